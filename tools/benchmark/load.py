@@ -1,0 +1,43 @@
+"""The load generators: redis-benchmark for RESP and wrk for HTTP."""
+
+import csv
+import json
+from dataclasses import dataclass
+
+from .checks import Failure, expect
+from .process import Command, output_of
+from .results import Speed
+from .rig import PROGRAMS, REQUEST
+from .servers import Server
+
+
+@dataclass(frozen=True)
+class Load:
+    name: str
+    clients: int
+    pipeline: int
+    calls: int
+
+    def run(self, server: Server, under: Command = ()) -> Speed:
+        output = output_of([*under, "redis-benchmark", "--csv", "-s", server.socket,
+                            "-c", self.clients, "-P", self.pipeline, "-n", self.calls,
+                            *server.echo, REQUEST])
+        # It gives up at the first error reply, so a refusal never counts as a call.
+        report = next(csv.DictReader(output.splitlines()), None)
+        if report is None:
+            raise Failure(f"redis-benchmark gave up on {server.name}")
+        return Speed(per_second=float(report["rps"]), p50_ms=float(report["p50_latency_ms"]),
+                     p99_ms=float(report["p99_latency_ms"]))
+
+
+SINGLE = Load("1 client", clients=1, pipeline=1, calls=20_000)
+CONCURRENT = Load("16 clients", clients=16, pipeline=1, calls=32_000)
+PIPELINED = Load("16 clients pipelining 16", clients=16, pipeline=16, calls=51_200)
+
+
+def wrk(url: str) -> Speed:
+    output = output_of(["wrk", "--threads", 1, "--connections", 16, "--duration", "1s",
+                        "--script", PROGRAMS / "wrk_report.lua", url])
+    report = json.loads(output.splitlines()[-1])
+    expect(f"failed requests to {url}", report.pop("failures"), 0)
+    return Speed(**report)

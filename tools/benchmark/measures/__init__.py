@@ -1,0 +1,24 @@
+"""Every measure by name, in the order of the table. A docstring's first line is its --help."""
+
+from collections.abc import Callable, Iterator
+
+from ..results import Result
+from ..rig import Rig
+from . import batch, calls, footprint, gateway, growth, python, request_size, starts
+
+MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
+    "poolboy": calls.against_poolboy,
+    "redis": calls.against_redis,
+    "syscalls": calls.system_calls,
+    "python": python.callers,
+    "map": batch.map_lines,
+    "gateway": gateway.against_php_fpm,
+    "respawn": starts.respawn,
+    "start": starts.thousand_workers,
+    "idle": footprint.idle_supervisor,
+    "cli": footprint.whole_process,
+    "clients": growth.idle_clients,
+    "waiters": growth.waiters,
+    "workers": growth.workers,
+    "size": request_size.every_framing,
+}

@@ -1,0 +1,104 @@
+"""How fast workers are started and replaced."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from .. import fastcgi, servers
+from ..checks import PATIENCE, Failure, expect, wait_until
+from ..process import Process, is_readable, output_of
+from ..resp import Client, as_map, encode
+from ..results import Result, Row, at_most, ratio_at_most
+from ..rig import PROGRAMS, REQUEST, Rig
+
+KILLS = 20
+MANY = 1000
+
+
+def respawn(rig: Rig) -> Iterator[Result]:
+    """from kill -9 of a worker until its replacement answers, against php-fpm"""
+    # With one worker each, only the replacement can answer.
+    pool, fpm = servers.cat_pool(rig, size=1), servers.php_fpm(rig, size=1)
+    client = rig.enter_context(Client(pool.socket))
+
+    def call_cat() -> None:
+        expect("the reply", client.ask(*pool.echo, REQUEST), REQUEST.encode())
+
+    def cat_pid() -> int:
+        (worker,) = client.ask("WORKERS", "default")
+        return int(as_map(worker)["pid"])
+
+    def php_pid() -> int:
+        return int(fastcgi.get(fpm.socket, PROGRAMS / "pid.php"))
+
+    ours, theirs = rig.interleave(partial(recovery_ms, pool.process, call_cat, cat_pid),
+                                  partial(recovery_ms, fpm.process, php_pid, php_pid), rounds=7)
+    yield Row("Replacing a killed worker", "ms", ratio_at_most(1.5), ours, fpm.name, theirs)
+
+
+def recovery_ms(supervisor: Process, call: Callable[[], object], pid: Callable[[], int]) -> float:
+    """Each victim has answered a call, so that its death is not taken for a failed start."""
+    delays = []
+    for _ in range(KILLS):
+        victim = pid()
+        began = time.perf_counter()
+        supervisor.kill_child(victim)
+        call()
+        delays.append((time.perf_counter() - began) * 1000)
+        if pid() == victim:
+            raise Failure(f"{supervisor.name} still names the killed worker {victim}")
+    return median(delays)
+
+
+def thousand_workers(rig: Rig) -> Iterator[Result]:
+    """starting 1,000 workers against bare uv_spawn, and PING meanwhile"""
+    bare = rig.directory() / "bare_spawn"
+    output_of(["c++", "-std=c++20", "-O2", "-o", bare, PROGRAMS / "bare_spawn.cpp", "-luv"])
+    slowest_pings: list[float] = []
+
+    def supervised() -> float:
+        seconds, slowest_ping = start_supervised(rig)
+        slowest_pings.append(slowest_ping * 1000)
+        return seconds
+
+    ours, theirs = rig.interleave(supervised, partial(start_bare, bare))
+    yield Row(f"Starting {MANY:,} workers", "s", ratio_at_most(1.5), ours, "bare uv_spawn", theirs)
+    yield Row("Slowest PING during that start", "ms", at_most(20), slowest_pings)
+
+
+def start_supervised(outer: Rig) -> tuple[float, float]:
+    """Seconds until every worker is idle, and those of the slowest PING on the way."""
+    pings = []
+    with outer.nested() as rig:
+        began = time.perf_counter()
+        pool = servers.launch_procpool(rig, "--", "cat", size=MANY)
+        client = rig.enter_context(Client(pool.socket))
+
+        def all_idle() -> bool:
+            sent = time.perf_counter()
+            # Sent together, so that a stall cannot hide behind the STATUS.
+            client.send(encode("PING") + encode("STATUS", "default"))
+            expect("the reply to PING", client.receive(), b"PONG")
+            pings.append(time.perf_counter() - sent)
+            return bool(as_map(client.receive())["idle"] == MANY)
+
+        wait_until(f"{MANY} idle workers", all_idle)
+        seconds = time.perf_counter() - began
+        pool.check_echo()
+    return seconds, max(pings)
+
+
+def start_bare(program: Path) -> float:
+    read_end, write_end = os.pipe()
+    began = time.perf_counter()
+    with open(read_end, "rb") as report, Process([program, MANY, "cat"], stdout=write_end) as bare:
+        os.close(write_end)
+        if not is_readable(read_end, PATIENCE):
+            raise bare.failure("stalled")
+        seconds = time.perf_counter() - began
+        bare.finish()
+        expect("workers started by bare_spawn", int(report.read()), MANY)
+    return seconds

@@ -1,0 +1,2 @@
+<?php
+echo opcache_get_status(false) ? "on" : "off";
