@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace procpool {
+
+// Bytes waiting to be written or parsed. Taking from the front costs constant time on average.
+class ByteQueue {
+public:
+    [[nodiscard]] std::string_view view() const { return std::string_view(bytes_).substr(taken_); }
+    [[nodiscard]] std::size_t size() const { return bytes_.size() - taken_; }
+    [[nodiscard]] bool empty() const { return size() == 0; }
+
+    void append(std::string_view bytes) { bytes_ += bytes; }
+    // Like `append`, but a large string is not copied if it can be helped.
+    void take(std::string&& bytes) {
+        if (!empty() || bytes.size() <= kept_capacity) return append(bytes);
+        bytes_ = std::move(bytes);
+    }
+    // For writers that append to a string.
+    std::string& back() { return bytes_; }
+
+    void consume(std::size_t count) {
+        taken_ += count;
+        if (taken_ < size()) return;
+        bytes_.erase(0, taken_);
+        taken_ = 0;
+        // So that one large message does not leave an idle client holding its memory.
+        if (bytes_.empty() && bytes_.capacity() > kept_capacity) bytes_.shrink_to_fit();
+    }
+    void clear() { consume(size()); }
+
+private:
+    static constexpr std::size_t kept_capacity = 2048;
+
+    std::string bytes_;
+    std::size_t taken_ = 0;
+};
+
+}  // namespace procpool

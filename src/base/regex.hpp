@@ -1,0 +1,27 @@
+#pragma once
+
+#include <regex.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+
+namespace procpool {
+
+// A POSIX extended expression. Not std::regex, which overflows the stack on a long line.
+class Regex {
+public:
+    static Result<Regex> compile(const std::string& pattern);
+
+    // Whether it matches anywhere in the text.
+    [[nodiscard]] bool matches(std::string_view text) const;
+    [[nodiscard]] const std::string& pattern() const { return pattern_; }
+
+private:
+    std::string pattern_;
+    std::shared_ptr<regex_t> compiled_;
+};
+
+}  // namespace procpool
