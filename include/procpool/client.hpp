@@ -1,0 +1,98 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "procpool/connection.hpp"
+#include "procpool/error.hpp"
+#include "procpool/value.hpp"
+
+namespace procpool {
+
+struct Options {
+    static constexpr std::chrono::milliseconds forever = std::chrono::milliseconds::max();
+
+    // How long to queue for a worker. Unset: the pool's --wait-timeout.
+    std::optional<std::chrono::milliseconds> wait{};
+    // Fail with Code::full rather than queue behind others.
+    bool no_wait = false;
+    // How long the worker may take to reply. Unset: the pool's --call-timeout.
+    std::optional<std::chrono::milliseconds> timeout{};
+};
+
+// One worker, held until this goes out of scope. If an exception is then unwinding, the worker is
+// replaced, since it may have been left halfway through something.
+class Lease {
+public:
+    Lease(Lease&& other) noexcept = default;
+    Lease& operator=(Lease&& other) = delete;
+    ~Lease();
+
+    // One exchange with a stdio worker. Of the options, only `timeout` counts.
+    std::string send(std::string_view request, const Options& options = {});
+
+    // End the lease now. False if it had already ended.
+    bool checkin();
+    bool fail();
+
+    [[nodiscard]] const std::string& token() const { return token_; }
+    [[nodiscard]] int pid() const { return pid_; }
+    // A socket worker's path or `host:port`.
+    [[nodiscard]] const std::optional<std::string>& address() const { return address_; }
+
+private:
+    friend class Client;
+    Lease(std::shared_ptr<Connection> connection, const Value& granted);
+    bool end(bool failed);
+
+    std::shared_ptr<Connection> connection_;
+    std::string token_;
+    int pid_;
+    std::optional<std::string> address_;
+    int exceptions_;
+};
+
+// A blocking client. Everything throws Error on failure, and nothing is retried. A client and its
+// leases belong to one thread at a time.
+class Client {
+public:
+    // The socket that `procpool serve` uses when it is given none.
+    static std::string default_socket();
+
+    explicit Client(std::string socket = default_socket());
+    Client(Client&& other) noexcept = default;
+    Client& operator=(Client&& other) noexcept = default;
+    ~Client() = default;
+
+    std::string call(std::string_view pool, std::string_view request, const Options& options = {});
+    [[nodiscard]] Lease checkout(std::string_view pool, const Options& options = {});
+
+    // Runs `work(lease)` and returns what it does.
+    template <class Work>
+    auto transaction(std::string_view pool, Work&& work, const Options& options = {}) {
+        Lease lease = checkout(pool, options);
+        return std::invoke(std::forward<Work>(work), lease);
+    }
+
+    // An exchange under a lease that another connection or process took.
+    std::string send(std::string_view token, std::string_view request, const Options& options = {});
+
+    std::vector<std::string> pools();
+    Value status(std::string_view pool);
+    // Any command of procpool-protocol(7).
+    Value command(const std::vector<std::string_view>& words);
+
+private:
+    // Connects again if the supervisor has hung up since the last command.
+    Connection& connection();
+
+    std::string socket_;
+    std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace procpool

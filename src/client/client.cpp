@@ -1,0 +1,114 @@
+#include "procpool/client.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "base/socket_path.hpp"
+
+namespace procpool {
+namespace {
+
+using Words = std::vector<std::string_view>;
+
+std::string spell(std::chrono::milliseconds limit) {
+    if (limit == Options::forever) return "FOREVER";
+    return std::to_string(std::max<std::int64_t>(0, limit.count()));
+}
+
+Value ask(Connection& connection, Words words, const Options& options = {}) {
+    const std::string wait = options.wait ? spell(*options.wait) : "";
+    const std::string timeout = options.timeout ? spell(*options.timeout) : "";
+    if (options.no_wait) words.emplace_back("NOWAIT");
+    if (options.wait) words.insert(words.end(), {"WAIT", wait});
+    if (options.timeout) words.insert(words.end(), {"TIMEOUT", timeout});
+    connection.queue(words);
+    Value reply = connection.receive();
+    if (reply.type == Value::Type::error) throw Error::parse(reply.text);
+    return reply;
+}
+
+std::string send_under(Connection& connection, std::string_view token, std::string_view request,
+                       const Options& options) {
+    return ask(connection, {"SEND", token, request}, {.timeout = options.timeout}).text;
+}
+
+}  // namespace
+
+Lease::Lease(std::shared_ptr<Connection> connection, const Value& granted)
+    : connection_(std::move(connection)),
+      token_(granted.items.at(0).text),
+      pid_(static_cast<int>(granted.items.at(1).integer)),
+      exceptions_(std::uncaught_exceptions()) {
+    if (granted.items.at(2).type == Value::Type::text) address_ = granted.items[2].text;
+}
+
+Lease::~Lease() {
+    try {
+        end(std::uncaught_exceptions() > exceptions_);
+    } catch (const std::exception&) {
+        // The connection is gone, and that ends the lease too.
+    }
+}
+
+std::string Lease::send(std::string_view request, const Options& options) {
+    if (!connection_) throw Error(Code::no_lease, "the lease has been checked in");
+    return send_under(*connection_, token_, request, options);
+}
+
+bool Lease::checkin() { return end(false); }
+bool Lease::fail() { return end(true); }
+
+bool Lease::end(bool failed) {
+    const auto connection = std::exchange(connection_, nullptr);
+    if (!connection) return false;
+    Words words{"CHECKIN", token_};
+    if (failed) words.emplace_back("FAIL");
+    return ask(*connection, words).integer == 1;
+}
+
+std::string Client::default_socket() {
+    auto path = default_socket_path();
+    if (!path) throw Error(Code::no_supervisor, path.problem().message);
+    return std::move(*path);
+}
+
+Client::Client(std::string socket)
+    : socket_(std::move(socket)), connection_(std::make_shared<Connection>(socket_)) {}
+
+Connection& Client::connection() {
+    pollfd state{.fd = connection_->descriptor(), .events = 0, .revents = 0};
+    if (::poll(&state, 1, 0) > 0) connection_ = std::make_shared<Connection>(socket_);
+    return *connection_;
+}
+
+std::string Client::call(std::string_view pool, std::string_view request, const Options& options) {
+    return ask(connection(), {"CALL", pool, request}, options).text;
+}
+
+Lease Client::checkout(std::string_view pool, const Options& options) {
+    const Value granted =
+        ask(connection(), {"CHECKOUT", pool}, {.wait = options.wait, .no_wait = options.no_wait});
+    return {connection_, granted};
+}
+
+std::string Client::send(std::string_view token, std::string_view request, const Options& options) {
+    return send_under(connection(), token, request, options);
+}
+
+std::vector<std::string> Client::pools() {
+    Value reply = command({"POOLS"});
+    std::vector<std::string> names;
+    for (Value& item : reply.items) names.push_back(std::move(item.text));
+    return names;
+}
+
+Value Client::status(std::string_view pool) { return command({"STATUS", pool}); }
+
+Value Client::command(const std::vector<std::string_view>& words) {
+    return ask(connection(), words);
+}
+
+}  // namespace procpool

@@ -1,0 +1,158 @@
+#include "config/argument.hpp"
+
+#include <fmt/format.h>
+#include <grp.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <charconv>
+
+#include "base/units.hpp"
+
+namespace procpool::config {
+namespace {
+
+template <class Field, class T> Outcome store(Field& field, Result<T> result) {
+    if (!result) return result.problem();
+    field = std::move(*result);
+    return {};
+}
+
+template <class Field> Outcome unset(Field& field) {
+    field = Field();
+    return {};
+}
+
+Result<std::pair<std::string, std::string>> split_pair(const std::string& text) {
+    const std::size_t equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+        return Problem{quote(text) + " is not NAME=VALUE"};
+    }
+    return std::pair(text.substr(0, equals), text.substr(equals + 1));
+}
+
+std::optional<id_t> numeric_id(const std::string& text) {
+    const auto number = parse_count(text, 0, static_cast<id_t>(-2));
+    return number ? std::optional(static_cast<id_t>(*number)) : std::nullopt;
+}
+
+std::vector<gid_t> groups_of(const User& user) {
+    int count = 0;
+    ::getgrouplist(user.name.c_str(), user.gid, nullptr, &count);
+    std::vector<gid_t> groups(static_cast<std::size_t>(count), user.gid);
+    ::getgrouplist(user.name.c_str(), user.gid, groups.data(), &count);
+    return groups;
+}
+
+}  // namespace
+
+Outcome Argument::boolean(bool& field) const {
+    if (text_ != "true" && text_ != "false") return Problem{quote(text_) + " is not true or false"};
+    field = text_ == "true";
+    return {};
+}
+
+Outcome Argument::count(std::size_t& field, std::size_t most) const {
+    return store(field, parse_count(text_, 0, most));
+}
+
+Outcome Argument::size(std::size_t& field, std::size_t least, std::size_t most) const {
+    const auto bytes = parse_size(text_);
+    if (bytes && (*bytes < least || *bytes > most)) {
+        return Problem{
+            fmt::format("{} is not from {} to {}", text_, format_size(least), format_size(most))};
+    }
+    return store(field, bytes);
+}
+
+Outcome Argument::duration(Duration& field) const { return store(field, parse_duration(text_)); }
+
+Outcome Argument::timeout(Duration& field) const {
+    const auto length = parse_duration(text_);
+    if (length && *length < 1ms) return Problem{"the least is 1ms; for no limit, write forever"};
+    return store(field, length);
+}
+
+Outcome Argument::path(std::string& field) const {
+    field = text_;
+    return {};
+}
+
+Outcome Argument::text(std::string& field) const { return store(field, unescape(text_)); }
+
+Outcome Argument::request(std::optional<std::string>& field) const {
+    return text_.empty() ? unset(field) : store(field, unescape(text_));
+}
+
+Outcome Argument::regex(std::optional<Regex>& field) const {
+    return text_.empty() ? unset(field) : store(field, Regex::compile(text_));
+}
+
+Outcome Argument::last_line(protocol::Framing& framing) const {
+    framing.until_line = text_;
+    // To POSIX, the placeholder's braces would be a malformed repeat count.
+    return Argument(setting_, expand(text_, {{protocol::nonce_placeholder, "1"}}))
+        .regex(framing.last_line);
+}
+
+Outcome Argument::address(Address& field, Result<Address> (*parse)(const std::string&)) const {
+    if (text_.empty()) return unset(field);
+    const auto parsed = parse(text_);
+    if (parsed && parsed->port() == "0") return Problem{"the port must not be 0"};
+    return store(field, parsed);
+}
+
+Outcome Argument::mode(mode_t& field) const {
+    const char* end = text_.data() + text_.size();
+    const auto [rest, error] = std::from_chars(text_.data(), end, field, 8);
+    if (error == std::errc{} && rest == end && field <= 0777) return {};
+    return Problem{quote(text_) + " is not an octal mode such as 0660"};
+}
+
+Outcome Argument::group(std::optional<gid_t>& field) const {
+    if (text_.empty()) return unset(field);
+    const ::group* entry = ::getgrnam(text_.c_str());
+    field = entry != nullptr ? entry->gr_gid : numeric_id(text_);
+    if (!field) return Problem{"there is no group " + quote(text_)};
+    return {};
+}
+
+Outcome Argument::user(std::optional<User>& field) const {
+    if (text_.empty()) return unset(field);
+    const auto id = numeric_id(text_);
+    const passwd* entry = id ? ::getpwuid(*id) : ::getpwnam(text_.c_str());
+    if (entry == nullptr) return Problem{"there is no user " + quote(text_)};
+    if (entry->pw_uid == ::geteuid()) return unset(field);
+    if (::geteuid() != 0) return Problem{"only root can run workers as another user"};
+    field = User{entry->pw_name, entry->pw_dir, entry->pw_uid, entry->pw_gid, {}};
+    field->groups = groups_of(*field);
+    return {};
+}
+
+Outcome Argument::variable(std::map<std::string, std::string>& field) const {
+    const auto pair = split_pair(text_);
+    if (!pair) return pair.problem();
+    field[pair->first] = pair->second;
+    return {};
+}
+
+Outcome Argument::rlimit(std::map<int, rlim_t>& field) const {
+    static const std::map<std::string_view, int> resources{
+        {"as", RLIMIT_AS},         {"core", RLIMIT_CORE},   {"cpu", RLIMIT_CPU},
+        {"data", RLIMIT_DATA},     {"fsize", RLIMIT_FSIZE}, {"memlock", RLIMIT_MEMLOCK},
+        {"nofile", RLIMIT_NOFILE}, {"nproc", RLIMIT_NPROC}, {"stack", RLIMIT_STACK}};
+    const auto pair = split_pair(text_);
+    if (!pair) return pair.problem();
+    std::vector<std::string_view> names;
+    for (const auto& [name, resource] : resources) {
+        names.push_back(name);
+        if (!same_word(name, pair->first)) continue;
+        if (pair->second == "unlimited") return store(field[resource], Result(RLIM_INFINITY));
+        return store(field[resource], resource == RLIMIT_CPU
+                                          ? parse_count(pair->second, 0, 1U << 31U)
+                                          : parse_size(pair->second));
+    }
+    return Problem{fmt::format("{} is not one of {}", quote(pair->first), fmt::join(names, ", "))};
+}
+
+}  // namespace procpool::config

@@ -1,0 +1,129 @@
+#include "config/resolve.hpp"
+
+#include <algorithm>
+
+#include "base/fd.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "config/argument.hpp"
+#include "config/check.hpp"
+#include "config/presets.hpp"
+
+namespace procpool::config {
+namespace {
+
+// Weakest first.
+using Layers = std::vector<const Section*>;
+
+template <class Wanted> const Assignment* last_assignment(const Layers& layers, Wanted wanted) {
+    const Assignment* last = nullptr;
+    for (const Section* layer : layers) {
+        for (const Assignment& each : layer->assignments) last = wanted(each) ? &each : last;
+    }
+    return last;
+}
+
+const Assignment* last_of(const Layers& layers, std::string_view name) {
+    return last_assignment(layers, [&](const auto& each) { return each.setting->name == name; });
+}
+
+Outcome apply(const Section& layer, Draft& draft) {
+    if (const Assignment* shell = last_of({&layer}, "shell"); shell && !layer.command.empty()) {
+        return Problem{"a program is given as well; give one or the other"}.within(shell->origin);
+    }
+    if (!layer.command.empty()) draft.pool.command = layer.command;
+    for (const auto& [setting, value, origin] : layer.assignments) {
+        const auto applied = setting->apply(draft, Argument(*setting, value));
+        if (!applied) return applied.problem().within(origin);
+    }
+    return {};
+}
+
+Section defaults() {
+    Section section;
+    for (const Setting& setting : settings_table()) {
+        if (setting.fallback.empty()) continue;
+        section.assignments.push_back({&setting, std::string(setting.fallback), "default"});
+    }
+    return section;
+}
+
+Result<Source> read_preset(const Assignment* choice) {
+    if (choice == nullptr || choice->value.empty()) return Source{};
+    const auto preset = find_preset(choice->value);
+    if (!preset) return preset.problem().within(choice->origin);
+    return read_toml(preset->toml, "preset " + choice->value);
+}
+
+Result<Draft> resolve_pool(const std::string& name, Layers layers) {
+    const auto preset = read_preset(last_of(layers, "preset"));
+    if (!preset) return preset.problem();
+    layers.insert(layers.begin(), &preset->common);
+
+    Draft draft;
+    draft.pool.name = name;
+    static_cast<void>(apply(defaults(), draft));
+    for (const Section* layer : layers) {
+        if (const auto applied = apply(*layer, draft); !applied) return applied.problem();
+    }
+    PoolSettings& pool = draft.pool;
+    pool.rules.traits.announces = pool.ready_output || pool.probe || pool.binds();
+    pool.rules.traits.resets = pool.reset.has_value();
+
+    const Assignment* stdio_only = last_assignment(
+        layers, [](const Assignment& each) { return each.setting->scope == Scope::stdio_pool; });
+    if (pool.worker_socket && stdio_only != nullptr) {
+        return Problem{stdio_only->origin + " is for stdio workers, but the workers of pool " +
+                       name + " are servers (--worker-socket)"};
+    }
+    if (const auto checked = check_pool(pool); !checked) {
+        return checked.problem().within("pool " + printable(name));
+    }
+    return draft;
+}
+
+Result<std::vector<std::string>> pool_names(const Source& file, const Source& flags) {
+    std::vector<std::string> names;
+    for (const Source* source : {&file, &flags}) {
+        for (const Section& section : source->pools) {
+            if (std::ranges::count(source->pools, section.pool, &Section::pool) > 1) {
+                return Problem{"pool " + quote(section.pool) + " is given twice"};
+            }
+            if (std::ranges::count(names, section.pool) == 0) names.push_back(section.pool);
+        }
+    }
+    if (names.empty()) names.emplace_back(default_pool);
+    return names;
+}
+
+Result<Source> read_config(const std::string& path) {
+    if (path.empty()) return Source{};
+    const auto text = read_file(path, mebibyte);
+    return text ? read_toml(*text, path) : text.problem();
+}
+
+}  // namespace
+
+Result<Settings> resolve(const Source& flags, const std::string& file) {
+    const auto config = read_config(file);
+    if (!config) return config.problem();
+    const auto names = pool_names(*config, flags);
+    if (!names) return names.problem();
+
+    Settings settings;
+    for (const std::string& name : *names) {
+        Layers layers;
+        for (const Source* source : {&*config, &flags}) {
+            layers.push_back(&source->common);
+            const auto own = std::ranges::find(source->pools, name, &Section::pool);
+            if (own != source->pools.end()) layers.push_back(&*own);
+        }
+        auto draft = resolve_pool(name, std::move(layers));
+        if (!draft) return draft.problem();
+        settings.supervisor = std::move(draft->supervisor);  // The same each time.
+        settings.pools.push_back(std::move(draft->pool));
+    }
+    return settings;
+}
+
+}  // namespace procpool::config

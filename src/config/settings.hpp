@@ -1,0 +1,84 @@
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/regex.hpp"
+#include "base/time.hpp"
+#include "pool/rules.hpp"
+#include "protocol/framing.hpp"
+
+namespace procpool::config {
+
+constexpr std::size_t most_workers = 10'000;
+
+enum class Stderr { log, merge, fail };
+enum class WorkerSocket { fastcgi, systemd, path, port };
+enum class LogLevel { debug, info, warn, error };
+enum class LogFormat { text, json };
+
+struct User {
+    std::string name;
+    std::string home;
+    uid_t uid = 0;
+    gid_t gid = 0;
+    std::vector<gid_t> groups;
+};
+
+struct PoolSettings {
+    std::string name;
+    pool::Rules rules;
+
+    std::vector<std::string> command;
+    std::map<std::string, std::string> env;
+    std::string cwd;
+    std::optional<User> user;
+    std::map<int, rlim_t> rlimits;
+
+    protocol::Framing framing;
+    Stderr stderr_use = Stderr::log;
+    bool pty = false;
+    std::optional<Regex> ready_output;
+    std::optional<std::string> probe;
+    std::optional<Regex> probe_reply;
+    std::optional<std::string> reset;
+
+    std::optional<WorkerSocket> worker_socket;
+    Address gateway;
+
+    Duration call_timeout{};
+    Duration drain_timeout{};
+    Duration stop_timeout{};
+    std::uint64_t max_memory = 0;  // 0 for no limit.
+
+    // The worker makes its own listener, instead of inheriting one.
+    [[nodiscard]] bool binds() const {
+        return worker_socket == WorkerSocket::path || worker_socket == WorkerSocket::port;
+    }
+    [[nodiscard]] bool one_shot() const { return framing.kind == protocol::Framing::Kind::eof; }
+};
+
+struct SupervisorSettings {
+    std::string socket;  // Empty for the default.
+    mode_t socket_mode = 0;
+    std::optional<gid_t> socket_group;
+    std::string log_file;
+    LogLevel log_level{};
+    LogFormat log_format{};
+    std::size_t max_buffered = 0;
+    Duration shutdown_timeout{};
+    Address metrics_listen;
+};
+
+struct Settings {
+    SupervisorSettings supervisor;
+    std::vector<PoolSettings> pools;
+};
+
+}  // namespace procpool::config

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/regex.hpp"
+#include "base/result.hpp"
+
+namespace procpool::protocol {
+
+constexpr std::string_view nonce_placeholder = "%{nonce}";
+
+// How requests and replies are told apart on a worker's stdin and stdout.
+struct Framing {
+    enum class Kind { line, nul, length, eof };
+
+    Kind kind = Kind::line;
+    std::string suffix;  // Empty: the kind's own delimiter.
+    std::string until;
+    std::string until_line;
+    std::optional<Regex> last_line;  // `until_line` compiled, with some number for the nonce.
+    std::size_t max_request = 0;
+    std::size_t max_reply = 0;
+
+    [[nodiscard]] std::string_view name() const {
+        return std::array{"line", "nul", "length", "eof"}.at(static_cast<std::size_t>(kind));
+    }
+    [[nodiscard]] bool delimited() const { return kind == Kind::line || kind == Kind::nul; }
+    [[nodiscard]] bool marked() const { return !until.empty() || last_line; }
+    [[nodiscard]] bool has_nonce() const;
+    [[nodiscard]] char delimiter() const { return kind == Kind::nul ? '\0' : '\n'; }
+
+    // Refuses a request that the worker would take for more than one, or that is too large.
+    [[nodiscard]] Outcome check(std::string_view request) const;
+};
+
+// A request as it is written to a worker.
+class FramedRequest {
+public:
+    FramedRequest(const Framing& framing, std::string request, std::string_view nonce);
+
+    [[nodiscard]] std::string_view bytes() const { return bytes_; }
+    // The request as it was.
+    [[nodiscard]] std::string unwrap() &&;
+
+private:
+    std::size_t start_ = 0;
+    std::size_t size_;
+    std::string bytes_;
+};
+
+// Finds the end of one reply, however its bytes are split, in time linear in its size.
+class ReplyCollector {
+public:
+    enum class Step { more, complete, too_large };
+
+    // The framing must outlive this.
+    ReplyCollector(const Framing& framing, std::string_view nonce);
+
+    // What follows a complete reply is left in `input`. An `eof` reply is never complete.
+    Step feed(std::string_view& input);
+
+    // The reply, or as much as has come.
+    [[nodiscard]] const std::string& bytes() const { return bytes_; }
+    // Leaves this ready for another reply to the same request.
+    std::string take();
+
+private:
+    Step feed_until_marker(std::string_view& input);
+    Step feed_until_line(std::string_view& input);
+    Step feed_counted(std::string_view& input);
+    void fill(std::string_view& input, std::size_t size);
+
+    const Framing* framing_;
+    std::string marker_;
+    std::optional<Regex> last_line_;
+    std::string bytes_;
+    std::size_t line_start_ = 0;
+    std::optional<std::size_t> announced_;
+};
+
+}  // namespace procpool::protocol
