@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "config/settings.hpp"
+#include "io/line_writer.hpp"
+
+namespace procpool::io {
+
+using Level = config::LogLevel;
+
+// Something that happened. Empty fields are left out.
+struct Record {
+    Level level;
+    std::string_view event;
+    std::string_view pool{};
+    int pid = 0;
+    std::string_view reason{};
+    std::string_view message{};
+};
+
+// A record as JSON logs and events show it.
+using Fields = std::vector<std::pair<std::string_view, std::variant<std::string, std::int64_t>>>;
+Fields fields_of(const Record& record);
+
+class Log : Pinned {
+public:
+    using ToJson = std::string (*)(const Fields& fields);
+
+    // With `owns_stderr` the log file becomes stderr too, so a crash leaves its last words there.
+    Log(ToJson to_json, bool owns_stderr);
+
+    // Also reopens the file. After a failure, all is as it was.
+    Outcome configure(const config::SupervisorSettings& settings);
+
+    // Logs an event, and hands it to the follower whatever its level.
+    void event(const Record& record);
+    // A line that a worker printed.
+    void output(std::string_view pool, int pid, std::string_view line);
+
+    void follow(std::function<void(const Record&)> follower) { follower_ = std::move(follower); }
+    [[nodiscard]] std::uint64_t lost() const { return writer_.lost(); }
+
+private:
+    void write(const Record& record);
+    [[nodiscard]] std::string format(const Record& record) const;
+
+    ToJson to_json_;
+    int fd_;
+    LineWriter writer_;
+    Level level_ = Level::info;
+    config::LogFormat format_ = config::LogFormat::text;
+    std::function<void(const Record&)> follower_;
+    std::uint64_t reported_lost_ = 0;
+};
+
+}  // namespace procpool::io

@@ -1,0 +1,74 @@
+#include "io/loop.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/invariant.hpp"
+
+namespace procpool::io {
+
+Loop::Loop() {
+    invariant(uv_loop_init(&loop_) == 0, "there are descriptors for an event loop");
+    before_poll_.open(this, uv_prepare_init, loop_);
+    uv_prepare_start(before_poll_.get(),
+                     [](uv_prepare_t* handle) noexcept { owner_of<Loop>(handle).run_deferred(); });
+}
+
+Loop::~Loop() {
+    before_poll_.close();
+    run();
+    invariant(uv_loop_close(&loop_) == 0, "every handle was closed");
+}
+
+void Loop::run_deferred() {
+    // By index, since a callback may schedule more.
+    for (std::size_t next = 0; next < deferred_.size();) {
+        Deferred* task = std::exchange(deferred_[next++], nullptr);
+        if (task == nullptr) continue;
+        task->place_ = Deferred::unscheduled;
+        task->callback_();
+    }
+    deferred_.clear();
+}
+
+void Timer::set(Time due) {
+    due_ = std::min(due, forever);
+    if (pending()) {
+        arm();
+    } else if (handle_.get() != nullptr) {
+        uv_timer_stop(handle_.get());
+    }
+}
+
+void Timer::arm() {
+    if (handle_.get() == nullptr) handle_.open(this, uv_timer_init, loop_.raw());
+    // Never 0: libuv 1.44 would run such a timer again and again without polling in between.
+    const std::int64_t delay = std::chrono::ceil<std::chrono::milliseconds>(due_).count() -
+                               static_cast<std::int64_t>(uv_now(&loop_.raw()));
+    const auto ring = [](uv_timer_t* handle) noexcept {
+        auto& timer = owner_of<Timer>(handle);
+        if (now() < timer.due_) return timer.arm();
+        timer.due_ = forever;
+        timer.callback_();
+    };
+    uv_timer_start(handle_.get(), ring,
+                   static_cast<std::uint64_t>(std::max<std::int64_t>(1, delay)), 0);
+}
+
+EveryTurn::EveryTurn(Loop& loop, Callback callback) : callback_(std::move(callback)) {
+    handle_.open(this, uv_idle_init, loop.raw());
+}
+
+void EveryTurn::start() {
+    uv_idle_start(handle_.get(),
+                  [](uv_idle_t* handle) noexcept { owner_of<EveryTurn>(handle).callback_(); });
+}
+
+Signal::Signal(Loop& loop, int number, Callback callback) : callback_(std::move(callback)) {
+    invariant(handle_.open(this, uv_signal_init, loop.raw()) == 0, "signals can be watched");
+    uv_signal_start(
+        handle_.get(),
+        [](uv_signal_t* handle, int) noexcept { owner_of<Signal>(handle).callback_(); }, number);
+}
+
+}  // namespace procpool::io

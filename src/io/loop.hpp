@@ -1,0 +1,104 @@
+#pragma once
+
+#include <uv.h>
+
+#include <functional>
+#include <vector>
+
+#include "base/pinned.hpp"
+#include "base/time.hpp"
+#include "io/handle.hpp"
+
+namespace procpool::io {
+
+// None of the classes here may be destroyed by its own callback: do that from another Deferred.
+using Callback = std::function<void()>;
+
+class Deferred;
+
+inline Time now() { return Time(static_cast<Time::rep>(uv_hrtime() / 1000)); }
+
+// The event loop. It must outlive everything that was made with it.
+class Loop : Pinned {
+public:
+    Loop();
+    ~Loop();
+
+    void run() { uv_run(&loop_, UV_RUN_DEFAULT); }
+    void stop() { uv_stop(&loop_); }
+    uv_loop_t& raw() { return loop_; }
+
+private:
+    friend class Deferred;
+    void run_deferred();
+
+    uv_loop_t loop_{};
+    Handle<uv_prepare_t> before_poll_;
+    std::vector<Deferred*> deferred_;
+};
+
+// Runs once after all the events of this turn, however often it was scheduled.
+class Deferred : Pinned {
+public:
+    Deferred(Loop& loop, Callback callback) : loop_(loop), callback_(std::move(callback)) {}
+    ~Deferred() {
+        if (place_ != unscheduled) loop_.deferred_[place_] = nullptr;
+    }
+
+    void schedule() {
+        if (place_ != unscheduled) return;
+        place_ = loop_.deferred_.size();
+        loop_.deferred_.push_back(this);
+    }
+
+private:
+    friend class Loop;
+    static constexpr auto unscheduled = static_cast<std::size_t>(-1);
+
+    Loop& loop_;
+    Callback callback_;
+    std::size_t place_ = unscheduled;
+};
+
+class Timer : Pinned {
+public:
+    Timer(Loop& loop, Callback callback) : loop_(loop), callback_(std::move(callback)) {}
+
+    // Replaces the earlier setting. It never rings early, and at `forever` not at all.
+    void set(Time due);
+    void set_after(Duration delay) { set(now() + delay); }
+    void cancel() { set(forever); }
+    [[nodiscard]] Time due() const { return due_; }
+    [[nodiscard]] bool pending() const { return due_ < forever; }
+
+private:
+    void arm();
+
+    Loop& loop_;
+    Callback callback_;
+    Handle<uv_timer_t> handle_;
+    Time due_ = forever;
+};
+
+// While it is on, runs once in every turn, and keeps the loop from sleeping.
+class EveryTurn : Pinned {
+public:
+    EveryTurn(Loop& loop, Callback callback);
+    void start();
+    void stop() { uv_idle_stop(handle_.get()); }
+
+private:
+    Callback callback_;
+    Handle<uv_idle_t> handle_;
+};
+
+class Signal : Pinned {
+public:
+    Signal(Loop& loop, int number, Callback callback);
+
+private:
+    Callback callback_;
+    Handle<uv_signal_t> handle_;
+};
+
+}  // namespace procpool::io

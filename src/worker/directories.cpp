@@ -1,0 +1,105 @@
+#include "worker/directories.hpp"
+
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <thread>
+
+#include "base/socket_path.hpp"
+
+namespace procpool::worker {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view root_prefix = "procpool-run.";
+
+// A worker may leave directories that their owner cannot empty.
+void make_writable(const fs::path& tree) {
+    std::error_code error;
+    for (fs::recursive_directory_iterator entry(tree, error), end; !error && entry != end;
+         entry.increment(error)) {
+        if (!fs::is_directory(entry->symlink_status(error))) continue;
+        fs::permissions(*entry, fs::perms::owner_all, fs::perm_options::add, error);
+    }
+}
+
+// Tries again for a while, since a dying process may still be adding files.
+void remove_tree(const fs::path& tree) {
+    std::error_code error;
+    for (int tries = 0; fs::remove_all(tree, error), error && tries < 20; ++tries) {
+        if (error == std::errc::permission_denied && ::geteuid() != 0) make_writable(tree);
+        std::this_thread::sleep_for(10ms);
+    }
+}
+
+// The open directory, if it is ours and nobody else has locked it.
+Fd lock(const char* path) {
+    Fd directory(::open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    struct stat found {};
+    const bool ours = directory && ::fstat(directory.get(), &found) == 0 &&
+                      found.st_uid == ::geteuid() &&
+                      ::flock(directory.get(), LOCK_EX | LOCK_NB) == 0;
+    return ours ? std::move(directory) : Fd();
+}
+
+}  // namespace
+
+Directories::Directories(io::Loop& loop) : loop_(loop) {
+    std::error_code error;
+    for (fs::directory_iterator entry(temp_directory(), error), end; !error && entry != end;
+         entry.increment(error)) {
+        if (!entry->path().filename().native().starts_with(root_prefix)) continue;
+        if (const Fd abandoned = lock(entry->path().c_str())) remove_tree(*entry);
+    }
+}
+
+Directories::~Directories() {
+    if (lock_) remove_tree(root_);
+}
+
+Outcome Directories::make_root() {
+    // Another supervisor that starts just now may take the new root for an abandoned one.
+    for (int tries = 0; tries < 3; ++tries) {
+        std::error_code error;
+        root_ = fs::absolute(temp_directory(), error) / (std::string(root_prefix) + "XXXXXX");
+        if (::mkdtemp(root_.data()) == nullptr) break;
+        lock_ = lock(root_.c_str());
+        // Workers of another user must be able to pass through it.
+        if (lock_ && ::chmod(root_.c_str(), 0711) == 0) return {};
+    }
+    return system_problem("cannot make a directory in " + temp_directory());
+}
+
+Result<std::string> Directories::make(const std::optional<config::User>& owner) {
+    // Through the descriptor: if a cleaner removed the root, its name may now be someone else's.
+    const std::string name = std::to_string(++made_);
+    const auto make_one = [&] { return ::mkdirat(lock_.get(), name.c_str(), 0700) == 0; };
+    bool made = lock_ && make_one();
+    if (!made && (!lock_ || errno == ENOENT)) {
+        if (const auto root = make_root(); !root) return root.problem();
+        made = make_one();
+    }
+    const std::string path = root_ + "/" + name;
+    if (!made || (owner && ::fchownat(lock_.get(), name.c_str(), owner->uid, owner->gid, 0) != 0)) {
+        return system_problem("cannot make " + path);
+    }
+    return path;
+}
+
+void Directories::remove(const std::string& directory) {
+    if (::rmdir(directory.c_str()) == 0 || errno == ENOENT) return;
+    struct Removal {
+        uv_work_t work;
+        std::string directory;
+    };
+    auto* removal = new Removal{{}, directory};
+    removal->work.data = removal;
+    uv_queue_work(
+        &loop_.raw(), &removal->work,
+        [](uv_work_t* work) noexcept { remove_tree(io::owner_of<Removal>(work).directory); },
+        [](uv_work_t* work, int) noexcept { delete &io::owner_of<Removal>(work); });
+}
+
+}  // namespace procpool::worker

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "io/log.hpp"
+#include "io/loop.hpp"
+#include "worker/directories.hpp"
+#include "worker/launcher.hpp"
+#include "worker/reaper.hpp"
+
+namespace procpool::worker {
+
+// What the workers of all pools share.
+struct Host {
+    io::Loop& loop;
+    io::Log& log;
+    Launcher launcher;
+    Directories directories{loop};  // Destroyed after the reaper, when nothing writes to them.
+    Reaper reaper{loop};
+    std::set<std::string> ports{};  // Promised to workers, which may not have bound them yet.
+};
+
+}  // namespace procpool::worker

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/resource.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+#include "config/settings.hpp"
+
+namespace procpool::worker {
+
+// What is particular to one worker's start.
+struct Launch {
+    std::size_t slot = 0;
+    std::string directory;
+    Address address{};
+    // The worker's ends of its streams. Without `output`, stdout joins stderr, and the reverse.
+    Fd input{};
+    Fd output{};
+    Fd errors{};
+    Fd listener{};
+};
+
+// The small program that every worker is started through. It is part of the procpool binary and is
+// run from memory, so an upgrade on disk cannot take it from a running supervisor.
+class Launcher {
+public:
+    // Workers get `file_limit` as their soft limit on open files, whatever ours is raised to.
+    static Result<Launcher> load(rlim_t file_limit);
+
+    [[nodiscard]] std::string path() const;
+    [[nodiscard]] std::vector<std::string> arguments(const config::PoolSettings& settings,
+                                                     const Launch& launch) const;
+    static std::vector<std::string> environment(const config::PoolSettings& settings,
+                                                const Launch& launch);
+
+private:
+    Fd image_;
+    rlim_t file_limit_ = 0;
+};
+
+}  // namespace procpool::worker

@@ -1,0 +1,98 @@
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include "base/text.hpp"
+#include "worker/launcher.hpp"
+#include "worker/launcher_protocol.hpp"
+
+// The build defines LAUNCHER_FILE as the path of the compiled launcher.
+asm(".pushsection .rodata\n"
+    "launcher_begin: .incbin \"" LAUNCHER_FILE
+    "\"\n"
+    "launcher_end:\n"
+    ".popsection");
+extern "C" [[gnu::visibility("hidden")]] const char launcher_begin[], launcher_end[];
+
+namespace procpool::worker {
+namespace {
+
+std::string fill_in(std::string_view text, const Launch& launch) {
+    return expand(text, {{"%{slot}", std::to_string(launch.slot)},
+                         {"%{dir}", launch.directory},
+                         {"%{socket}", launch.address.text()},
+                         {"%{port}", launch.address.port()}});
+}
+
+// These describe the supervisor's own place in the world, and would mislead a worker.
+bool is_private(std::string_view variable) {
+    return variable.starts_with("NOTIFY_SOCKET=") || variable.starts_with("LISTEN_") ||
+           variable.starts_with("WATCHDOG_") || variable.starts_with("PROCPOOL_LEASE=");
+}
+
+}  // namespace
+
+Result<Launcher> Launcher::load(rlim_t file_limit) {
+    constexpr unsigned executable = 0x10;  // MFD_EXEC, which Linux before 6.3 rejects.
+    Fd memory(::memfd_create("procpool-launcher", MFD_CLOEXEC | executable));
+    if (!memory && errno == EINVAL) memory = Fd(::memfd_create("procpool-launcher", MFD_CLOEXEC));
+    if (!memory || !write_all(memory.get(), {launcher_begin, launcher_end})) {
+        return system_problem("cannot load the launcher into memory");
+    }
+    // Read-only, since a file that is open for writing may be refused by exec; and above the
+    // descriptors that a worker is given, since those are replaced before the exec.
+    const auto path = fmt::format("/proc/self/fd/{}", memory.get());
+    const Fd image(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!image) return system_problem("cannot open " + path);
+    Launcher launcher;
+    launcher.image_ = Fd(::fcntl(image.get(), F_DUPFD_CLOEXEC, launcher::fd_count));
+    launcher.file_limit_ = file_limit;
+    return launcher;
+}
+
+std::string Launcher::path() const { return fmt::format("/proc/self/fd/{}", image_.get()); }
+
+std::vector<std::string> Launcher::arguments(const config::PoolSettings& settings,
+                                             const Launch& launch) const {
+    std::vector<std::string> words{"procpool-launcher"};
+    const auto step = [&](launcher::Step letter, const auto& value) {
+        words.push_back(fmt::format("{}{}", static_cast<char>(letter), value));
+    };
+    step(launcher::soft_file_limit, file_limit_);
+    for (const auto& [resource, most] : settings.rlimits) {
+        step(launcher::resource_limit, fmt::format("{}={}", resource, most));
+    }
+    if (settings.user) {
+        for (const gid_t group : settings.user->groups) step(launcher::extra_group, group);
+        step(launcher::group, settings.user->gid);
+        step(launcher::user, settings.user->uid);
+    }
+    if (!settings.cwd.empty()) step(launcher::directory, settings.cwd);
+    if (launch.listener) step(launcher::pass_listener, "");
+    step(launcher::run, "-");
+    for (const std::string& word : settings.command) words.push_back(fill_in(word, launch));
+    return words;
+}
+
+std::vector<std::string> Launcher::environment(const config::PoolSettings& settings,
+                                               const Launch& launch) {
+    std::map<std::string, std::string, std::less<>> own{{"PYTHONUNBUFFERED", "1"},
+                                                        {"TMPDIR", launch.directory}};
+    if (settings.worker_socket == config::WorkerSocket::port) own["PORT"] = launch.address.port();
+    if (settings.user) {
+        own["HOME"] = settings.user->home;
+        own["USER"] = own["LOGNAME"] = settings.user->name;
+    }
+    for (const auto& [name, value] : settings.env) own[name] = fill_in(value, launch);
+
+    std::vector<std::string> variables;
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        const std::string_view variable = *entry;
+        if (!is_private(variable) && !own.contains(variable.substr(0, variable.find('=')))) {
+            variables.emplace_back(variable);
+        }
+    }
+    for (const auto& [name, value] : own) variables.push_back(fmt::format("{}={}", name, value));
+    return variables;
+}
+
+}  // namespace procpool::worker

@@ -1,0 +1,88 @@
+// The launcher: what has to happen between fork and exec, where libuv has no hook. It runs at every
+// start, so it is a static program that uses only the C library.
+
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "worker/launcher_protocol.hpp"
+
+namespace {
+
+using namespace procpool::worker::launcher;
+
+std::array<gid_t, 65536> groups;
+std::size_t group_count = 0;
+
+void require(bool done, const char* what, const char* subject = "") {
+    if (done) return;
+    ::dprintf(report_fd, "cannot %s%s: %s", what, subject, std::strerror(errno));
+    ::_exit(127);
+}
+
+// Once one end of this pipe is closed for good, the kernel sends SIGKILL to the owner of the other:
+// our process group. The supervisor keeps both ends, so that happens however it dies.
+void arm_kill_pipe() {
+    for (const int end : {kill_pipe_reader_fd, kill_pipe_writer_fd}) {
+        require(::fcntl(end, F_SETOWN, -::getpid()) == 0 && ::fcntl(end, F_SETSIG, SIGKILL) == 0 &&
+                    ::fcntl(end, F_SETFL, O_ASYNC) == 0,
+                "arm the kill pipe");
+    }
+}
+
+void set_soft_file_limit(rlim_t soft) {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = soft < limit.rlim_max ? soft : limit.rlim_max;
+    require(::setrlimit(RLIMIT_NOFILE, &limit) == 0, "restore the limit on open files");
+}
+
+void announce_listener() {
+    std::array<char, 16> pid{};
+    std::snprintf(pid.data(), pid.size(), "%d", ::getpid());
+    ::setenv("LISTEN_PID", pid.data(), 1);
+    ::setenv("LISTEN_FDS", "1", 1);
+    ::fcntl(listener_fd, F_SETFD, 0);
+}
+
+void take_step(char step, const char* value) {
+    char* rest = nullptr;
+    const unsigned long long number = std::strtoull(value, &rest, 10);
+    const auto id = static_cast<id_t>(number);
+    switch (step) {
+        case soft_file_limit: return set_soft_file_limit(number);
+        case resource_limit: {
+            const rlim_t most = std::strtoull(rest + 1, nullptr, 10);
+            const rlimit limit{most, most};
+            return require(::setrlimit(static_cast<int>(number), &limit) == 0, "apply --rlimit");
+        }
+        case extra_group: groups[group_count++ % groups.size()] = id; return;
+        case Step::group:
+            return require(::setgroups(group_count, groups.data()) == 0 && ::setgid(id) == 0,
+                           "change to group ", value);
+        case user: return require(::setuid(id) == 0, "change to user ", value);
+        case directory: return require(::chdir(value) == 0, "enter ", value);
+        case pass_listener: return announce_listener();
+        default: return;
+    }
+}
+
+}  // namespace
+
+int main(int /*argc*/, char** argv) {
+    arm_kill_pipe();
+    ::closefrom(kill_pipe_reader_fd);
+    ::fcntl(report_fd, F_SETFD, FD_CLOEXEC);
+    ::fcntl(listener_fd, F_SETFD, FD_CLOEXEC);
+    for (++argv; **argv != run; ++argv) take_step(**argv, *argv + 1);
+    ::execvp(argv[1], argv + 1);
+    require(false, "run ", argv[1]);
+}

@@ -1,0 +1,24 @@
+#pragma once
+
+// What the supervisor and the launcher agree on.
+namespace procpool::worker::launcher {
+
+constexpr int listener_fd = 3;
+constexpr int report_fd = 4;  // Closed by exec, or told why there was none.
+constexpr int kill_pipe_reader_fd = 5;
+constexpr int kill_pipe_writer_fd = 6;
+constexpr int fd_count = 7;
+
+// Each of the launcher's arguments is one of these letters and a value. They are done in order.
+enum Step : char {
+    soft_file_limit = 'n',
+    resource_limit = 'r',  // RESOURCE=VALUE
+    extra_group = 'G',
+    group = 'g',  // With the extra groups so far.
+    user = 'u',
+    directory = 'C',
+    pass_listener = 'L',
+    run = '-',  // The arguments that follow.
+};
+
+}  // namespace procpool::worker::launcher

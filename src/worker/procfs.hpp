@@ -1,0 +1,29 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace procpool::worker {
+
+struct ProcessEntry {
+    pid_t pid = 0;
+    pid_t parent = 0;
+    pid_t group = 0;
+    std::uint64_t resident_bytes = 0;
+};
+
+// Every process on the machine. It costs a few system calls for each.
+std::vector<ProcessEntry> list_processes();
+
+// False only if it is known to be doing something else.
+bool may_be_reading_stdin(pid_t pid);
+
+enum class PortOwner { nobody, worker, stranger };
+
+// Who listens on a TCP port. The worker is `leader`'s group and descendants, running as `user`.
+PortOwner find_port_owner(const std::string& port, pid_t leader, uid_t user);
+
+}  // namespace procpool::worker

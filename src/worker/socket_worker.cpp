@@ -1,0 +1,105 @@
+#include "worker/socket_worker.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "io/socket.hpp"
+#include "worker/procfs.hpp"
+
+namespace procpool::worker {
+namespace {
+
+bool accepts(const Address& address) {
+    // On loopback, a connection is made or refused before connect returns.
+    const Fd trial = io::connect_to(address);
+    return trial && (io::poll_now(trial.get(), POLLOUT) & (POLLOUT | POLLERR)) == POLLOUT;
+}
+
+}  // namespace
+
+SocketWorker::SocketWorker(Host& host, Observer& observer, Settings settings)
+    : Worker(host, observer, std::move(settings)), retry_(host.loop, [this] { confirm_ready(); }) {}
+
+SocketWorker::~SocketWorker() { host_.ports.erase(port_); }
+
+Outcome SocketWorker::prepare(Launch& launch) {
+    if (settings().worker_socket != config::WorkerSocket::fastcgi) {
+        auto input = make_pipe();
+        if (!input) return input.problem();
+        launch.input = std::move(input->reader);
+        input_ = std::move(input->writer);
+    }
+    if (settings().worker_socket == config::WorkerSocket::port) return choose_port(launch);
+    const auto address = Address::from_path(launch.directory + "/socket");
+    if (!address) return Problem{address.problem().message + "; set a shorter TMPDIR"};
+    launch.address = *address;
+    return settings().binds() ? Outcome() : pass_listener(launch);
+}
+
+// The kernel picks a free port, but another process may take it before the worker does.
+Outcome SocketWorker::choose_port(Launch& launch) {
+    for (int tries = 0; tries < 100; ++tries) {
+        const auto listener = io::listen_on(*Address::from_port("0"), {});
+        if (!listener) return listener.problem();
+        launch.address = *Address::of_socket(listener->get());
+        if (!host_.ports.insert(launch.address.port()).second) continue;
+        port_ = launch.address.port();
+        return {};
+    }
+    return Problem{"cannot find a free port"};
+}
+
+// The listener stays blocking: php-cgi exits at once if it is not.
+Outcome SocketWorker::pass_listener(Launch& launch) {
+    auto listener = io::listen_on(launch.address, {});
+    if (!listener) return listener.problem();
+    listener_ = std::move(*listener);
+    Fd& place = launch.input ? launch.listener : launch.input;
+    place = Fd(::fcntl(listener_.get(), F_DUPFD_CLOEXEC, 0));
+    return place ? Outcome() : system_problem("cannot pass the listener");
+}
+
+void SocketWorker::confirm_ready() {
+    // An inherited listener takes connections with nobody accepting, so there is nothing to test.
+    if (!settings().binds()) return become_ready();
+    if (dying()) return;
+    PortOwner owner = accepts(address()) ? PortOwner::worker : PortOwner::nobody;
+    if (owner == PortOwner::worker && !port_.empty()) {
+        owner = find_port_owner(port_, pid(), settings().user ? settings().user->uid : ::geteuid());
+    }
+    if (owner == PortOwner::worker) return become_ready();
+    if (owner == PortOwner::stranger) {
+        return report({.reason = Reason::start_failed,
+                       .detail = fmt::format("lost port {} to another process", port_),
+                       .unused = true});
+    }
+    retry_.set_after(std::clamp<Duration>((io::now() - started_at()) / 10, 2ms, 100ms));
+}
+
+void SocketWorker::catch_up() {
+    if (!retry_.pending()) return;
+    retry_.cancel();
+    confirm_ready();
+}
+
+void SocketWorker::hang_up() {
+    retry_.cancel();
+    input_.close();
+}
+
+void SocketWorker::conclude(const Exit& /*exit*/, Fault& fault) {
+    fault.untouched = listener_ && (io::poll_now(listener_.get(), POLLIN) & POLLIN) != 0;
+    fault.unused = !has_replied() && (fault.untouched || !connected_);
+    listener_.close();
+}
+
+std::optional<Streams> SocketWorker::connect() {
+    if (dying()) return std::nullopt;
+    Fd socket = io::connect_to(address());
+    if (!socket) return std::nullopt;
+    connected_ = true;
+    return Streams{Fd(), std::move(socket)};
+}
+
+}  // namespace procpool::worker
