@@ -1,0 +1,85 @@
+cmake_minimum_required(VERSION 3.22)
+project(procpool VERSION 1.0.0 LANGUAGES CXX
+        DESCRIPTION "Keeps warm copies of any program and lends them over a Unix socket")
+
+option(PROCPOOL_TESTS "Build the tests, which need doctest and RapidCheck" OFF)
+option(PROCPOOL_WERROR "Treat warnings as errors" OFF)
+set(PROCPOOL_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+    set(CMAKE_CXX_FLAGS_RELEASE "-O2" CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
+find_path(LIBUV_INCLUDE_DIR uv.h REQUIRED)
+find_library(LIBUV_LIBRARY uv REQUIRED)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+                    $<$<BOOL:${PROCPOOL_WERROR}>:-Werror>)
+include_directories(src)
+
+# Made before the sanitizers are turned on, since they cannot be linked statically.
+add_executable(procpool-launcher src/worker/launcher_main_linux.cpp)
+target_compile_options(procpool-launcher PRIVATE -fno-exceptions)
+target_link_options(procpool-launcher PRIVATE -static -s -Wl,--gc-sections)
+
+if(PROCPOOL_SANITIZE)
+    add_compile_options(-fsanitize=${PROCPOOL_SANITIZE} -fno-sanitize-recover=all)
+    add_compile_definitions(_GLIBCXX_ASSERTIONS)
+    add_link_options(-fsanitize=${PROCPOOL_SANITIZE})
+endif()
+
+# The public library. It needs only the standard library, so that it brings no other with it.
+set(client_sources
+    src/base/socket_path.cpp src/client/client.cpp src/client/connection.cpp
+    src/protocol/error.cpp src/protocol/reply_reader.cpp src/protocol/resp_writer.cpp)
+add_library(procpool-client STATIC ${client_sources})
+target_include_directories(procpool-client PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(procpool-client PUBLIC cxx_std_20)
+set_target_properties(procpool-client PROPERTIES OUTPUT_NAME procpool EXPORT_NAME client
+                                                 POSITION_INDEPENDENT_CODE ON)
+
+# What runs without an event loop.
+file(GLOB core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     src/base/*.cpp src/pool/*.cpp src/protocol/*.cpp src/config/*.cpp)
+list(REMOVE_ITEM core_sources ${client_sources})
+add_library(procpool-core STATIC ${core_sources})
+target_include_directories(procpool-core PRIVATE ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(procpool-core PUBLIC procpool-client fmt::fmt
+                                    PRIVATE tomlplusplus::tomlplusplus)
+
+file(GLOB preset_files CONFIGURE_DEPENDS src/config/presets/*.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${preset_files})
+foreach(file IN LISTS preset_files)
+    get_filename_component(name ${file} NAME_WE)
+    file(READ ${file} toml)
+    string(APPEND presets "{\"${name}\", R\"toml(${toml})toml\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/presets.inc CONTENT "@presets@" @ONLY)
+
+file(GLOB program_sources CONFIGURE_DEPENDS
+     src/io/*.cpp src/worker/*.cpp src/server/*.cpp src/cli/*.cpp)
+list(FILTER program_sources EXCLUDE REGEX launcher_main)
+add_executable(procpool ${program_sources})
+target_compile_definitions(procpool PRIVATE PROCPOOL_VERSION="${PROJECT_VERSION}")
+target_include_directories(procpool SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${LIBUV_INCLUDE_DIR})
+target_link_libraries(procpool PRIVATE procpool-core nlohmann_json::nlohmann_json
+                                       ${LIBUV_LIBRARY} Threads::Threads)
+set_source_files_properties(src/worker/launcher_linux.cpp PROPERTIES
+    COMPILE_DEFINITIONS LAUNCHER_FILE="${PROJECT_BINARY_DIR}/procpool-launcher"
+    OBJECT_DEPENDS procpool-launcher)
+
+if(PROCPOOL_TESTS)
+    add_subdirectory(tests)
+endif()

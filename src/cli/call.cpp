@@ -1,0 +1,48 @@
+#include <cstdlib>
+
+#include "base/units.hpp"
+#include "cli/output.hpp"
+#include "cli/target.hpp"
+
+namespace procpool::cli {
+namespace {
+
+std::optional<std::string> variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value == nullptr || *value == '\0' ? std::nullopt : std::optional<std::string>(value);
+}
+
+int call(const Arguments& arguments) {
+    const Options options = options_of(arguments);
+    auto pool = arguments.value("pool");
+    auto lease = variable("PROCPOOL_LEASE");
+    if (const auto lent_by = variable("PROCPOOL_POOL"); lease && lent_by) {
+        if (pool && pool != lent_by) lease.reset();
+        if (!pool) pool = lent_by;
+    }
+    Client client(socket_of(arguments));
+    const Target target = find_target(client, pool);
+    target.require_stdio();
+
+    // The limit is above any --max-request, so the supervisor refuses what is cut short.
+    std::string request = arguments.operand
+                              ? *arguments.operand
+                              : require(read_all(STDIN_FILENO, 1025 * mebibyte), EX_IOERR);
+    if (!arguments.operand && target.textual() && request.ends_with('\n')) request.pop_back();
+    std::string reply =
+        lease ? client.send(*lease, request, options) : client.call(target.pool, request, options);
+    print(target.textual() ? as_line(std::move(reply)) : reply);
+    return EX_OK;
+}
+
+}  // namespace
+
+Command call_command() {
+    return {.name = "call",
+            .summary = "Send one request, from the argument or stdin, and print the reply",
+            .options = {socket_option, pool_option, wait_option, no_wait_option, timeout_option},
+            .operand = "REQUEST",
+            .run = call};
+}
+
+}  // namespace procpool::cli

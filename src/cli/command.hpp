@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace procpool::cli {
+
+struct Option {
+    std::string_view name;
+    std::string_view metavar;  // Empty for a switch.
+    std::string_view help;
+    char letter = '\0';
+    std::string_view fallback{};
+};
+
+// A command line, taken apart.
+struct Arguments {
+    struct Flag {
+        std::string_view name;
+        std::string value;
+    };
+    std::vector<Flag> flags;  // In order.
+    std::optional<std::string> operand;
+    std::vector<std::string> tail;  // After `--`.
+
+    // The last one given.
+    [[nodiscard]] std::optional<std::string> value(std::string_view name) const;
+    [[nodiscard]] bool has(std::string_view name) const { return value(name).has_value(); }
+};
+
+struct Command {
+    std::string_view name;
+    std::string_view summary;
+    std::vector<Option> options;
+    std::string_view operand{};  // What it is called, if one may be given.
+    std::string_view tail{};     // The same for what follows `--`.
+    int (*run)(const Arguments& arguments);
+};
+
+Command serve_command();
+Command call_command();
+Command map_command();
+Command attach_command();
+Command with_command();
+Command status_command();
+Command events_command();
+Command metrics_command();
+Command resize_command();
+Command reload_command();
+Command stop_command();
+Command presets_command();
+Command completion_command();
+std::vector<Command> all_commands();
+
+Result<Arguments> parse_arguments(const Command& command, std::span<char*> words);
+
+// Ends a command with a message and an exit status.
+class Failure : public std::runtime_error {
+public:
+    Failure(int status, const std::string& message) : runtime_error(message), status_(status) {}
+    [[nodiscard]] int status() const { return status_; }
+
+private:
+    int status_;
+};
+
+template <class T> T require(Result<T> result, int status) {
+    if (!result) throw Failure(status, result.problem().message);
+    return std::move(*result);
+}
+
+}  // namespace procpool::cli

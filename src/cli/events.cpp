@@ -1,0 +1,38 @@
+#include <array>
+
+#include "cli/json.hpp"
+#include "cli/output.hpp"
+#include "cli/target.hpp"
+
+namespace procpool::cli {
+namespace {
+
+int events(const Arguments& arguments) {
+    Connection connection(admin_socket_of(arguments));
+    connection.queue(std::to_array<std::string_view>({"EVENTS"}));
+    if (const Value reply = connection.receive(); reply.type == Value::Type::error) {
+        throw Error::parse(reply.text);
+    }
+    bool stopping = false;
+    try {
+        while (true) {
+            const Value event = connection.receive();
+            stopping = stopping || event["event"].text == "stopping";
+            print(map_to_json(event) + "\n");
+        }
+    } catch (const Error&) {
+        if (!stopping) throw Failure(EX_UNAVAILABLE, "the supervisor has gone");
+    }
+    return EX_OK;
+}
+
+}  // namespace
+
+Command events_command() {
+    return {.name = "events",
+            .summary = "Print what happens, as JSON lines",
+            .options = {socket_option},
+            .run = events};
+}
+
+}  // namespace procpool::cli

@@ -1,0 +1,40 @@
+#include "cli/json.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace procpool::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& json) {
+    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json from_map(const Value& map) {
+    Json object = Json::object();
+    for (std::size_t i = 0; i + 1 < map.items.size(); i += 2) {
+        const Value& value = map.items[i + 1];
+        Json& field = object[map.items[i].text];
+        if (value.type == Value::Type::text) field = value.text;
+        if (value.type == Value::Type::integer) field = value.integer;
+        if (value.type == Value::Type::array) field = Json::array();
+        for (const Value& item : value.items) field.push_back(from_map(item));
+    }
+    return object;
+}
+
+}  // namespace
+
+std::string to_json(const io::Fields& fields) {
+    Json object = Json::object();
+    for (const auto& [key, value] : fields) {
+        Json& field = object[std::string(key)];
+        std::visit([&field](const auto& each) { field = each; }, value);
+    }
+    return dump(object);
+}
+
+std::string map_to_json(const Value& map) { return dump(from_map(map)); }
+
+}  // namespace procpool::cli

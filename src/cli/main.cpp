@@ -1,0 +1,105 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sysexits.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "cli/command.hpp"
+#include "cli/output.hpp"
+#include "cli/target.hpp"
+
+namespace procpool::cli {
+namespace {
+
+std::string overview() {
+    std::string text =
+        "procpool keeps warm copies of a program, and lends them over a Unix socket.\n\n"
+        "Usage: procpool COMMAND [FLAGS]\n\n";
+    for (const Command& command : all_commands()) {
+        text += fmt::format("  {:12}{}\n", command.name, command.summary);
+    }
+    return text +
+           "\n  --help      Show this, or after a command, its flags\n"
+           "  --version   Show the version\n\nThe manual is procpool(1).\n";
+}
+
+std::string help(const Command& command) {
+    constexpr std::size_t column = 28;
+    std::string text = fmt::format("{}.\n\nUsage: procpool {}", command.summary, command.name);
+    if (!command.options.empty()) text += " [FLAGS]";
+    if (!command.operand.empty()) text += fmt::format(" [{}]", command.operand);
+    if (!command.tail.empty()) text += fmt::format(" -- {}", command.tail);
+    text += command.options.empty() ? "\n" : "\n\n";
+    for (const Option& option : command.options) {
+        std::string left = option.letter == '\0' ? "" : fmt::format("-{}, ", option.letter);
+        left += fmt::format("--{} {}", option.name, option.metavar);
+        if (left.size() >= column) left += "\n" + std::string(column + 2, ' ');
+        text += fmt::format("  {:{}}{}", left, column, option.help);
+        text += option.fallback.empty() ? "\n" : fmt::format(" [{}]\n", option.fallback);
+    }
+    return text;
+}
+
+bool asks_for_help(std::span<char*> words) {
+    const auto flags_end = std::ranges::find(words, std::string_view("--"));
+    return std::any_of(words.begin(), flags_end,
+                       [](std::string_view word) { return word == "--help" || word == "-h"; });
+}
+
+int run(std::span<char*> words) {
+    if (words.empty()) throw Failure(EX_USAGE, "no command; `procpool --help` lists them");
+    const std::string_view name = words[0];
+    if (name == "--version" || name == "help" || asks_for_help(words.first(1))) {
+        print(name == "--version" ? "procpool " PROCPOOL_VERSION "\n" : overview());
+        return EX_OK;
+    }
+    std::vector<std::string_view> names;
+    for (const Command& command : all_commands()) {
+        names.push_back(command.name);
+        if (command.name != name) continue;
+        if (!asks_for_help(words)) {
+            return command.run(require(parse_arguments(command, words.subspan(1)), EX_USAGE));
+        }
+        print(help(command));
+        return EX_OK;
+    }
+    throw Failure(EX_USAGE, "unknown command " + quote(name) +
+                                (name.starts_with('-') ? "; flags follow the command"
+                                                       : suggest(name, names)));
+}
+
+// Otherwise a socket or pipe would get one of these numbers, and stray output with it.
+void fill_closed_standard_streams() {
+    for (int fd = 0; fd <= 2; ++fd) {
+        if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+    }
+}
+
+}  // namespace
+
+std::vector<Command> all_commands() {
+    return {serve_command(),     call_command(),   map_command(),    attach_command(),
+            with_command(),      status_command(), events_command(), metrics_command(),
+            resize_command(),    reload_command(), stop_command(),   presets_command(),
+            completion_command()};
+}
+
+}  // namespace procpool::cli
+
+int main(int argc, char** argv) {
+    using namespace procpool;
+    cli::fill_closed_standard_streams();
+    try {
+        return cli::run({argv + 1, argv + argc});
+    } catch (const cli::Failure& failure) {
+        cli::complain(failure.what());
+        return failure.status();
+    } catch (const Error& error) {
+        cli::complain(error.what());
+        return cli::exit_status(error.code());
+    } catch (const std::exception& error) {
+        cli::complain(error.what());
+        return EX_OSERR;
+    }
+}

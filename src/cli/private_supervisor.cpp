@@ -1,0 +1,43 @@
+#include "cli/private_supervisor.hpp"
+
+#include <sys/socket.h>
+
+#include "cli/child.hpp"
+#include "cli/json.hpp"
+#include "cli/output.hpp"
+#include "server/supervisor.hpp"
+
+namespace procpool::cli {
+namespace {
+
+int supervise(const config::Settings& settings, Fd client) {
+    redirect_to_null({STDIN_FILENO, STDOUT_FILENO});
+    io::Log log(to_json, false);
+    const auto ran = server::Supervisor::run(
+        log,
+        {.settings = settings, .load = [&] { return settings; }, .sole_client = std::move(client)});
+    if (!ran) complain(ran.problem().message);
+    return ran ? EX_OK : EX_CONFIG;
+}
+
+}  // namespace
+
+PrivateSupervisor::PrivateSupervisor(const config::Settings& settings) {
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+        throw Failure(EX_OSERR, system_problem("cannot make a socket pair").message);
+    }
+    client_ = Fd(ends[0]);
+    Fd server(ends[1]);
+    pid_ = fork_child();
+    if (pid_ > 0) return;
+    client_.close();
+    std::exit(supervise(settings, std::move(server)));
+}
+
+PrivateSupervisor::~PrivateSupervisor() {
+    client_.close();
+    await_child(pid_);
+}
+
+}  // namespace procpool::cli

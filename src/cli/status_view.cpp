@@ -1,0 +1,165 @@
+#include "cli/status_view.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace procpool::cli {
+namespace {
+
+enum Colour { none = 0, bold = 1, faint = 2, red = 31, green = 32, yellow = 33, blue = 34 };
+
+std::string paint(const Style& style, Colour colour, const std::string& text) {
+    if (!style.colour || colour == none || text.empty()) return text;
+    return fmt::format("\x1b[{}m{}\x1b[0m", static_cast<int>(colour), text);
+}
+
+Colour colour_of(std::string_view state) {
+    if (state == "ready" || state == "idle") return green;
+    if (state == "busy") return blue;
+    if (state == "full") return red;
+    return state == "overflow" || state == "starting" ? yellow : none;
+}
+
+using Row = std::vector<std::string>;
+
+// A letter in `alignment` for each column: `l`, `r`, or `s` for a state, which has its colour.
+std::string table(const std::vector<Row>& rows, std::string_view alignment, const Style& style) {
+    std::vector<std::size_t> widths(alignment.size());
+    for (const Row& row : rows) {
+        for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    }
+    std::string text;
+    for (const Row& row : rows) {
+        std::string line;
+        for (std::size_t i = 0; i < row.size(); ++i) {
+            const std::string gap(widths[i] - row[i].size(), ' ');
+            const std::string cell =
+                paint(style, alignment[i] == 's' ? colour_of(row[i]) : none, row[i]);
+            line += alignment[i] == 'r' ? gap + cell : cell + gap;
+            line += "  ";
+        }
+        line.erase(line.find_last_not_of(' ') + 1);
+        text += paint(style, text.empty() ? bold : none, line) + "\n";
+    }
+    return text;
+}
+
+std::string rough_time(double seconds) {
+    if (seconds < 0.01) return fmt::format("{:.2f}ms", seconds * 1000);
+    if (seconds < 1) return fmt::format("{:.0f}ms", seconds * 1000);
+    if (seconds < 120) return fmt::format("{:.1f}s", seconds);
+    if (seconds < 7200) return fmt::format("{:.0f}m", seconds / 60);
+    if (seconds < 172'800) return fmt::format("{:.0f}h", seconds / 3600);
+    return fmt::format("{:.0f}d", seconds / 86'400);
+}
+
+// One cell for each place in the pool, or a share of the width if there are too many.
+std::string bar(const Value& pool, const Style& style) {
+    const std::int64_t size = pool["size"].integer;
+    const std::int64_t busy = pool["busy"].integer;
+    const std::int64_t running = busy + pool["idle"].integer;
+    const std::int64_t coming = running + pool["starting"].integer;
+    const std::int64_t places =
+        std::max({size + pool["max_overflow"].integer, coming, std::int64_t{1}});
+    const auto room = static_cast<std::int64_t>(std::max<std::size_t>(style.columns, 24) - 5);
+    const std::int64_t width =
+        places > room ? room : places * std::min<std::int64_t>(4, room / places);
+
+    std::string text;
+    std::int64_t drawn = 0;
+    const auto draw = [&](std::int64_t up_to, char mark, Colour colour) {
+        const std::int64_t end = (up_to * width + places - 1) / places;
+        text += paint(style, colour, std::string(static_cast<std::size_t>(end - drawn), mark));
+        drawn = end;
+    };
+    draw(std::min(busy, size), '#', blue);
+    draw(busy, '+', yellow);
+    draw(running, '-', green);
+    draw(coming, '?', faint);
+    draw(places, ' ', none);
+    return "[" + text + "]";
+}
+
+std::string live_pool(const Value& pool, const Value& before, double seconds, const Style& style) {
+    const auto now = [&](std::string_view field) { return pool[field].integer; };
+    const auto gain = [&](std::string_view field) {
+        return static_cast<double>(std::max<std::int64_t>(0, now(field) - before[field].integer));
+    };
+    const auto mean = [&](std::string_view sum, std::string_view count) {
+        return gain(count) > 0 ? rough_time(gain(sum) / gain(count) / 1e6) : "-";
+    };
+    const std::string& state = pool["state"].text;
+    std::string text = fmt::format(
+        "{}  {}  size {}, max overflow {}\n  {}\n", paint(style, bold, pool["pool"].text),
+        paint(style, colour_of(state), state), now("size"), now("max_overflow"), bar(pool, style));
+    text += fmt::format(
+        "  {} busy {}   {} overflow {}   {} idle {}   ? starting {}   {}\n",
+        paint(style, blue, "#"), now("busy"), paint(style, yellow, "+"), now("overflow"),
+        paint(style, green, "-"), now("idle"), now("starting"),
+        paint(style, now("waiting") > 0 ? red : none, fmt::format("waiting {}", now("waiting"))));
+    text += fmt::format("  {:.0f} calls/s   {:.0f} checkouts/s   mean wait {}   mean call {}\n",
+                        gain("calls") / seconds, gain("checkouts") / seconds,
+                        mean("wait_us", "checkouts"), mean("call_us", "calls"));
+    text += fmt::format("  in all: {} calls, {} failed, {} refused, {} crashes\n", now("calls"),
+                        now("failures"), now("refusals"), now("crashes"));
+    if (const std::string& error = pool["last_error"].text; !error.empty()) {
+        text +=
+            paint(style, faint, printable("  last error: " + error).substr(0, style.columns - 1)) +
+            "\n";
+    }
+    return text;
+}
+
+}  // namespace
+
+std::string pool_table(const Snapshot& pools, const Style& style) {
+    std::vector<Row> rows{{"POOL", "STATE", "SIZE", "IDLE", "BUSY", "OVERFLOW", "WAITING", "CALLS",
+                           "FAILED", "CRASHES"}};
+    std::string errors;
+    for (const Value& pool : pools) {
+        const auto count = [&](std::string_view field) {
+            return std::to_string(pool[field].integer);
+        };
+        rows.push_back({pool["pool"].text, pool["state"].text, count("size"), count("idle"),
+                        count("busy"), count("overflow") + "/" + count("max_overflow"),
+                        count("waiting"), count("calls"), count("failures"), count("crashes")});
+        if (const std::string& error = pool["last_error"].text; !error.empty()) {
+            errors += fmt::format("Last error in {}: {}\n", pool["pool"].text, printable(error));
+        }
+    }
+    return table(rows, "lsrrrrrrrr", style) + (errors.empty() ? "" : "\n" + errors);
+}
+
+std::string worker_table(const Snapshot& pools, const Style& style) {
+    std::vector<Row> rows{{"POOL", "PID", "SLOT", "STATE", "USES", "AGE", "MEMORY", ""}};
+    for (const Value& pool : pools) {
+        for (const Value& worker : pool["workers"].items) {
+            const auto number = [&](std::string_view field) { return worker[field].integer; };
+            rows.push_back(
+                {pool["pool"].text, std::to_string(number("pid")), std::to_string(number("slot")),
+                 worker["state"].text, std::to_string(number("uses")),
+                 rough_time(static_cast<double>(number("age_ms")) / 1000),
+                 fmt::format("{:.1f}M", static_cast<double>(number("memory_bytes")) / 0x1p20),
+                 worker["address"].text});
+            if (!worker["address"].text.empty()) rows[0].back() = "ADDRESS";
+        }
+    }
+    return table(rows, "lrrsrrrl", style);
+}
+
+std::string live_view(const Snapshot& pools, const Snapshot& before, Duration elapsed,
+                      const Style& style) {
+    std::string text;
+    for (const Value& pool : pools) {
+        const auto earlier = std::ranges::find_if(
+            before, [&](const Value& each) { return each["pool"].text == pool["pool"].text; });
+        const double seconds = std::max(0.001, std::chrono::duration<double>(elapsed).count());
+        text += live_pool(pool, earlier == before.end() ? pool : *earlier, seconds, style) + "\n";
+    }
+    return text;
+}
+
+}  // namespace procpool::cli

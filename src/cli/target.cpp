@@ -1,0 +1,71 @@
+#include "cli/target.hpp"
+
+#include <sysexits.h>
+
+#include "base/socket_path.hpp"
+#include "base/units.hpp"
+#include "config/resolve.hpp"
+
+namespace procpool::cli {
+namespace {
+
+std::optional<std::chrono::milliseconds> limit_of(const Arguments& arguments,
+                                                  const Option& option) {
+    const auto text = arguments.value(option.name);
+    if (!text) return std::nullopt;
+    const auto limit = parse_duration(*text);
+    if (!limit)
+        throw Failure(EX_USAGE, limit.problem().within("--" + std::string(option.name)).message);
+    return *limit >= forever ? Options::forever
+                             : std::chrono::ceil<std::chrono::milliseconds>(*limit);
+}
+
+}  // namespace
+
+std::string socket_of(const Arguments& arguments) {
+    const auto given = arguments.value("socket");
+    return given ? *given : Client::default_socket();
+}
+
+std::string admin_socket_of(const Arguments& arguments) {
+    return admin_socket_path(socket_of(arguments));
+}
+
+Options options_of(const Arguments& arguments) {
+    if (arguments.has(wait_option.name) && arguments.has(no_wait_option.name)) {
+        throw Failure(EX_USAGE, "give --wait or --nowait, not both");
+    }
+    return {.wait = limit_of(arguments, wait_option),
+            .no_wait = arguments.has(no_wait_option.name),
+            .timeout = limit_of(arguments, timeout_option)};
+}
+
+bool Target::textual() const {
+    return status["framing"].text == "line" || status["framing"].text == "nul";
+}
+
+void Target::require_stdio() const {
+    if (status["framing"].type != Value::Type::null) return;
+    throw Error(Code::bad_request, "the workers of pool " + pool +
+                                       " are servers; use `procpool with`, or the gateway");
+}
+
+Target find_target(Client& client, const std::optional<std::string>& named) {
+    const std::string pool = named.value_or(std::string(config::default_pool));
+    try {
+        return {pool, client.status(pool)};
+    } catch (const Error& error) {
+        if (named || error.code() != Code::no_pool) throw;
+        const auto pools = client.pools();
+        if (pools.size() != 1) throw;
+        return {pools[0], client.status(pools[0])};
+    }
+}
+
+int exit_status(Code code) {
+    if (code == Code::no_supervisor) return EX_UNAVAILABLE;
+    if (code <= Code::stopping) return EX_TEMPFAIL;
+    return code <= Code::bad_reply || code == Code::disconnected ? EX_SOFTWARE : EX_USAGE;
+}
+
+}  // namespace procpool::cli

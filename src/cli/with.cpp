@@ -1,0 +1,92 @@
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/text.hpp"
+#include "cli/child.hpp"
+#include "cli/output.hpp"
+#include "cli/target.hpp"
+
+namespace procpool::cli {
+namespace {
+
+std::vector<std::string> fill_in(std::vector<std::string> words, const std::string& address) {
+    const bool path = address.starts_with('/');
+    const std::string port = path ? "" : address.substr(address.rfind(':') + 1);
+    for (std::string& word : words) {
+        if ((contains(word, "%{port}") && port.empty()) || (contains(word, "%{socket}") && !path)) {
+            throw Failure(EX_USAGE,
+                          quote(word) + " names an address that this worker does not have");
+        }
+        word = expand(word, {{"%{port}", port}, {"%{socket}", address}});
+    }
+    return words;
+}
+
+// The lease must outlast the command, so a signal that would end us is passed on to it instead.
+int run_to_the_end(std::vector<std::string> words) {
+    sigset_t awaited;
+    sigset_t before;
+    ::sigemptyset(&awaited);
+    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM})
+        ::sigaddset(&awaited, signal);
+    std::signal(SIGCHLD, SIG_DFL);
+    ::sigprocmask(SIG_BLOCK, &awaited, &before);
+
+    const pid_t child = fork_child();
+    if (child == 0) {
+        ::sigprocmask(SIG_SETMASK, &before, nullptr);
+        std::vector<char*> argv;
+        argv.reserve(words.size() + 1);
+        for (std::string& word : words) argv.push_back(word.data());
+        argv.push_back(nullptr);
+        ::execvp(argv[0], argv.data());
+        const int error = errno;
+        complain(system_problem("cannot run " + words[0], error).message);
+        ::_exit(error == ENOENT ? 127 : 126);
+    }
+    for (siginfo_t exited{}; exited.si_pid == 0;) {
+        siginfo_t signal{};
+        // What the terminal sends, it sends to the command too.
+        if (::sigwaitinfo(&awaited, &signal) > 0 && signal.si_signo != SIGCHLD &&
+            signal.si_code == SI_USER) {
+            ::kill(child, signal.si_signo);
+        }
+        ::waitid(P_PID, static_cast<id_t>(child), &exited, WEXITED | WNOHANG | WNOWAIT);
+    }
+    return await_child(child);
+}
+
+int with(const Arguments& arguments) {
+    if (arguments.tail.empty()) throw Failure(EX_USAGE, "no command; give it after --");
+    const std::string socket = socket_of(arguments);
+    Client client(socket);
+    const Target target = find_target(client, arguments.value("pool"));
+    Lease lease = client.checkout(target.pool, options_of(arguments));
+    const std::string address = lease.address().value_or("");
+
+    ::setenv("PROCPOOL_SOCKET", std::filesystem::absolute(socket).c_str(), 1);
+    ::setenv("PROCPOOL_POOL", target.pool.c_str(), 1);
+    ::setenv("PROCPOOL_LEASE", lease.token().c_str(), 1);
+    ::setenv("PROCPOOL_PID", std::to_string(lease.pid()).c_str(), 1);
+    ::setenv("PROCPOOL_ADDRESS", address.c_str(), 1);
+    const int status = run_to_the_end(fill_in(arguments.tail, address));
+    try {
+        if (status != EX_OK) lease.fail();
+    } catch (const Error& error) {
+        complain(error.what());  // The command's own status says more.
+    }
+    return status;
+}
+
+}  // namespace
+
+Command with_command() {
+    return {.name = "with",
+            .summary = "Hold one worker while a command runs",
+            .options = {socket_option, pool_option, wait_option, no_wait_option},
+            .tail = "COMMAND [ARGUMENT...]",
+            .run = with};
+}
+
+}  // namespace procpool::cli

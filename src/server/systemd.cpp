@@ -1,0 +1,62 @@
+#include "server/systemd.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include <cstddef>
+#include <cstdlib>
+
+#include "base/address.hpp"
+#include "base/socket_path.hpp"
+#include "base/units.hpp"
+#include "io/loop.hpp"
+
+namespace procpool::server::systemd {
+namespace {
+
+constexpr int first_socket = 3;
+
+int number_from(const char* variable) {
+    const char* text = std::getenv(variable);
+    const auto number = parse_count(text == nullptr ? "" : text, 0, 1U << 30U);
+    return number ? static_cast<int>(*number) : 0;
+}
+
+void notify(const std::string& message) {
+    const char* variable = std::getenv("NOTIFY_SOCKET");
+    const std::string path = variable == nullptr ? "" : variable;
+    auto address = unix_address(path);
+    if (!address) return;
+    if (path[0] == '@') address->sun_path[0] = '\0';
+    const Fd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    ::sendto(socket.get(), message.data(), message.size(), MSG_DONTWAIT,
+             reinterpret_cast<const sockaddr*>(&*address),
+             static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size()));
+}
+
+}  // namespace
+
+Result<Sockets> take_sockets() {
+    Sockets sockets;
+    const int count = number_from("LISTEN_PID") == ::getpid() ? number_from("LISTEN_FDS") : 0;
+    for (int fd = first_socket; fd < first_socket + count; ++fd) {
+        int listening = 0;
+        socklen_t size = sizeof listening;
+        ::getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size);
+        const auto address = Address::of_socket(fd);
+        if (!address || listening == 0) {
+            return Problem{fmt::format("LISTEN_FDS: descriptor {} is not a listening socket", fd)};
+        }
+        ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+        sockets.emplace(address->text(), Fd(fd));
+    }
+    return sockets;
+}
+
+void notify_ready() { notify("READY=1"); }
+void notify_reloading() {
+    notify(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", io::now().count()));
+}
+void notify_stopping() { notify("STOPPING=1"); }
+
+}  // namespace procpool::server::systemd

@@ -1,0 +1,50 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+
+pytest.register_assert_rewrite("harness", "resp")
+
+from harness import Sandbox  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true",
+                     help="run the large tests too, and fail those whose programs are missing")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("large") and not item.config.getoption("--all"):
+        pytest.skip("it runs only with --all")
+
+
+@pytest.fixture
+def sandbox():
+    box = Sandbox()
+    yield box
+    box.close()
+
+
+@pytest.fixture
+def serve(sandbox):
+    return sandbox.serve
+
+
+@pytest.fixture
+def need(request, sandbox):
+    """Skips the test, or with --all fails it, unless the programs exist and `check` succeeds."""
+    def require(*programs, check=None):
+        missing = [name for name in programs if not shutil.which(name, path=sandbox.env["PATH"])]
+        if not missing and check and subprocess.run(check, capture_output=True).returncode != 0:
+            missing = [" ".join(check)]
+        if missing:
+            give_up = pytest.fail if request.config.getoption("--all") else pytest.skip
+            give_up(f"missing: {', '.join(missing)}")
+    return require
+
+
+@pytest.fixture
+def root():
+    if os.geteuid() != 0:
+        pytest.skip("it needs root")

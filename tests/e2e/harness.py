@@ -1,0 +1,230 @@
+"""Runs the real binary in a directory of its own, and proves that it leaves nothing behind."""
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from resp import TIMEOUT, Client, as_map
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("PROCPOOL_BINARY", ROOT / "build/procpool")).resolve()
+SANITIZED = b"__asan_init" in BINARY.read_bytes()
+WORKERS = Path(__file__).parent / "workers"
+PYTHON = "/usr/bin/python3"
+PUPPET = [PYTHON, "-S", WORKERS / "puppet.py"]
+
+
+def eventually(condition, timeout=TIMEOUT):
+    """Waits until `condition()` is true and raises no AssertionError, and returns its value."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            value = condition()
+            assert value, "the condition never came true"
+            return value
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.005)
+
+
+def process_state(pid):
+    """The letter that ps shows, or None."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+def alive(pid):
+    return process_state(pid) not in (None, "Z", "X")
+
+
+def kill(pid, number=signal.SIGKILL):
+    assert int(pid) > 1
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(int(pid), number)
+
+
+def peak_memory(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def accepts(address):
+    """Whether something listens on a path, or on a loopback port."""
+    by_port = isinstance(address, int)
+    with socket.socket(socket.AF_INET if by_port else socket.AF_UNIX) as probe:
+        return probe.connect_ex(("127.0.0.1", address) if by_port else str(address)) == 0
+
+
+def strings(words):
+    return [str(word) for word in words]
+
+
+class Supervisor:
+    def __init__(self, sandbox, process, path, log_path):
+        self.sandbox = sandbox
+        self.process = process
+        self.pid = process.pid
+        self.socket = path
+        self.log_path = log_path
+
+    def client(self, admin=False):
+        return self.sandbox.client(f"{self.socket}.admin" if admin else self.socket)
+
+    def ask(self, *words, admin=False):
+        with contextlib.closing(self.client(admin)) as client:
+            return client.ask(*words)
+
+    def call(self, request, *options, pool="default"):
+        with contextlib.closing(self.client()) as client:
+            return client.call(request, *options, pool=pool)
+
+    def status(self, pool="default"):
+        return as_map(self.ask("STATUS", pool))
+
+    def workers(self, pool="default"):
+        return [as_map(worker) for worker in self.ask("WORKERS", pool)]
+
+    def pids(self, pool="default"):
+        return {worker["pid"] for worker in self.workers(pool) if worker["state"] != "stopping"}
+
+    def metrics(self):
+        samples = [line.rsplit(" ", 1) for line in self.ask("METRICS").splitlines()]
+        return {name: float(value) for name, value in samples if not name.startswith("#")}
+
+    def retired(self, reason, pool="default"):
+        return self.metrics()[f'procpool_retirements_total{{pool="{pool}",reason="{reason}"}}']
+
+    def await_status(self, pool="default", **wanted):
+        def matches():
+            status = self.status(pool)
+            assert {field: status[field] for field in wanted} == wanted, status
+            return status
+        return eventually(matches)
+
+    def await_rest(self, pool="default"):
+        """Waits until the pool has exactly its size, all idle."""
+        size = self.status(pool)["size"]
+        return self.await_status(pool, idle=size, busy=0, starting=0, stopping=0, waiting=0)
+
+    def log(self):
+        return self.log_path.read_text(errors="replace")
+
+    def await_log(self, text):
+        def found():
+            assert text in self.log()
+            return True
+        eventually(found)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(TIMEOUT) == 0, self.log()
+
+
+class Sandbox:
+    """A directory, an environment that points into it, and all that was started there."""
+
+    def __init__(self):
+        self.path = Path(tempfile.mkdtemp(prefix="pp"))  # Short, since socket paths must be.
+        self.path.chmod(0o755)
+        self.temp = self.path / "tmp"
+        self.temp.mkdir()
+        self.temp.chmod(0o1777)
+        self.socket = self.path / "sock"
+        self.env = {
+            "PATH": f"{BINARY.parent}:/usr/bin:/bin:/usr/sbin:/sbin:{os.environ['PATH']}",
+            "HOME": str(self.path),
+            "LANG": "C.UTF-8",
+            "TMPDIR": str(self.temp),
+            "PROCPOOL_SOCKET": str(self.socket),
+            "SANDBOX": str(self.path),  # Marks every descendant.
+            "ASAN_OPTIONS": f"log_path={self.temp}/sanitizer",
+            "UBSAN_OPTIONS": f"log_path={self.temp}/sanitizer:print_stacktrace=1",
+        }
+        self.supervisors = []
+        self.cleanup = contextlib.ExitStack()
+
+    def write(self, name, content, mode=0o644):
+        path = self.path / name
+        # By rename, since a program that is open for writing cannot be executed.
+        draft = path.with_name(path.name + ".new")
+        draft.write_bytes(content if isinstance(content, bytes) else content.encode())
+        draft.chmod(mode)
+        return draft.rename(path)
+
+    def client(self, path=None):
+        return self.cleanup.enter_context(contextlib.closing(Client(path or self.socket)))
+
+    def spawn(self, *command, env=None, **options):
+        """Starts a program in the background. It is terminated when the test ends."""
+        options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("cwd", self.path)
+        process = subprocess.Popen(strings(command), env={**self.env, **(env or {})}, **options)
+        self.cleanup.enter_context(process)
+        self.cleanup.callback(process.terminate)
+        return process
+
+    def run(self, *command, input="", status=0, env=None, timeout=4 * TIMEOUT, **options):
+        """Runs a program to its end, which must have the status, unless that is None."""
+        options.setdefault("cwd", self.path)
+        result = subprocess.run(
+            strings(command), input=input, text=isinstance(input, str), capture_output=True,
+            env={**self.env, **(env or {})}, timeout=timeout, **options)
+        assert status is None or result.returncode == status, result
+        return result
+
+    def procpool(self, *arguments, **options):
+        return self.run(BINARY, *arguments, **options)
+
+    def serve(self, *arguments, ready=True, name="sock", prefix=(), env=None, **options):
+        """Starts a supervisor, and unless told otherwise waits until each pool is at rest."""
+        path, log_path = self.path / name, self.path / f"{name}.stderr"
+        with log_path.open("wb") as log:
+            options.setdefault("stderr", log)
+            process = self.spawn(*prefix, BINARY, "serve", *arguments,
+                                 env={"PROCPOOL_SOCKET": str(path), **(env or {})}, **options)
+        supervisor = Supervisor(self, process, path, log_path)
+        self.supervisors.append(supervisor)
+        eventually(lambda: accepts(path) or process.poll() is not None)
+        assert process.poll() is None, supervisor.log()
+        for pool in supervisor.ask("POOLS") if ready else ():
+            supervisor.await_rest(pool)
+        return supervisor
+
+    def processes(self):
+        """All that were started from here and still run, however they were orphaned."""
+        mark = f"SANDBOX={self.path}\0".encode()
+        found = set()
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if mark in (entry / "environ").read_bytes():
+                    found.add(int(entry.name))
+        return found
+
+    def close(self):
+        running = [each for each in self.supervisors if each.process.poll() is None]
+        try:
+            self.cleanup.close()
+            for supervisor in running:
+                assert supervisor.process.returncode == 0, supervisor.log()
+            for supervisor in self.supervisors:
+                assert supervisor.process.returncode in (0, -signal.SIGKILL), supervisor.log()
+            eventually(lambda: not self.processes(), timeout=15)
+            for report in self.temp.glob("sanitizer*"):
+                raise AssertionError(report.read_text())
+            if all(each.process.returncode == 0 for each in self.supervisors):
+                assert not list(self.temp.glob("procpool-run.*"))
+        finally:
+            for pid in self.processes():
+                kill(pid)
+            shutil.rmtree(self.path, ignore_errors=True)
