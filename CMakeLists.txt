@@ -83,3 +83,5 @@ set_source_files_properties(src/worker/launcher_linux.cpp PROPERTIES
 if(PROCPOOL_TESTS)
     add_subdirectory(tests)
 endif()
+
+include(tools/packaging/install.cmake OPTIONAL)
