@@ -1,0 +1,55 @@
+"""The recipes of docs/recipes.md, with their commands as they are written there."""
+import re
+
+import pytest
+
+from examples import EXAMPLES, HAS_UNO, copy_example, is_pdf
+from harness import BINARY, ROOT, SANITIZED
+
+
+def follow_recipe(sandbox, name):
+    """Runs the first commands after the link to the example, and returns what they print."""
+    copy_example(name, sandbox.path)
+    section = (ROOT / "docs/recipes.md").read_text().split(f"(../tools/examples/{name})")[1]
+    commands = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
+    # To files, since a daemon that is left by a failure would keep a pipe open.
+    status = sandbox.run("sh", "-ec", f"exec >stdout 2>stderr\n{commands}", status=None).returncode
+    assert status == 0, (sandbox.path / "stderr").read_text()
+    return (sandbox.path / "stdout").read_text()
+
+
+def test_the_php_site(sandbox, need):
+    need("nginx", "php-cgi", "curl")
+    assert re.fullmatch(r"Hello, Ada, from worker \d+\n", follow_recipe(sandbox, "nginx"))
+
+
+@pytest.mark.large
+def test_the_pdf(sandbox, need):
+    need("soffice", check=HAS_UNO)
+    follow_recipe(sandbox, "pdf")
+    assert is_pdf(sandbox.path / "letter.pdf")
+
+
+def test_the_python_worker(sandbox):
+    assert follow_recipe(sandbox, "worker") == "3\n0\n7\n"
+
+
+def test_a_stray_print_on_every_tenth_request_spoils_no_reply(sandbox, serve):
+    copy_example("worker", sandbox.path)
+    pool = serve("--config", "pool.toml")
+    lists = [[n, 1000] if n % 10 else [] for n in range(100)]
+    replies = sandbox.procpool("map", "-j", 8, input="".join(f"{each}\n" for each in lists)).stdout
+    assert replies.splitlines() == [str(sum(each)) for each in lists]
+    pool.stop()
+    assert pool.log().count("nothing to add") == 10
+
+
+def test_the_cpp_client(sandbox, serve, need):
+    need("g++")
+    sandbox.run("g++", "-std=c++20", *["-fsanitize=address,undefined"] * SANITIZED,
+                "-I", ROOT / "include", EXAMPLES / "cpp/client.cpp",
+                BINARY.with_name("libprocpool.a"), "-o", "client")
+    pool = serve("--", "cat")
+    assert sandbox.run("./client").stdout.splitlines() == [
+        "call: hello", "lease: one", "lease: two", "transaction: three four", "refused: BADREQUEST"]
+    assert pool.await_rest()["retirements"] == 0
