@@ -1,0 +1,83 @@
+"""What must hold when the load is over, and when the supervisor has stopped."""
+
+import asyncio
+import subprocess
+from typing import Any
+
+from .checks import PATIENCE, Violation, require, until_none
+from .pools import MAX_OVERFLOW, POOLS, SIZE
+from .processes import Process, all_processes
+from .resp import Connection, as_map
+from .rig import Rig
+
+
+class Audit:
+    """A supervisor tidies up in its own time, so each check waits for what it wants to see."""
+
+    def __init__(self, rig: Rig, admin: Connection) -> None:
+        self._rig = rig
+        self._admin = admin
+        self._descriptors = 0
+
+    async def before_load(self) -> None:
+        await self._await_rest()
+        self._descriptors = self._rig.descriptors()
+
+    async def after_load(self) -> None:
+        await self._await_rest()
+        for pool in POOLS:  # Descriptors can only be compared at the same sizes.
+            await self._admin.ask("RESIZE", pool, SIZE, MAX_OVERFLOW)
+        await self._await_rest()
+        await until_none("zombies", self._zombies)
+        await until_none("orphans", self._orphans)
+        await until_none("workers that are listed but dead", self._ghosts)
+        await until_none("leaked descriptors", self._leaked_descriptors)
+        await until_none("leaked directories", self._leaked_directories)
+
+    async def stop(self) -> None:
+        rig = self._rig
+        rig.process.terminate()
+        try:
+            status = await asyncio.to_thread(rig.process.wait, PATIENCE)
+        except subprocess.TimeoutExpired:
+            raise Violation("the supervisor did not stop") from None
+        require(status == 0, f"the supervisor exited with status {status}")
+        require(not rig.sanitizer_reports(), "a sanitizer made a report")
+        await until_none("processes outlived the supervisor", self._survivors)
+        left = [*rig.temp.iterdir(), *rig.directory.glob("*.sock*")]
+        require(not left, f"files outlived the supervisor: {left}")
+
+    async def _await_rest(self) -> None:
+        await until_none("pools are not at their size", self._restless_pools)
+
+    async def _restless_pools(self) -> dict[str, dict[str, Any]]:
+        statuses = {pool: as_map(await self._admin.ask("STATUS", pool)) for pool in POOLS}
+        return {pool: status for pool, status in statuses.items()
+                if status["idle"] != status["size"]
+                or any(status[count] for count in ("busy", "starting", "stopping", "waiting"))}
+
+    async def _workers(self) -> set[int]:
+        return {as_map(worker)["pid"] for pool in POOLS
+                for worker in await self._admin.ask("WORKERS", pool)}
+
+    async def _zombies(self) -> list[Process]:
+        return [process for process in all_processes()
+                if process.state == "Z" and process.parent == self._rig.process.pid]
+
+    async def _orphans(self) -> list[Process]:
+        groups = {self._rig.process.pid, *await self._workers()}
+        # One that left its group may live until the supervisor stops.
+        return [process for process in self._rig.family.members() if process.group not in groups
+                and not (process.name == "sleep" and process.group == process.pid)]
+
+    async def _ghosts(self) -> set[int]:
+        return await self._workers() - {process.pid for process in self._rig.family.members()}
+
+    async def _leaked_descriptors(self) -> int:
+        return max(0, self._rig.descriptors() - self._descriptors)
+
+    async def _leaked_directories(self) -> int:
+        return max(0, len(list(self._rig.temp.glob("*/*"))) - len(await self._workers()))
+
+    async def _survivors(self) -> list[Process]:
+        return self._rig.family.members()

@@ -1,0 +1,54 @@
+"""What is done to the pools from outside."""
+
+import asyncio
+import signal
+from random import Random
+
+from .checks import require
+from .pools import MAX_OVERFLOW, POOLS, SIZE
+from .processes import send_signal
+from .resp import Refusal, Word, as_map, connect
+from .rig import Rig
+
+
+class Chaos:
+    """Each public method makes one attempt, and returns whether it took effect."""
+
+    def __init__(self, rig: Rig, random: Random) -> None:
+        self._rig = rig
+        self._random = random
+
+    async def kill(self) -> bool:
+        with self._rig.family.handle(await self._victim()) as handle:
+            return send_signal(handle, signal.SIGKILL)
+
+    async def freeze(self) -> bool:
+        with self._rig.family.handle(await self._victim()) as handle:
+            frozen = send_signal(handle, signal.SIGSTOP)
+            # Some wake before their call times out, some after, and the rest never.
+            if self._random.random() < 0.5:
+                await asyncio.sleep(self._random.uniform(0, 0.7))
+                send_signal(handle, signal.SIGCONT)
+            return frozen
+
+    async def reload(self) -> bool:
+        return await self._order("RELOAD", *self._random.sample(POOLS, self._random.randint(0, 1)))
+
+    async def resize(self) -> bool:
+        return await self._order("RESIZE", self._random.choice(POOLS),
+                                 self._random.randint(1, 2 * SIZE),
+                                 self._random.randint(0, 2 * MAX_OVERFLOW))
+
+    async def _victim(self) -> int:
+        """The pid of a worker, or 0, which no handle can be had for."""
+        async with connect(self._rig.socket) as connection:
+            workers = await connection.ask("WORKERS", self._random.choice(POOLS))
+        return self._random.choice([as_map(worker)["pid"] or 0 for worker in workers] or [0])
+
+    async def _order(self, *words: Word) -> bool:
+        async with connect(self._rig.admin_socket) as connection:
+            reply = await connection.ask(*words)
+        # It rightly fails when a new worker is killed before it is ready.
+        failed = isinstance(reply, Refusal) and reply.code == "FAILED"
+        require(failed or reply == "OK", f"wrong reply: {words} got {reply}")
+        return not failed

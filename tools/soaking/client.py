@@ -1,0 +1,139 @@
+"""One simulated client, and the things that it can do."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from . import pools
+from .checks import in_time, require
+from .ledger import NO_WORKER, Ledger, Request, Stamp, Verdict
+from .resp import Connection, Refusal, Word, connect, encode
+from .rig import Rig
+
+FAULT_RATE = 0.02
+MOST_DAEMONS = 5  # They stay until the supervisor stops.
+WAITS: Sequence[Sequence[Word]] = ((), (), (), ("NOWAIT",), ("WAIT", 2), ("WAIT", "FOREVER"))
+
+
+class Client:
+    """Each public method is one visit. It returns how often it did what it came to do."""
+
+    def __init__(self, rig: Rig, ledger: Ledger, pool: str, random: Random) -> None:
+        self._rig = rig
+        self._ledger = ledger
+        self._pool = pool
+        self._random = random
+
+    async def calls(self) -> int:
+        async with connect(self._rig.socket) as connection:
+            return sum([await self._call(connection, 1) for _ in range(10)])
+
+    async def pipeline(self) -> int:
+        async with connect(self._rig.socket) as connection:
+            return await self._call(connection, self._random.randint(2, 60),
+                                    half_close=self._random.random() < 0.3)
+
+    async def lease(self) -> int:
+        async with connect(self._rig.socket) as connection:
+            if not (granted := await self._checkout(connection)):
+                return 0
+            token, pid, address = granted
+            requests = [self._request() for _ in range(self._random.randint(1, 6))]
+            if address:
+                stamps = [await self._visit(Path(address.decode()), each) for each in requests]
+            else:
+                stamps = await self._send(connection, token, requests)
+            ended = await connection.ask("CHECKIN", token, *([] if all(stamps) else ["FAIL"]))
+            require(ended in (0, 1), f"wrong reply: CHECKIN got {ended}")
+        held = [stamp for stamp in stamps if stamp]
+        require(all(stamp == (pid, held[0].serial + step) for step, stamp in enumerate(held)),
+                f"a lease did not have worker {pid} to itself, in order: {stamps}")
+        return len(held)
+
+    async def gateway(self) -> int:
+        request = self._request(pools.COMMON_FAULTS)
+        return bool(await self._visit(pools.gateway(self._rig.directory, self._pool), request))
+
+    async def vanish_in_call(self) -> int:
+        async with connect(self._rig.socket) as connection:
+            for request in self._abandoned(3):
+                connection.send("CALL", self._pool, request.text)
+            unfinished = self._ledger.open(self._pool, "echo", 100)
+            self._ledger.close(unfinished, "half-sent", Verdict.DID_NOT_RUN)
+            command = encode("CALL", self._pool, unfinished.text)
+            connection.writer.write(command[:self._random.randrange(1, len(command) - 2)])
+            await self._linger()
+        return 1
+
+    async def vanish_in_lease(self) -> int:
+        async with connect(self._rig.socket) as connection:
+            if not (granted := await self._checkout(connection)):
+                return 0
+            for request in self._abandoned(2):
+                connection.send("SEND", granted[0], request.text)
+            await self._linger()
+        return 1
+
+    async def vanish_in_gateway(self) -> int:
+        async with connect(pools.gateway(self._rig.directory, self._pool)) as connection:
+            for request in self._abandoned(1):
+                connection.writer.write(request.text + self._random.choice((b"\n", b"")))
+            await self._linger()
+        return 1
+
+    def _request(self, faults: Sequence[str] = ()) -> Request:
+        if self._random.random() >= FAULT_RATE:
+            # A few are larger than a pipe, so that they are caught half written.
+            size = 200_000 if self._random.random() < 0.01 else self._random.randrange(200)
+            return self._ledger.open(self._pool, "echo", size)
+        run = self._ledger.acts_run
+        choices = [fault for fault in faults or pools.FAULTS[self._pool]
+                   if fault != "daemon" or run[fault] < MOST_DAEMONS]
+        # Those that have yet to happen go first, so that a short run has them all.
+        fault = self._random.choice([each for each in choices if not run[each]] or choices)
+        return self._ledger.open(self._pool, fault, 0)
+
+    def _abandoned(self, count: int) -> Iterator[Request]:
+        for _ in range(count):
+            request = self._ledger.open(self._pool, self._random.choice(("echo", "slow")), 100)
+            self._ledger.close(request, "abandoned", Verdict.MAY_HAVE_RUN)
+            yield request
+
+    async def _linger(self) -> None:
+        await asyncio.sleep(self._random.choice((0, 0.002, 0.03)))
+
+    async def _call(self, connection: Connection, depth: int, half_close: bool = False) -> int:
+        requests = [self._request() for _ in range(depth)]
+        for request in requests:
+            connection.send("CALL", self._pool, request.text, *self._random.choice(WAITS))
+        if half_close:
+            connection.writer.write_eof()
+        return sum([bool(self._ledger.answer(request, await connection.receive(request)))
+                    for request in requests])
+
+    async def _checkout(self, connection: Connection) -> Any:
+        reply = await connection.ask("CHECKOUT", self._pool, *self._random.choice(WAITS))
+        if not isinstance(reply, Refusal):
+            return reply
+        require(reply.code in NO_WORKER, f"wrong error: CHECKOUT got {reply.text}")
+        return None
+
+    async def _send(self, connection: Connection, token: bytes,
+                    requests: list[Request]) -> list[Stamp | None]:
+        for request in requests:
+            connection.send("SEND", token, request.text)
+        return [self._ledger.answer(request, await connection.receive(request), leased=True)
+                for request in requests]
+
+    async def _visit(self, path: Path, request: Request) -> Stamp | None:
+        data = b""
+        # A leased worker's socket goes when the worker does, and a gateway resets those it refuses.
+        with suppress(ConnectionError, FileNotFoundError):
+            async with connect(path) as connection, in_time(f"unanswered: {request} is open"):
+                connection.writer.write(request.text + b"\n")
+                while not data.endswith(b"\n") and (more := await connection.reader.read(1 << 16)):
+                    data += more
+        return self._ledger.stream(request, data)

@@ -1,0 +1,86 @@
+"""Runs the clients and the chaos together, and sees that every kind of each has happened."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
+from random import Random
+
+from .chaos import Chaos
+from .checks import PATIENCE, require
+from .client import Client
+from .ledger import Ledger
+from .pools import ALL_FAULTS, POOLS
+from .rig import Rig
+
+STDIO, GATEWAYS = ("line", "nonce"), ("line", "server")
+
+# What is done, to which pools, by how many clients of each, with what mean pause in seconds.
+# The long pauses are for visits that cost a worker.
+TRAFFIC = (
+    (Client.calls, STDIO, 4, 0.01),
+    (Client.pipeline, STDIO, 2, 0.03),
+    (Client.lease, POOLS, 2, 0.02),
+    (Client.gateway, ("server",), 4, 0.01),
+    (Client.gateway, ("line",), 1, 0.2),
+)
+DESERTIONS = (
+    (Client.vanish_in_call, STDIO, 1, 0.4),
+    (Client.vanish_in_lease, STDIO, 1, 0.6),
+    (Client.vanish_in_gateway, GATEWAYS, 1, 0.5),
+)
+CHAOS = ((Chaos.kill, 0.2), (Chaos.freeze, 0.5), (Chaos.reload, 1.0), (Chaos.resize, 0.7))
+
+
+class Load:
+    def __init__(self, rig: Rig, ledger: Ledger, seed: int) -> None:
+        self.traffic: Counter[str] = Counter()
+        self._faults: Counter[str] = Counter()
+        self._rig = rig
+        self._ledger = ledger
+        self._seeds = Random(seed)
+        self._over = False
+
+    def faults(self) -> dict[str, int]:
+        return {**self._faults, **{act: self._ledger.acts_run[act] for act in ALL_FAULTS}}
+
+    async def run(self, seconds: float, tick: Callable[[], None]) -> None:
+        async with asyncio.TaskGroup() as self._group:
+            self._start()
+            end = time.monotonic() + seconds
+            # A slow machine gets overtime rather than a failure.
+            while (now := time.monotonic()) < end or self._missing():
+                require(now < end + PATIENCE, f"never happened: {', '.join(self._missing())}")
+                await asyncio.sleep(0.25)
+                self._ledger.read_journal()
+                tick()
+            self._over = True
+
+    def _missing(self) -> list[str]:
+        return [kind for kind, count in {**self.traffic, **self.faults()}.items() if count == 0]
+
+    def _start(self) -> None:
+        for table, counts in ((TRAFFIC, self.traffic), (DESERTIONS, self._faults)):
+            for visit, pools, clients, pause in table:
+                for pool in pools * clients:
+                    client = Client(self._rig, self._ledger, pool, self._random())
+                    self._repeat(partial(visit, client), pause, counts, f"{visit.__name__}/{pool}")
+        for blow, pause in CHAOS:
+            chaos = Chaos(self._rig, self._random())
+            self._repeat(partial(blow, chaos), pause, self._faults, blow.__name__)
+
+    def _repeat(self, action: Callable[[], Awaitable[int]], pause: float, counts: Counter[str],
+                kind: str) -> None:
+        async def loop(random: Random) -> None:
+            while not self._over:
+                await asyncio.sleep(random.uniform(0, 2 * pause))
+                done = await action()
+                counts[kind] += done
+
+        counts[kind] = 0
+        self._group.create_task(loop(self._random()))
+
+    def _random(self) -> Random:
+        """One for each actor, so that its choices do not depend on how the others are timed."""
+        return Random(self._seeds.getrandbits(64))

@@ -1,0 +1,21 @@
+"""Whether the supervisor's resident memory, sampled at even intervals, is flat."""
+
+from collections.abc import Sequence
+from statistics import median_low
+
+from .checks import require
+
+SHORTEST_JUDGED_RUN = 300  # In seconds. Sooner than this, buffers are still finding their size.
+
+
+def medians(samples: Sequence[int], parts: int) -> list[int]:
+    """One for each equal part of the run. A median, since a large reply makes a brief peak."""
+    parts = min(parts, len(samples))
+    return [median_low(samples[len(samples) * part // parts:len(samples) * (part + 1) // parts])
+            for part in range(parts)]
+
+
+def require_flat(samples_kib: Sequence[int]) -> None:
+    _warming_up, early, _, late = medians(samples_kib, 4)
+    require(late - early <= max(1024, early // 10),
+            f"memory grew from {early} KiB in the second quarter to {late} KiB in the last")

@@ -1,0 +1,129 @@
+"""The worker of every pool: `worker.py line|nonce|server JOURNAL`.
+
+A request is `ID ACT FILLER`. The worker adds the id to the journal and does the act, which for
+most is to repeat the request with its own pid and the number of requests that it has had.
+"""
+
+import itertools
+import os
+import signal
+import sys
+import time
+
+GARBLED = 0  # The id that is recorded for a request that no client sent.
+RECORD_SIZE = 8  # It divides a page, so that not even SIGKILL can tear a record.
+MAX_REPLY = 1 << 20
+STRAY = b"stray\n"
+FLOOD = b"flood " * 100 + b"\n"
+AN_AGE = 3600
+
+serials = itertools.count(1)
+
+
+def write(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data):]
+
+
+def leave_child(seconds: int, escape: bool) -> None:
+    """Its parent exits at once, so that the supervisor has to adopt it."""
+    if os.fork() != 0:
+        os.wait()
+        return
+    try:
+        if os.fork() == 0:
+            if escape:
+                os.setsid()
+            os.execvp("sleep", ["sleep", str(seconds)])
+    finally:
+        os._exit(0)
+
+
+def litter(name: str) -> None:
+    nest = f"{os.environ['TMPDIR']}/{name}/nest"
+    os.makedirs(nest)
+    # A removal that followed this link would take the journal with it.
+    os.symlink(os.path.dirname(sys.argv[2]), f"{nest}/link")
+    os.mkfifo(f"{nest}/fifo")
+    os.chmod(nest, 0o500)
+
+
+def hang() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    time.sleep(AN_AGE)
+
+
+def perform(act: str, output: int, reply: bytes) -> None:
+    match act:
+        case "slow":
+            time.sleep(0.05)
+        case "crash":
+            os._exit(3)
+        case "hang":
+            hang()
+        case "close-stdout":
+            os.close(output)
+            hang()
+        case "oversize":
+            write(output, b"x" * 2 * MAX_REPLY)
+        case "double":
+            reply *= 2  # In one write: without a nonce, a later copy cannot be told from a reply.
+        case "stray":
+            write(output, STRAY)
+        case "flood":
+            write(2, FLOOD * 3000)
+        case "orphan":
+            leave_child(AN_AGE, escape=False)
+        case "setsid":
+            leave_child(1, escape=True)
+        case "daemon":
+            leave_child(AN_AGE, escape=True)
+        case "litter":
+            litter(os.urandom(8).hex())
+    write(output, reply)
+    match act:
+        case "exit":
+            os._exit(0)
+        case "late-stray" | "late-double":
+            time.sleep(0.005)
+            write(output, STRAY if act == "late-stray" else reply)
+
+
+def handle(line: bytes, output: int, journal: int) -> None:
+    if not line.endswith(b"\n"):
+        return  # Its sender went before it had finished.
+    request, ending = line[:-1], b"\n"
+    if sys.argv[1] == "nonce":
+        request, _, nonce = request.rpartition(b" ")
+        ending = b"\nEND%s\n" % nonce
+    words = request.split(b" ")
+    number = int(words[0]) if len(words) == 3 and words[0].isdigit() else GARBLED
+    os.write(journal, number.to_bytes(RECORD_SIZE, "little"))
+    reply = b"%s %d %d%s" % (request, os.getpid(), next(serials), ending)
+    perform(words[1].decode(), output, reply)
+
+
+def serve(journal: int) -> None:
+    import socket  # Here, since it would double the time that the other workers take to start.
+
+    listener = socket.socket(fileno=3)
+    listener.set_inheritable(False)
+    while True:
+        with listener.accept()[0] as client, client.makefile("rb") as lines:
+            try:
+                handle(lines.readline(), client.fileno(), journal)
+            except ConnectionError:
+                pass
+
+
+def main() -> None:
+    journal = os.open(sys.argv[2], os.O_WRONLY | os.O_APPEND)
+    write(2, b"ready\n")
+    if sys.argv[1] == "server":
+        serve(journal)
+    for line in sys.stdin.buffer:
+        handle(line, 1, journal)
+
+
+if __name__ == "__main__":
+    main()
