@@ -2,8 +2,6 @@
 include(CMakePackageConfigHelpers)
 
 set(staged ${PROJECT_BINARY_DIR}/packaging)
-set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS  # Whatever the umask.
-    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
 install(TARGETS procpool)
 install(FILES ${CMAKE_CURRENT_LIST_DIR}/procpool.service ${CMAKE_CURRENT_LIST_DIR}/procpool.socket
