@@ -78,7 +78,8 @@ class Ledger:
         if not isinstance(reply, Refusal):
             raise Violation(f"wrong reply: {request} got {reply!r}")
         unseen = reply.code in (("NOLEASE",) if leased else NO_WORKER)
-        unjust = reply.code == "BADREPLY" and request.act in HARMLESS
+        # Under a lease, the blame for a late stray line falls on the next request.
+        unjust = reply.code == "BADREPLY" and request.act in HARMLESS and not leased
         require(unseen or (reply.code in MAY_HAVE_RUN and not unjust),
                 f"wrong error: {request} got {reply.text}")
         self.close(request, reply.code, Verdict.DID_NOT_RUN if unseen else Verdict.MAY_HAVE_RUN)

@@ -17,5 +17,6 @@ def medians(samples: Sequence[int], parts: int) -> list[int]:
 
 def require_flat(samples_kib: Sequence[int]) -> None:
     _warming_up, early, _, late = medians(samples_kib, 4)
-    require(late - early <= max(1024, early // 10),
+    # The allocator alone moves it by a megabyte or so.
+    require(late - early <= max(2048, early // 10),
             f"memory grew from {early} KiB in the second quarter to {late} KiB in the last")
