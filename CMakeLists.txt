@@ -84,4 +84,4 @@ if(PROCPOOL_TESTS)
     add_subdirectory(tests)
 endif()
 
-include(tools/packaging/install.cmake OPTIONAL)
+include(tools/packaging/install.cmake)

@@ -122,7 +122,8 @@ void Dispatcher::drop(Lane& lane, const Error& cause) {
 
 void Dispatcher::check_for_defeat() {
     if (std::ranges::any_of(lanes_, &Lane::greeted)) return;
-    if (!socket_.empty() && now_ - last_connected_ < patience_with_socket) return;
+    if (!socket_.empty() && (unsent_.empty() || now_ - last_connected_ < patience_with_socket))
+        return;
     defeat_.emplace(Code::no_supervisor, socket_.empty()
                                              ? std::string("the private supervisor has gone")
                                              : "nothing has served " + socket_ + " for " +

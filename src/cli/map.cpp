@@ -32,8 +32,8 @@ public:
         while (true) {
             const bool wants_input = take_lines();
             if (print_finished()) continue;
-            if (window_.empty() && input_.exhausted()) break;
             if (const auto& defeat = dispatcher_.defeat()) throw Error(*defeat);
+            if (window_.empty() && input_.exhausted()) break;
             bar_.show(progress_);
             if (dispatcher_.turn(wants_input ? STDIN_FILENO : -1, bar_.enabled())) input_.read();
         }

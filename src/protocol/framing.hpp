@@ -17,10 +17,10 @@ struct Framing {
     enum class Kind { line, nul, length, eof };
 
     Kind kind = Kind::line;
-    std::string suffix;  // Empty: the kind's own delimiter.
-    std::string until;
-    std::string until_line;
-    std::optional<Regex> last_line;  // `until_line` compiled, with some number for the nonce.
+    std::string suffix{};  // Empty: the kind's own delimiter.
+    std::string until{};
+    std::string until_line{};
+    std::optional<Regex> last_line{};  // `until_line` compiled, with some number for the nonce.
     std::size_t max_request = 0;
     std::size_t max_reply = 0;
 

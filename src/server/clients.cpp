@@ -54,6 +54,15 @@ bool Clients::delivering() const {
     });
 }
 
+bool Clients::has_callers() const {
+    return std::ranges::any_of(connections_,
+                               [](const auto& entry) { return !entry.second->mode().admin; });
+}
+
+void Clients::bid_farewell() {
+    for (const auto& entry : connections_) entry.second->bid_farewell();
+}
+
 void Clients::subscribe(Connection& connection) {
     connection.follow_events();
     subscribers_.insert(connection.id());
@@ -67,21 +76,26 @@ void Clients::publish(const io::Record& record) {
     }
 }
 
-// The connection that gives way is the one that has sat on the most bytes for longest, so clients
-// that stall cannot crowd out a large request that is moving.
+// Of the connections that hold much, the one that has stood still longest. So clients that stall
+// cannot crowd out a large request that is moving.
+Connection& Clients::next_to_give_way() const {
+    const auto holders = static_cast<std::size_t>(std::ranges::count_if(
+        connections_, [](const auto& entry) { return entry.second->held() > 0; }));
+    const std::size_t much = buffered_ / holders / 2;
+    return *std::ranges::min_element(connections_, {}, [much](const auto& entry) {
+                return entry.second->held() > much ? entry.second->last_progress() : forever;
+            })->second;
+}
+
 void Clients::enforce_budget() {
     if (buffered_ <= budget_) return;
+    while (buffered_ > budget_) next_to_give_way().shed();
     const Time now = io::now();
-    const auto burden = [now](const auto& entry) {
-        const Duration idle = now - entry.second->last_progress() + 10ms;
-        return static_cast<double>(entry.second->held()) * static_cast<double>(idle.count());
-    };
-    while (buffered_ > budget_) std::ranges::max_element(connections_, {}, burden)->second->shed();
     if (now < quiet_until_) return;
     quiet_until_ = now + 10s;
     log_.event({.level = io::Level::warn,
                 .event = "limit",
-                .message = "--max-buffered was reached; the clients that held most gave way"});
+                .message = "--max-buffered was reached; stalled clients gave way"});
 }
 
 }  // namespace procpool::server

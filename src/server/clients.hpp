@@ -30,6 +30,9 @@ public:
     [[nodiscard]] std::uint64_t lost_events() const { return lost_events_; }
     // Whether any is still taking replies that wait for it.
     [[nodiscard]] bool delivering() const;
+    // Whether any is connected, other than to the admin socket.
+    [[nodiscard]] bool has_callers() const;
+    void bid_farewell();
     Leases& leases() { return leases_; }
 
     // For Connection.
@@ -46,6 +49,7 @@ public:
 
 private:
     void publish(const io::Record& record);
+    [[nodiscard]] Connection& next_to_give_way() const;
 
     io::Loop& loop_;
     io::Edges& edges_;

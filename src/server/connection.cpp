@@ -277,6 +277,12 @@ bool Connection::drop_large_replies() {
     return reply_bytes_ < before;
 }
 
+void Connection::bid_farewell() {
+    if (mode_.admin || input_ != Input::open || !pending_.empty() || !output_.empty()) return;
+    protocol::Writer(output_.back()).error({Code::stopping, "the supervisor has stopped"});
+    io::write_some(socket_.fd(), output_.view());
+}
+
 void Connection::close() {
     if (!socket_) return;
     socket_.close();

@@ -50,6 +50,8 @@ public:
     [[nodiscard]] bool has_unsent_replies() const { return !output_.empty() || reply_bytes_ > 0; }
     // Frees some of those bytes, as gently as it can.
     void shed();
+    // Answers a command that may be on its way, so that its sender knows that it never ran.
+    void bid_farewell();
     void close();
 
 private:

@@ -50,8 +50,8 @@ RunningPool::RunningPool(worker::Host& host, MemoryGauge& gauge, config::PoolSet
 
 // ---- The operator
 
-void RunningPool::await_established(Done done) {
-    awaiting_.push_back(std::move(done));
+void RunningPool::await_established(Done done, bool patient) {
+    awaiting_.emplace_back(std::move(done), patient);
     start_timed_out_ = false;
     progress_.schedule();
 }
@@ -89,7 +89,13 @@ void RunningPool::report_progress() {
         if (!pool_.backing_off() && !start_timed_out_) return;
         outcome = Problem{"pool " + name() + " cannot start its workers: " + start_error_};
     }
-    for (const Done& done : std::exchange(awaiting_, {})) done(outcome);
+    for (auto& [done, patient] : std::exchange(awaiting_, {})) {
+        if (patient && !outcome) {
+            awaiting_.emplace_back(std::move(done), true);
+        } else {
+            done(outcome);
+        }
+    }
 }
 
 // ---- Borrowers

@@ -44,8 +44,9 @@ public:
     RunningPool(worker::Host& host, MemoryGauge& gauge, config::PoolSettings settings,
                 io::Callback emptied);
 
-    // Calls back once enough workers have shown that they work, or starts keep failing.
-    void await_established(Done done);
+    // Calls back once enough workers have shown that they work; or, unless it is `patient`, as
+    // soon as starts keep failing.
+    void await_established(Done done, bool patient = false);
     void resize(std::size_t size, std::size_t max_overflow);
     void reload(config::PoolSettings settings, Done done);
     void stop(Time deadline);
@@ -111,7 +112,7 @@ private:
     io::Timer deadline_;
     io::Timer memory_timer_;
     io::Deferred progress_;
-    std::vector<Done> awaiting_;
+    std::vector<std::pair<Done, bool>> awaiting_;  // With whether each is patient.
     Done reloading_;
 
     Hints hints_;

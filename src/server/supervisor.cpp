@@ -90,6 +90,8 @@ Outcome Supervisor::configure(const config::SupervisorSettings& settings) {
 
 void Supervisor::start_pools(std::vector<config::PoolSettings> settings,
                              std::function<bool(const Outcome&)> report) {
+    // With nobody waiting for a verdict, pools keep trying, and systemd hears when they succeed.
+    const bool patient = !report;
     const auto left = std::make_shared<std::size_t>(settings.size());
     const Done on_pool = [this, left, report = std::move(report)](const Outcome& outcome) {
         if (*left == 0 || (outcome && --*left > 0)) return;
@@ -102,7 +104,7 @@ void Supervisor::start_pools(std::vector<config::PoolSettings> settings,
         if (report && !report(outcome)) stop("the start failed");
     };
     for (config::PoolSettings& pool : settings)
-        pools_.add(std::move(pool)).await_established(on_pool);
+        pools_.add(std::move(pool)).await_established(on_pool, patient);
 }
 
 void Supervisor::watch_signals() {
@@ -168,13 +170,18 @@ void Supervisor::stop(std::string_view cause, io::Callback stopped) {
     pools_.stop_all(stop_deadline_);
 }
 
-// The workers are gone, but replies may still be on their way out.
+// The workers are gone, but replies may still be on their way out, and requests on their way in.
 void Supervisor::finish_stopping() {
-    const bool first_time = !std::exchange(workers_gone_, true);
+    const Time now = io::now();
+    const bool first_time = workers_gone_at_ == forever;
+    workers_gone_at_ = std::min(workers_gone_at_, now);
     for (const io::Callback& stopped : std::exchange(on_stopped_, {})) stopped();
     const bool delivering = clients_.delivering() || gateways_.connections() > 0;
-    if (first_time || (delivering && io::now() < stop_deadline_))
+    if (first_time || (delivering && now < stop_deadline_) ||
+        (clients_.has_callers() && now < workers_gone_at_ + 200ms)) {
         return last_replies_.set_after(1ms);
+    }
+    clients_.bid_farewell();
     loop().stop();
 }
 

@@ -79,7 +79,7 @@ private:
 
     std::uint64_t refused_clients_ = 0;
     bool stopping_ = false;
-    bool workers_gone_ = false;
+    Time workers_gone_at_ = forever;
     Time stop_deadline_ = forever;
     std::vector<io::Callback> on_stopped_;
     io::Timer last_replies_;

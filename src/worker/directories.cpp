@@ -13,6 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::size_t most_removals = 8;
 constexpr std::string_view root_prefix = "procpool-run.";
 
 // A worker may leave directories that their owner cannot empty.
@@ -46,7 +47,7 @@ Fd lock(const char* path) {
 
 }  // namespace
 
-Directories::Directories(io::Loop& loop) : loop_(loop) {
+Directories::Directories() {
     std::error_code error;
     for (fs::directory_iterator entry(temp_directory(), error), end; !error && entry != end;
          entry.increment(error)) {
@@ -56,6 +57,7 @@ Directories::Directories(io::Loop& loop) : loop_(loop) {
 }
 
 Directories::~Directories() {
+    removals_.clear();
     if (lock_) remove_tree(root_);
 }
 
@@ -90,16 +92,17 @@ Result<std::string> Directories::make(const std::optional<config::User>& owner) 
 
 void Directories::remove(const std::string& directory) {
     if (::rmdir(directory.c_str()) == 0 || errno == ENOENT) return;
-    struct Removal {
-        uv_work_t work;
-        std::string directory;
-    };
-    auto* removal = new Removal{{}, directory};
-    removal->work.data = removal;
-    uv_queue_work(
-        &loop_.raw(), &removal->work,
-        [](uv_work_t* work) noexcept { remove_tree(io::owner_of<Removal>(work).directory); },
-        [](uv_work_t* work, int) noexcept { delete &io::owner_of<Removal>(work); });
+    std::erase_if(removals_,
+                  [](auto& each) { return each.wait_for(0s) == std::future_status::ready; });
+    // Not libuv's threads: if it cannot start them, it aborts.
+    try {
+        if (removals_.size() < most_removals) {
+            return removals_.push_back(std::async(std::launch::async, remove_tree, directory));
+        }
+    } catch (const std::system_error&) {
+        // It is done here and now, then.
+    }
+    remove_tree(directory);
 }
 
 }  // namespace procpool::worker

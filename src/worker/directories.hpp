@@ -1,11 +1,13 @@
 #pragma once
 
+#include <future>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/fd.hpp"
+#include "base/pinned.hpp"
 #include "config/settings.hpp"
-#include "io/loop.hpp"
 
 namespace procpool::worker {
 
@@ -13,7 +15,7 @@ namespace procpool::worker {
 // it is in use, which is how the next supervisor knows to clear away that of a killed one.
 class Directories : Pinned {
 public:
-    explicit Directories(io::Loop& loop);
+    Directories();
     ~Directories();
 
     Result<std::string> make(const std::optional<config::User>& owner);
@@ -23,7 +25,7 @@ public:
 private:
     Outcome make_root();
 
-    io::Loop& loop_;
+    std::vector<std::future<void>> removals_;
     std::string root_;
     Fd lock_;
     std::uint64_t made_ = 0;

@@ -16,7 +16,7 @@ struct Host {
     io::Loop& loop;
     io::Log& log;
     Launcher launcher;
-    Directories directories{loop};  // Destroyed after the reaper, when nothing writes to them.
+    Directories directories{};  // Destroyed after the reaper, when nothing writes to them.
     Reaper reaper{loop};
     std::set<std::string> ports{};  // Promised to workers, which may not have bound them yet.
 };

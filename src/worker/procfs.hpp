@@ -18,6 +18,9 @@ struct ProcessEntry {
 // Every process on the machine. It costs a few system calls for each.
 std::vector<ProcessEntry> list_processes();
 
+// Whether a child has exited or been killed, though we may not have been told yet.
+bool is_dying(pid_t child);
+
 // False only if it is known to be doing something else.
 bool may_be_reading_stdin(pid_t pid);
 

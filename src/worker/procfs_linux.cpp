@@ -2,6 +2,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -19,6 +20,33 @@ namespace {
 namespace fs = std::filesystem;
 
 std::uint64_t number(std::string_view text) { return std::strtoull(text.data(), nullptr, 10); }
+
+// /proc/PID/stat, with fields numbered as in proc(5).
+class Stat {
+public:
+    enum Field {
+        parent = 4,
+        group = 5,
+        flags = 9,
+        threads = 20,
+        resident_pages = 24,
+        pending = 31
+    };
+
+    explicit Stat(pid_t pid) {
+        const Fd file(::open(fmt::format("/proc/{}/stat", pid).c_str(), O_RDONLY | O_CLOEXEC));
+        if (!file || ::read(file.get(), text_.data(), text_.size() - 1) <= 0) return;
+        // The second field is the name, in parentheses, and may hold anything.
+        const std::string_view text = text_.data();
+        fields_ = split(text.substr(text.rfind(')') + 1), ' ');
+    }
+    explicit operator bool() const { return fields_.size() > pending; }
+    std::uint64_t operator[](Field field) const { return number(fields_[field - 2]); }
+
+private:
+    std::array<char, 1024> text_{};
+    std::vector<std::string_view> fields_;
+};
 
 // False if the directory could not be read.
 template <class Visit> bool for_each_entry(const fs::path& directory, Visit visit) {
@@ -69,17 +97,26 @@ std::vector<ProcessEntry> list_processes() {
     for_each_entry("/proc", [&](const fs::path& path) {
         const auto pid = static_cast<pid_t>(number(path.filename().native()));
         if (pid == 0) return;
-        const auto stat = read_file(path / "stat", 4096);
+        const Stat stat(pid);
         if (!stat) return;
-        // The name, in parentheses, may hold anything. The fields after it are plain.
-        const auto fields = split(std::string_view(*stat).substr(stat->rfind(')') + 1), ' ');
-        if (fields.size() <= 22) return;
         processes.push_back({.pid = pid,
-                             .parent = static_cast<pid_t>(number(fields[2])),
-                             .group = static_cast<pid_t>(number(fields[3])),
-                             .resident_bytes = number(fields[22]) * page_size});
+                             .parent = static_cast<pid_t>(stat[Stat::parent]),
+                             .group = static_cast<pid_t>(stat[Stat::group]),
+                             .resident_bytes = stat[Stat::resident_pages] * page_size});
     });
     return processes;
+}
+
+bool is_dying(pid_t child) {
+    constexpr std::uint64_t exiting = 0x4;      // PF_EXITING, which is only of the first thread.
+    constexpr std::uint64_t signalled = 0x400;  // PF_SIGNALED
+    static const auto self = static_cast<std::uint64_t>(::getpid());
+    const Stat stat(child);
+    if (!stat || stat[Stat::parent] != self) return false;
+    // The kernel turns every fatal signal into a pending SIGKILL as it is sent.
+    return (stat[Stat::pending] & 1U << (SIGKILL - 1)) != 0 ||
+           (stat[Stat::flags] & signalled) != 0 ||
+           ((stat[Stat::flags] & exiting) != 0 && stat[Stat::threads] == 1);
 }
 
 bool may_be_reading_stdin(pid_t pid) {

@@ -95,7 +95,7 @@ void SocketWorker::conclude(const Exit& /*exit*/, Fault& fault) {
 }
 
 std::optional<Streams> SocketWorker::connect() {
-    if (dying()) return std::nullopt;
+    if (dying() || was_just_killed()) return std::nullopt;
     Fd socket = io::connect_to(address());
     if (!socket) return std::nullopt;
     connected_ = true;

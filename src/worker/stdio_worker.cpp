@@ -106,7 +106,7 @@ void StdioWorker::give_back_request(Fault& fault) {
 
 std::optional<Streams> StdioWorker::connect() {
     // If it has just died, the connection is better off with another worker.
-    if (dying() || (io::poll_now(input_.fd(), 0) & POLLERR) != 0) return std::nullopt;
+    if (dying() || was_just_killed()) return std::nullopt;
     relayed_ = true;
     return Streams{input_.release(), output_.release()};
 }
@@ -116,9 +116,9 @@ std::optional<Streams> StdioWorker::connect() {
 void StdioWorker::send(std::string request, Duration timeout, Purpose purpose) {
     invariant(!exchange_, "a worker has one request at a time");
     const protocol::Framing& framing = settings().framing;
-    const std::string nonce = framing.has_nonce() ? fresh_nonce() : "";
+    last_nonce_ = std::exchange(nonce_, framing.has_nonce() ? fresh_nonce() : "");
     exchange_.emplace(
-        Exchange{{framing, std::move(request), nonce}, {framing, nonce}, purpose, timeout});
+        Exchange{{framing, std::move(request), nonce_}, {framing, nonce_}, purpose, timeout});
     timeout_.set_after(timeout);
     // After this turn's events, so that stray output or a death that has already happened is seen
     // while the request can still go to another worker.
@@ -135,6 +135,7 @@ void StdioWorker::abandon() {
 void StdioWorker::write_request() {
     if (exchange_ && output_waits_ && !settings().one_shot()) drain();
     if (!exchange_ || dying() || closed_stream_ != nullptr) return input_.want({});
+    if (!exchange_->begun && was_just_killed()) return on_closed("stdin");
     if (!exchange_->begun && (has_replied() || settings().rules.traits.announces)) {
         diagnostics_.forget();
     }
@@ -239,7 +240,6 @@ void StdioWorker::take_stray(std::string_view bytes) {
 }
 
 void StdioWorker::take_reply(std::string_view bytes) {
-    const std::string_view arrived = bytes;
     const Step step = exchange_->reply.feed(bytes);
     if (step == Step::more) return;
     const std::string& reply = exchange_->reply.bytes();
@@ -254,10 +254,13 @@ void StdioWorker::take_reply(std::string_view bytes) {
     // Taken for the first reply, a banner would shift every later one to the wrong caller.
     if (!has_replied() && nothing_was_read()) {
         output_.close();
-        return condemn(Reason::stray_output, banner_complaint(arrived));
+        return condemn(Reason::stray_output, banner_complaint(reply));
     }
     if (exchange_->written < exchange_->request.bytes().size()) {
         return report({Reason::bad_reply, "replied before it had the whole request"});
+    }
+    if (!last_nonce_.empty() && contains(reply, last_nonce_)) {
+        return report({Reason::bad_reply, "gave more than one reply to the request before"});
     }
     if (!bytes.empty()) {
         return report({Reason::bad_reply,

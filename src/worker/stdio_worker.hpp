@@ -60,6 +60,8 @@ private:
     io::Timer closed_timer_;
     protocol::LineSplitter banner_;
     std::optional<Exchange> exchange_;
+    std::string nonce_;
+    std::string last_nonce_;
     const char* closed_stream_ = nullptr;
     bool output_waits_ = false;  // Early output has been left in the pipe.
     bool relayed_ = false;

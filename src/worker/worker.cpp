@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "worker/procfs.hpp"
+
 namespace procpool::worker {
 
 Worker::Worker(Host& host, Observer& observer, Settings settings)
@@ -47,6 +49,15 @@ void Worker::stop() {
     start_timer_.cancel();
     hang_up();
     process_.terminate(settings().stop_timeout);
+}
+
+// A killed process that has not run since still takes what arrives in its pipe, and the request
+// would then look as if it had crashed the worker. A worker that is kept busy is spared the cost of
+// looking, since a kill could as well have hit it mid-request.
+bool Worker::was_just_killed() {
+    const Time now = io::now();
+    if (now - std::exchange(last_asked_, now) > 5ms) asked_in_a_row_ = 0;
+    return ++asked_in_a_row_ <= 8 && is_dying(pid());
 }
 
 void Worker::log_line(std::string_view line) {

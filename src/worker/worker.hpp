@@ -86,6 +86,8 @@ protected:
     [[nodiscard]] bool dying() const { return phase_ > Phase::ready || process_.exited(); }
     [[nodiscard]] bool stopping() const { return phase_ == Phase::stopping; }
 
+    // To be asked just before it is given something.
+    bool was_just_killed();
     void log_line(std::string_view line);
     void become_ready();
     void report(Fault fault);
@@ -112,6 +114,8 @@ private:
     bool awaits_output_;
     bool has_replied_ = false;
     Time started_at_;
+    Time last_asked_{};
+    std::uint64_t asked_in_a_row_ = 0;
     std::string directory_;
     Address address_;
     std::optional<Fault> sentence_;
