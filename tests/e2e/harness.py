@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from resp import TIMEOUT, Client, as_map
@@ -17,6 +18,7 @@ SANITIZED = b"__asan_init" in BINARY.read_bytes()
 WORKERS = Path(__file__).parent / "workers"
 PYTHON = "/usr/bin/python3"
 PUPPET = [PYTHON, "-S", WORKERS / "puppet.py"]
+ONE = ["--size", 1, "--max-overflow", 0]
 
 
 def eventually(condition, timeout=TIMEOUT):
@@ -228,3 +230,30 @@ class Sandbox:
             for pid in self.processes():
                 kill(pid)
             shutil.rmtree(self.path, ignore_errors=True)
+
+
+class Load:
+    """Clients that call without pause, and check every reply, while a `with` block runs."""
+
+    def __init__(self, supervisor, clients=16, steps="", pool="default"):
+        self.running = True
+        self.calls = 0
+        self.threads = ThreadPoolExecutor(clients)
+        self.results = [self.threads.submit(self.call, supervisor.client(), steps, pool, number)
+                        for number in range(clients)]
+
+    def call(self, client, steps, pool, number):
+        while self.running:
+            text = f"{number}-{self.calls}"
+            assert client.call(steps + text, pool=pool) == text
+            self.calls += 1
+
+    def __enter__(self):
+        eventually(lambda: self.calls or any(result.done() for result in self.results))
+        return self
+
+    def __exit__(self, *_):
+        self.running = False
+        self.threads.shutdown()
+        for result in self.results:
+            result.result()

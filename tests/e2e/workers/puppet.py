@@ -61,9 +61,10 @@ def perform(request):
     return "done" if reply is None else reply
 
 
-# Its argument is a request to perform at the start. A request that ends in "; mute" has no reply.
-perform(" ".join(sys.argv[1:]))
-for line in sys.stdin:
-    reply = perform(line.rstrip("\n"))
-    if reply != "mute":
-        say(f"{reply}\n")
+if __name__ == "__main__":
+    # Its argument is performed at the start. A request that ends in "; mute" has no reply.
+    perform(" ".join(sys.argv[1:]))
+    for line in sys.stdin:
+        answer = perform(line.rstrip("\n"))
+        if answer != "mute":
+            say(f"{answer}\n")

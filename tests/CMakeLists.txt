@@ -1,0 +1,21 @@
+find_package(doctest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit-tests ${unit_sources})
+target_compile_definitions(unit-tests PRIVATE PROCPOOL_BINARY="$<TARGET_FILE:procpool>"
+                                              FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
+target_include_directories(unit-tests PRIVATE .)
+target_link_libraries(unit-tests PRIVATE procpool-core doctest::doctest)
+add_dependencies(unit-tests procpool)
+
+add_executable(pool-property property/main.cpp property/world.cpp)
+target_link_libraries(pool-property PRIVATE procpool-core rapidcheck)
+
+# The same checks run under libFuzzer, and in the unit tests on seeds and random bytes.
+target_sources(unit-tests PRIVATE fuzz/targets.cpp)
+if(PROCPOOL_SANITIZE MATCHES fuzzer)
+    add_executable(fuzzer fuzz/main.cpp fuzz/targets.cpp)
+    target_link_libraries(fuzzer PRIVATE procpool-core)
+    target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()

@@ -1,0 +1,133 @@
+#include <doctest/doctest.h>
+#include <sys/mman.h>
+
+#include "base/fd.hpp"
+#include "base/text.hpp"
+#include "config/presets.hpp"
+#include "config/resolve.hpp"
+
+namespace procpool::config {
+namespace {
+
+using FlagList = std::vector<std::pair<std::string, std::string>>;
+
+Result<Settings> load(std::string_view toml, const FlagList& list = {}) {
+    const Fd file(::memfd_create("toml", 0));
+    write_all(file.get(), toml);
+    Flags flags;
+    for (const auto& [name, value] : list) {
+        name == "pool" ? flags.begin_pool(value) : flags.add(*find_setting(name), value);
+    }
+    return resolve(flags.source(), "/proc/self/fd/" + std::to_string(file.get()));
+}
+
+std::string complaint(std::string_view toml) {
+    const auto settings = load(toml);
+    return settings ? "none" : settings.problem().message;
+}
+
+std::string with_crlf(std::string_view text) {
+    std::string out;
+    for (const char c : text) out += c == '\n' ? "\r\n" : std::string(1, c);
+    return out;
+}
+
+constexpr std::string_view sample = R"(# Two pools.
+socket-mode = 0o660
+size = 2
+
+[pools.zebra]
+shell = """
+cat |
+cat"""
+suffix = '\nEND\n'
+pty = true
+env = { A = "1", B = 2 }
+
+[pools.ant]
+shell = "cat"
+size = 3
+overflow-linger = "1.5s"
+)";
+
+}  // namespace
+
+TEST_CASE("a file gives the same pools however it was saved, and so do flags") {
+    const FlagList flags{{"socket-mode", "660"},  {"size", "2"},   {"pool", "zebra"},
+                         {"shell", "cat |\ncat"}, {"pty", "true"}, {"suffix", R"(\nEND\n)"},
+                         {"env", "A=1"},          {"env", "B=2"},  {"pool", "ant"},
+                         {"shell", "cat"},        {"size", "3"},   {"overflow-linger", "1.5s"}};
+    for (const auto& settings : {load(sample), load(with_crlf(sample)), load("", flags),
+                                 load("\xef\xbb\xbf" + with_crlf(sample) + "\r\n\r\n")}) {
+        REQUIRE(settings);
+        CHECK(settings->supervisor.socket_mode == 0660);
+        REQUIRE(settings->pools.size() == 2);
+        const PoolSettings& zebra = settings->pools[0];
+        const PoolSettings& ant = settings->pools[1];
+        CHECK(zebra.name == "zebra");
+        CHECK(zebra.command.back() == "cat |\ncat");
+        CHECK(zebra.framing.suffix == "\nEND\n");
+        CHECK(zebra.env == std::map<std::string, std::string>{{"A", "1"}, {"B", "2"}});
+        CHECK((zebra.pty && !ant.pty));
+        CHECK((zebra.rules.size == 2 && ant.rules.size == 3));
+        CHECK(ant.rules.overflow_linger == 1500ms);
+    }
+}
+
+TEST_CASE("flags win over the file, and that over a preset") {
+    const auto settings =
+        load("preset = 'sqlite3'\nstderr = 'log'\n[pools.a]\nsize = 1\nreset = 'x'",
+             {{"size", "7"}, {"pool", "a"}, {"reset", ""}});
+    const PoolSettings& pool = settings->pools.at(0);
+    CHECK(pool.probe == "select 1");
+    CHECK(pool.stderr_use == Stderr::log);
+    CHECK(pool.rules.size == 7);
+    CHECK(!pool.reset);
+}
+
+TEST_CASE("every preset is valid") {
+    for (const Preset& preset : presets()) CHECK(load(preset.toml, {{"shell", "true"}}));
+}
+
+TEST_CASE("a mistake is named by line and key") {
+    const FlagList mistakes{
+        {"\n\nmax_overflow = 1", ":3: max_overflow: unknown key; did you mean max-overflow?"},
+        {"[pool.a]", ":1: pool: unknown key; did you mean pools?"},
+        {"[pools]\nsize = 1", ":2: size: expected a table for each pool"},
+        {"size = 'many'", ":1: size: \"many\" is not a whole number"},
+        {"size = [1]", ":1: size: expected a string"},
+        {"\nwait-timeout = 5s", ":2: "},
+        {"wait-timeout = 5s", "in \"wait-timeout = 5s\""},
+        {"wait-timeout = 5", ":1: wait-timeout: \"5\" is not a duration"},
+        {"command = 'cat x'", ":1: command: expected [\"program\""},
+        {"[pools.a]\nlog-level = 'warn'", ":2: log-level: this is a setting of the supervisor"},
+        {"command = ['cat']\nshell = 'cat'", ":2: shell: a program is given as well"},
+        {"preset = 'php-cgi'\npty = true", ":2: pty is for stdio workers"},
+        {"rlimit.files = 1", "\"files\" is not one of"},
+        {"\xff\xfes", "UTF-16"}};
+    for (const auto& mistake : mistakes) {
+        const std::string said = complaint(mistake.first);
+        CHECK_MESSAGE(contains(said, mistake.second), said);
+    }
+}
+
+TEST_CASE("settings that cannot work together are refused by name") {
+    const FlagList mistakes{{"size = 0\nmax-overflow = 0", "both 0"},
+                            {"spares = 16", "--spares"},
+                            {"until = 'a'\nuntil-line = 'b'", "not both"},
+                            {"framing = 'length'\nsuffix = 'a'", "need --framing line"},
+                            {"until = '%{nonce}'", "--suffix does not tell"},
+                            {"framing = 'eof'\nprobe = 'a'", "used once"},
+                            {"probe-every = '1s'", "need --probe"},
+                            {"probe = 'a\\nb'", "--probe: the request contains a newline"},
+                            {"env.P = '%{port}'", "needs --worker-socket port"},
+                            {"worker-socket = 'path'", "needs %{socket}"},
+                            {"cwd = '/no/such'", "--cwd"},
+                            {"[pools.'a b']", "a pool's name"}};
+    for (const auto& mistake : mistakes) {
+        const std::string said = complaint("shell = 'cat'\n" + mistake.first);
+        CHECK_MESSAGE(contains(said, mistake.second), said);
+    }
+}
+
+}  // namespace procpool::config

@@ -1,0 +1,82 @@
+#include <doctest/doctest.h>
+
+#include <filesystem>
+#include <random>
+
+#include "base/fd.hpp"
+#include "fuzz/targets.hpp"
+#include "protocol/command_reader.hpp"
+#include "protocol/framing.hpp"
+#include "protocol/resp_writer.hpp"
+
+namespace procpool::protocol {
+namespace {
+
+using namespace std::string_literals;
+
+Words words_of(std::string_view input) {
+    CommandReader reader;
+    return reader.read(input, mebibyte) == CommandReader::Step::command ? reader.words() : Words();
+}
+
+}  // namespace
+
+TEST_CASE("inline commands") {
+    CHECK(words_of("\r\n  CALL\tp  x \r\n") == Words{"CALL", "p", "x"});
+    CHECK(words_of(R"(a "b c\n\x41\"" 'd\n' "" {"e":1})"
+                   "\n") == Words{"a", "b c\nA\"", R"(d\n)", "", R"({"e":1})"});
+    CHECK(words_of("a \"open\n").empty());
+    CHECK(words_of("a 'b'c\n").empty());
+}
+
+TEST_CASE("arrays hold any bytes") {
+    CHECK(words_of("*2\r\n$0\r\n\r\n$3\r\n\r\n\0\r\n"s) == Words{"", "\r\n\0"s});
+}
+
+TEST_CASE("an announced length takes no memory") {
+    CommandReader reader;
+    std::string_view input = "*1\r\n$16000000\r\nabc";
+    CHECK(reader.read(input, 16 * mebibyte) == CommandReader::Step::more);
+    CHECK(reader.held() == 3);
+    CHECK(reader.words()[0].capacity() < 100);
+}
+
+TEST_CASE("an error cannot break out of its line") {
+    std::string out;
+    Writer(out).error({Code::other, "a\r\n+OK"});
+    CHECK(out == "-ERR a  +OK\r\n");
+}
+
+TEST_CASE("a length is four bytes, big-endian") {
+    const Framing framing{.kind = Framing::Kind::length};
+    CHECK(FramedRequest(framing, std::string(258, 'x'), "").bytes().substr(0, 5) == "\0\0\1\2x"s);
+}
+
+TEST_CASE("a marker is found after a false start") {
+    const Framing framing{.until = "aab", .max_reply = 100};
+    ReplyCollector collector(framing, "");
+    std::string_view input = "xaaab!";
+    CHECK(collector.feed(input) == ReplyCollector::Step::complete);
+    CHECK(collector.take() == "xa");
+    CHECK(input == "!");
+}
+
+TEST_CASE("each parser holds its properties on its seeds, and on mutations of them") {
+    std::minstd_rand random(1);
+    for (const fuzz::Target& target : fuzz::targets()) {
+        const auto seeds = std::filesystem::path(FUZZ_SEEDS) / target.name;
+        REQUIRE(!std::filesystem::is_empty(seeds));
+        for (const auto& entry : std::filesystem::directory_iterator(seeds)) {
+            const std::string seed = *read_file(entry.path(), mebibyte);
+            std::string input = seed;
+            for (int round = 1; round <= 500; ++round) {
+                REQUIRE_MESSAGE(target.holds(input), target.name, " on ", input);
+                if (round % 5 == 0) input = seed;
+                input[random() % input.size()] = seed[random() % seed.size()];
+                input[0] = static_cast<char>(random());
+            }
+        }
+    }
+}
+
+}  // namespace procpool::protocol
