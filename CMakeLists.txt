@@ -8,7 +8,6 @@ set(PROCPOOL_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
-    set(CMAKE_CXX_FLAGS_RELEASE "-O2" CACHE STRING "" FORCE)
 endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -78,7 +77,14 @@ target_link_libraries(procpool PRIVATE procpool-core nlohmann_json::nlohmann_jso
                                        ${LIBUV_LIBRARY} Threads::Threads)
 set_source_files_properties(src/worker/launcher_linux.cpp PROPERTIES
     COMPILE_DEFINITIONS LAUNCHER_FILE="${PROJECT_BINARY_DIR}/procpool-launcher"
+    COMPILE_OPTIONS -fno-lto  # Which would part the assembly from the code that uses it.
     OBJECT_DEPENDS procpool-launcher)
+
+# A call passes through many small files. The public library is left out, to suit any compiler.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_optimize_across_files)
+set_target_properties(procpool procpool-core PROPERTIES
+    INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_optimize_across_files})
 
 if(PROCPOOL_TESTS)
     add_subdirectory(tests)

@@ -9,26 +9,44 @@ namespace procpool::io {
 
 Loop::Loop() {
     invariant(uv_loop_init(&loop_) == 0, "there are descriptors for an event loop");
+    stay_awake_.open(this, uv_idle_init, loop_);
     before_poll_.open(this, uv_prepare_init, loop_);
     uv_prepare_start(before_poll_.get(),
-                     [](uv_prepare_t* handle) noexcept { owner_of<Loop>(handle).run_deferred(); });
+                     [](uv_prepare_t* handle) noexcept { owner_of<Loop>(handle).end_turn(); });
 }
 
 Loop::~Loop() {
     before_poll_.close();
+    stay_awake_.close();
     run();
     invariant(uv_loop_close(&loop_) == 0, "every handle was closed");
 }
 
-void Loop::run_deferred() {
+void Loop::end_turn() {
+    const bool lull = after_turn_.empty();
+    run(after_turn_);
+    if (at_lull_.empty()) return;
+    if (lull || now() >= lull_due_) {
+        uv_idle_stop(stay_awake_.get());
+        lull_due_ = forever;
+        run(at_lull_);
+        run(after_turn_);
+    }
+    if (!at_lull_.empty() && lull_due_ == forever) {
+        uv_idle_start(stay_awake_.get(), [](uv_idle_t*) {});
+        lull_due_ = now() + Deferred::longest_wait_for_lull;
+    }
+}
+
+void Loop::run(Tasks& tasks) {
     // By index, since a callback may schedule more.
-    for (std::size_t next = 0; next < deferred_.size();) {
-        Deferred* task = std::exchange(deferred_[next++], nullptr);
+    for (std::size_t next = 0; next < tasks.size();) {
+        Deferred* task = std::exchange(tasks[next++], nullptr);
         if (task == nullptr) continue;
-        task->place_ = Deferred::unscheduled;
+        task->list_ = nullptr;
         task->callback_();
     }
-    deferred_.clear();
+    tasks.clear();
 }
 
 void Timer::set(Time due) {

@@ -27,37 +27,53 @@ public:
     void run() { uv_run(&loop_, UV_RUN_DEFAULT); }
     void stop() { uv_stop(&loop_); }
     uv_loop_t& raw() { return loop_; }
+    // When this turn began, to the millisecond. Cheaper than `now`.
+    [[nodiscard]] Time turn_began() const { return std::chrono::milliseconds(uv_now(&loop_)); }
 
 private:
     friend class Deferred;
-    void run_deferred();
+    using Tasks = std::vector<Deferred*>;
+
+    void end_turn();
+    static void run(Tasks& tasks);
 
     uv_loop_t loop_{};
     Handle<uv_prepare_t> before_poll_;
-    std::vector<Deferred*> deferred_;
+    Handle<uv_idle_t> stay_awake_;
+    Tasks after_turn_;
+    Tasks at_lull_;
+    Time lull_due_ = forever;
 };
 
-// Runs once after all the events of this turn, however often it was scheduled.
+// Runs once, however often it was scheduled.
 class Deferred : Pinned {
 public:
+    static constexpr Duration longest_wait_for_lull = 2ms;
+
     Deferred(Loop& loop, Callback callback) : loop_(loop), callback_(std::move(callback)) {}
     ~Deferred() {
-        if (place_ != unscheduled) loop_.deferred_[place_] = nullptr;
+        if (list_ != nullptr) (*list_)[place_] = nullptr;
     }
 
-    void schedule() {
-        if (place_ != unscheduled) return;
-        place_ = loop_.deferred_.size();
-        loop_.deferred_.push_back(this);
-    }
+    // After all the events of this turn.
+    void schedule() { join(loop_.after_turn_); }
+    // After the first turn that brings no work, so always before the loop sleeps.
+    void schedule_at_lull() { join(loop_.at_lull_); }
 
 private:
     friend class Loop;
-    static constexpr auto unscheduled = static_cast<std::size_t>(-1);
+
+    void join(Loop::Tasks& list) {
+        if (list_ != nullptr) return;
+        list_ = &list;
+        place_ = list.size();
+        list.push_back(this);
+    }
 
     Loop& loop_;
     Callback callback_;
-    std::size_t place_ = unscheduled;
+    Loop::Tasks* list_ = nullptr;
+    std::size_t place_ = 0;
 };
 
 class Timer : Pinned {

@@ -64,6 +64,7 @@ public:
     [[nodiscard]] const Rules& rules() const { return rules_; }
     [[nodiscard]] const Roster& roster() const { return roster_; }
     [[nodiscard]] Census census() const;
+    [[nodiscard]] std::size_t waiting() const { return queue_.size(); }
     [[nodiscard]] bool backing_off() const { return backoff_.failing(); }
     [[nodiscard]] bool stopping() const { return stop_deadline_.has_value(); }
     // Whether enough workers have shown that they work, since the start or the last resize.

@@ -11,6 +11,8 @@
 namespace procpool::protocol {
 namespace {
 
+constexpr std::size_t room_for_suffix = 48;
+
 std::optional<std::size_t> number_after(char type, std::string_view line) {
     if (!line.starts_with(type)) return std::nullopt;
     std::size_t number = 0;
@@ -136,7 +138,12 @@ CommandReader::Step CommandReader::begin_word(std::string_view line, std::size_t
 void CommandReader::read_word(std::string_view& input) {
     const std::string_view part = input.substr(0, bytes_left_);
     if (!skipping_) {
-        words_.back() += part;
+        std::string& word = words_.back();
+        // Once a fair part has really come, the rest is believed, which saves copying it again.
+        const std::size_t whole = word.size() + bytes_left_;
+        if (whole > word.capacity() && word.size() + part.size() > whole / 8)
+            word.reserve(whole + room_for_suffix);
+        word += part;
         held_ += part.size();
     }
     input.remove_prefix(part.size());

@@ -56,6 +56,8 @@ void Borrower::hurry() {
     if (member_->stdio != nullptr) member_->stdio->abandon();
 }
 
+void Borrower::note_reply() { pool_->note_reply(*member_); }
+
 void Borrower::checkin() { pool_->checkin(let_go()); }
 
 void Borrower::retire(Reason reason) { pool_->retire(let_go(), reason); }

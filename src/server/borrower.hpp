@@ -42,7 +42,10 @@ protected:
 
     // While holding a worker. `send` refuses a request that this worker cannot take.
     [[nodiscard]] Outcome send(std::string&& request, std::optional<Duration> timeout);
+    // Gives the exchange only --drain-timeout more.
     void hurry();
+    // The worker has answered, other than to `send`.
+    void note_reply();
     void checkin();
     void retire(Reason reason);
     // Lets the exchange run on for --drain-timeout, with the supervisor as holder.

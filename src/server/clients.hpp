@@ -39,6 +39,7 @@ public:
     io::Loop& loop() { return loop_; }
     io::Edges& edges() { return edges_; }
     [[nodiscard]] std::size_t max_request() const { return pools_.max_request(); }
+    [[nodiscard]] bool calls_are_waiting() const { return pools_.has_waiters(); }
     // Past this many bytes, a connection is made to wait.
     [[nodiscard]] std::size_t share() const { return budget_ / 8; }
     void run(Connection& from, const ReplyTo& to, protocol::Words& words) { run_(from, to, words); }

@@ -14,6 +14,7 @@ namespace {
 using Step = protocol::CommandReader::Step;
 
 constexpr Duration stall_time = 2s;
+constexpr std::size_t batch_size = 16 * kibibyte;
 
 Error over_budget() {
     return {Code::full, "the supervisor is holding all that --max-buffered allows; try again"};
@@ -27,13 +28,14 @@ Connection::Connection(Clients& clients, ConnectionId id, Fd socket, bool admin)
       mode_{.admin = admin},
       hang_up_(clients.edges(), [this](io::Edge) { on_hang_up(); }),
       socket_(clients.loop(), [this](io::Readiness readiness) { on_ready(readiness); }),
-      settle_(clients.loop(), [this] { settle(); }),
+      settle_(clients.loop(), [this] { settle(true); }),
+      flush_(clients.loop(), [this] { settle(false); }),
       stall_(clients.loop(),
              [this] {
                  stalled_ = true;
                  settle_.schedule();
              }),
-      last_progress_(io::now()) {
+      last_progress_(clients.loop().turn_began()) {
     socket_.open(std::move(socket));
     socket_.want({.read = true});
 }
@@ -51,7 +53,7 @@ void Connection::on_ready(io::Readiness readiness) {
 bool Connection::read() {
     const io::Chunk chunk(socket_.fd());
     end_was_read_ = chunk.ended;
-    last_progress_ = io::now();
+    last_progress_ = clients_.loop().turn_began();
     std::string_view input = chunk.bytes();
     if (unparsed_.empty()) parse(input);
     if (input_ == Input::open) unparsed_.append(input);
@@ -191,12 +193,15 @@ bool Connection::send_event(const io::Fields& fields) {
 }
 
 // Once in a turn, so that the replies of a turn go out in one write.
-void Connection::settle() {
+void Connection::settle(bool may_hold) {
     account();
     clients_.enforce_budget();
     if (!socket_) return;
     collect_replies();
-    write();
+    // While more replies keep coming, they are gathered. A slow call ends that, by leaving a lull.
+    const bool hold = may_hold && (!pending_.empty() || clients_.calls_are_waiting()) &&
+                      !output_.empty() && output_.size() < batch_size;
+    hold ? flush_.schedule_at_lull() : write();
     if (!socket_) return;
     parse_saved();
     for (Line& line : lines_) admit(line);
@@ -205,7 +210,7 @@ void Connection::settle() {
     if (end_was_read_ && unparsed_.empty() && input_ == Input::open) input_ = Input::ended;
     if (input_ == Input::ended && pending_.empty() && output_.empty()) return close();
     const bool reading = !end_was_read_ && unparsed_.empty() && takes_commands();
-    socket_.want({.read = reading, .write = !output_.empty()});
+    socket_.want({.read = reading, .write = !hold && !output_.empty()});
     // An end of input may be a half-close. Only a hang-up shows that nobody awaits the replies.
     if (!reading && !hang_up_.following() && !hang_up_.follow_hang_up(socket_.fd())) close();
 }
@@ -224,7 +229,7 @@ void Connection::write() {
     if (transfer.ended) return on_hang_up();
     output_.consume(transfer.count);
     if (transfer.count > 0) {
-        last_progress_ = io::now();
+        last_progress_ = clients_.loop().turn_began();
         stalled_ = false;
         stall_.cancel();
     }

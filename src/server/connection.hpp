@@ -78,7 +78,7 @@ private:
     ReplyTo next_command(std::size_t request_bytes);
     void on_hang_up();
 
-    void settle();
+    void settle(bool may_hold);
     void admit(Line& line);
     void collect_replies();
     void write();
@@ -96,6 +96,7 @@ private:
     io::Edges::Subscription hang_up_;
     io::Watch socket_;
     io::Deferred settle_;
+    io::Deferred flush_;
     io::Timer stall_;
 
     protocol::CommandReader reader_;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/fd.hpp"
+
 namespace procpool::server {
 namespace {
 
@@ -21,6 +23,10 @@ Descriptors::Descriptors() {
     original_ = limit.rlim_cur;
     limit.rlim_cur = limit.rlim_max;
     limit_ = ::setrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : original_;
+    // Each time the kernel enlarges the table of a process with threads, that process stalls for
+    // some 20 ms. So it is enlarged once, now.
+    const Fd highest(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC,
+                             static_cast<int>(std::min<rlim_t>(limit_, 65536) - 1)));
 }
 
 std::size_t Descriptors::client_limit(std::size_t workers) const {

@@ -38,6 +38,11 @@ std::shared_ptr<RunningPool> Pools::find(std::string_view name) const {
     return found == named_.end() ? nullptr : *found;
 }
 
+bool Pools::has_waiters() const {
+    return std::ranges::any_of(named_,
+                               [](const auto& pool) { return pool->state().waiting() > 0; });
+}
+
 std::size_t Pools::max_request() const {
     std::size_t largest = 0;
     for (const auto& pool : named_) {

@@ -24,6 +24,7 @@ public:
     [[nodiscard]] const List& list() const { return named_; }
     // The largest that any pool takes.
     [[nodiscard]] std::size_t max_request() const;
+    [[nodiscard]] bool has_waiters() const;
     MemoryGauge& gauge() { return gauge_; }
 
 private:

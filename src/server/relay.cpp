@@ -101,10 +101,11 @@ void Relay::on_timer() {
 void Relay::pump() {
     if (!client_ || !streams_.output) return;
     int runs = 0;
-    for (bool moved = true; moved && runs < longest_run; ++runs) {
+    for (bool moved = true; moved && client_ && runs < longest_run; ++runs) {
         moved = pump_up();
         moved = pump_down() || moved;
     }
+    if (!client_) return;
     if (runs > 1) last_traffic_ = io::now();
     if (runs == longest_run) timer_.set(last_traffic_);
 
@@ -149,8 +150,8 @@ bool Relay::pump_down() {
     }
     replayable_ = false;
     std::string().swap(replay_);
-    if (holding()) worker().note_reply();
     deliver(down_, client_.get(), client_edges_, chunk.bytes());
+    if (holding()) note_reply();
     return true;
 }
 

@@ -114,26 +114,28 @@ void RunningPool::cancel(pool::Ticket ticket) {
 }
 
 void RunningPool::send(Member& member, std::string&& request, std::optional<Duration> timeout) {
-    member.call_began = io::now();
-    member.stdio->send(std::move(request),
-                       timeout.value_or(member.worker->settings().call_timeout));
+    member.call_began = member.stdio->send(
+        std::move(request), timeout.value_or(member.worker->settings().call_timeout));
     hints_.output_is_due();
+}
+
+void RunningPool::note_reply(Member& member) {
+    if (member.worker->has_replied()) return;
+    member.worker->note_reply();
+    pool_.replied(io::now(), member.id);
+    act();
 }
 
 void RunningPool::checkin(Member& member) {
     const worker::Worker& worker = *member.worker;
     if (worker.has_replied() && worker.settings().one_shot()) return;  // Its exit comes next.
     if (too_large(member)) return retire(member, Reason::max_memory);
-    const Time now = io::now();
-    if (worker.has_replied()) pool_.replied(now, member.id);
-    pool_.checkin(now, member.id);
+    pool_.checkin(io::now(), member.id);
     act();
 }
 
 void RunningPool::retire(Member& member, Reason reason) {
-    const Time now = io::now();
-    if (member.worker->has_replied()) pool_.replied(now, member.id);
-    pool_.retire(now, member.id, {reason});
+    pool_.retire(io::now(), member.id, {reason});
     act();
 }
 
@@ -182,7 +184,7 @@ void RunningPool::on_fault(Member& member, worker::Fault fault) {
 
 void RunningPool::on_gone(Member& member, worker::Fault fault) {
     member.gone = true;
-    if (member.worker->has_replied()) pool_.replied(io::now(), member.id);
+
     pool_.exited(io::now(), member.id, {fault.reason, fault.unused});
     member.fault = std::move(fault);
     act();

@@ -67,6 +67,7 @@ private:
     void checkout(Borrower& borrower, Time now);
     void cancel(pool::Ticket ticket);
     void send(Member& member, std::string&& request, std::optional<Duration> timeout);
+    void note_reply(Member& member);
     void checkin(Member& member);
     void retire(Member& member, Reason reason);
 

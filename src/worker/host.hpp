@@ -19,6 +19,8 @@ struct Host {
     Directories directories{};  // Destroyed after the reaper, when nothing writes to them.
     Reaper reaper{loop};
     std::set<std::string> ports{};  // Promised to workers, which may not have bound them yet.
+    Time last_request{};
+    std::uint64_t requests_in_a_row = 0;
 };
 
 }  // namespace procpool::worker

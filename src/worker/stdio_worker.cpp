@@ -113,16 +113,18 @@ std::optional<Streams> StdioWorker::connect() {
 
 // ---- Requests
 
-void StdioWorker::send(std::string request, Duration timeout, Purpose purpose) {
+Time StdioWorker::send(std::string request, Duration timeout, Purpose purpose) {
     invariant(!exchange_, "a worker has one request at a time");
     const protocol::Framing& framing = settings().framing;
     last_nonce_ = std::exchange(nonce_, framing.has_nonce() ? fresh_nonce() : "");
     exchange_.emplace(
         Exchange{{framing, std::move(request), nonce_}, {framing, nonce_}, purpose, timeout});
-    timeout_.set_after(timeout);
+    const Time now = io::now();
+    timeout_.set(now + timeout);
     // After this turn's events, so that stray output or a death that has already happened is seen
     // while the request can still go to another worker.
     write_soon_.schedule();
+    return now;
 }
 
 void StdioWorker::abandon() {

@@ -14,7 +14,8 @@ public:
     StdioWorker(Host& host, Observer& observer, Settings settings);
 
     // Begins an exchange, which ends in a reply or a fault. The request has passed Framing::check.
-    void send(std::string request, Duration timeout, Purpose purpose = Purpose::call);
+    // Returns when it began.
+    Time send(std::string request, Duration timeout, Purpose purpose = Purpose::call);
     // The caller has left, so the exchange gets only --drain-timeout more.
     void abandon();
 

@@ -52,12 +52,12 @@ void Worker::stop() {
 }
 
 // A killed process that has not run since still takes what arrives in its pipe, and the request
-// would then look as if it had crashed the worker. A worker that is kept busy is spared the cost of
-// looking, since a kill could as well have hit it mid-request.
+// would then look as if it had crashed the worker. Looking costs as much as a call, so it stops
+// while calls follow without pause: a kill could then as well have hit one mid-request.
 bool Worker::was_just_killed() {
-    const Time now = io::now();
-    if (now - std::exchange(last_asked_, now) > 5ms) asked_in_a_row_ = 0;
-    return ++asked_in_a_row_ <= 8 && is_dying(pid());
+    const Time now = host_.loop.turn_began();
+    if (now - std::exchange(host_.last_request, now) > 2ms) host_.requests_in_a_row = 0;
+    return ++host_.requests_in_a_row <= 32 && is_dying(pid());
 }
 
 void Worker::log_line(std::string_view line) {

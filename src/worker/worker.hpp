@@ -114,8 +114,7 @@ private:
     bool awaits_output_;
     bool has_replied_ = false;
     Time started_at_;
-    Time last_asked_{};
-    std::uint64_t asked_in_a_row_ = 0;
+
     std::string directory_;
     Address address_;
     std::optional<Fault> sentence_;
