@@ -150,7 +150,8 @@ void StdioWorker::write_request() {
     output_.want({.read = true});
     // A one-shot worker is free to stop reading once it has seen enough.
     if (!more && settings().one_shot() && exchange_->begun) return input_.close();
-    if (transfer.ended) on_closed("stdin");
+    if (transfer.ended) return on_closed("stdin");
+    if (!more && quick_reads_.worth_trying()) quick_reads_.record(read_output());
 }
 
 bool StdioWorker::nothing_was_read() const {

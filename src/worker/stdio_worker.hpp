@@ -1,6 +1,7 @@
 #pragma once
 
 #include "protocol/framing.hpp"
+#include "worker/quick_reads.hpp"
 #include "worker/worker.hpp"
 
 namespace procpool::worker {
@@ -61,6 +62,7 @@ private:
     io::Timer closed_timer_;
     protocol::LineSplitter banner_;
     std::optional<Exchange> exchange_;
+    QuickReads quick_reads_;
     std::string nonce_;
     std::string last_nonce_;
     const char* closed_stream_ = nullptr;
