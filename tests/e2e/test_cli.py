@@ -84,7 +84,8 @@ def test_what_is_in_the_way_of_a_socket_is_left_alone(sandbox):
 
 
 def test_call_treats_text_as_lines_and_bytes_as_bytes(sandbox):
-    sandbox.serve(*ONE, "--shell", "cat", "--pool", "line", "--pool", "length", "--framing", "length")
+    sandbox.serve(*ONE, "--shell", "cat", "--pool", "line",
+                  "--pool", "length", "--framing", "length")
     assert sandbox.procpool("call", "--pool", "line", input="hi\n").stdout == "hi\n"
     for request in ("[1, 2]", "", "-5", "a=b"):
         assert sandbox.procpool("call", "--pool", "line", request).stdout == request + "\n"

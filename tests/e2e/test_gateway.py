@@ -126,7 +126,7 @@ def test_a_connection_just_after_an_idle_worker_was_killed_is_served(front, gate
         assert fetch(gateway, "mine") == "mine"
 
 
-def test_the_worker_of_a_client_that_left_is_not_lent_until_it_has_finished(sandbox, front, gateway):
+def test_a_worker_whose_client_left_is_not_lent_until_it_has_finished(sandbox, front, gateway):
     pool = front("--size", 2, "--strategy", "lifo", "--drain-timeout", "1h", *server("fastcgi"))
     with dial(gateway, "note ran; await go; size 1000000"):
         eventually((sandbox.path / "ran").exists)
@@ -221,7 +221,8 @@ def test_curl_reaches_gunicorn(sandbox, front, gateway, need):
 
 def test_with_gives_its_command_the_address(sandbox):
     sandbox.serve(*ONE, *server("port"))
-    result = sandbox.procpool("with", "--", "sh", "-c", "echo %{port} $PROCPOOL_ADDRESS $PROCPOOL_PID")
+    result = sandbox.procpool("with", "--", "sh", "-c",
+                              "echo %{port} $PROCPOOL_ADDRESS $PROCPOOL_PID")
     port, address, pid = result.stdout.split()
     assert (address, fetch(address, "pid")) == (f"127.0.0.1:{port}", pid)
     assert "%{socket}" in sandbox.procpool("with", "--", "echo", "%{socket}", status=64).stderr

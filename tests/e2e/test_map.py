@@ -67,14 +67,16 @@ def test_input_as_people_save_it(sandbox, flags, text, expected):
     assert sandbox.procpool("map", *flags, "--", "cat", input=text).stdout == expected
 
 
-@pytest.mark.parametrize("text, cause", [("a\nb\n".encode("utf-16"), b"UTF-16"), (b"a\rb\r", b"CR")])
+@pytest.mark.parametrize("text, cause", [("a\nb\n".encode("utf-16"), b"UTF-16"),
+                                         (b"a\rb\r", b"CR")])
 def test_input_that_would_be_misread_is_refused(sandbox, text, cause):
     result = sandbox.procpool("map", "--", "cat", input=text, status=64)
     assert cause in result.stderr and not result.stdout
 
 
 def test_a_program_that_cannot_start_fails_every_line_with_the_reason(sandbox):
-    result = sandbox.procpool("map", "--shell", "echo no model >&2; exit 1", input="a\nb\n", status=70)
+    result = sandbox.procpool("map", "--shell", "echo no model >&2; exit 1",
+                              input="a\nb\n", status=70)
     assert result.stdout == "\n\n" and "line 2: UNAVAILABLE" in result.stderr
     assert "no model" in result.stderr.splitlines()[-1]
 

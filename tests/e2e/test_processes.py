@@ -152,7 +152,8 @@ def test_workers_still_start_after_the_binary_was_replaced(sandbox):
 
 
 def test_a_stop_lets_work_finish_and_refuses_the_rest(sandbox):
-    pool = sandbox.serve("--size", 2, "--max-overflow", 0, "--shutdown-timeout", "1h", "--", *PUPPET)
+    pool = sandbox.serve("--size", 2, "--max-overflow", 0, "--shutdown-timeout", "1h",
+                         "--", *PUPPET)
     holder = pool.client()
     lease = holder.ask("CHECKOUT", "default")[0]
     running = pool.client().send("CALL", "default", "await go; size 5000000")

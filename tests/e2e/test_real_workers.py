@@ -9,7 +9,8 @@ from harness import ONE, PYTHON, eventually, kill
 
 def png(width, comment="none"):
     def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        body = kind + data
+        return struct.pack(">I", len(data)) + body + struct.pack(">I", zlib.crc32(body))
     return (b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pack(">IIBBBBB", width, 1, 8, 0, 0, 0, 0))
             + chunk(b"tEXt", b"Comment\0" + comment.encode())
             + chunk(b"IDAT", zlib.compress(bytes(width + 1))) + chunk(b"IEND", b""))

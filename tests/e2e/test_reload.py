@@ -88,7 +88,8 @@ def test_a_lease_is_held_through_reloads(sandbox, size):
 
 def test_a_reload_adds_removes_and_resizes_pools(sandbox):
     gateway = sandbox.path / "gateway"
-    pool = configured(sandbox, f'{QUICK}size = 1\n[pools.kept]\n[pools.gone]\ngateway = "{gateway}"')
+    pool = configured(sandbox,
+                      f'{QUICK}size = 1\n[pools.kept]\n[pools.gone]\ngateway = "{gateway}"')
     running = pool.client().send("CALL", "gone", "await go; finished")
     pool.await_status("gone", busy=1)
     reload(sandbox, QUICK + "size = 1\n[pools.kept]\nsize = 3\n[pools.added]")

@@ -108,7 +108,8 @@ def test_data_that_looks_like_the_marker_does_not_end_a_reply(serve, ending):
 
 
 def test_a_late_second_copy_of_a_reply_is_not_part_of_the_next(serve):
-    repeats = 'while read -r word nonce; do printf "$last"; last="$word END$nonce\\n"; printf "$last"; done'
+    repeats = r'''while read -r word nonce; do
+        printf "$last"; last="$word END$nonce\n"; printf "$last"; done'''
     client = serve(*ONE, "--suffix", r" %{nonce}\n", "--until", r" END%{nonce}\n",
                    "--shell", repeats).client()
     assert client.call("secret") == "secret"

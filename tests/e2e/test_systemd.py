@@ -24,7 +24,8 @@ def test_it_tells_when_it_is_ready_reloading_and_stopping(sandbox, abstract):
 
 def activate(sandbox, paths, *flags):
     keep = [f"--setenv={name}" for name in sandbox.env if name != "PROCPOOL_SOCKET"]
-    process = sandbox.spawn("systemd-socket-activate", *keep, *(f"--listen={each}" for each in paths),
+    listen = [f"--listen={each}" for each in paths]
+    process = sandbox.spawn("systemd-socket-activate", *keep, *listen,
                             BINARY, "serve", *flags, "--", "cat")
     listening = " 00010000 0001 01 "
     eventually(lambda: any(listening in line and line.endswith(f" {paths[-1]}\n")

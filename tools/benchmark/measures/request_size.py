@@ -1,7 +1,8 @@
 """Whether cost is linear in the size of a request: a byte should cost no more in a larger one.
 
 The cost is the server's own CPU time, which leaves out this client's copying. Caches and page
-faults make large buffers dearer for any server, so redis-server is measured too, as a control.
+faults make large buffers dearer for any server, so both sizes are beyond the processor's cache,
+and redis-server is measured too, as a control. Quadratic code would show as 4.
 """
 
 from collections.abc import Iterator
@@ -30,15 +31,15 @@ FRAMINGS = {
 
 
 def every_framing(outer: Rig) -> Iterator[Result]:
-    """a byte of a 16 MB request against one of 1.6 MB, under every framing"""
+    """a byte of a 16 MB request against one of 4 MB, under every framing"""
     for name, (settings, kept) in FRAMINGS.items():
         with outer.nested() as rig:
             pool = servers.procpool(rig, *settings, "--", "cat")
-            yield tenfold(rig, name, pool, ratio_at_most(1.5), kept)
-    yield tenfold(outer, "to redis ECHO instead, as a control", servers.redis(outer), None, b"")
+            yield fourfold(rig, name, pool, ratio_at_most(1.5), kept)
+    yield fourfold(outer, "to redis ECHO instead, as a control", servers.redis(outer), None, b"")
 
 
-def tenfold(rig: Rig, name: str, server: Server, target: Target | None, kept: bytes) -> Row:
+def fourfold(rig: Rig, name: str, server: Server, target: Target | None, kept: bytes) -> Row:
     client = rig.enter_context(Client(server.socket))
 
     def nanoseconds_per_byte(size: int) -> float:
@@ -52,5 +53,5 @@ def tenfold(rig: Rig, name: str, server: Server, target: Target | None, kept: by
         return (server.process.cpu_seconds() - before) * 1e9 / (CALLS * size)
 
     large, small = rig.interleave(partial(nanoseconds_per_byte, LARGEST),
-                                  partial(nanoseconds_per_byte, LARGEST // 10))
-    return Row(f"A 16 MB request, {name}", "ns of CPU per byte", target, large, "1.6 MB", small)
+                                  partial(nanoseconds_per_byte, LARGEST // 4))
+    return Row(f"A 16 MB request, {name}", "ns of CPU per byte", target, large, "4 MB", small)
