@@ -16,7 +16,7 @@ Result<Regex> Regex::compile(const std::string& pattern) {
         return Problem{quote(pattern) + " is not a POSIX extended expression: " + why.data()};
     }
     Regex regex;
-    regex.pattern_ = pattern;
+
     regex.compiled_.reset(compiled.release(), [](regex_t* old) {
         ::regfree(old);
         delete old;

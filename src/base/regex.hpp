@@ -17,10 +17,8 @@ public:
 
     // Whether it matches anywhere in the text.
     [[nodiscard]] bool matches(std::string_view text) const;
-    [[nodiscard]] const std::string& pattern() const { return pattern_; }
 
 private:
-    std::string pattern_;
     std::shared_ptr<regex_t> compiled_;
 };
 

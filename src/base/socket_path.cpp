@@ -4,28 +4,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdlib>
+#include "base/environment.hpp"
 
 namespace procpool {
-namespace {
 
-std::string from_environment(const char* name) {
-    const char* value = std::getenv(name);
-    return value == nullptr ? "" : value;
-}
-
-}  // namespace
-
-std::string temp_directory() {
-    const std::string chosen = from_environment("TMPDIR");
-    return chosen.empty() ? "/tmp" : chosen;
-}
+std::string temp_directory() { return variable("TMPDIR").value_or("/tmp"); }
 
 Result<std::string> default_socket_path() {
-    if (auto path = from_environment("PROCPOOL_SOCKET"); !path.empty()) return path;
-    if (auto runtime = from_environment("XDG_RUNTIME_DIR"); !runtime.empty()) {
-        return runtime + "/procpool.sock";
-    }
+    if (const auto path = variable("PROCPOOL_SOCKET")) return *path;
+    if (const auto runtime = variable("XDG_RUNTIME_DIR")) return *runtime + "/procpool.sock";
     const std::string directory = temp_directory() + "/procpool-" + std::to_string(::geteuid());
     struct stat found {};
     if ((::mkdir(directory.c_str(), 0700) != 0 && errno != EEXIST) ||

@@ -1,16 +1,11 @@
-#include <cstdlib>
 
+#include "base/environment.hpp"
 #include "base/units.hpp"
 #include "cli/output.hpp"
 #include "cli/target.hpp"
 
 namespace procpool::cli {
 namespace {
-
-std::optional<std::string> variable(const char* name) {
-    const char* value = std::getenv(name);
-    return value == nullptr || *value == '\0' ? std::nullopt : std::optional<std::string>(value);
-}
 
 int call(const Arguments& arguments) {
     const Options options = options_of(arguments);

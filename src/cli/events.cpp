@@ -1,5 +1,3 @@
-#include <array>
-
 #include "cli/json.hpp"
 #include "cli/output.hpp"
 #include "cli/target.hpp"
@@ -9,10 +7,7 @@ namespace {
 
 int events(const Arguments& arguments) {
     Connection connection(admin_socket_of(arguments));
-    connection.queue(std::to_array<std::string_view>({"EVENTS"}));
-    if (const Value reply = connection.receive(); reply.type == Value::Type::error) {
-        throw Error::parse(reply.text);
-    }
+    order(connection, "EVENTS");
     bool stopping = false;
     try {
         while (true) {

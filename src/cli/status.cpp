@@ -1,6 +1,6 @@
-#include <cstdlib>
 #include <thread>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
@@ -38,8 +38,7 @@ Snapshot take_snapshot(Client& client, const Arguments& arguments) {
 }
 
 Style style_of_stdout() {
-    const char* no_colour = std::getenv("NO_COLOR");
-    return {.colour = ::isatty(STDOUT_FILENO) != 0 && (no_colour == nullptr || *no_colour == '\0'),
+    return {.colour = ::isatty(STDOUT_FILENO) != 0 && !variable("NO_COLOR"),
             .columns = terminal_size(STDOUT_FILENO).columns};
 }
 

@@ -3,8 +3,6 @@
 #include <sys/syscall.h>
 #include <sysexits.h>
 
-#include <array>
-
 #include "base/fd.hpp"
 #include "cli/target.hpp"
 
@@ -22,10 +20,7 @@ Fd watch_supervisor(const Connection& connection) {
 int stop(const Arguments& arguments) {
     Connection connection(admin_socket_of(arguments));
     const Fd supervisor = watch_supervisor(connection);
-    connection.queue(std::to_array<std::string_view>({"STOP"}));
-    if (const Value reply = connection.receive(); reply.type == Value::Type::error) {
-        throw Error::parse(reply.text);
-    }
+    order(connection, "STOP");
     // The workers are gone, but their strays, directories and the sockets go only as it exits.
     // The wait is bounded, because under socket activation the peer may be systemd itself.
     pollfd hang_up{.fd = connection.descriptor(), .events = 0, .revents = 0};

@@ -62,6 +62,12 @@ Target find_target(Client& client, const std::optional<std::string>& named) {
     }
 }
 
+void order(Connection& connection, std::string_view command) {
+    connection.queue({&command, 1});
+    const Value reply = connection.receive();
+    if (reply.type == Value::Type::error) throw Error::parse(reply.text);
+}
+
 int exit_status(Code code) {
     if (code == Code::no_supervisor) return EX_UNAVAILABLE;
     if (code <= Code::stopping) return EX_TEMPFAIL;

@@ -32,6 +32,9 @@ struct Target {
 // The pool that was named; else the one called `default`; else the only one.
 Target find_target(Client& client, const std::optional<std::string>& named);
 
+// Sends a command of one word, and waits for its reply. An error is thrown.
+void order(Connection& connection, std::string_view command);
+
 int exit_status(Code code);
 
 }  // namespace procpool::cli

@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/argv.hpp"
 #include "base/text.hpp"
 #include "cli/child.hpp"
 #include "cli/output.hpp"
@@ -36,11 +37,7 @@ int run_to_the_end(std::vector<std::string> words) {
     const pid_t child = fork_child();
     if (child == 0) {
         ::sigprocmask(SIG_SETMASK, &before, nullptr);
-        std::vector<char*> argv;
-        argv.reserve(words.size() + 1);
-        for (std::string& word : words) argv.push_back(word.data());
-        argv.push_back(nullptr);
-        ::execvp(argv[0], argv.data());
+        ::execvp(words[0].c_str(), as_argv(words).data());
         const int error = errno;
         complain(system_problem("cannot run " + words[0], error).message);
         ::_exit(error == ENOENT ? 127 : 126);

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <filesystem>
 #include <set>
 
+#include "base/environment.hpp"
 #include "base/socket_path.hpp"
 #include "base/text.hpp"
 
@@ -48,8 +48,10 @@ Outcome check_program(const PoolSettings& pool) {
         return Problem{"the program " + quote(program) +
                        (exists ? " is not an executable file" : " does not exist")};
     }
-    const char* search = pool.env.contains("PATH") ? pool.env.at("PATH").c_str() : getenv("PATH");
-    for (const auto directory : split(search == nullptr ? "/bin:/usr/bin" : search, ':')) {
+    const std::string search = pool.env.contains("PATH")
+                                   ? pool.env.at("PATH")
+                                   : variable("PATH").value_or("/bin:/usr/bin");
+    for (const auto directory : split(search, ':')) {
         if (is_program(base / directory / program)) return {};
     }
     return Problem{"the program " + quote(program) + " was not found on PATH" +

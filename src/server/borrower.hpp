@@ -29,7 +29,7 @@ protected:
     virtual void on_grant() = 0;
     virtual void on_refusal(const Error& error) = 0;
     // The worker is still held.
-    virtual void on_reply(Result<std::string> /*reply*/) {}
+    virtual void on_reply(const Result<std::string>& /*reply*/) {}
     // The worker is held no more. `error` is for a caller whose request it may have run.
     virtual void on_loss(worker::Fault& fault, const Error& error) = 0;
 

@@ -64,7 +64,7 @@ void Call::use_worker() {
     }
 }
 
-void Call::on_reply(Result<std::string> reply) {
+void Call::on_reply(const Result<std::string>& reply) {
     // The worker first: its next request should be on its way before this reply is.
     checkin();
     reply ? to().text(*reply) : to().fail({Code::failed, reply.problem().message});

@@ -49,7 +49,7 @@ public:
 
 private:
     void use_worker() override;
-    void on_reply(Result<std::string> reply) override;
+    void on_reply(const Result<std::string>& reply) override;
     void on_loss(worker::Fault& fault, const Error& error) override;
 
     std::string request_;

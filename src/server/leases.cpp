@@ -87,7 +87,7 @@ private:
         if (orphaned_) hurry();
     }
 
-    void on_reply(Result<std::string> reply) override {
+    void on_reply(const Result<std::string>& reply) override {
         const ReplyTo to = *std::exchange(running_, std::nullopt);
         reply ? to.text(*reply) : to.fail({Code::failed, reply.problem().message});
         spent_ = worker().settings().one_shot();

@@ -19,7 +19,7 @@ Member::Member(RunningPool& owner, const pool::Start& start,
 }
 
 void Member::on_ready() { pool.on_ready(*this); }
-void Member::on_reply(Result<std::string> reply) { pool.on_reply(*this, std::move(reply)); }
+void Member::on_reply(const Result<std::string>& reply) { pool.on_reply(*this, reply); }
 void Member::on_fault(worker::Fault cause) { pool.on_fault(*this, std::move(cause)); }
 void Member::on_gone(worker::Fault cause) { pool.on_gone(*this, std::move(cause)); }
 
@@ -162,14 +162,14 @@ void RunningPool::on_ready(Member& member) {
     act();
 }
 
-void RunningPool::on_reply(Member& member, Result<std::string> reply) {
+void RunningPool::on_reply(Member& member, const Result<std::string>& reply) {
     const Time now = io::now();
     hints_.output_came();
     pool_.replied(now, member.id);
     if (const auto began = std::exchange(member.call_began, std::nullopt)) {
         stats_.calls.observe(now - *began);
         if (!reply) stats_.count(Code::failed);
-        member.holder != nullptr ? member.holder->on_reply(std::move(reply)) : checkin(member);
+        member.holder != nullptr ? member.holder->on_reply(reply) : checkin(member);
     } else {
         pool_.tended(now, member.id);
     }

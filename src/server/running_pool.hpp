@@ -21,7 +21,7 @@ struct Member final : worker::Observer {
     Member(RunningPool& owner, const pool::Start& start, const worker::Worker::Settings& settings);
 
     void on_ready() override;
-    void on_reply(Result<std::string> reply) override;
+    void on_reply(const Result<std::string>& reply) override;
     void on_fault(worker::Fault cause) override;
     void on_gone(worker::Fault cause) override;
 
@@ -72,7 +72,7 @@ private:
     void retire(Member& member, Reason reason);
 
     void on_ready(Member& member);
-    void on_reply(Member& member, Result<std::string> reply);
+    void on_reply(Member& member, const Result<std::string>& reply);
     void on_fault(Member& member, worker::Fault fault);
     void on_gone(Member& member, worker::Fault fault);
 

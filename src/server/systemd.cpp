@@ -4,9 +4,9 @@
 #include <sys/socket.h>
 
 #include <cstddef>
-#include <cstdlib>
 
 #include "base/address.hpp"
+#include "base/environment.hpp"
 #include "base/socket_path.hpp"
 #include "base/units.hpp"
 #include "io/loop.hpp"
@@ -16,15 +16,13 @@ namespace {
 
 constexpr int first_socket = 3;
 
-int number_from(const char* variable) {
-    const char* text = std::getenv(variable);
-    const auto number = parse_count(text == nullptr ? "" : text, 0, 1U << 30U);
+int number_from(const char* name) {
+    const auto number = parse_count(variable(name).value_or(""), 0, 1U << 30U);
     return number ? static_cast<int>(*number) : 0;
 }
 
 void notify(const std::string& message) {
-    const char* variable = std::getenv("NOTIFY_SOCKET");
-    const std::string path = variable == nullptr ? "" : variable;
+    const std::string path = variable("NOTIFY_SOCKET").value_or("");
     auto address = unix_address(path);
     if (!address) return;
     if (path[0] == '@') address->sun_path[0] = '\0';

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/argv.hpp"
 #include "io/transfer.hpp"
 #include "worker/launcher_protocol.hpp"
 
@@ -13,14 +14,6 @@ namespace {
 
 // What SIGKILL has not ended by then is stuck in the kernel, and its place is needed.
 constexpr Duration longest_death = 2s;
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-    std::vector<char*> pointers;
-    pointers.reserve(strings.size() + 1);
-    for (std::string& text : strings) pointers.push_back(text.data());
-    pointers.push_back(nullptr);
-    return pointers;
-}
 
 uv_stdio_container_t inherit(const Fd& fd) {
     return {.flags = fd ? UV_INHERIT_FD : UV_IGNORE, .data = {.fd = fd.get()}};
@@ -52,8 +45,8 @@ Outcome Process::start(const config::PoolSettings& settings, const Launch& launc
     const std::string path = host_.launcher.path();
     auto arguments = host_.launcher.arguments(settings, launch);
     auto environment = Launcher::environment(settings, launch);
-    auto argv = pointers_to(arguments);
-    auto envp = pointers_to(environment);
+    auto argv = as_argv(arguments);
+    auto envp = as_argv(environment);
     std::array<uv_stdio_container_t, launcher::fd_count> streams{
         inherit(launch.input),
         inherit(launch.output ? launch.output : launch.errors),

@@ -24,7 +24,7 @@ class Observer {
 public:
     virtual void on_ready() = 0;
     // A problem is a call that ran and failed, and leaves the worker fit for more.
-    virtual void on_reply(Result<std::string> reply) = 0;
+    virtual void on_reply(const Result<std::string>& reply) = 0;
     // It still runs, and should be stopped.
     virtual void on_fault(Fault fault) = 0;
     // Nothing of it is left. Unless it was being stopped, the fault says why.
