@@ -25,6 +25,8 @@ find_library(LIBUV_LIBRARY uv REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                     $<$<BOOL:${PROCPOOL_WERROR}>:-Werror>)
+# GCC 12 sees an overlap in any "text" + std::string at -O3 (its bug 105329).
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 include_directories(src)
 
 # Made before the sanitizers are turned on, since they cannot be linked statically.
