@@ -57,6 +57,11 @@ struct Adopt {
     bool operator==(const Adopt&) const = default;
 };
 
+// A later worker of the adopted settings has failed: start every worker as before the reload.
+struct Revert {
+    bool operator==(const Revert&) const = default;
+};
+
 // Every reload gets exactly one.
 struct Reloaded {
     enum class Verdict { done, start_failed, no_room, stopped };
@@ -64,6 +69,6 @@ struct Reloaded {
     bool operator==(const Reloaded&) const = default;
 };
 
-using Action = std::variant<Start, Grant, Refuse, Tend, Retire, Adopt, Reloaded>;
+using Action = std::variant<Start, Grant, Refuse, Tend, Retire, Adopt, Revert, Reloaded>;
 
 }  // namespace procpool::pool

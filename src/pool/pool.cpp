@@ -111,9 +111,10 @@ void Pool::resize(Time now, std::size_t size, std::size_t max_overflow) {
     resized.size = size;
     resized.max_overflow = max_overflow;
     set_rules(resized);
-    if (proposing()) {
-        reload_->proposal->size = size;
-        reload_->proposal->max_overflow = max_overflow;
+    if (reload_) {
+        Rules& other = proposing() ? *reload_->proposal : reload_->former_rules;
+        other.size = size;
+        other.max_overflow = max_overflow;
     }
     settle();
 }
@@ -278,7 +279,7 @@ void Pool::dismiss(Worker& worker, Ending ending) {
     const bool failed_start = ending.unused && !worker.proven && !worker.leased;
     actions_.emplace_back(Retire{worker.id, ending.reason, failed_start});
     if (worker.stage == Stage::successor && reload_ && (worker.candidate || !proposing())) {
-        end_reload(Reloaded::Verdict::start_failed);
+        fail_reload();
     } else if (failed_start) {
         backoff_.failed(worker.id, now_);
     }

@@ -74,6 +74,9 @@ private:
     struct Reload {
         std::optional<Rules> proposal;  // Until it is adopted.
         Time deadline;                  // For a worker that has to make way.
+        // What to go back to, if it fails after that.
+        Rules former_rules{};
+        std::set<WorkerId> former_workers{};
     };
 
     // pool.cpp: lending.
@@ -104,6 +107,8 @@ private:
     [[nodiscard]] bool retire_predecessor();
     void make_room();
     void admit(Worker& successor);
+    void fail_reload();
+    void outdate_all_but(const std::set<WorkerId>& spared);
     void give_up_waiting();
     void end_reload(Reloaded::Verdict verdict);
     [[nodiscard]] bool wants_successor() const;
@@ -123,7 +128,7 @@ private:
     std::optional<Time> stop_deadline_;
 
     std::optional<Reload> reload_;
-    std::set<WorkerId> outdated_;  // From before the reload.
+    std::set<WorkerId> outdated_;  // Started under settings that no longer hold.
     std::set<WorkerId> aged_;
     bool owes_retirement_ = false;  // A successor has come, and its predecessor has yet to go.
 };

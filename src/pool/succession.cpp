@@ -33,7 +33,7 @@ void Pool::advance_succession() {
     }
 }
 
-bool Pool::wants_successor() const { return reload_ || !aged_.empty(); }
+bool Pool::wants_successor() const { return reload_ || !outdated_.empty() || !aged_.empty(); }
 
 // Takes the first one that is idle, so that no caller waits for a particular worker to come back.
 // True once there is nothing more to wait for.
@@ -65,9 +65,11 @@ void Pool::make_room() {
 
 void Pool::admit(Worker& successor) {
     if (successor.candidate) {
+        reload_->former_rules = rules_;
         for (const WorkerId id : roster_.ids()) {
-            if (id != successor.id && roster_.at(id).stage < Stage::leaving) outdated_.insert(id);
+            if (id != successor.id && !outdated_.contains(id)) reload_->former_workers.insert(id);
         }
+        outdate_all_but({successor.id});
         rest(successor);
         set_rules(*std::exchange(reload_->proposal, std::nullopt));
         backoff_.reset();
@@ -78,6 +80,23 @@ void Pool::admit(Worker& successor) {
         rest(successor);
     }
     owes_retirement_ = true;
+}
+
+// The new workers that had come are replaced in turn, so that the pool ends up as it was.
+void Pool::fail_reload() {
+    if (!proposing()) {
+        outdate_all_but(reload_->former_workers);
+        set_rules(reload_->former_rules);
+        actions_.emplace_back(Revert{});
+    }
+    end_reload(Reloaded::Verdict::start_failed);
+}
+
+void Pool::outdate_all_but(const std::set<WorkerId>& spared) {
+    outdated_.clear();
+    for (const WorkerId id : roster_.ids()) {
+        if (!spared.contains(id) && roster_.at(id).stage < Stage::leaving) outdated_.insert(id);
+    }
 }
 
 void Pool::give_up_waiting() {
@@ -98,7 +117,6 @@ void Pool::give_up_waiting() {
 
 void Pool::end_reload(Reloaded::Verdict verdict) {
     reload_.reset();
-    outdated_.clear();
     actions_.emplace_back(Reloaded{verdict});
 }
 

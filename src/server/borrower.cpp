@@ -70,6 +70,7 @@ void Borrower::abandon() {
 worker::Worker& Borrower::worker() const { return *member_->worker; }
 
 Member& Borrower::let_go() {
+    worker_is_untried_ = !worker().has_replied() && worker().started_at() > asked_at_;
     member_->holder = nullptr;
     return *std::exchange(member_, nullptr);
 }

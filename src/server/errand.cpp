@@ -58,10 +58,16 @@ Call::~Call() {
 
 void Call::use_worker() {
     to().request_was_sent();
-    if (const auto sent = send(std::move(request_), timeout_); !sent) {
+    if (const auto sent = send(std::exchange(request_, {}), timeout_); !sent) {
         to().fail({Code::bad_request, sent.problem().message});
         checkin();
     }
+}
+
+void Call::on_refusal(const Error& error) {
+    // The call lives on until all replies before it are out, but its request no longer counts.
+    std::string().swap(request_);
+    Errand::on_refusal(error);
 }
 
 void Call::on_reply(const Result<std::string>& reply) {

@@ -24,11 +24,11 @@ protected:
            pool::Use use, pool::Patience patience);
 
     virtual void use_worker() = 0;
+    void on_refusal(const Error& error) override;
     [[nodiscard]] const ReplyTo& to() const { return to_; }
 
 private:
     void on_grant() final;
-    void on_refusal(const Error& error) final;
     void free_place();
 
     Connection& connection_;
@@ -49,6 +49,7 @@ public:
 
 private:
     void use_worker() override;
+    void on_refusal(const Error& error) override;
     void on_reply(const Result<std::string>& reply) override;
     void on_loss(worker::Fault& fault, const Error& error) override;
 

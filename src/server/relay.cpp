@@ -35,6 +35,7 @@ void Relay::begin() {
 void Relay::on_grant() {
     const config::PoolSettings& settings = worker().settings();
     kind_ = settings.worker_socket;
+    binds_ = settings.binds();
     silence_limit_ = settings.call_timeout;
     drain_limit_ = settings.drain_timeout;
     last_traffic_ = io::now();
@@ -184,8 +185,9 @@ int Relay::worker_input() const { return kind_ ? streams_.output.get() : streams
 
 void Relay::on_worker_done() {
     // A server that exits after so many requests resets those in its backlog. If it exits with
-    // status 0, having left the request unread and unanswered, another can have it.
-    if (kind_ && replayable_ && (reset_ || up_.broken)) {
+    // status 0, having left the request unread and unanswered, another can have it. A listener of
+    // ours shows its backlog, so there this need not be inferred.
+    if (binds_ && replayable_ && (reset_ || up_.broken)) {
         if (holding()) return wind_down(time_to_exit);
         if (clean_exit_) return start_over(*std::exchange(clean_exit_, std::nullopt));
     }

@@ -65,6 +65,7 @@ private:
     std::optional<Error> clean_exit_;
 
     std::optional<config::WorkerSocket> kind_;
+    bool binds_ = false;
     Duration silence_limit_{};
     Duration drain_limit_{};
     Time last_traffic_{};

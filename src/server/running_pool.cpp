@@ -69,7 +69,7 @@ void RunningPool::reload(config::PoolSettings settings, Done done) {
         rules.size = pool_.rules().size;
         rules.max_overflow = pool_.rules().max_overflow;
     }
-    candidate_ = std::make_shared<config::PoolSettings>(std::move(settings));
+    other_settings_ = std::make_shared<config::PoolSettings>(std::move(settings));
     reloading_ = std::move(done);
     pool_.reload(io::now(), rules);
     act();
@@ -225,8 +225,9 @@ void RunningPool::act() {
 }
 
 void RunningPool::take(const pool::Start& start) {
-    members_.emplace(start.worker, std::make_unique<Member>(
-                                       *this, start, start.candidate ? candidate_ : settings_));
+    members_.emplace(
+        start.worker,
+        std::make_unique<Member>(*this, start, start.candidate ? other_settings_ : settings_));
     unlaunched_.push_back(start.worker);
     launcher_.start();
     if (!waiters_.empty()) hints_.overflow_started();
@@ -279,16 +280,14 @@ void RunningPool::take(const pool::Retire& retire) {
     }
     if (Borrower* holder = member.holder) {
         holder->let_go();
-        holder->worker_is_untried_ =
-            !worker.has_replied() && worker.started_at() > holder->asked_at_;
         holder->on_loss(fault, error);
     }
     // One that was never launched has no exit to wait for.
     if (worker.pid() == 0 && !member.gone) on_gone(member, {retire.reason});
 }
 
-void RunningPool::take(const pool::Adopt& /*adopt*/) {
-    settings_ = candidate_;
+void RunningPool::swap_settings() {
+    settings_.swap(other_settings_);
     hints_.program_changed();
     memory_timer_.set_after(settings_->max_memory > 0 ? 1s : forever);
 }
@@ -297,7 +296,8 @@ void RunningPool::take(const pool::Reloaded& reloaded) {
     using Verdict = pool::Reloaded::Verdict;
     Outcome outcome;
     if (reloaded.verdict == Verdict::start_failed) {
-        outcome = Problem{"a new worker failed to start, so the old ones stay: " + start_error_};
+        outcome =
+            Problem{"a new worker failed to start, so the old settings stay: " + start_error_};
     } else if (reloaded.verdict == Verdict::no_room) {
         outcome = Problem{"every worker is held, so there is no room to try a new one"};
     } else if (reloaded.verdict == Verdict::stopped) {

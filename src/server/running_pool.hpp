@@ -82,9 +82,11 @@ private:
     void take(const pool::Refuse& refuse);
     void take(const pool::Tend& tend);
     void take(const pool::Retire& retire);
-    void take(const pool::Adopt& adopt);
+    void take(const pool::Adopt& /*adopt*/) { swap_settings(); }
+    void take(const pool::Revert& /*revert*/) { swap_settings(); }
     void take(const pool::Reloaded& reloaded);
 
+    void swap_settings();
     void launch_one();
     void record(const pool::Retire& retire, const Member& member, const worker::Fault& fault);
     void report_progress();
@@ -96,7 +98,7 @@ private:
     worker::Host& host_;
     MemoryGauge& gauge_;
     worker::Worker::Settings settings_;
-    worker::Worker::Settings candidate_;
+    worker::Worker::Settings other_settings_;  // Those that a reload proposes, or has replaced.
     io::Callback emptied_;
 
     pool::Pool pool_;

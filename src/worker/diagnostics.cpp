@@ -25,6 +25,7 @@ bool Diagnostics::read() {
     if (!pipe_) return false;
     const io::Chunk chunk(pipe_.fd());
     if (chunk.ended) pipe_.close();
+    in_use_ = true;
     remember(chunk.bytes());
     lines_.feed(chunk.bytes(), on_line_);
     return chunk.count > 0;
@@ -33,6 +34,12 @@ bool Diagnostics::read() {
 void Diagnostics::remember(std::string_view bytes) {
     tail_ += bytes.substr(bytes.size() - std::min(bytes.size(), tail_limit));
     tail_.erase(0, tail_.size() - std::min(tail_.size(), tail_limit));
+}
+
+void Diagnostics::forget() {
+    // A reply can be read ahead of the stderr that came before it.
+    if (in_use_) drain();
+    tail_.clear();
 }
 
 std::string Diagnostics::tail() const { return printable(chomp(tail_)); }

@@ -23,7 +23,7 @@ public:
     // For what is as telling as stderr, but came another way.
     void remember(std::string_view bytes);
     // So that one caller's error does not quote what another's request caused.
-    void forget() { tail_.clear(); }
+    void forget();
     [[nodiscard]] bool silent() const { return tail_.empty(); }
     // On one line.
     [[nodiscard]] std::string tail() const;
@@ -35,6 +35,7 @@ private:
     io::Watch pipe_;
     protocol::LineSplitter lines_;
     std::string tail_;
+    bool in_use_ = false;
 };
 
 // Enough reads to empty the largest pipe, yet an end to it if something keeps writing.

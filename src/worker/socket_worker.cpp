@@ -97,7 +97,9 @@ void SocketWorker::conclude(const Exit& /*exit*/, Fault& fault) {
 std::optional<Streams> SocketWorker::connect() {
     if (dying() || was_just_killed()) return std::nullopt;
     Fd socket = io::connect_to(address());
-    if (!socket) return std::nullopt;
+    const bool refused =
+        !socket || (!port_.empty() && (io::poll_now(socket.get(), 0) & POLLERR) != 0);
+    if (refused) return std::nullopt;
     connected_ = true;
     return Streams{Fd(), std::move(socket)};
 }

@@ -21,11 +21,12 @@ std::string fresh_nonce() {
     return std::to_string(least + random_number() % (9 * least));
 }
 
-std::string banner_complaint(std::string_view banner) {
-    return fmt::format(
-        "printed {} before it read a request; to skip a banner, give --ready-output "
-        "or --probe with --probe-reply",
-        quote(banner));
+std::string stray_complaint(std::string_view output, bool has_replied) {
+    const char* advice =
+        has_replied ? "when no reply was due; stdout is for replies, so send other output to stderr"
+                    : "before it read a request; to skip a banner, give --ready-output or --probe "
+                      "with --probe-reply";
+    return fmt::format("printed {} {}", quote(output), advice);
 }
 
 }  // namespace
@@ -119,12 +120,12 @@ Time StdioWorker::send(std::string request, Duration timeout, Purpose purpose) {
     last_nonce_ = std::exchange(nonce_, framing.has_nonce() ? fresh_nonce() : "");
     exchange_.emplace(
         Exchange{{framing, std::move(request), nonce_}, {framing, nonce_}, purpose, timeout});
-    const Time now = io::now();
-    timeout_.set(now + timeout);
+    last_sent_at_ = std::exchange(sent_at_, io::now());
+    timeout_.set(sent_at_ + timeout);
     // After this turn's events, so that stray output or a death that has already happened is seen
     // while the request can still go to another worker.
     write_soon_.schedule();
-    return now;
+    return sent_at_;
 }
 
 void StdioWorker::abandon() {
@@ -156,6 +157,12 @@ void StdioWorker::write_request() {
 
 bool StdioWorker::nothing_was_read() const {
     return unread_bytes(input_.fd()) == exchange_->written;
+}
+
+// Asking costs a system call, so it is left out while two calls fit in a millisecond. A worker as
+// quick as that has mostly read on before it can be caught.
+bool StdioWorker::answered_without_reading() const {
+    return (!has_replied() || io::now() - last_sent_at_ > 1ms) && nothing_was_read();
 }
 
 // ---- Output
@@ -233,11 +240,7 @@ void StdioWorker::take_probe_answer(std::string_view bytes) {
 
 void StdioWorker::take_stray(std::string_view bytes) {
     if (dying() && !has_replied()) return take_banner(bytes);  // Its exit is the better story.
-    Fault fault{Reason::stray_output,
-                has_replied() ? fmt::format("printed {} when no reply was due; stdout is for "
-                                            "replies, so send other output to stderr",
-                                            quote(bytes))
-                              : banner_complaint(bytes)};
+    Fault fault{Reason::stray_output, stray_complaint(bytes, has_replied())};
     give_back_request(fault);
     report(std::move(fault));
 }
@@ -254,10 +257,10 @@ void StdioWorker::take_reply(std::string_view bytes) {
                                    format_size(settings().framing.max_reply),
                                    quote(bad_prefix ? reply + std::string(bytes) : reply))});
     }
-    // Taken for the first reply, a banner would shift every later one to the wrong caller.
-    if (!has_replied() && nothing_was_read()) {
+    // Taken for a reply, a banner or stray line would shift every later one to the wrong caller.
+    if (answered_without_reading()) {
         output_.close();
-        return condemn(Reason::stray_output, banner_complaint(reply));
+        return condemn(Reason::stray_output, stray_complaint(reply, has_replied()));
     }
     if (exchange_->written < exchange_->request.bytes().size()) {
         return report({Reason::bad_reply, "replied before it had the whole request"});
@@ -296,8 +299,9 @@ void StdioWorker::finish(std::string reply) {
 // ---- Trouble
 
 void StdioWorker::on_timeout() {
-    drain();  // The supervisor may have been the one that stalled.
-    if (!exchange_ || timeout_.pending() || dying() || closed_stream_ != nullptr) return;
+    const Time overdue = sent_at_;
+    drain();  // The supervisor may have been the one that stalled, and the next call may now begin.
+    if (!exchange_ || sent_at_ != overdue || dying() || closed_stream_ != nullptr) return;
     if (exchange_->abandoned) {
         return report({Reason::drain_timeout, "was still busy after its client had left"});
     }

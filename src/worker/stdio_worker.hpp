@@ -53,6 +53,7 @@ private:
     void on_closed(const char* stream);
     void give_back_request(Fault& fault);
     [[nodiscard]] bool nothing_was_read() const;
+    [[nodiscard]] bool answered_without_reading() const;
     [[nodiscard]] bool keeps_early_output() const;
 
     io::Watch input_;
@@ -63,6 +64,8 @@ private:
     protocol::LineSplitter banner_;
     std::optional<Exchange> exchange_;
     QuickReads quick_reads_;
+    Time sent_at_{};
+    Time last_sent_at_{};
     std::string nonce_;
     std::string last_nonce_;
     const char* closed_stream_ = nullptr;

@@ -116,6 +116,13 @@ def test_a_request_that_ends_its_worker_is_not_run_again(sandbox, front, gateway
     assert len((sandbox.path / "ran").read_text().split()) == 1
 
 
+@pytest.mark.parametrize("kind", ["fastcgi", "systemd"])
+def test_a_request_that_was_read_in_part_is_not_run_again(sandbox, front, gateway, kind):
+    front("--size", 3, *server(kind))
+    assert fetch(gateway, "note ran; exit 0\n" + "unread" * 5000) == ""
+    assert len((sandbox.path / "ran").read_text().split()) == 1
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_connection_just_after_an_idle_worker_was_killed_is_served(front, gateway, kind):
     pool = front(*ONE, *server(kind))
@@ -189,9 +196,11 @@ def test_a_port_that_another_process_took_is_a_failed_start(sandbox):
     assert f"lost port {port}" in pool.status()["last_error"]
 
 
-def test_a_server_that_stops_listening_is_replaced(front, gateway):
-    pool = front(*ONE, *server("path"))
-    fetch(gateway, "sh rm $TMPDIR/socket")
+@pytest.mark.parametrize("kind, deafening", [("path", "sh rm $TMPDIR/socket"), ("path", "deafen"),
+                                             ("port", "deafen")])
+def test_a_server_that_stops_listening_is_replaced(front, gateway, kind, deafening):
+    pool = front(*ONE, *server(kind))
+    fetch(gateway, deafening)
     assert fetch(gateway, "mine") == "mine"
     assert pool.retired("closed_stream") == 1
 

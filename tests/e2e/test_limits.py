@@ -119,6 +119,14 @@ def test_waiting_requests_give_way_when_memory_runs_out(capped):
     assert {reply.code for reply in replies if reply != request} == {"FULL"}
 
 
+def test_refused_requests_are_not_kept_behind_a_slow_call(capped):
+    pool = capped(*ONE, "--", *PUPPET)
+    client = pool.client().send("CALL", "default", "await go")
+    for _ in range(300):
+        client.send("CALL", "default", "x" * MEGABYTE, "NOWAIT")
+    pool.await_status(refusals=300)
+
+
 def test_a_reply_larger_than_the_budget_is_an_error(capped):
     client = capped(*ONE, "--max-buffered", "1M", "--", *PUPPET).client()
     assert "--max-buffered" in client.refused("FAILED", "CALL", "default", "size 2000000")

@@ -58,6 +58,21 @@ def test_a_reload_to_a_broken_program_under_load_changes_nothing(sandbox, readin
     assert [pool.call("old") for _ in range(2)] == ["old"] * 2
 
 
+def test_a_reload_that_fails_at_its_second_worker_is_undone(sandbox):
+    rules = 'max-overflow = 0\nprobe = "up"\n'
+    pool = configured(sandbox, rules + 'size = 3\nshell = "cat"')
+    with Load(pool, clients=2):
+        result = reload(sandbox, rules + 'size = 3\nshell = "mkdir once && exec cat"', status=70)
+        # An old worker made way for the first new one, which now makes way in turn.
+        eventually(lambda: pool.retired("reload") == 2)
+    assert "exists" in result.stderr
+    before = pool.pids()
+    for pid in before:
+        kill(pid)
+    eventually(lambda: len(pool.pids() - before) == 3)
+    pool.await_rest()
+
+
 @pytest.mark.parametrize("text, cause", [
     ("size = = 1", "pools.toml:1"), (QUICK + "sise = 1", "did you mean size"),
     ('command = ["no-such-program"]', "no-such-program"), (QUICK + 'socket = "new"', "restart"),

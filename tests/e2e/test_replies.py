@@ -4,6 +4,7 @@ import signal
 
 import pytest
 from harness import ONE, PUPPET, Load, alive, eventually, kill, peak_memory, process_state
+from resp import encode
 
 
 @pytest.fixture
@@ -38,6 +39,17 @@ def test_a_late_line_that_is_seen_along_with_the_next_request_is_not_its_reply(p
     eventually((pool.sandbox.path / "printed").exists)
     kill(pool.pid, signal.SIGCONT)
     assert client.receive() == "mine"
+
+
+def test_a_late_line_is_not_the_reply_to_a_request_that_is_still_unread(puppet):
+    pool = puppet()
+    client = pool.client()
+    assert client.call(r"sleep 0.002; out early\n; await go; out late\n; sleep 999") == "early"
+    client.send("CALL", "default", "mine")
+    pool.await_status(busy=1)
+    pool.sandbox.write("go", "")
+    assert client.receive() == "mine"
+    assert pool.retired("stray_output") == 1
 
 
 @pytest.mark.parametrize("output", [r"a\nb\n", r"a\nb", r"a\n\n"])
@@ -135,6 +147,20 @@ def test_a_timeout_replaces_the_worker_so_its_late_reply_reaches_nobody(puppet):
     assert not alive(first)
 
 
+def test_a_timeout_that_a_reply_overtook_is_not_charged_to_the_next_call(puppet):
+    pool = puppet("--call-timeout", "forever", "--wait-timeout", "forever")
+    client = pool.client()
+    first = r"note began; await go; sleep 2; out first\n; note ended; mute"
+    client.socket.sendall(encode("CALL", "default", first, "TIMEOUT", 2000)
+                          + encode("CALL", "default", "second"))
+    eventually((pool.sandbox.path / "began").exists)
+    kill(pool.pid, signal.SIGSTOP)
+    pool.sandbox.write("go", "")
+    eventually((pool.sandbox.path / "ended").exists)
+    kill(pool.pid, signal.SIGCONT)
+    assert (client.receive(), client.receive()) == ("first", "second")
+
+
 def test_the_pool_has_a_timeout_of_its_own(serve):
     pool = serve(*ONE, "--call-timeout", "100ms", "--", "sleep", "999")
     assert "100ms" in pool.client().refused("CALLTIMEOUT", "CALL", "default", "x")
@@ -153,6 +179,24 @@ def test_an_error_does_not_quote_the_stderr_of_an_earlier_call(puppet):
     client = puppet().client()
     client.call(r"err secret\n")
     assert "secret" not in client.refused("CRASHED", "CALL", "default", "exit 1")
+
+
+def test_stderr_that_is_unread_when_a_call_begins_is_not_quoted_either(puppet):
+    pool = puppet("--log-level", "error", "--wait-timeout", "1m")
+    client = pool.client()
+    # A pipe so large that one read does not empty it.
+    first = "roomy 2; note began; await go; err " + "x" * 500_000 + r"secret; out ok\n; note ended"
+    client.call("err warning")
+    client.socket.sendall(encode("CALL", "default", first + "; mute")
+                          + encode("CALL", "default", "exit 1"))
+    eventually((pool.sandbox.path / "began").exists)
+    pool.await_status(waiting=1)
+    kill(pool.pid, signal.SIGSTOP)
+    pool.sandbox.write("go", "")
+    eventually((pool.sandbox.path / "ended").exists)
+    kill(pool.pid, signal.SIGCONT)
+    assert client.receive() == "ok"
+    assert "secret" not in client.receive_refusal("CRASHED")
 
 
 def test_a_reply_just_before_an_exit_is_delivered(serve):

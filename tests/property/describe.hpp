@@ -27,7 +27,7 @@ inline std::string describe(const Action& action) {
     if (const auto* a = std::get_if<Tend>(&action)) return fmt::format("tend w{}", n(a->worker));
     if (const auto* a = std::get_if<Reloaded>(&action))
         return fmt::format("reloaded ({})", n(a->verdict));
-    return "adopt";
+    return std::holds_alternative<Adopt>(action) ? "adopt" : "revert";
 }
 
 }  // namespace procpool::pool

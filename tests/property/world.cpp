@@ -76,8 +76,8 @@ void World::take(const Step& step) {
             }
             break;
         case Kind::resize:
-            proposal_.size = rules_.size = pick % 5;
-            proposal_.max_overflow = rules_.max_overflow =
+            other_rules_.size = rules_.size = pick % 5;
+            other_rules_.max_overflow = rules_.max_overflow =
                 pick / 5 % 3 + (rules_.size == 0 ? 1 : 0);
             pool_.resize(now_, rules_.size, rules_.max_overflow);
             break;
@@ -138,8 +138,8 @@ void World::pass(Duration delay) {
 
 void World::reload(unsigned pick) {
     if (std::exchange(reloading_, true)) return;
-    proposal_ = random_rules(pick);
-    pool_.reload(now_, proposal_);
+    other_rules_ = random_rules(pick);
+    pool_.reload(now_, other_rules_);
 }
 
 WorkerId World::choose(std::initializer_list<State> states, unsigned pick) const {
@@ -153,6 +153,11 @@ WorkerId World::choose(std::initializer_list<State> states, unsigned pick) const
 std::size_t World::count(State state) const {
     return std::ranges::count_if(workers_,
                                  [&](const auto& each) { return each.second.state == state; });
+}
+
+bool World::has_outdated() const {
+    return std::ranges::any_of(
+        workers_, [&](const auto& each) { return each.second.generation != generation_; });
 }
 
 void World::wind_down() {
@@ -173,8 +178,9 @@ void World::wind_down() {
         const Census census = pool_.census();
         const std::size_t wanted =
             stopped_ ? 0 : std::clamp(rules_.spares, rules_.size, rules_.capacity());
-        const bool settled = callers_.empty() && !reloading_ && census.idle == wanted &&
-                             workers_.size() == wanted && (stopped_ || pool_.established());
+        const bool settled = callers_.empty() && !reloading_ && !has_outdated() &&
+                             census.idle == wanted && workers_.size() == wanted &&
+                             (stopped_ || pool_.established());
         rounds_at_size = settled ? rounds_at_size + 1 : 0;
     }
 }
@@ -195,16 +201,17 @@ void World::observe() {
 void World::see(const Start& start) {
     require(!stopped_, "a stopped pool starts nothing");
     require(!start.candidate || reloading_, "only a reload has a candidate");
-    const bool replacing = reloading_ || std::ranges::any_of(workers_, [](const auto& each) {
-                               return each.second.traits.max_age < forever;
-                           });
+    const bool replacing =
+        reloading_ || has_outdated() || std::ranges::any_of(workers_, [](const auto& each) {
+            return each.second.traits.max_age < forever;
+        });
     require(workers_.size() < rules_.capacity() + (replacing ? 1 : 0), "capacity is not exceeded");
     require(
         std::ranges::none_of(workers_, [&](auto& each) { return each.second.slot == start.slot; }),
         "no two workers share a slot");
     const Process worker{.slot = start.slot,
-                         .generation = generation_ + (start.candidate ? 1 : 0),
-                         .traits = (start.candidate ? proposal_ : rules_).traits};
+                         .generation = start.candidate ? newest_generation_ + 1 : generation_,
+                         .traits = (start.candidate ? other_rules_ : rules_).traits};
     require(workers_.emplace(start.worker, worker).second, "a worker's id is new");
 }
 
@@ -212,7 +219,8 @@ void World::see(const Grant& grant) {
     Process& worker = workers_.at(grant.worker);
     require(worker.state == State::ready, "only a ready worker with no holder is lent");
     require(worker.generation >= oldest_lendable_, "after a reload, no old worker is lent");
-    require(worker.generation <= generation_, "a candidate is not lent before it is adopted");
+    require(worker.generation <= newest_generation_,
+            "a candidate is not lent before it is adopted");
     require(worker.traits.max_uses == 0 || worker.uses < worker.traits.max_uses, "max_uses holds");
     require(!callers_.empty() && callers_.front().ticket == grant.ticket,
             "a worker goes to the oldest waiter, once");
@@ -244,8 +252,13 @@ void World::see(const Retire& retire) {
 }
 
 void World::see(const Adopt& /*adopt*/) {
-    rules_ = proposal_;
-    ++generation_;
+    std::swap(rules_, other_rules_);
+    former_generation_ = std::exchange(generation_, ++newest_generation_);
+}
+
+void World::see(const Revert& /*revert*/) {
+    std::swap(rules_, other_rules_);
+    generation_ = former_generation_;
 }
 
 void World::see(const Reloaded& reloaded) {

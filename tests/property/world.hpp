@@ -64,6 +64,7 @@ private:
     void reload(unsigned pick);
     [[nodiscard]] WorkerId choose(std::initializer_list<State> states, unsigned pick) const;
     [[nodiscard]] std::size_t count(State state) const;
+    [[nodiscard]] bool has_outdated() const;
 
     void observe();
     void see(const Start& start);
@@ -72,18 +73,21 @@ private:
     void see(const Tend& tend);
     void see(const Retire& retire);
     void see(const Adopt& adopt);
+    void see(const Revert& revert);
     void see(const Reloaded& reloaded);
     void check() const;
 
     Time now_{};
     Rules rules_;
-    Rules proposal_;
+    Rules other_rules_;  // Those that a reload proposes, or has replaced.
     Pool pool_;
     std::map<WorkerId, Process> workers_;
     std::list<Caller> callers_;
     std::uint64_t last_ticket_ = 0;
     WorkerId exiting_{};
     int generation_ = 0;
+    int former_generation_ = 0;
+    int newest_generation_ = 0;
     int oldest_lendable_ = 0;
     bool reloading_ = false;
     bool stopped_ = false;

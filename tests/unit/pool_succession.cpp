@@ -12,6 +12,18 @@ TEST_CASE("a reload replaces workers one by one, the new one ready first") {
     CHECK(pool.ready(w4) == Actions{Retire{w2, Reason::reload}, Reloaded{Verdict::done}});
 }
 
+TEST_CASE("a reload that fails halfway is undone") {
+    Driver pool = Driver::warm(sized(2, 0));
+    pool.reload(sized(2, 5));
+    pool.ready(w3);
+    pool.exited(w1);
+    CHECK(pool.exited(w4, crash_unused) == Actions{Retire{w4, Reason::crashed, true}, Revert{},
+                                                   Reloaded{Verdict::start_failed}, Start{w5, 0}});
+    CHECK(pool.pool.rules().max_overflow == 0);
+    CHECK(pool.ready(w5) == Actions{Retire{w3, Reason::reload}});
+    CHECK(pool.exited(w3) == nothing);
+}
+
 TEST_CASE("with no readiness setting, a successor must live a second before it is lent") {
     Rules rules = sized(1, 0);
     rules.traits.announces = false;

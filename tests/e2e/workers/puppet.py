@@ -2,6 +2,7 @@
 
 The reply is what the last step gives; an unknown step gives itself.
 """
+import fcntl
 import os
 import sys
 import time
@@ -42,6 +43,7 @@ STEPS = {
     "note": append_pid,
     "exit": lambda status: os._exit(int(status)),
     "close": lambda fd: os.close(int(fd)),
+    "roomy": lambda fd: fcntl.fcntl(int(fd), fcntl.F_SETPIPE_SZ, 1 << 20),
     "out": say,
     "err": lambda text: say(text, 2),
     "size": lambda size: "x" * int(size),

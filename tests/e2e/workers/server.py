@@ -1,7 +1,7 @@
 """A single-threaded server, for any kind of --worker-socket: server.py KIND [ADDRESS [LIFETIME]].
 
-A connection begins with a line. `echo` and `sink` then read to its end; anything else is a request
-for the puppet. It exits after LIFETIME connections.
+A connection begins with a line. `echo` and `sink` then read to its end, and `deafen` closes the
+listener; anything else is a request for the puppet. It exits after LIFETIME connections.
 """
 import itertools
 import os
@@ -27,6 +27,10 @@ def serve(connection, stream):
     elif request == "sink":
         connection.shutdown(socket.SHUT_WR)
         perform(f"set {stream.read().decode()}")
+    elif request == "deafen":
+        listener.close()
+        connection.shutdown(socket.SHUT_RDWR)
+        perform("sleep 999")
     elif request:
         connection.sendall(str(perform(request)).encode())
 
