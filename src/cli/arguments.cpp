@@ -45,7 +45,9 @@ Problem unexpected(const Command& command, const std::string& word) {
     std::vector<std::string> flags;
     for (const Option& option : command.options) flags.push_back("--" + std::string(option.name));
     const std::string flag = word.substr(0, word.find('='));
-    return {"unknown flag " + printable(flag) + suggest(flag, {flags.begin(), flags.end()})};
+    std::string advice = suggest(flag, {flags.begin(), flags.end()});
+    if (advice.empty() && !command.operand.empty()) advice = "; if it is the request, put -- first";
+    return {"unknown flag " + printable(flag) + advice};
 }
 
 }  // namespace

@@ -24,12 +24,8 @@ void fail(Job& job, const Error& error) {
 Dispatcher::Dispatcher(std::string socket, std::string pool, std::size_t count)
     : socket_(std::move(socket)), pool_(std::move(pool)), depth_(1), lanes_(count) {}
 
-// A program that has never worked is not waited for.
 Dispatcher::Dispatcher(Connection connection, std::string pool)
-    : pool_(std::move(pool)),
-      depth_(512),
-      lanes_(1),
-      unavailable_since_(now_ - patience_with_pool) {
+    : pool_(std::move(pool)), depth_(512), lanes_(1), program_is_untried_(true) {
     lanes_[0] = {.connection = std::move(connection), .greeted = true};
 }
 
@@ -96,6 +92,7 @@ void Dispatcher::receive(Lane& lane) {
 void Dispatcher::take_reply(Lane& lane, Value reply) {
     Job& job = *lane.sent.front();
     lane.sent.pop_front();
+    const bool first = std::exchange(program_is_untried_, false);
     if (reply.type != Value::Type::error) {
         reply_bytes_ += reply.text.size();
         job.reply = std::move(reply.text);
@@ -104,6 +101,8 @@ void Dispatcher::take_reply(Lane& lane, Value reply) {
     }
     const Error error = Error::parse(reply.text);
     if (error.code() == Code::unavailable) {
+        // Every other line would fail in the same way.
+        if (first) defeat_ = error;
         unavailable_since_ = unavailable_since_.value_or(now_);
         if (now_ - *unavailable_since_ >= patience_with_pool) return fail(job, error);
     }

@@ -44,7 +44,7 @@ public:
     // is readable.
     bool turn(int input, bool wake_often);
 
-    // Why it has failed all jobs, and can run no more.
+    // Why it can run no more jobs.
     [[nodiscard]] const std::optional<Error>& defeat() const { return defeat_; }
 
 private:
@@ -70,6 +70,7 @@ private:
     std::vector<Lane> lanes_;
     std::vector<pollfd> polled_;
     std::deque<Job*> unsent_;
+    bool program_is_untried_ = false;
     std::size_t reply_bytes_ = 0;
     std::size_t next_to_print_ = 1;
 

@@ -107,6 +107,7 @@ int map_privately(const Arguments& arguments, std::optional<std::size_t> jobs) {
               std::to_string(jobs.value_or(uv_available_parallelism())));
     flags.add(*config::find_setting("max-overflow"), "0");
     flags.add(*config::find_setting("log-level"), "warn");
+    flags.add(*config::find_setting("shutdown-timeout"), "0");  // Nobody is left to take a reply.
     read_settings(arguments, flags);
     const auto settings = require(config::resolve(flags.source(), ""), EX_CONFIG);
     if (settings.pools[0].worker_socket) {

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <filesystem>
 #include <set>
+#include <tuple>
 
 #include "base/environment.hpp"
 #include "base/socket_path.hpp"
@@ -36,9 +37,6 @@ bool is_program(const fs::path& path) {
 
 Outcome check_program(const PoolSettings& pool) {
     std::error_code ignored;
-    if (!pool.cwd.empty() && !fs::is_directory(pool.cwd, ignored)) {
-        return Problem{"--cwd " + quote(pool.cwd) + " is not a directory"};
-    }
     const std::string& program = pool.command.front();
     if (contains(program, "%{")) return {};
     const fs::path base = pool.cwd;
@@ -58,51 +56,59 @@ Outcome check_program(const PoolSettings& pool) {
                    (contains(program, " ") ? "; for a command line, use --shell" : "")};
 }
 
-Outcome check_requests(const PoolSettings& pool) {
-    for (const auto& [flag, request] :
-         {std::pair("--probe", pool.probe), {"--reset", pool.reset}}) {
-        if (const auto fits = pool.framing.check(request.value_or("")); !fits) {
-            return fits.problem().within(flag);
-        }
-    }
-    return {};
-}
-
 }  // namespace
 
-Outcome check_pool(const PoolSettings& pool) {
+std::optional<Mistake> find_mistake(const PoolSettings& pool) {
     const protocol::Framing& framing = pool.framing;
     const pool::Rules& rules = pool.rules;
     const bool awaits_nonce =
         contains(framing.until + framing.until_line, protocol::nonce_placeholder);
-    const std::initializer_list<std::pair<bool, const char*>> mistakes{
-        {!is_name(pool.name), "a pool's name is 1 to 64 letters, digits, '.', '-' or '_'"},
-        {pool.command.empty(), "no program; give -- PROGRAM, --shell or --preset"},
-        {mentions(pool, std::string_view("\0", 1)), "a command or variable cannot contain NUL"},
-        {rules.capacity() == 0, "--size and --max-overflow are both 0, so there can be no worker"},
-        {rules.spares > rules.capacity(), "--spares is more than --size and --max-overflow allow"},
-        {!framing.until.empty() && framing.last_line, "give --until or --until-line, not both"},
-        {!framing.delimited() && (framing.marked() || !framing.suffix.empty()),
-         "--suffix, --until and --until-line need --framing line or nul"},
-        {awaits_nonce && !framing.has_nonce(),
+    const std::initializer_list<std::tuple<bool, const char*, const char*>> mistakes{
+        {!is_name(pool.name), "", "a pool's name is 1 to 64 letters, digits, '.', '-' or '_'"},
+        {pool.command.empty(), "",
+         "no program; give -- PROGRAM, --shell or --preset, or in a file, command"},
+        {mentions(pool, std::string_view("\0", 1)), "command",
+         "a command or variable cannot contain NUL"},
+        {rules.capacity() == 0, "size",
+         "--size and --max-overflow are both 0, so there can be no worker"},
+        {rules.spares > rules.capacity(), "spares",
+         "--spares is more than --size and --max-overflow allow"},
+        {!framing.until.empty() && framing.last_line, "until-line",
+         "give --until or --until-line, not both"},
+        {!framing.delimited() && framing.marked(), "framing",
+         "--until and --until-line need --framing line or nul"},
+        {framing.kind == protocol::Framing::Kind::length && !framing.suffix.empty(), "suffix",
+         "--suffix cannot be used with --framing length"},
+        {awaits_nonce && !framing.has_nonce(), framing.last_line ? "until-line" : "until",
          "the reply's end has %{nonce}, but --suffix does not tell it to the worker"},
-        {pool.one_shot() && (pool.probe || pool.reset),
+        {pool.one_shot() && (pool.probe || pool.reset), "framing",
          "under --framing eof a worker is used once, so it cannot have --probe or --reset"},
         {!pool.probe && (pool.probe_reply || rules.traits.probe_every < forever),
+         pool.probe_reply ? "probe-reply" : "probe-every",
          "--probe-reply and --probe-every need --probe"},
-        {mentions(pool, "%{port}") && pool.worker_socket != WorkerSocket::port,
+        {mentions(pool, "%{port}") && pool.worker_socket != WorkerSocket::port, "command",
          "%{port} needs --worker-socket port"},
         {mentions(pool, "%{socket}") &&
              (!pool.worker_socket || pool.worker_socket == WorkerSocket::port),
-         "%{socket} needs --worker-socket path"},
-        {pool.worker_socket == WorkerSocket::path && !mentions(pool, "%{socket}"),
+         "command", "%{socket} needs --worker-socket path"},
+        {pool.worker_socket == WorkerSocket::path && !mentions(pool, "%{socket}"), "worker-socket",
          "--worker-socket path needs %{socket} in the worker's arguments or --env"},
     };
-    for (const auto& [made, message] : mistakes) {
-        if (made) return Problem{message};
+    for (const auto& [made, key, message] : mistakes) {
+        if (made) return Mistake{key, message};
     }
-    if (auto fit = check_requests(pool); !fit) return fit;
-    return check_program(pool);
+    for (const auto& [key, request] : {std::pair("probe", pool.probe), {"reset", pool.reset}}) {
+        if (const auto fits = framing.check(request.value_or("")); !fits) {
+            return Mistake{key, fmt::format("--{}: {}", key, fits.problem().message)};
+        }
+    }
+    if (std::error_code ignored; !pool.cwd.empty() && !fs::is_directory(pool.cwd, ignored)) {
+        return Mistake{"cwd", "--cwd " + quote(pool.cwd) + " is not a directory"};
+    }
+    if (const auto found = check_program(pool); !found) {
+        return Mistake{"command", found.problem().message};
+    }
+    return std::nullopt;
 }
 
 Outcome check_addresses(const Settings& settings) {

@@ -5,8 +5,13 @@
 
 namespace procpool::config {
 
-// Refuses settings that are each well-formed, but cannot work together or on this machine.
-Outcome check_pool(const PoolSettings& pool);
+struct Mistake {
+    std::string_view key;  // The one to change first.
+    std::string message;
+};
+
+// Looks for settings that are each well-formed, but cannot work together or on this machine.
+std::optional<Mistake> find_mistake(const PoolSettings& pool);
 
 // Refuses an address that is too long, or given twice.
 Outcome check_addresses(const Settings& settings);

@@ -27,6 +27,20 @@ const Assignment* last_of(const Layers& layers, std::string_view name) {
     return last_assignment(layers, [&](const auto& each) { return each.setting->name == name; });
 }
 
+// Where a key got its value, or else where the pool begins. Empty if that was not in a file.
+std::string place_in_file(const Layers& layers, std::string_view key) {
+    std::string header;
+    std::optional<std::string> place;
+    for (const Section* layer : layers) {
+        if (!layer->origin.empty()) header = layer->origin;
+        if (key == "command" && !layer->command.empty()) place = layer->command_origin;
+        if (const auto* given = last_of({layer}, key == "command" ? "shell" : key)) {
+            place = given->origin.starts_with("--") ? "" : given->origin;
+        }
+    }
+    return place.value_or(header);
+}
+
 Outcome apply(const Section& layer, Draft& draft) {
     if (const Assignment* shell = last_of({&layer}, "shell"); shell && !layer.command.empty()) {
         return Problem{"a program is given as well; give one or the other"}.within(shell->origin);
@@ -76,8 +90,10 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
         return Problem{stdio_only->origin + " is for stdio workers, but the workers of pool " +
                        name + " are servers (--worker-socket)"};
     }
-    if (const auto checked = check_pool(pool); !checked) {
-        return checked.problem().within("pool " + printable(name));
+    if (const auto mistake = find_mistake(pool)) {
+        const Problem problem = Problem{mistake->message}.within("pool " + printable(name));
+        const std::string place = place_in_file(layers, mistake->key);
+        return place.empty() ? problem : problem.within(place);
     }
     return draft;
 }

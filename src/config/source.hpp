@@ -16,8 +16,11 @@ struct Assignment {
 // What one source says about one pool, or about all.
 struct Section {
     std::string pool;
-    std::vector<Assignment> assignments;
-    std::vector<std::string> command;
+    std::vector<Assignment> assignments{};
+    std::vector<std::string> command{};
+    // Where in a file it begins, and where its command stands.
+    std::string origin{};
+    std::string command_origin{};
 };
 
 // A command line, a TOML file or a preset, before its values are read.
@@ -37,7 +40,7 @@ public:
         section.assignments.push_back(
             {&setting, std::move(value), "--" + std::string(setting.name)});
     }
-    void begin_pool(std::string name) { source_.pools.push_back({std::move(name), {}, {}}); }
+    void begin_pool(std::string name) { source_.pools.push_back({std::move(name)}); }
     void set_command(std::vector<std::string> command) { current().command = std::move(command); }
 
     [[nodiscard]] const Source& source() const { return source_; }

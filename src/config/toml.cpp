@@ -68,6 +68,7 @@ Outcome read_key(Section& section, std::string_view key, const toml::node& node,
             return Problem{R"(expected ["program", "argument", ...]; for one string, use shell)"};
         }
         section.command = std::move(*arguments);
+        section.command_origin = origin;
         return {};
     }
     if (setting->scope == Scope::supervisor && !section.pool.empty()) {
@@ -100,7 +101,8 @@ private:
         if (!pools.is_table()) return misshapen.within(origin(key));
         for (const auto& [name, pool] : in_file_order(*pools.as_table())) {
             if (!pool->is_table() || name->empty()) return misshapen.within(origin(*name));
-            Section& section = source_.pools.emplace_back(Section{std::string(*name), {}, {}});
+            Section& section = source_.pools.emplace_back(
+                Section{.pool = std::string(*name), .origin = origin(*name)});
             for (const auto& [setting, node] : in_file_order(*pool->as_table())) {
                 if (auto done = read_into(section, *setting, *node); !done) return done;
             }

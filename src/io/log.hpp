@@ -27,6 +27,19 @@ struct Record {
 using Fields = std::vector<std::pair<std::string_view, std::variant<std::string, std::int64_t>>>;
 Fields fields_of(const Record& record);
 
+// For a warning that may come with every request.
+class Throttle {
+public:
+    bool allows(Time now) {
+        if (now < quiet_until_) return false;
+        quiet_until_ = now + 10s;
+        return true;
+    }
+
+private:
+    Time quiet_until_{};
+};
+
 class Log : Pinned {
 public:
     using ToJson = std::string (*)(const Fields& fields);

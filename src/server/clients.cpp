@@ -90,9 +90,7 @@ Connection& Clients::next_to_give_way() const {
 void Clients::enforce_budget() {
     if (buffered_ <= budget_) return;
     while (buffered_ > budget_) next_to_give_way().shed();
-    const Time now = io::now();
-    if (now < quiet_until_) return;
-    quiet_until_ = now + 10s;
+    if (!warnings_.allows(io::now())) return;
     log_.event({.level = io::Level::warn,
                 .event = "limit",
                 .message = "--max-buffered was reached; stalled clients gave way"});

@@ -66,7 +66,7 @@ private:
     std::size_t budget_ = 0;
     std::size_t buffered_ = 0;
     std::uint64_t lost_events_ = 0;
-    Time quiet_until_{};
+    io::Throttle warnings_;
 };
 
 }  // namespace procpool::server

@@ -30,7 +30,10 @@ void Gateways::accept(const std::string& address, Fd client) {
     auto pool = pool_at(address);
     if (!pool) return;
     ++pool->stats().connections;
-    if (!has_room_()) return pool->stats().count(Code::full);
+    if (!has_room_()) {
+        pool->stats().count(Code::full);
+        return pool->log_gateway_refusal({Code::full, "too many clients"});
+    }
     auto relay = std::make_unique<Relay>(
         loop_, edges_, std::move(pool), std::move(client),
         [this](Relay& done) { graveyard_.bury(std::move(relays_.extract(&done).mapped())); });

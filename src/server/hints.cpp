@@ -18,6 +18,7 @@ void Hints::output_is_due() {
 
 void Hints::output_came() {
     heard_ = true;
+    late_deaths_ = 0;
     silence_.cancel();
 }
 
@@ -28,13 +29,18 @@ void Hints::look_for_buffering() {
     if (silent == workers.end()) return;
     const pid_t pid = (*silent)->pid();
     // One that is slow to load or to work is not asleep on its stdin.
-    const bool waits = std::ranges::any_of(worker::list_processes(), [&](const auto& process) {
-        return process.group == pid && worker::may_be_reading_stdin(process.pid);
-    });
+    const bool waits = worker::may_be_reading_stdin(pid);
     // Seen twice, since it may have been about to get its request.
     if (std::exchange(suspect_, waits ? pid : 0) != pid || !waits) return output_is_due();
     heard_ = true;
     give(pid, (*silent)->silence_hint());
+}
+
+void Hints::died_late() {
+    if (++late_deaths_ != 3) return;
+    give(0,
+         "workers keep dying before their first request, too late to count as failed starts; give "
+         "--probe or --ready-output, so that only those that have loaded count as ready");
 }
 
 void Hints::overflow_started() {

@@ -10,7 +10,7 @@
 
 namespace procpool::server {
 
-// Notices the two mistakes in a pool's settings that cause no error, and logs what to try.
+// Notices mistakes in a pool's settings that no error points to, and logs what to try.
 class Hints : Pinned {
 public:
     using Workers = std::function<std::vector<const worker::Worker*>()>;
@@ -21,6 +21,9 @@ public:
     void output_is_due();
     void output_came();
     void program_changed() { heard_ = false; }
+
+    // A worker that was taken for ready while it loaded, and then died.
+    void died_late();
 
     // Overflow workers that are killed, only to be started again.
     void overflow_retired() { last_overflow_ = io::now(); }
@@ -39,6 +42,7 @@ private:
     Time last_overflow_ = Time::min();
     Time quiet_until_ = Time::min();
     int restarts_ = 0;
+    std::uint64_t late_deaths_ = 0;
 };
 
 }  // namespace procpool::server

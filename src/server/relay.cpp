@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "server/running_pool.hpp"
+
 namespace procpool::server {
 namespace {
 
@@ -50,6 +52,11 @@ void Relay::on_grant() {
     }
     up_.readable = true;  // The request is usually there already.
     pump_soon_.schedule();
+}
+
+void Relay::on_refusal(const Error& error) {
+    pool().log_gateway_refusal(error);
+    finish();
 }
 
 void Relay::on_loss(worker::Fault& fault, const Error& error) {

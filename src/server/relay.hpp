@@ -31,7 +31,7 @@ private:
     };
 
     void on_grant() override;
-    void on_refusal(const Error& /*error*/) override { finish(); }
+    void on_refusal(const Error& error) override;
     void on_loss(worker::Fault& fault, const Error& error) override;
     void on_client(io::Edge edge);
     void on_worker(io::Edge edge);

@@ -27,7 +27,10 @@ void Reloader::request(std::string pool, Done done) {
 
 void Reloader::step() {
     if (requests_.empty() || unfinished_ > 0) return;
-    if (running_) return end(problems_.empty() ? Outcome() : Problem{problems_});
+    if (running_ && problems_.empty()) return end({});
+    if (running_) {
+        return end(Problem{problems_ + (some_succeeded_ ? "; the other pools were reloaded" : "")});
+    }
     running_ = true;
     if (!supervisor_.stopping()) systemd::notify_reloading();
     if (const auto begun = begin(); !begun) return end(begun);
@@ -72,10 +75,12 @@ Outcome Reloader::check(const config::Settings& settings) const {
     }
     const config::SupervisorSettings& now = supervisor_.settings();
     const config::SupervisorSettings& next = settings.supervisor;
-    if (now.socket != next.socket || now.socket_mode != next.socket_mode ||
-        now.socket_group != next.socket_group ||
-        now.metrics_listen.text() != next.metrics_listen.text()) {
-        return Problem{"socket, socket-mode, socket-group and metrics-listen need a restart"};
+    for (const auto& [changed, key] :
+         {std::pair(now.socket != next.socket, "socket"),
+          {now.socket_mode != next.socket_mode, "socket-mode"},
+          {now.socket_group != next.socket_group, "socket-group"},
+          {now.metrics_listen.text() != next.metrics_listen.text(), "metrics-listen"}}) {
+        if (changed) return Problem{std::string("a change of ") + key + " needs a restart"};
     }
     return supervisor_.descriptors().check(most_workers(settings));
 }
@@ -85,6 +90,7 @@ Done Reloader::track(std::string added_pool) {
     return [this, added = std::move(added_pool)](const Outcome& outcome) {
         if (!outcome) problems_ += (problems_.empty() ? "" : "; ") + outcome.problem().message;
         if (!outcome && !added.empty()) stillborn_.push_back(added);
+        some_succeeded_ = some_succeeded_ || outcome;
         --unfinished_;
         step_.schedule();
     };
@@ -99,6 +105,7 @@ void Reloader::end(const Outcome& outcome) {
     dropped_.clear();
     stillborn_.clear();
     problems_.clear();
+    some_succeeded_ = false;
     running_ = false;
 
     const Request request = std::move(requests_.front());

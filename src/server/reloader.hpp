@@ -42,6 +42,7 @@ private:
     bool running_ = false;
     std::size_t unfinished_ = 0;
     std::string problems_;
+    bool some_succeeded_ = false;
     std::vector<std::string> dropped_;  // Pools that the settings no longer have.
     std::vector<std::string> stillborn_;
 };

@@ -324,6 +324,10 @@ void RunningPool::record(const pool::Retire& retire, const Member& member,
         start_error_ = last_error_;
         start_timed_out_ = start_timed_out_ || retire.reason == Reason::start_timeout;
     }
+    if (fault.unused && !retire.failed_start && member.stdio != nullptr &&
+        !member.worker->settings().rules.traits.announces) {
+        hints_.died_late();
+    }
     if (retire.reason == Reason::overflow) hints_.overflow_retired();
     host_.log.event({.level = level,
                      .event = "retire",
@@ -331,6 +335,13 @@ void RunningPool::record(const pool::Retire& retire, const Member& member,
                      .pid = pid,
                      .reason = procpool::name(retire.reason),
                      .message = fault.detail});
+}
+
+void RunningPool::log_gateway_refusal(const Error& error) {
+    if (!refusal_warnings_.allows(io::now())) return;
+    const std::string message = std::string("the gateway closed a client: ") + error.what();
+    host_.log.event(
+        {.level = io::Level::warn, .event = "limit", .pool = name(), .message = message});
 }
 
 void RunningPool::log(io::Level level, std::string_view event, const Member& member) {

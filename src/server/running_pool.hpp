@@ -59,6 +59,8 @@ public:
     [[nodiscard]] const std::string& last_error() const { return last_error_; }
     [[nodiscard]] const Stats& stats() const { return stats_; }
     Stats& stats() { return stats_; }
+    // The client itself cannot be told why.
+    void log_gateway_refusal(const Error& error);
 
 private:
     friend class Borrower;
@@ -119,6 +121,7 @@ private:
     Done reloading_;
 
     Hints hints_;
+    io::Throttle refusal_warnings_;
     Stats stats_;
     std::string last_error_;
     std::string start_error_;

@@ -27,7 +27,7 @@ Outcome Supervisor::run(io::Log& log, Setup setup) {
 
     io::Loop loop;
     Supervisor supervisor(loop, log, descriptors, std::move(*launcher), setup);
-    supervisor.watch_signals();
+    supervisor.watch_signals(!setup.sole_client);
     if (setup.sole_client) {
         supervisor.clients_.add(std::move(setup.sole_client), false);
         supervisor.clients_.when_none_left([&] { supervisor.stop("its client left"); });
@@ -107,7 +107,7 @@ void Supervisor::start_pools(std::vector<config::PoolSettings> settings,
         pools_.add(std::move(pool)).await_established(on_pool, patient);
 }
 
-void Supervisor::watch_signals() {
+void Supervisor::watch_signals(bool reloads) {
     for (const auto& [number, name] : {std::pair(SIGTERM, "SIGTERM"), {SIGINT, "SIGINT"}}) {
         signals_.emplace_back(loop(), number, [this, cause = name] {
             // The second time, workers are killed as what owns them is destroyed.
@@ -115,7 +115,9 @@ void Supervisor::watch_signals() {
             stop(cause);
         });
     }
-    signals_.emplace_back(loop(), SIGHUP, [this] { reloader_.request("", [](const Outcome&) {}); });
+    signals_.emplace_back(loop(), SIGHUP, [this, reloads] {
+        if (reloads) reloader_.request("", [](const Outcome&) {});
+    });
 }
 
 // ---- Running

@@ -56,7 +56,7 @@ private:
     Outcome listen(const config::Settings& settings);
     void start_pools(std::vector<config::PoolSettings> settings,
                      std::function<bool(const Outcome&)> report);
-    void watch_signals();
+    void watch_signals(bool reloads);
     void accept(Fd client, bool admin);
     bool has_room(std::size_t extra);
     [[nodiscard]] std::size_t most_workers() const;

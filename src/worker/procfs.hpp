@@ -21,8 +21,8 @@ std::vector<ProcessEntry> list_processes();
 // Whether a child has exited or been killed, though we may not have been told yet.
 bool is_dying(pid_t child);
 
-// False only if it is known to be doing something else.
-bool may_be_reading_stdin(pid_t pid);
+// False only if every process of the group is known to be doing something else.
+bool may_be_reading_stdin(pid_t group);
 
 enum class PortOwner { nobody, worker, stranger };
 

@@ -119,9 +119,12 @@ bool is_dying(pid_t child) {
            ((stat[Stat::flags] & exiting) != 0 && stat[Stat::threads] == 1);
 }
 
-bool may_be_reading_stdin(pid_t pid) {
-    const auto call = read_file(fmt::format("/proc/{}/syscall", pid), 4096);
-    return !call || call->starts_with(fmt::format("{} 0x0 ", SYS_read));
+bool may_be_reading_stdin(pid_t group) {
+    return std::ranges::any_of(list_processes(), [group](const ProcessEntry& process) {
+        if (process.group != group) return false;
+        const auto call = read_file(fmt::format("/proc/{}/syscall", process.pid), 4096);
+        return !call || call->starts_with(fmt::format("{} 0x0 ", SYS_read));
+    });
 }
 
 PortOwner find_port_owner(const std::string& port, pid_t leader, uid_t user) {

@@ -309,8 +309,9 @@ void StdioWorker::on_timeout() {
     const char* awaited = purpose == Purpose::call    ? "reply"
                           : purpose == Purpose::probe ? "answer --probe"
                                                       : "answer --reset";
-    report({purpose == Purpose::probe ? Reason::probe_failed : Reason::call_timeout,
-            fmt::format("did not {} within {}", awaited, format_duration(exchange_->timeout))});
+    report_silence(
+        {purpose == Purpose::probe ? Reason::probe_failed : Reason::call_timeout,
+         fmt::format("did not {} within {}", awaited, format_duration(exchange_->timeout))});
 }
 
 void StdioWorker::on_closed(const char* stream) {
@@ -319,15 +320,20 @@ void StdioWorker::on_closed(const char* stream) {
     closed_timer_.set_after(time_to_exit);
 }
 
-std::string_view StdioWorker::silence_hint() const {
+std::string StdioWorker::silence_hint() const {
     if (has_replied() || dying() || settings().one_shot()) return {};
     if (awaits_ready_output()) {
         return "it is waiting for input, but no line has matched --ready-output; if it buffers its "
                "output, make it flush or give --pty";
     }
     if (!exchange_ || !exchange_->begun) return {};
-    return "it is waiting for more input, but has not finished a reply; it may be buffering its "
-           "output, so make it flush after each reply or give --pty";
+    std::string advice = "it may be buffering its output, so make it flush or give --pty";
+    if (const std::string& part = exchange_->reply.bytes(); !part.empty()) {
+        advice = quote(part) + " lacks the end that --framing, --until or --until-line asks for";
+    } else if (settings().pty) {
+        advice = "it may be buffering its input, or print nothing for this request";
+    }
+    return "it is waiting for more input, but has not finished a reply; " + advice;
 }
 
 }  // namespace procpool::worker

@@ -21,7 +21,7 @@ public:
     void abandon();
 
     std::optional<Streams> connect() override;
-    [[nodiscard]] std::string_view silence_hint() const override;
+    [[nodiscard]] std::string silence_hint() const override;
 
 private:
     struct Exchange {

@@ -91,10 +91,10 @@ void Worker::on_start_timeout() {
                           : settings().binds() ? "listen on its address"
                           : settings().probe   ? "answer --probe"
                                                : "start";
-    report({.reason = Reason::start_timeout,
-            .detail = fmt::format("did not {} within --start-timeout {}", awaited,
-                                  format_duration(settings().rules.start_timeout)),
-            .unused = true});
+    report_silence({.reason = Reason::start_timeout,
+                    .detail = fmt::format("did not {} within --start-timeout {}", awaited,
+                                          format_duration(settings().rules.start_timeout)),
+                    .unused = true});
 }
 
 void Worker::report(Fault fault) {
@@ -102,6 +102,13 @@ void Worker::report(Fault fault) {
     phase_ = Phase::failing;
     add_stderr(fault);
     observer_.on_fault(std::move(fault));
+}
+
+void Worker::report_silence(Fault fault) {
+    if (const auto hint = silence_hint(); !hint.empty() && may_be_reading_stdin(pid())) {
+        fault.detail += "; " + hint;
+    }
+    report(std::move(fault));
 }
 
 void Worker::condemn(Reason reason, std::string detail) {

@@ -58,7 +58,7 @@ public:
     void note_reply() { has_replied_ = true; }
 
     // What to try, if it owes its first output and that looks like a mistake in the settings.
-    [[nodiscard]] virtual std::string_view silence_hint() const { return {}; }
+    [[nodiscard]] virtual std::string silence_hint() const { return {}; }
 
     [[nodiscard]] const config::PoolSettings& settings() const { return *settings_; }
     [[nodiscard]] pid_t pid() const { return process_.pid(); }
@@ -91,6 +91,8 @@ protected:
     void log_line(std::string_view line);
     void become_ready();
     void report(Fault fault);
+    // With the hint, if it is asleep on its stdin.
+    void report_silence(Fault fault);
     // Kills it, and reports the fault once it is gone and what it had read can be known.
     void condemn(Reason reason, std::string detail);
 

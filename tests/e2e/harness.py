@@ -128,6 +128,10 @@ class Supervisor:
             return True
         eventually(found)
 
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
     def stop(self):
         self.process.terminate()
         assert self.process.wait(TIMEOUT) == 0, self.log()

@@ -87,7 +87,7 @@ def test_workers_of_another_user_cannot_reach_the_supervisor(sandbox, root):
     for attempt in (f"kill -0 {pool.pid}", f"test -w {pool.socket}.admin", "ls $TMPDIR/.."):
         assert pool.call(f"{attempt} || echo cannot") == "cannot\n"
     pool.await_rest()
-    pool.process.kill()
+    pool.kill()
     eventually(lambda: not sandbox.processes())
 
 

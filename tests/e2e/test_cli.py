@@ -44,6 +44,7 @@ def test_a_failed_detach_says_why_and_leaves_nothing(sandbox, flags, cause):
     (["serve", "--config", "missing.toml"], 78, "missing.toml"),
     (["call", "one", "two"], 64, '"two"'),
     (["call", "--wait", "soon", "x"], 64, "--wait"),
+    (["call", "-s3 photo.png"], 64, "put -- first"),
     (["call", "x"], 69, "sock"),
     (["map", "-j0"], 64, "--jobs"),
     (["map", "--size", "2"], 64, "private pool"),
@@ -109,7 +110,7 @@ def test_a_call_that_loses_its_supervisor_may_have_run(sandbox):
     pool = sandbox.serve(*ONE, "--", *PUPPET)
     call = sandbox.spawn("procpool", "call", "mute", stderr=subprocess.PIPE, text=True)
     pool.await_status(busy=1)
-    pool.process.kill()
+    pool.kill()
     assert call.wait() == 70 and "may have run" in call.stderr.read()
 
 

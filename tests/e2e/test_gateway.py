@@ -91,6 +91,7 @@ def test_connections_share_the_queue_and_overflow_of_checkouts(sandbox, front, g
         pool.await_status(waiting=1)
         assert read_to_end(dial(gateway)) == b""
     pool.await_status(waiting=0, refusals=1)
+    pool.await_log("the gateway closed a client: FULL")
     waiting = dial(gateway, "second")
     sandbox.write("go", "")
     assert (read_to_end(running), read_to_end(waiting)) == (b"first", b"second")

@@ -64,8 +64,8 @@ def examples_in(page):
 # For each example in turn: the programs that it needs, and a pattern for what it prints.
 EXPECTED = {
     "man/procpool.1": [([], r"^6\nPOOL .*\ndefault +ready +4 +4 "), (["exiftool"], r"^640\n$"),
-                       (["bc"], r"^\n42\n$"), ([], r"^HELLO\na\nb\n$"),
-                       (["curl"], r"^HTTP/1.0 200")],
+                       (["exiftool"], r"^640\n$"), (["bc"], r"^\n42\n$"),
+                       ([], r"^HELLO\na\nb\n$"), (["curl"], r"^HTTP/1.0 200")],
     "man/procpool-protocol.7": [(["redis-cli", "socat"], r"^hello\n\$9\ntwo words\nOK\n$")],
     "man/procpool.toml.5": [(["exiftool", "jq"], r"pool sums is valid.*\n\[6\]\n$")],
     "README.md": [(["redis-cli"], r"^6\n6\nPOOL .*\n.*\n3\n7\n$")],
@@ -80,7 +80,7 @@ def test_the_examples_run(sandbox, need, page, index):
     need(*programs)
     sandbox.write("picture.png", png(640))
     result = sandbox.run("bash", "-euo", "pipefail", "-c", examples_in(page)[index])
-    assert re.search(pattern, result.stdout), result
+    assert re.search(pattern, result.stdout) and "warn" not in result.stderr, result
 
 
 def test_the_quickstart_shows_a_call_overflow_and_a_restart(sandbox):

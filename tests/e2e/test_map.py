@@ -1,5 +1,7 @@
 """map: every line's reply, in order."""
 import json
+import os
+import signal
 import subprocess
 
 import pytest
@@ -74,11 +76,29 @@ def test_input_that_would_be_misread_is_refused(sandbox, text, cause):
     assert cause in result.stderr and not result.stdout
 
 
-def test_a_program_that_cannot_start_fails_every_line_with_the_reason(sandbox):
+def test_a_program_that_cannot_start_is_reported_once(sandbox):
     result = sandbox.procpool("map", "--shell", "echo no model >&2; exit 1",
-                              input="a\nb\n", status=70)
-    assert result.stdout == "\n\n" and "line 2: UNAVAILABLE" in result.stderr
+                              input="line\n" * 5000, status=75)
+    assert not result.stdout and result.stderr.count("UNAVAILABLE") == 1
     assert "no model" in result.stderr.splitlines()[-1]
+
+
+def test_a_one_shot_program_gets_its_newline_from_a_suffix(sandbox):
+    for flags, lines in (([], "0\n"), (["--suffix", r"\n"], "1\n")):
+        result = sandbox.procpool("map", "--framing", "eof", *flags, "--", "wc", "-l", input="x\n")
+        assert result.stdout == lines
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_an_interrupted_private_pool_goes_without_a_word(sandbox, number):
+    with sandbox.write("input", "note began; sleep 999\n").open() as lines:
+        process = sandbox.spawn("env", "--default-signal", "procpool", "map", "--drain-timeout",
+                                "1h", "--", *PUPPET, stdin=lines, stderr=subprocess.PIPE,
+                                start_new_session=True)
+    eventually((sandbox.path / "began").exists)
+    assert process.pid > 1
+    os.killpg(process.pid, number)
+    assert (process.stderr.read(), process.wait()) == (b"", -number)
 
 
 def test_it_reads_only_so_far_ahead_of_a_slow_line(sandbox):
@@ -95,8 +115,7 @@ def test_it_carries_on_when_the_supervisor_is_back(sandbox):
         process = sandbox.spawn("procpool", "map", stdin=lines, stdout=subprocess.PIPE,
                                 stderr=subprocess.PIPE, text=True)
     first.await_status(calls=1, busy=1)
-    first.process.kill()
-    first.process.wait()
+    first.kill()
     sandbox.serve(*ONE, "--", *PUPPET)
     output, errors = process.communicate()
     assert (output, process.returncode) == ("one\n\nthree\n", 70)

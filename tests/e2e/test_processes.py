@@ -16,7 +16,7 @@ STUBBORN = "trap '' TERM; sleep 999 & exec sleep 999"
 def test_kill_9_in_a_burst_of_starts_leaves_nothing(sandbox, started):
     pool = sandbox.serve("--size", 100, "--shell", STUBBORN, ready=False)
     eventually(lambda: pool.status()["starts"] >= started)
-    pool.process.kill()
+    pool.kill()
     eventually(lambda: not sandbox.processes())
 
 

@@ -75,7 +75,7 @@ def test_a_reload_that_fails_at_its_second_worker_is_undone(sandbox):
 
 @pytest.mark.parametrize("text, cause", [
     ("size = = 1", "pools.toml:1"), (QUICK + "sise = 1", "did you mean size"),
-    ('command = ["no-such-program"]', "no-such-program"), (QUICK + 'socket = "new"', "restart"),
+    ('command = ["no-such-program"]', "no-such-program"), (QUICK + 'socket = "new"', "of socket"),
     (QUICK + 'gateway = "/no/such/place"', "/no/such/place"),
     (QUICK + 'log-file = "/no/such/log"', "/no/such/log")], ids=range(6))
 def test_a_bad_file_changes_nothing(sandbox, text, cause):
@@ -119,6 +119,13 @@ def test_a_pool_is_not_removed_for_one_that_cannot_start(sandbox):
     pool = configured(sandbox, "[pools.old]\n" + QUICK)
     assert "pool new" in reload(sandbox, '[pools.new]\nshell = "exit 1"', status=70).stderr
     assert pool.ask("POOLS") == ["old"]
+
+
+def test_a_reload_that_fails_for_one_pool_says_that_the_others_changed(sandbox):
+    pool = configured(sandbox, "[pools.old]\n" + QUICK)
+    result = reload(sandbox, '[pools.old]\nshell = "exit 1"\n[pools.new]\n' + QUICK, status=70)
+    assert "the other pools were reloaded" in result.stderr
+    assert pool.ask("POOLS") == ["old", "new"]
 
 
 def test_a_reload_of_one_pool_leaves_the_others(sandbox):

@@ -130,6 +130,19 @@ def test_a_worker_that_buffers_gets_a_hint(serve):
     assert serve(*ONE, "--pty", "--", "tr", "a-z", "A-Z", name="cured").call("hello") == "HELLO"
 
 
+@pytest.mark.parametrize("flags, hint", [
+    (["--", "tr", "a-z", "A-Z"], "buffering its output"),
+    (["--pty", "--", "sort"], "buffering its input"),
+    (["--until-line", "^END$", "--", "cat"], '"hello\\n" lacks the end')])
+def test_a_first_call_that_times_out_carries_the_hint(serve, flags, hint):
+    client = serve(*ONE, "--call-timeout", "3s", *flags).client()
+    assert hint in client.refused("CALLTIMEOUT", "CALL", "default", "hello")
+
+
+def test_workers_that_die_late_in_loading_get_a_hint(serve):
+    serve("--size", 3, "--shell", "sleep 2; exit 1", ready=False).await_log("give --probe")
+
+
 def test_a_worker_that_is_only_slow_gets_no_hint(serve):
     pool = serve(*ONE, "--", *PUPPET)
     assert pool.call("sleep 3") == "done"

@@ -103,6 +103,10 @@ TEST_CASE("a mistake is named by line and key") {
         {"[pools.a]\nlog-level = 'warn'", ":2: log-level: this is a setting of the supervisor"},
         {"command = ['cat']\nshell = 'cat'", ":2: shell: a program is given as well"},
         {"preset = 'php-cgi'\npty = true", ":2: pty is for stdio workers"},
+        {"size = 1\ncommand = ['no-such']", ":2: command: pool default: the program"},
+        {"shell = 'cat'\n[pools.a]\ncwd = '/no/such'", ":3: cwd: pool a: --cwd"},
+        {"shell = 'cat'\nspares = 99", ":2: spares: pool default: --spares is more"},
+        {"\n[pools.a]\nsize = 1", ":2: a: pool a: no program"},
         {"rlimit.files = 1", "\"files\" is not one of"},
         {"\xff\xfes", "UTF-16"}};
     for (const auto& mistake : mistakes) {
@@ -115,7 +119,8 @@ TEST_CASE("settings that cannot work together are refused by name") {
     const FlagList mistakes{{"size = 0\nmax-overflow = 0", "both 0"},
                             {"spares = 16", "--spares"},
                             {"until = 'a'\nuntil-line = 'b'", "not both"},
-                            {"framing = 'length'\nsuffix = 'a'", "need --framing line"},
+                            {"framing = 'eof'\nuntil = 'a'", "need --framing line"},
+                            {"framing = 'length'\nsuffix = 'a'", "--suffix cannot"},
                             {"until = '%{nonce}'", "--suffix does not tell"},
                             {"framing = 'eof'\nprobe = 'a'", "used once"},
                             {"probe-every = '1s'", "need --probe"},

@@ -18,7 +18,7 @@ TEST_CASE("a reload that fails halfway is undone") {
     pool.ready(w3);
     pool.exited(w1);
     CHECK(pool.exited(w4, crash_unused) == Actions{Retire{w4, Reason::crashed, true}, Revert{},
-                                                   Reloaded{Verdict::start_failed}, Start{w5, 0}});
+                                                   Reloaded{Verdict::start_failed}, Start{w5, 3}});
     CHECK(pool.pool.rules().max_overflow == 0);
     CHECK(pool.ready(w5) == Actions{Retire{w3, Reason::reload}});
     CHECK(pool.exited(w3) == nothing);

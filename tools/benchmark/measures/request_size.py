@@ -1,8 +1,9 @@
 """Whether cost is linear in the size of a request: a byte should cost no more in a larger one.
 
 The cost is the server's own CPU time, which leaves out this client's copying. Caches and page
-faults make large buffers dearer for any server, so both sizes are beyond the processor's cache,
-and redis-server is measured too, as a control. Quadratic code would show as 4.
+faults make large buffers dearer for any server, so the target is for two sizes beyond the
+processor's cache, where quadratic code would show as 4. A size within it is shown too, and
+redis-server as a control.
 """
 
 from collections.abc import Iterator
@@ -35,11 +36,13 @@ def every_framing(outer: Rig) -> Iterator[Result]:
     for name, (settings, kept) in FRAMINGS.items():
         with outer.nested() as rig:
             pool = servers.procpool(rig, *settings, "--", "cat")
-            yield fourfold(rig, name, pool, ratio_at_most(1.5), kept)
-    yield fourfold(outer, "to redis ECHO instead, as a control", servers.redis(outer), None, b"")
+            yield compare(rig, name, pool, 4, ratio_at_most(1.5), kept)
+    for name, server in (("line", servers.cat_pool(outer)), ("redis ECHO", servers.redis(outer))):
+        yield compare(outer, name, server, 1.6)
 
 
-def fourfold(rig: Rig, name: str, server: Server, target: Target | None, kept: bytes) -> Row:
+def compare(rig: Rig, name: str, server: Server, megabytes: float, target: Target | None = None,
+            kept: bytes = b"") -> Row:
     client = rig.enter_context(Client(server.socket))
 
     def nanoseconds_per_byte(size: int) -> float:
@@ -53,5 +56,6 @@ def fourfold(rig: Rig, name: str, server: Server, target: Target | None, kept: b
         return (server.process.cpu_seconds() - before) * 1e9 / (CALLS * size)
 
     large, small = rig.interleave(partial(nanoseconds_per_byte, LARGEST),
-                                  partial(nanoseconds_per_byte, LARGEST // 4))
-    return Row(f"A 16 MB request, {name}", "ns of CPU per byte", target, large, "4 MB", small)
+                                  partial(nanoseconds_per_byte, int(megabytes * 1e6)))
+    return Row(f"A 16 MB request, {name}", "ns of CPU per byte", target, large,
+               f"{megabytes} MB", small)

@@ -3,6 +3,7 @@
 
 Usage: procpool with -- ./to_pdf.py %{port} DOCUMENT PDF
 """
+import os
 import sys
 from pathlib import Path
 
@@ -26,3 +27,6 @@ if document is None:
 as_pdf = [PropertyValue(Name="FilterName", Value="writer_pdf_Export")]
 document.storeToURL(Path(target).resolve().as_uri(), as_pdf)
 document.close(True)
+
+# UNO's threads now and then crash Python while it shuts down.
+os._exit(0)
