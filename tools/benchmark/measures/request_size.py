@@ -1,9 +1,8 @@
 """Whether cost is linear in the size of a request: a byte should cost no more in a larger one.
 
-The cost is the server's own CPU time, which leaves out this client's copying. Caches and page
-faults make large buffers dearer for any server, so the target is for two sizes beyond the
-processor's cache, where quadratic code would show as 4. A size within it is shown too, and
-redis-server as a control.
+The cost is the server's own CPU time, which leaves out this client's copying. Quadratic code
+would show as 4 against a quarter of the size. Caches and page faults make large buffers dearer for
+any server, so a tenth of the size is shown too, with redis-server as a control.
 """
 
 from collections.abc import Iterator
