@@ -36,6 +36,8 @@ target_link_options(procpool-launcher PRIVATE -static -s -Wl,--gc-sections)
 
 if(PROCPOOL_SANITIZE)
     add_compile_options(-fsanitize=${PROCPOOL_SANITIZE} -fno-sanitize-recover=all)
+    # This check needs a pipe of its own, and reports any object as bad once descriptors run out.
+    add_compile_options(-fno-sanitize=vptr)
     add_compile_definitions(_GLIBCXX_ASSERTIONS)
     add_link_options(-fsanitize=${PROCPOOL_SANITIZE})
 endif()

@@ -46,7 +46,7 @@ bool Dispatcher::turn(int input, bool wake_often) {
     }
     polled_.push_back({input, POLLIN, 0});
     const bool was_connected = std::ranges::any_of(lanes_, &Lane::greeted);
-    ::poll(polled_.data(), polled_.size(), wake_often ? pause / 1ms : -1);
+    ::poll(polled_.data(), polled_.size(), wake_often ? static_cast<int>(pause / 1ms) : -1);
 
     now_ = Clock::now();
     if (was_connected) last_connected_ = now_;

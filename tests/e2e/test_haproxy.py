@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from examples import EXAMPLES
-from harness import BINARY, PUPPET, accepts, eventually, kill
+from harness import BINARY, PUPPET, accepts, eventually
 from resp import TIMEOUT
 
 EXAMPLE = EXAMPLES / "haproxy"
@@ -124,7 +124,7 @@ def test_a_supervisor_that_is_killed_fails_only_its_calls_in_flight(sandbox, hos
     run = Run(sandbox)
     doomed = run.in_flight(hosts[0])
     assert 0 < len(doomed) < JOBS
-    kill(hosts[0].pool.pid)
+    hosts[0].pool.kill()
     # The other jobs are still held, so only those that have connected again can get this far.
     eventually(lambda: run.workers_of(LINES[-1]))
 

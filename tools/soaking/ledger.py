@@ -17,8 +17,10 @@ NEVER_REPLIED = ("crash", "hang", "close-stdout", "oversize", "double")
 NO_WORKER = ("FULL", "WAITTIMEOUT", "UNAVAILABLE")
 MAY_HAVE_RUN = ("CRASHED", "CALLTIMEOUT", "BADREPLY")
 
-# A nonce keeps each reply with its caller, but what a worker printed out of turn comes before it.
-NOISE = re.compile(rb"(?:%s|\d+ late-double [\d ,]*\nEND\d+\n)*" % worker.STRAY)
+# A nonce keeps each reply with its caller, but a stray line comes before it.
+NOISE = re.compile(rb"(?:%s)*" % worker.STRAY)
+# A late copy of a reply must not reach the next caller, so that caller gets this error.
+LATE_COPY = re.compile(r"BADREPLY worker (\d+) gave more than one reply to the request before")
 
 
 class Verdict(enum.IntEnum):
@@ -56,6 +58,8 @@ class Ledger:
         self._acts = bytearray(1)
         self._verdicts = bytearray(1)
         self._has_run = bytearray(1)
+        self._made_late_copy: set[int] = set()
+        self._blamed_for_late_copy: set[int] = set()
 
     def open(self, pool: str, act: str, size: int) -> Request:
         number = len(self._acts)
@@ -78,8 +82,10 @@ class Ledger:
         if not isinstance(reply, Refusal):
             raise Violation(f"wrong reply: {request} got {reply!r}")
         unseen = reply.code in (("NOLEASE",) if leased else NO_WORKER)
+        if late_copy := LATE_COPY.match(reply.text):
+            self._blamed_for_late_copy.add(int(late_copy[1]))
         # Under a lease, the blame for a late stray line falls on the next request.
-        unjust = reply.code == "BADREPLY" and request.act in HARMLESS and not leased
+        unjust = reply.code == "BADREPLY" and request.act in HARMLESS and not (leased or late_copy)
         require(unseen or (reply.code in MAY_HAVE_RUN and not unjust),
                 f"wrong error: {request} got {reply.text}")
         self.close(request, reply.code, Verdict.DID_NOT_RUN if unseen else Verdict.MAY_HAVE_RUN)
@@ -105,6 +111,8 @@ class Ledger:
     def reconcile(self) -> None:
         """For when no worker is left that could still run something."""
         self.read_journal()
+        innocent = self._blamed_for_late_copy - self._made_late_copy
+        require(not innocent, f"wrong error: workers {innocent} were blamed for a late copy")
         for number, (verdict, has_run) in enumerate(zip(self._verdicts, self._has_run)):
             if verdict == Verdict.DID_NOT_RUN and has_run:
                 raise Violation(f"run though refused or never sent whole: request {number}")
@@ -118,4 +126,6 @@ class Ledger:
         if not stamp or not reply.startswith(request.text, start) or request.act in NEVER_REPLIED:
             raise Violation(f"wrong reply: {request} got {reply[:200]!r}")
         self.close(request, "reply-after-noise" if start else "reply", Verdict.RAN)
+        if request.act == "late-double":
+            self._made_late_copy.add(int(stamp[1]))
         return Stamp(int(stamp[1]), int(stamp[2]))
