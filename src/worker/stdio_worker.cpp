@@ -139,9 +139,9 @@ void StdioWorker::write_request() {
     if (exchange_ && output_waits_ && !settings().one_shot()) drain();
     if (!exchange_ || dying() || closed_stream_ != nullptr) return input_.want({});
     if (!exchange_->begun && was_just_killed()) return on_closed("stdin");
-    if (!exchange_->begun && (has_replied() || settings().rules.traits.announces)) {
-        diagnostics_.forget();
-    }
+    // Until the worker has shown that it works, what it said may explain a failed start.
+    const bool works = has_replied() || (settings().rules.traits.announces && !warming_up());
+    if (!exchange_->begun && works) diagnostics_.forget();
     const std::string_view rest = exchange_->request.bytes().substr(exchange_->written);
     const io::Transfer transfer = io::write_some(input_.fd(), rest);
     exchange_->written += transfer.count;

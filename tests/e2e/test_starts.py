@@ -85,6 +85,12 @@ def test_a_program_that_vanishes_is_named(sandbox):
     assert f"cannot run {program}: No such file" in error
 
 
+def test_a_failed_start_quotes_what_was_said_before_the_probe(serve):
+    pool = serve(*ONE, "--ready-output", "^go$", "--probe", "up",
+                 "--shell", "echo no licence >&2; echo go; read x; exit 1", ready=False)
+    assert "no licence" in pool.client().refused("UNAVAILABLE", "CALL", "default", "x")
+
+
 def test_a_banner_with_no_readiness_setting_is_explained(serve):
     pool = serve(*ONE, "--shell", "echo Welcome; exec sleep 999", ready=False)
     error = pool.client().refused("UNAVAILABLE", "CALL", "default", "x")
