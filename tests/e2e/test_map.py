@@ -105,6 +105,8 @@ def test_it_reads_only_so_far_ahead_of_a_slow_line(sandbox):
     source = sandbox.spawn("sh", "-c", "echo await go; exec yes", stdout=subprocess.PIPE)
     pool = sandbox.serve("--size", 2, "--", *PUPPET)
     process = sandbox.spawn("procpool", "map", stdin=source.stdout)
+    for calls in range(0, 16383, 1000):  # In steps, so that a slow machine has time.
+        eventually(lambda: pool.status()["calls"] >= calls)
     pool.await_status(calls=16383, busy=1)
     assert SANITIZED or peak_memory(process.pid) < 32 << 20
 
