@@ -6,9 +6,9 @@
 namespace procpool::server {
 namespace {
 
-Done reply_when_done(const ReplyTo& to) {
-    return [to](const Outcome& outcome) {
-        outcome ? to.ok() : to.fail({Code::failed, outcome.problem().message});
+auto reply_when_done(const ReplyTo& to) {
+    return [to](const Outcome& outcome, Code code = Code::failed) {
+        outcome ? to.ok() : to.fail({code, outcome.problem().message});
     };
 }
 

@@ -19,9 +19,11 @@ Reloader::Reloader(Supervisor& supervisor, Load load)
       load_(std::move(load)),
       step_(supervisor.loop(), [this] { step(); }) {}
 
-void Reloader::request(std::string pool, Done done) {
-    if (requests_.size() >= most_queued) return done(Problem{"too many reloads are queued"});
-    requests_.push_back({std::move(pool), std::move(done)});
+void Reloader::request(std::string pool, Ended ended) {
+    if (requests_.size() >= most_queued) {
+        return ended(Problem{"too many reloads are queued"}, Code::failed);
+    }
+    requests_.push_back({std::move(pool), std::move(ended)});
     step_.schedule();
 }
 
@@ -44,6 +46,11 @@ Outcome Reloader::begin() {
     static_cast<void>(supervisor_.log().configure(supervisor_.settings()));
     auto settings = load_();
     if (!settings) return settings.problem();
+    const std::string& only = requests_.front().pool;
+    if (!only.empty() && !has_pool(*settings, only) && !supervisor_.pools().find(only)) {
+        requests_.front().code = Code::no_pool;
+        return Problem{"there is no pool " + quote(only) + ", running or in the settings"};
+    }
     if (auto checked = check(*settings); !checked) return checked;
     for (const config::PoolSettings& wanted : settings->pools) {
         if (!concerns(wanted.name)) continue;
@@ -69,10 +76,6 @@ Outcome Reloader::begin() {
 }
 
 Outcome Reloader::check(const config::Settings& settings) const {
-    const std::string& only = requests_.front().pool;
-    if (!only.empty() && !has_pool(settings, only) && !supervisor_.pools().find(only)) {
-        return Problem{"there is no pool " + quote(only)};
-    }
     const config::SupervisorSettings& now = supervisor_.settings();
     const config::SupervisorSettings& next = settings.supervisor;
     for (const auto& [changed, key] :
@@ -115,7 +118,7 @@ void Reloader::end(const Outcome& outcome) {
                              .pool = request.pool,
                              .message = outcome ? "done" : "failed: " + outcome.problem().message});
     if (!supervisor_.stopping()) systemd::notify_ready();
-    request.done(outcome);
+    request.ended(outcome, request.code);
     step_.schedule();
 }
 

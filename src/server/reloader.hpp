@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "procpool/error.hpp"
 #include "server/running_pool.hpp"
 
 namespace procpool::server {
@@ -15,17 +16,20 @@ class Supervisor;
 class Reloader : Pinned {
 public:
     using Load = std::function<Result<config::Settings>()>;
+    // The code is the one to report if the outcome is a problem.
+    using Ended = std::function<void(const Outcome&, Code)>;
     static constexpr std::size_t most_queued = 64;
 
     Reloader(Supervisor& supervisor, Load load);
 
     // Of all pools, if `pool` is empty.
-    void request(std::string pool, Done done);
+    void request(std::string pool, Ended ended);
 
 private:
     struct Request {
         std::string pool;
-        Done done;
+        Ended ended;
+        Code code = Code::failed;
     };
 
     void step();

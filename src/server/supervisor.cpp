@@ -116,7 +116,7 @@ void Supervisor::watch_signals(bool reloads) {
         });
     }
     signals_.emplace_back(loop(), SIGHUP, [this, reloads] {
-        if (reloads) reloader_.request("", [](const Outcome&) {});
+        if (reloads) reloader_.request("", [](const Outcome&, Code) {});
     });
 }
 

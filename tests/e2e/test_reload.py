@@ -133,7 +133,8 @@ def test_a_reload_of_one_pool_leaves_the_others(sandbox):
     a, b = pool.pids("a"), pool.pids("b")
     reload(sandbox, QUICK + "size = 1\n[pools.a]", "--pool", "a")
     assert pool.pids("a") != a and pool.pids("b") == b
-    assert "no pool" in sandbox.procpool("reload", "--pool", "c", status=None).stderr
+    for command in (["reload"], ["resize", "--size", 2]):
+        assert "NOPOOL" in sandbox.procpool(*command, "--pool", "c", status=64).stderr
 
 
 def test_a_reload_mends_a_pool_that_cannot_start(sandbox):
