@@ -1,3 +1,7 @@
+#include <poll.h>
+
+#include <array>
+
 #include "cli/json.hpp"
 #include "cli/output.hpp"
 #include "cli/target.hpp"
@@ -5,15 +9,25 @@
 namespace procpool::cli {
 namespace {
 
+// Nothing once stdout has lost its reader, so that `events | head -1` ends on a quiet pool too.
+std::optional<Value> next_event(Connection& connection) {
+    std::array polled{pollfd{.fd = connection.descriptor(), .events = POLLIN, .revents = 0},
+                      pollfd{.fd = STDOUT_FILENO, .events = 0, .revents = 0}};
+    while (polled[1].revents == 0) {
+        if (auto event = connection.try_receive()) return event;
+        ::poll(polled.data(), polled.size(), -1);
+    }
+    return std::nullopt;
+}
+
 int events(const Arguments& arguments) {
     Connection connection(admin_socket_of(arguments));
     order(connection, "EVENTS");
     bool stopping = false;
     try {
-        while (true) {
-            const Value event = connection.receive();
-            stopping = stopping || event["event"].text == "stopping";
-            print(map_to_json(event) + "\n");
+        while (const auto event = next_event(connection)) {
+            stopping = stopping || (*event)["event"].text == "stopping";
+            print(map_to_json(*event) + "\n");
         }
     } catch (const Error&) {
         if (!stopping) throw Failure(EX_UNAVAILABLE, "the supervisor has gone");

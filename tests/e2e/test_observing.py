@@ -84,6 +84,15 @@ def test_a_retirement_has_the_same_name_everywhere_and_json_stays_valid(sandbox)
     assert follower.wait() == 0
 
 
+def test_events_ends_with_its_reader_though_nothing_happens(sandbox):
+    pool = sandbox.serve("--size", 1, "--probe", "up", "--", "cat")
+    follower = sandbox.spawn("procpool", "events", stdout=subprocess.PIPE)
+    eventually(lambda: pool.metrics()["procpool_clients"] == 2)
+    follower.stdout.close()
+    eventually(lambda: follower.poll() is not None)
+    assert follower.returncode == 0
+
+
 def test_a_workers_text_cannot_forge_a_log_line(serve):
     pool = serve(*ONE, "--", *PUPPET)
     pool.call(r"err a\rb\x1b[2J{}\n")
