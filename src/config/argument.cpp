@@ -80,6 +80,20 @@ Outcome Argument::path(std::string& field) const {
 
 Outcome Argument::text(std::string& field) const { return store(field, unescape(text_)); }
 
+Outcome Argument::marker(std::string& field) const {
+    if (auto read = text(field); !read) return read;
+    const std::size_t at = field.find(protocol::status_placeholder);
+    if (at == std::string::npos) return {};
+    const std::string rest = expand(field.substr(at + protocol::status_placeholder.size()),
+                                    {{protocol::nonce_placeholder, protocol::stand_in_nonce}});
+    if (contains(rest, protocol::status_placeholder)) return Problem{"%{status} is given twice"};
+    if (at == 0 || rest.empty() || (rest[0] >= '0' && rest[0] <= '9')) {
+        return Problem{R"(%{status} needs text before it, and text after it that does not begin )"
+                       R"(with a digit or %{nonce}, as in 'END %{status}\n')"};
+    }
+    return {};
+}
+
 Outcome Argument::request(std::optional<std::string>& field) const {
     return text_.empty() ? unset(field) : store(field, unescape(text_));
 }
@@ -90,9 +104,9 @@ Outcome Argument::regex(std::optional<Regex>& field) const {
 
 Outcome Argument::last_line(protocol::Framing& framing) const {
     framing.until_line = text_;
-    // To POSIX, the placeholder's braces would be a malformed repeat count.
-    return Argument(setting_, expand(text_, {{protocol::nonce_placeholder, "1"}}))
-        .regex(framing.last_line);
+    const std::string pattern =
+        expand(text_, {{protocol::nonce_placeholder, protocol::stand_in_nonce}});
+    return Argument(setting_, pattern).regex(framing.last_line);
 }
 
 Outcome Argument::address(Address& field, Result<Address> (*parse)(const std::string&)) const {

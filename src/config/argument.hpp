@@ -27,6 +27,7 @@ public:
     Outcome timeout(Duration& field) const;  // A duration above zero.
     Outcome path(std::string& field) const;
     Outcome text(std::string& field) const;
+    Outcome marker(std::string& field) const;
     Outcome request(std::optional<std::string>& field) const;
     Outcome regex(std::optional<Regex>& field) const;
     Outcome last_line(protocol::Framing& framing) const;

@@ -54,6 +54,7 @@ struct PoolSettings {
 
     Duration call_timeout{};
     Duration drain_timeout{};
+    Duration exit_timeout{};  // For stdio workers only.
     Duration stop_timeout{};
     std::uint64_t max_memory = 0;  // 0 for no limit.
 
@@ -79,6 +80,8 @@ struct SupervisorSettings {
 struct Settings {
     SupervisorSettings supervisor;
     std::vector<PoolSettings> pools;
+    // What is allowed, but probably not what was meant. Each is one line.
+    std::vector<std::string> warnings{};
 };
 
 }  // namespace procpool::config

@@ -1,8 +1,10 @@
 #include "protocol/framing.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
+#include <tuple>
 #include <utility>
 
 #include "base/text.hpp"
@@ -12,9 +14,45 @@ namespace procpool::protocol {
 namespace {
 
 constexpr std::size_t prefix_size = 4;
+constexpr std::size_t longest_status = 20;  // Any 64-bit integer, with its sign.
 
 std::string with_nonce(std::string_view text, std::string_view nonce) {
     return expand(text, {{nonce_placeholder, nonce}});
+}
+
+// The integer that the text begins with. Empty if there is none.
+std::string_view leading_integer(std::string_view text) {
+    text = text.substr(0, longest_status);
+    const std::size_t sign = text.starts_with('-') ? 1 : 0;
+    const std::size_t end = std::min(text.find_first_not_of("0123456789", sign), text.size());
+    return text.substr(0, end > sign ? end : 0);
+}
+
+// The text with each `a` turned into `b`, and each `b` into `a`.
+std::string with_swapped(std::string_view text, std::string_view a, std::string_view b) {
+    std::string out;
+    std::size_t done = 0;
+    std::size_t next_a = text.find(a);
+    std::size_t next_b = text.find(b);
+    while (std::min(next_a, next_b) != std::string_view::npos) {
+        const auto [at, found, other] =
+            next_a < next_b ? std::tuple(next_a, a, b) : std::tuple(next_b, b, a);
+        out.append(text.substr(done, at - done)).append(other);
+        done = at + found.size();
+        if (next_a < done) next_a = text.find(a, done);
+        if (next_b < done) next_b = text.find(b, done);
+    }
+    return out.append(text.substr(done));
+}
+
+std::optional<std::string_view> matching_line(const Regex& regex, std::string_view text) {
+    while (!text.empty()) {
+        const std::string_view line =
+            text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+        if (regex.matches(chomp(line))) return chomp(line);
+        text.remove_prefix(line.size());
+    }
+    return std::nullopt;
 }
 
 }  // namespace
@@ -56,45 +94,91 @@ std::string FramedRequest::unwrap() && {
 }
 
 ReplyCollector::ReplyCollector(const Framing& framing, std::string_view nonce)
-    : framing_(&framing), last_line_(framing.last_line) {
-    if (last_line_ && contains(framing.until_line, nonce_placeholder)) {
-        last_line_ = *Regex::compile(with_nonce(framing.until_line, nonce));
-    } else if (!framing.until.empty()) {
-        marker_ = with_nonce(framing.until, nonce);
-    } else {
+    : framing_(&framing) {
+    if (framing.last_line) {
+        if (contains(framing.until_line, nonce_placeholder)) nonce_ = nonce;
+    } else if (framing.until.empty()) {
         marker_ = framing.delimiter();
+    } else {
+        marker_ = with_nonce(framing.until, nonce);
+        if (const std::size_t at = marker_.find(status_placeholder); at != std::string::npos) {
+            after_status_ = marker_.substr(at + status_placeholder.size());
+            marker_.resize(at);
+        }
     }
 }
 
 ReplyCollector::Step ReplyCollector::feed(std::string_view& input) {
-    if (last_line_) return feed_until_line(input);
+    if (framing_->last_line) return feed_until_line(input);
     if (framing_->delimited()) return feed_until_marker(input);
     if (framing_->kind == Framing::Kind::length) return feed_counted(input);
     bytes_ += std::exchange(input, {});
     return bytes_.size() > framing_->max_reply ? Step::too_large : Step::more;
 }
 
+std::optional<std::string> ReplyCollector::failure() const {
+    if (status_.find_first_not_of("-0") != std::string::npos) {
+        return fmt::format("replied with status {}{}", status_,
+                           bytes_.empty() ? "" : ": " + quote(chomp(bytes_)));
+    }
+    if (!framing_->fail_reply) return std::nullopt;
+    // An empty reply is one empty line.
+    const auto line =
+        matching_line(*framing_->fail_reply, bytes_.empty() ? std::string_view("\n") : bytes_);
+    if (!line) return std::nullopt;
+    const bool whole = line->size() == chomp(bytes_).size();
+    return fmt::format("replied {}, which matches --fail-reply{}", quote(*line),
+                       whole ? "" : ", in " + quote(chomp(bytes_)));
+}
+
 std::string ReplyCollector::take() {
     line_start_ = 0;
     announced_.reset();
+    status_.clear();
     return std::exchange(bytes_, {});
+}
+
+std::size_t ReplyCollector::longest_marker() const {
+    return marker_.size() + (after_status_.empty() ? 0 : longest_status + after_status_.size());
+}
+
+// `marker_` stands at `start`. If the rest of the marker follows it, this notes the status.
+std::optional<std::size_t> ReplyCollector::marker_size_at(std::size_t start) {
+    if (after_status_.empty()) return marker_.size();
+    const std::string_view rest = std::string_view(bytes_).substr(start + marker_.size());
+    const std::string_view status = leading_integer(rest);
+    if (status.empty() || !rest.substr(status.size()).starts_with(after_status_)) {
+        return std::nullopt;
+    }
+    status_ = status;
+    return marker_.size() + status.size() + after_status_.size();
 }
 
 ReplyCollector::Step ReplyCollector::feed_until_marker(std::string_view& input) {
     const std::size_t before = bytes_.size();
-    const std::size_t from = before - std::min(before, marker_.size() - 1);
+    std::size_t from = before - std::min(before, longest_marker() - 1);
     bytes_ += input;
     // Unlike string::find, memmem is linear whatever the reply holds.
-    const void* found =
-        ::memmem(bytes_.data() + from, bytes_.size() - from, marker_.data(), marker_.size());
-    if (found == nullptr) {
-        input = {};
-        return bytes_.size() >= framing_->max_reply + marker_.size() ? Step::too_large : Step::more;
+    while (const void* found = ::memmem(bytes_.data() + from, bytes_.size() - from, marker_.data(),
+                                        marker_.size())) {
+        const auto size = static_cast<std::size_t>(static_cast<const char*>(found) - bytes_.data());
+        if (const auto marker_size = marker_size_at(size)) {
+            input.remove_prefix(size + *marker_size - before);
+            bytes_.resize(size);
+            return size > framing_->max_reply ? Step::too_large : Step::complete;
+        }
+        from = size + 1;
     }
-    const auto size = static_cast<std::size_t>(static_cast<const char*>(found) - bytes_.data());
-    input.remove_prefix(size + marker_.size() - before);
-    bytes_.resize(size);
-    return size > framing_->max_reply ? Step::too_large : Step::complete;
+    input = {};
+    return bytes_.size() >= framing_->max_reply + longest_marker() ? Step::too_large : Step::more;
+}
+
+// The swap is both ways, so that a line with the stand-in cannot pass for one with the nonce.
+bool ReplyCollector::is_last_line(std::string_view line) const {
+    const std::optional<Regex>& last_line = framing_->last_line;
+    if (!last_line) return false;
+    if (nonce_.empty()) return last_line->matches(line);
+    return last_line->matches(with_swapped(line, nonce_, stand_in_nonce));
 }
 
 ReplyCollector::Step ReplyCollector::feed_until_line(std::string_view& input) {
@@ -103,7 +187,7 @@ ReplyCollector::Step ReplyCollector::feed_until_line(std::string_view& input) {
         if (bytes_.size() > framing_->max_reply) return Step::too_large;
         if (!bytes_.ends_with('\n')) break;
         const std::string_view line = std::string_view(bytes_).substr(line_start_);
-        if (last_line_->matches(chomp(line))) return Step::complete;
+        if (is_last_line(chomp(line))) return Step::complete;
         line_start_ = bytes_.size();
     }
     return Step::more;

@@ -11,6 +11,11 @@
 namespace procpool::protocol {
 
 constexpr std::string_view nonce_placeholder = "%{nonce}";
+constexpr std::string_view status_placeholder = "%{status}";
+
+// Takes the nonce's place in `Framing::last_line`, so that one compiled expression serves every
+// request. It has as many digits as a real nonce.
+constexpr std::string_view stand_in_nonce = "905718264309182736";
 
 // How requests and replies are told apart on a worker's stdin and stdout.
 struct Framing {
@@ -20,7 +25,8 @@ struct Framing {
     std::string suffix{};  // Empty: the kind's own delimiter.
     std::string until{};
     std::string until_line{};
-    std::optional<Regex> last_line{};  // `until_line` compiled, with some number for the nonce.
+    std::optional<Regex> last_line{};  // `until_line` compiled, with `stand_in_nonce`.
+    std::optional<Regex> fail_reply{};
     std::size_t max_request = 0;
     std::size_t max_reply = 0;
 
@@ -64,18 +70,26 @@ public:
 
     // The reply, or as much as has come.
     [[nodiscard]] const std::string& bytes() const { return bytes_; }
+    // Why a complete reply is a failure, by its %{status} or --fail-reply, in words that follow
+    // "worker 123 ". Ask before `take`.
+    [[nodiscard]] std::optional<std::string> failure() const;
     // Leaves this ready for another reply to the same request.
     std::string take();
 
 private:
+    [[nodiscard]] std::size_t longest_marker() const;
+    std::optional<std::size_t> marker_size_at(std::size_t start);
+    [[nodiscard]] bool is_last_line(std::string_view line) const;
     Step feed_until_marker(std::string_view& input);
     Step feed_until_line(std::string_view& input);
     Step feed_counted(std::string_view& input);
     void fill(std::string_view& input, std::size_t size);
 
     const Framing* framing_;
-    std::string marker_;
-    std::optional<Regex> last_line_;
+    std::string marker_;        // Up to its %{status}, if it has one.
+    std::string after_status_;  // Empty if it has none.
+    std::string status_;
+    std::string nonce_;  // Empty unless the last line has it.
     std::string bytes_;
     std::size_t line_start_ = 0;
     std::optional<std::size_t> announced_;

@@ -101,6 +101,7 @@ Framing framing_number(unsigned number) {
     static const Regex last_line = *Regex::compile("^(END)?$");
     Framing framing{.kind = static_cast<Framing::Kind>(number % 4), .max_request = mebibyte};
     if (number % 8 == 4) framing.until = "EEN%{nonce}\n";
+    if (number % 16 == 12) framing.until = "E%{nonce}%{status}E\n";
     if (number % 8 == 5) framing.last_line = last_line;
     framing.max_reply = number / 8 * 4;
     return framing;
@@ -114,6 +115,9 @@ Transcript collect(const Framing& framing, const Reads& reads) {
             const auto step = collector.feed(input);
             if (step == ReplyCollector::Step::more) continue;
             const bool complete = step == ReplyCollector::Step::complete;
+            if (const auto failure = complete ? collector.failure() : std::nullopt) {
+                transcript.push_back(*failure);
+            }
             transcript.push_back(complete ? "=" + collector.take() : "too large");
             if (!complete) return transcript;
         }

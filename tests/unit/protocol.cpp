@@ -19,6 +19,18 @@ Words words_of(std::string_view input) {
     return reader.read(input, mebibyte) == CommandReader::Step::command ? reader.words() : Words();
 }
 
+// What comes of a worker's output, if it arrives a byte at a time.
+std::string outcome_of(const Framing& framing, std::string_view output) {
+    ReplyCollector collector(framing, "123456789012345678");
+    for (std::size_t i = 0; i < output.size(); ++i) {
+        std::string_view byte = output.substr(i, 1);
+        if (collector.feed(byte) != ReplyCollector::Step::complete) continue;
+        const auto failure = collector.failure();
+        return failure ? *failure : "=" + collector.take();
+    }
+    return "unfinished";
+}
+
 }  // namespace
 
 TEST_CASE("inline commands") {
@@ -59,6 +71,37 @@ TEST_CASE("a marker is found after a false start") {
     CHECK(collector.feed(input) == ReplyCollector::Step::complete);
     CHECK(collector.take() == "xa");
     CHECK(input == "!");
+}
+
+TEST_CASE("any status but 0 is a failure") {
+    const Framing framing{.until = "END %{status}\n", .max_reply = 100};
+    CHECK(outcome_of(framing, "a\nEND 0\n") == "=a\n");
+    CHECK(outcome_of(framing, "END \nEND -\nEND 1x\nEND 00\n") == "=END \nEND -\nEND 1x\n");
+    CHECK(outcome_of(framing, "no such file\nEND 10\n") ==
+          R"(replied with status 10: "no such file")");
+    CHECK(outcome_of(framing, "END -1\n") == "replied with status -1");
+    CHECK(outcome_of(framing, "END 1") == "unfinished");
+
+    const Framing with_nonce{.until = "%{nonce}%{status}.", .max_reply = 100};
+    CHECK(outcome_of(with_nonce, "1234567890123456782.") == "replied with status 2");
+}
+
+TEST_CASE("a reply with a line that matches --fail-reply is a failure") {
+    const Framing framing{.until = ".", .fail_reply = *Regex::compile("^FAIL$"), .max_reply = 100};
+    CHECK(outcome_of(framing, "no FAIL\n.") == "=no FAIL\n");
+    CHECK(outcome_of(framing, ".") == "=");
+    CHECK(outcome_of(framing, "FAIL.") == R"(replied "FAIL", which matches --fail-reply)");
+    CHECK(outcome_of(framing, "a\r\nFAIL\r\nb.") ==
+          R"(replied "FAIL", which matches --fail-reply, in "a\r\nFAIL\r\nb")");
+}
+
+TEST_CASE("only the request's own nonce makes a last line") {
+    const std::string stand_in(stand_in_nonce);
+    const Framing framing{.until_line = "^END%{nonce}$",
+                          .last_line = *Regex::compile("^END" + stand_in + "$"),
+                          .max_reply = 100};
+    const std::string reply = "END" + stand_in + "\nEND1\nEND123456789012345678\n";
+    CHECK(outcome_of(framing, reply) == "=" + reply);
 }
 
 TEST_CASE("each parser holds its properties on its seeds, and on mutations of them") {
