@@ -30,7 +30,7 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 include_directories(src)
 
 # Made before the sanitizers are turned on, since they cannot be linked statically.
-add_executable(procpool-launcher src/worker/launcher_main_linux.cpp)
+add_executable(procpool-launcher src/embedded/launcher_main_linux.cpp)
 target_compile_options(procpool-launcher PRIVATE -fno-exceptions)
 target_link_options(procpool-launcher PRIVATE -static -s -Wl,--gc-sections)
 
@@ -71,14 +71,18 @@ foreach(file IN LISTS preset_files)
 endforeach()
 file(CONFIGURE OUTPUT generated/presets.inc CONTENT "@presets@" @ONLY)
 
-file(GLOB program_sources CONFIGURE_DEPENDS
-     src/io/*.cpp src/worker/*.cpp src/server/*.cpp src/cli/*.cpp)
-list(FILTER program_sources EXCLUDE REGEX launcher_main)
-add_executable(procpool ${program_sources})
-target_compile_definitions(procpool PRIVATE PROCPOOL_VERSION="${PROJECT_VERSION}")
-target_include_directories(procpool SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${LIBUV_INCLUDE_DIR})
-target_link_libraries(procpool PRIVATE procpool-core nlohmann_json::nlohmann_json
-                                       ${LIBUV_LIBRARY} Threads::Threads)
+# What runs on the event loop.
+file(GLOB server_sources CONFIGURE_DEPENDS src/io/*.cpp src/worker/*.cpp src/lending/*.cpp
+     src/resp/*.cpp src/gateway/*.cpp src/supervisor/*.cpp)
+add_library(procpool-server STATIC ${server_sources})
+target_compile_definitions(procpool-server PUBLIC PROCPOOL_VERSION="${PROJECT_VERSION}")
+target_include_directories(procpool-server SYSTEM PUBLIC ${LIBUV_INCLUDE_DIR})
+target_link_libraries(procpool-server PUBLIC procpool-core ${LIBUV_LIBRARY} Threads::Threads)
+
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(procpool ${cli_sources})
+target_include_directories(procpool SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
+target_link_libraries(procpool PRIVATE procpool-server nlohmann_json::nlohmann_json)
 set_source_files_properties(src/worker/launcher_linux.cpp PROPERTIES
     COMPILE_DEFINITIONS LAUNCHER_FILE="${PROJECT_BINARY_DIR}/procpool-launcher"
     COMPILE_OPTIONS -fno-lto  # Which would part the assembly from the code that uses it.
@@ -87,7 +91,7 @@ set_source_files_properties(src/worker/launcher_linux.cpp PROPERTIES
 # A call passes through many small files. The public library is left out, to suit any compiler.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_optimize_across_files)
-set_target_properties(procpool procpool-core PROPERTIES
+set_target_properties(procpool procpool-server procpool-core PROPERTIES
     INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_optimize_across_files})
 
 if(PROCPOOL_TESTS)

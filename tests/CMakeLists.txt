@@ -6,10 +6,10 @@ add_executable(unit-tests ${unit_sources})
 target_compile_definitions(unit-tests PRIVATE PROCPOOL_BINARY="$<TARGET_FILE:procpool>"
                                               FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 target_include_directories(unit-tests PRIVATE .)
-target_link_libraries(unit-tests PRIVATE procpool-core doctest::doctest)
+target_link_libraries(unit-tests PRIVATE procpool-server doctest::doctest)
 add_dependencies(unit-tests procpool)
 
-add_executable(pool-property property/main.cpp property/world.cpp)
+add_executable(pool-property property/main.cpp property/callers.cpp property/world.cpp)
 target_link_libraries(pool-property PRIVATE procpool-core rapidcheck)
 
 # The same checks run under libFuzzer, and in the unit tests on seeds and random bytes.

@@ -1,5 +1,6 @@
 #include "base/random.hpp"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
@@ -17,6 +18,10 @@ std::uint64_t random_number() {
         left = batch.size();
     }
     return batch[--left];
+}
+
+std::string random_token() {
+    return fmt::format("{:016x}{:016x}", random_number(), random_number());
 }
 
 }  // namespace procpool

@@ -1,10 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace procpool {
 
 // From the kernel's generator, so fit for secrets.
 std::uint64_t random_number();
+
+// 128 random bits, in hexadecimal.
+std::string random_token();
 
 }  // namespace procpool

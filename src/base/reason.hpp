@@ -40,4 +40,11 @@ constexpr std::string_view name(Reason reason) {
     return reason_names.at(static_cast<std::size_t>(reason));
 }
 
+// Whether the pool chose to let a worker go that had done nothing wrong.
+constexpr bool is_routine(Reason reason) {
+    return reason == Reason::overflow || reason == Reason::spent || reason == Reason::max_uses ||
+           reason == Reason::max_age || reason == Reason::max_memory || reason == Reason::reload ||
+           reason == Reason::stop;
+}
+
 }  // namespace procpool

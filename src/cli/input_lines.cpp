@@ -1,6 +1,6 @@
 #include "cli/input_lines.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sysexits.h>
 
 #include "base/fd.hpp"

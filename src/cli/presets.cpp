@@ -1,6 +1,6 @@
 #include "config/presets.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/output.hpp"
 

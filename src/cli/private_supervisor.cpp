@@ -5,7 +5,7 @@
 #include "cli/child.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
-#include "server/supervisor.hpp"
+#include "supervisor/supervisor.hpp"
 
 namespace procpool::cli {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 int supervise(const config::Settings& settings, Fd client) {
     redirect_to_null({STDIN_FILENO, STDOUT_FILENO});
     io::Log log(to_json, false);
-    const auto ran = server::Supervisor::run(
+    const auto ran = supervisor::Supervisor::run(
         log,
         {.settings = settings, .load = [&] { return settings; }, .sole_client = std::move(client)});
     if (!ran) complain(ran.problem().message);

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sysexits.h>
 
 #include <algorithm>
@@ -10,16 +10,16 @@
 #include "cli/settings_flags.hpp"
 #include "config/check.hpp"
 #include "config/resolve.hpp"
-#include "server/supervisor.hpp"
+#include "supervisor/supervisor.hpp"
 
 namespace procpool::cli {
 namespace {
 
-using Setup = server::Supervisor::Setup;
+using Setup = supervisor::Supervisor::Setup;
 
 // Under socket activation, the socket is the one that was passed for nothing else.
 Result<std::string> choose_socket(const config::Settings& settings,
-                                  const server::systemd::Sockets& passed) {
+                                  const supervisor::systemd::Sockets& passed) {
     if (!settings.supervisor.socket.empty()) return settings.supervisor.socket;
     for (const auto& entry : passed) {
         const std::string& path = entry.first;
@@ -31,7 +31,8 @@ Result<std::string> choose_socket(const config::Settings& settings,
 }
 
 Setup read_setup(const Arguments& arguments) {
-    Setup setup{.settings = {}, .inherited = require(server::systemd::take_sockets(), EX_CONFIG)};
+    Setup setup{.settings = {},
+                .inherited = require(supervisor::systemd::take_sockets(), EX_CONFIG)};
     config::Flags flags;
     read_settings(arguments, flags);
     const auto resolve = [flags, file = arguments.value("config").value_or("")] {
@@ -74,7 +75,7 @@ int run_detached(Setup setup, Fd parent) {
         return outcome && heard;
     };
     io::Log log(to_json, true);
-    const auto ran = server::Supervisor::run(log, std::move(setup));
+    const auto ran = supervisor::Supervisor::run(log, std::move(setup));
     if (!ran) write_all(parent.get(), ran.problem().message);
     return ran ? status : EX_CONFIG;
 }
@@ -106,7 +107,7 @@ int serve(const Arguments& arguments) {
     }
     if (arguments.has("detach")) return detach(std::move(setup));
     io::Log log(to_json, false);
-    require(server::Supervisor::run(log, std::move(setup)), EX_CONFIG);
+    require(supervisor::Supervisor::run(log, std::move(setup)), EX_CONFIG);
     return EX_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "base/socket_path.hpp"
 #include "base/units.hpp"
 #include "config/resolve.hpp"
+#include "protocol/error_groups.hpp"
 
 namespace procpool::cli {
 namespace {
@@ -70,8 +71,9 @@ void order(Connection& connection, std::string_view command) {
 
 int exit_status(Code code) {
     if (code == Code::no_supervisor) return EX_UNAVAILABLE;
-    if (code <= Code::stopping) return EX_TEMPFAIL;
-    return code <= Code::bad_reply || code == Code::disconnected ? EX_SOFTWARE : EX_USAGE;
+    if (protocol::is_among(protocol::refusals, code)) return EX_TEMPFAIL;
+    return protocol::is_among(protocol::failures, code) || code == Code::disconnected ? EX_SOFTWARE
+                                                                                      : EX_USAGE;
 }
 
 }  // namespace procpool::cli

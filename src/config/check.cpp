@@ -25,11 +25,6 @@ bool is_name(std::string_view name) {
     });
 }
 
-bool mentions(const PoolSettings& pool, std::string_view text) {
-    return std::ranges::any_of(pool.command, [&](auto& word) { return contains(word, text); }) ||
-           std::ranges::any_of(pool.env, [&](auto& pair) { return contains(pair.second, text); });
-}
-
 bool is_program(const fs::path& path) {
     std::error_code ignored;
     return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
@@ -57,6 +52,11 @@ Outcome check_program(const PoolSettings& pool) {
 }
 
 }  // namespace
+
+bool mentions(const PoolSettings& pool, std::string_view text) {
+    return std::ranges::any_of(pool.command, [&](auto& word) { return contains(word, text); }) ||
+           std::ranges::any_of(pool.env, [&](auto& pair) { return contains(pair.second, text); });
+}
 
 std::optional<Mistake> find_mistake(const PoolSettings& pool) {
     const protocol::Framing& framing = pool.framing;

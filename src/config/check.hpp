@@ -10,6 +10,9 @@ struct Mistake {
     std::string message;
 };
 
+// Whether the command or a variable has the text.
+bool mentions(const PoolSettings& pool, std::string_view text);
+
 // Looks for settings that are each well-formed, but cannot work together or on this machine.
 std::optional<Mistake> find_mistake(const PoolSettings& pool);
 

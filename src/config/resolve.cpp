@@ -81,8 +81,11 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
         if (const auto applied = apply(*layer, draft); !applied) return applied.problem();
     }
     PoolSettings& pool = draft.pool;
-    pool.rules.traits.announces = pool.ready_output || pool.probe || pool.binds();
+    pool.rules.traits.has_readiness_check = pool.ready_output || pool.probe || pool.binds();
     pool.rules.traits.resets = pool.reset.has_value();
+    pool.rules.traits.one_shot = pool.one_shot();
+    pool.rules.traits.server = pool.worker_socket.has_value();
+    pool.rules.traits.indexed = mentions(pool, "%{index}");
 
     const Assignment* stdio_only = last_assignment(
         layers, [](const Assignment& each) { return each.setting->scope == Scope::stdio_pool; });

@@ -1,34 +1,59 @@
 #include "io/line_writer.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <deque>
 #include <mutex>
+#include <utility>
 
 #include "base/fd.hpp"
+#include "base/time.hpp"
 
 namespace procpool::io {
 
 struct LineWriter::Shared {
+    static constexpr std::size_t largest_write = 64 * kibibyte;
+    static constexpr std::size_t cost_of_entry = 128;
+
     std::mutex mutex;
     std::condition_variable changed;
-    std::string backlog;
-    std::uint64_t lost = 0;
+    std::deque<std::pair<std::size_t, Render>> entries;
     bool closing = false;
     bool closed = false;
+    std::atomic<std::size_t> backlog = 0;
+    std::atomic<std::uint64_t> lost = 0;
 
     void run(int fd) {
-        std::string batch;
         std::unique_lock lock(mutex);
-        while (!closing || !backlog.empty()) {
-            changed.wait(lock, [this] { return closing || !backlog.empty(); });
-            batch.swap(backlog);
+        while (!closing || !entries.empty()) {
+            changed.wait(lock, [this] { return closing || !entries.empty(); });
+            auto batch = std::exchange(entries, {});
             lock.unlock();
-            const bool written = write_all(fd, batch);
+            write(fd, batch);
             lock.lock();
-            if (!written) lost += static_cast<std::uint64_t>(std::ranges::count(batch, '\n'));
-            batch.clear();
         }
         closed = true;
         changed.notify_all();
+    }
+
+    void write(int fd, decltype(entries)& batch) {
+        std::string text;
+        const auto flush = [&] {
+            if (!write_all(fd, text)) {
+                lost += static_cast<std::uint64_t>(std::ranges::count(text, '\n'));
+            }
+            text.clear();
+        };
+        const Emit emit = [&](std::string_view line) {
+            text.append(line).push_back('\n');
+            if (text.size() >= largest_write) flush();
+        };
+        for (; !batch.empty(); batch.pop_front()) {
+            batch.front().second(emit);
+            backlog -= batch.front().first;
+        }
+        flush();
     }
 };
 
@@ -48,24 +73,24 @@ LineWriter::~LineWriter() {
     }
 }
 
-bool LineWriter::admit_line() {
-    const std::lock_guard lock(shared_->mutex);
-    if (shared_->backlog.size() < backlog_limit) return true;
-    ++shared_->lost;
-    return false;
+std::size_t LineWriter::backlog() const { return shared_->backlog; }
+
+void LineWriter::write(std::string line) {
+    const std::size_t bytes = line.size();
+    write(bytes, [text = std::move(line)](const Emit& emit) { emit(text); });
 }
 
-void LineWriter::write(std::string_view line) {
+void LineWriter::write(std::size_t bytes, Render render) {
+    shared_->backlog += bytes += Shared::cost_of_entry;
     {
         const std::lock_guard lock(shared_->mutex);
-        shared_->backlog.append(line).push_back('\n');
+        shared_->entries.emplace_back(bytes, std::move(render));
     }
     shared_->changed.notify_all();
 }
 
-std::uint64_t LineWriter::lost() const {
-    const std::lock_guard lock(shared_->mutex);
-    return shared_->lost;
-}
+void LineWriter::count_lost(std::uint64_t lines) { shared_->lost += lines; }
+
+std::uint64_t LineWriter::lost() const { return shared_->lost; }
 
 }  // namespace procpool::io

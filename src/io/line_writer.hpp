@@ -1,7 +1,8 @@
 #pragma once
 
-#include <condition_variable>
+#include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <thread>
 
@@ -14,16 +15,23 @@ namespace procpool::io {
 // must not be made non-blocking, and a disk cannot be, yet neither may stall the loop.
 class LineWriter : Pinned {
 public:
-    static constexpr std::size_t backlog_limit = mebibyte;
+    static constexpr std::size_t backlog_limit = 2 * mebibyte;
+
+    using Emit = std::function<void(std::string_view line)>;
+    using Render = std::function<void(const Emit&)>;
 
     // The descriptor must stay open for as long as the process lives.
     explicit LineWriter(int fd);
     // Gives the backlog a second to be written.
     ~LineWriter();
 
-    // If not, the next line is counted as lost, and need not be made.
-    [[nodiscard]] bool admit_line();
-    void write(std::string_view line);
+    // The bytes that wait. The caller keeps them near `backlog_limit`.
+    [[nodiscard]] std::size_t backlog() const;
+    void write(std::string line);
+    // Lines that are made on the writer's thread, from so many bytes.
+    void write(std::size_t bytes, Render render);
+
+    void count_lost(std::uint64_t lines);
     // Lines lost to a full backlog or a failed write.
     [[nodiscard]] std::uint64_t lost() const;
 

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <filesystem>
+
 namespace procpool::io {
 namespace {
 
@@ -13,9 +15,11 @@ ino_t inode_of(const std::string& path) {
 }  // namespace
 
 Listener::Listener(Loop& loop, std::function<void(Fd)> accepted)
-    : accepted_(std::move(accepted)),
+    : loop_(loop),
+      accepted_(std::move(accepted)),
       socket_(loop, [this](Readiness) { accept(); }),
-      pause_(loop, [this] { socket_.want({.read = true}); }) {}
+      pause_(loop, [this] { socket_.want({.read = true}); }),
+      restore_(loop, [this] { restore_file(); }) {}
 
 Listener::~Listener() {
     // Someone may have put a socket of their own there since.
@@ -25,9 +29,39 @@ Listener::~Listener() {
 Outcome Listener::open(const Address& address, const Access& access) {
     auto listener = listen_on(address, access);
     if (!listener) return listener.problem();
-    if (address.family() == AF_UNIX) inode_ = inode_of(path_ = address.text());
     adopt(std::move(*listener));
+    address_ = address;
+    access_ = access;
+    if (address.family() != AF_UNIX) return {};
+    std::error_code error;
+    path_ = std::filesystem::absolute(address.text(), error);
+    watch_file();
     return {};
+}
+
+void Listener::watch_file() {
+    inode_ = inode_of(path_);
+    file_events_.open(this, uv_fs_event_init, loop_.raw());
+    // Not at once: whoever is deleting its directory would find that not empty.
+    const uv_fs_event_cb changed = [](uv_fs_event_t* handle, const char*, int, int) noexcept {
+        owner_of<Listener>(handle).restore_.set_after(200ms);
+    };
+    // A user has only so many watches. Without one, it is looked at now and then.
+    watched_ = uv_fs_event_start(file_events_.get(), changed, path_.c_str(), 0) == 0;
+    if (!watched_) restore_.set_after(5s);
+}
+
+void Listener::restore_file() {
+    const ino_t found = inode_of(path_);
+    if (found == inode_) return restore_.set_after(watched_ ? forever : 5s);
+    const auto by_path = Address::from_path(path_);
+    // A file of someone else's is left alone.
+    auto listener = found == 0 ? listen_on(by_path ? *by_path : address_, access_) : Problem{};
+    if (!listener) return restore_.set_after(1s);
+    accept();
+    socket_.close();
+    adopt(std::move(*listener));
+    watch_file();
 }
 
 void Listener::adopt(Fd listener) {

@@ -5,7 +5,8 @@
 
 namespace procpool::io {
 
-// Accepts connections, and removes its socket file when it is destroyed.
+// Accepts connections, and looks after its socket file: it makes that again if it is deleted, and
+// removes it in the end.
 class Listener : Pinned {
 public:
     Listener(Loop& loop, std::function<void(Fd)> accepted);
@@ -14,15 +15,25 @@ public:
     Outcome open(const Address& address, const Access& access);
     // Takes a listener whose file belongs to someone else.
     void adopt(Fd listener);
+    // That listener, if it was adopted.
+    Fd give_back() { return address_ ? Fd() : socket_.release(); }
 
 private:
     void accept();
+    void watch_file();
+    void restore_file();
 
+    Loop& loop_;
     std::function<void(Fd)> accepted_;
     Watch socket_;
     Timer pause_;
-    std::string path_;
+    Address address_;
+    Access access_;
+    std::string path_;  // Absolute, since the working directory may change.
     ino_t inode_ = 0;
+    Handle<uv_fs_event_t> file_events_;
+    bool watched_ = false;
+    Timer restore_;
 };
 
 }  // namespace procpool::io

@@ -1,12 +1,14 @@
 #include "io/log.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
+#include "protocol/line_splitter.hpp"
 
 namespace procpool::io {
 namespace {
@@ -24,11 +26,9 @@ std::string timestamp() {
     return fmt::format("{}.{:03}Z", text.data(), time.tv_nsec / 1'000'000);
 }
 
-}  // namespace
-
-Fields fields_of(const Record& record) {
+Fields fields_at(const Record& record, const std::string& time) {
     Fields fields{
-        {"time", timestamp()}, {"level", name(record.level)}, {"event", std::string(record.event)}};
+        {"time", time}, {"level", name(record.level)}, {"event", std::string(record.event)}};
     if (!record.pool.empty()) fields.emplace_back("pool", std::string(record.pool));
     if (record.pid != 0) fields.emplace_back("pid", record.pid);
     if (!record.reason.empty()) fields.emplace_back("reason", std::string(record.reason));
@@ -36,8 +36,12 @@ Fields fields_of(const Record& record) {
     return fields;
 }
 
+}  // namespace
+
+Fields fields_of(const Record& record) { return fields_at(record, timestamp()); }
+
 Log::Log(ToJson to_json, bool owns_stderr)
-    : to_json_(to_json),
+    : format_{to_json},
       fd_(owns_stderr ? STDERR_FILENO : ::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)),
       writer_(fd_) {}
 
@@ -52,7 +56,7 @@ Outcome Log::configure(const config::SupervisorSettings& settings) {
         return system_problem("cannot open the log " + settings.log_file);
     }
     level_ = settings.log_level;
-    format_ = settings.log_format;
+    format_.kind = settings.log_format;
     return {};
 }
 
@@ -61,23 +65,39 @@ void Log::event(const Record& record) {
     if (follower_) follower_(record);
 }
 
-void Log::output(std::string_view pool, int pid, std::string_view line) {
-    write({.level = Level::warn, .event = "output", .pool = pool, .pid = pid, .message = line});
+void Log::output(std::string_view pool, int pid, std::string_view lines) {
+    if (Level::warn < level_) return;
+    // Only half of the room, so that a flood does not crowd out the events.
+    if (writer_.backlog() >= LineWriter::backlog_limit / 2) {
+        return writer_.count_lost(static_cast<std::uint64_t>(std::ranges::count(lines, '\n')));
+    }
+    report_losses();
+    writer_.write(lines.size(), [format = format_, time = timestamp(), pool = std::string(pool),
+                                 pid, text = std::string(lines)](const LineWriter::Emit& emit) {
+        protocol::LineSplitter().feed(text, [&](std::string_view line) {
+            if (!line.empty()) emit(format({Level::warn, "output", pool, pid, {}, line}, time));
+        });
+    });
+}
+
+void Log::report_losses() {
+    const std::uint64_t count = lost() - reported_lost_;
+    if (count == 0) return;
+    reported_lost_ += count;
+    const auto note = fmt::format("{} lines could not be logged", count);
+    writer_.write(format_({.level = Level::warn, .event = "lost", .message = note}, timestamp()));
 }
 
 void Log::write(const Record& record) {
-    if (record.level < level_ || !writer_.admit_line()) return;
-    if (const std::uint64_t total = lost(); total > reported_lost_) {
-        const auto note = fmt::format("{} lines could not be logged", total - reported_lost_);
-        reported_lost_ = total;
-        writer_.write(format({.level = Level::warn, .event = "lost", .message = note}));
-    }
-    writer_.write(format(record));
+    if (record.level < level_) return;
+    if (writer_.backlog() >= LineWriter::backlog_limit) return writer_.count_lost(1);
+    report_losses();
+    writer_.write(format_(record, timestamp()));
 }
 
-std::string Log::format(const Record& record) const {
-    if (format_ == config::LogFormat::json) return to_json_(fields_of(record));
-    std::string line = fmt::format("{} {:5} ", timestamp(), name(record.level));
+std::string Log::Format::operator()(const Record& record, const std::string& time) const {
+    if (kind == config::LogFormat::json) return to_json(fields_at(record, time));
+    std::string line = fmt::format("{} {:5} ", time, name(record.level));
     if (!record.pool.empty()) {
         line += record.pool;
         line += record.pid != 0 ? fmt::format("[{}] ", record.pid) : " ";

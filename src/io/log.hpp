@@ -52,21 +52,28 @@ public:
 
     // Logs an event, and hands it to the follower whatever its level.
     void event(const Record& record);
-    // A line that a worker printed.
-    void output(std::string_view pool, int pid, std::string_view line);
+    // Whole lines that a worker printed. They cost the loop one copy, however many there are.
+    void output(std::string_view pool, int pid, std::string_view lines);
 
     void follow(std::function<void(const Record&)> follower) { follower_ = std::move(follower); }
     [[nodiscard]] std::uint64_t lost() const { return writer_.lost(); }
 
 private:
-    void write(const Record& record);
-    [[nodiscard]] std::string format(const Record& record) const;
+    // Makes a line. It is copied to the writer's thread.
+    struct Format {
+        ToJson to_json;
+        config::LogFormat kind = config::LogFormat::text;
 
-    ToJson to_json_;
+        std::string operator()(const Record& record, const std::string& time) const;
+    };
+
+    void report_losses();
+    void write(const Record& record);
+
+    Format format_;
     int fd_;
     LineWriter writer_;
     Level level_ = Level::info;
-    config::LogFormat format_ = config::LogFormat::text;
     std::function<void(const Record&)> follower_;
     std::uint64_t reported_lost_ = 0;
 };

@@ -24,17 +24,25 @@ Loop::~Loop() {
 
 void Loop::end_turn() {
     const bool lull = after_turn_.empty();
+    for (Deferred* task : next_turn_) {
+        if (task == nullptr) continue;
+        task->list_ = nullptr;
+        task->schedule();
+    }
+    next_turn_.clear();
     run(after_turn_);
-    if (at_lull_.empty()) return;
-    if (lull || now() >= lull_due_) {
-        uv_idle_stop(stay_awake_.get());
+    if (!at_lull_.empty() && (lull || now() >= lull_due_)) {
         lull_due_ = forever;
         run(at_lull_);
         run(after_turn_);
     }
     if (!at_lull_.empty() && lull_due_ == forever) {
-        uv_idle_start(stay_awake_.get(), [](uv_idle_t*) {});
         lull_due_ = now() + Deferred::longest_wait_for_lull;
+    }
+    if (at_lull_.empty() && next_turn_.empty()) {
+        uv_idle_stop(stay_awake_.get());
+    } else {
+        uv_idle_start(stay_awake_.get(), [](uv_idle_t*) {});
     }
 }
 
@@ -71,15 +79,6 @@ void Timer::arm() {
     };
     uv_timer_start(handle_.get(), ring,
                    static_cast<std::uint64_t>(std::max<std::int64_t>(1, delay)), 0);
-}
-
-EveryTurn::EveryTurn(Loop& loop, Callback callback) : callback_(std::move(callback)) {
-    handle_.open(this, uv_idle_init, loop.raw());
-}
-
-void EveryTurn::start() {
-    uv_idle_start(handle_.get(),
-                  [](uv_idle_t* handle) noexcept { owner_of<EveryTurn>(handle).callback_(); });
 }
 
 Signal::Signal(Loop& loop, int number, Callback callback) : callback_(std::move(callback)) {

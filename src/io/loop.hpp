@@ -3,6 +3,7 @@
 #include <uv.h>
 
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "base/pinned.hpp"
@@ -41,6 +42,7 @@ private:
     Handle<uv_prepare_t> before_poll_;
     Handle<uv_idle_t> stay_awake_;
     Tasks after_turn_;
+    Tasks next_turn_;
     Tasks at_lull_;
     Time lull_due_ = forever;
 };
@@ -48,17 +50,20 @@ private:
 // Runs once, however often it was scheduled.
 class Deferred : Pinned {
 public:
-    static constexpr Duration longest_wait_for_lull = 2ms;
+    static constexpr Duration longest_wait_for_lull = 300us;
 
     Deferred(Loop& loop, Callback callback) : loop_(loop), callback_(std::move(callback)) {}
-    ~Deferred() {
-        if (list_ != nullptr) (*list_)[place_] = nullptr;
-    }
+    ~Deferred() { cancel(); }
 
     // After all the events of this turn.
     void schedule() { join(loop_.after_turn_); }
     // After the first turn that brings no work, so always before the loop sleeps.
     void schedule_at_lull() { join(loop_.at_lull_); }
+    // Once everything else has had a turn: for work that has used up its share of this one.
+    void schedule_next_turn() { join(loop_.next_turn_); }
+    void cancel() {
+        if (list_ != nullptr) (*std::exchange(list_, nullptr))[place_] = nullptr;
+    }
 
 private:
     friend class Loop;
@@ -94,18 +99,6 @@ private:
     Callback callback_;
     Handle<uv_timer_t> handle_;
     Time due_ = forever;
-};
-
-// While it is on, runs once in every turn, and keeps the loop from sleeping.
-class EveryTurn : Pinned {
-public:
-    EveryTurn(Loop& loop, Callback callback);
-    void start();
-    void stop() { uv_idle_stop(handle_.get()); }
-
-private:
-    Callback callback_;
-    Handle<uv_idle_t> handle_;
 };
 
 class Signal : Pinned {

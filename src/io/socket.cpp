@@ -4,6 +4,8 @@
 #include <netinet/tcp.h>
 #include <sys/stat.h>
 
+#include "io/watch.hpp"
+
 namespace procpool::io {
 namespace {
 
@@ -64,6 +66,12 @@ Fd connect_to(const Address& address) {
     socket.close();
     errno = error;
     return {};
+}
+
+bool accepts(const Address& address) {
+    // On loopback, a connection is made or refused before connect returns.
+    const Fd trial = connect_to(address);
+    return trial && (poll_now(trial.get(), POLLOUT) & (POLLOUT | POLLERR)) == POLLOUT;
 }
 
 }  // namespace procpool::io

@@ -22,4 +22,7 @@ Result<Fd> listen_on(const Address& address, const Access& access);
 // A non-blocking connection, which over TCP may still be under way. If none, errno says why.
 Fd connect_to(const Address& address);
 
+// Whether something on this machine listens there. It sees a connection that says nothing.
+bool accepts(const Address& address);
+
 }  // namespace procpool::io

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <span>
 #include <string_view>
 
 namespace procpool::io {
@@ -26,7 +28,9 @@ class Chunk : public Transfer {
 public:
     static constexpr std::size_t capacity = 65536;
 
-    explicit Chunk(int fd) { Transfer::operator=(from(::read(fd, data_.data(), capacity))); }
+    explicit Chunk(int fd, std::size_t most = capacity) {
+        Transfer::operator=(from(::read(fd, data_.data(), most)));
+    }
     [[nodiscard]] std::string_view bytes() const { return {data_.data(), count}; }
 
 private:
@@ -35,6 +39,18 @@ private:
 
 inline Transfer write_some(int fd, std::string_view bytes) {
     return bytes.empty() ? Transfer{} : Transfer::from(::write(fd, bytes.data(), bytes.size()));
+}
+
+constexpr std::size_t most_pieces = 256;
+
+// The same for up to `most_pieces` pieces, one after another.
+inline Transfer write_some(int fd, std::span<const std::string_view> pieces) {
+    if (pieces.size() <= 1) return write_some(fd, pieces.empty() ? std::string_view() : pieces[0]);
+    std::array<iovec, most_pieces> vectors;
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+        vectors.at(i) = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
+    }
+    return Transfer::from(::writev(fd, vectors.data(), static_cast<int>(pieces.size())));
 }
 
 }  // namespace procpool::io

@@ -2,28 +2,39 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <variant>
 
 #include "base/reason.hpp"
+#include "pool/checkout.hpp"
 
 namespace procpool::pool {
 
-// Neither kind of id is ever used twice, and 0 is nobody.
+// Never used twice, and 0 is nobody.
 enum class WorkerId : std::uint64_t {};
-enum class Ticket : std::uint64_t {};  // One checkout.
+// The settings that a worker is started under: the first are 0, and each reload brings new ones.
+enum class Generation : std::uint64_t {};
 
-enum class Refusal { full, queue_full, timeout, unavailable, stopping };
+enum class Refusal {
+    full,
+    queue_full,
+    timeout,
+    unavailable,
+    unread,  // Even a worker that was started for it died without reading it.
+    stopping,
+};
 enum class Chore { probe, reset };
 
 // Start a worker, then report `ready`, `retire` or `exited`.
 struct Start {
     WorkerId worker;
     std::size_t slot;
-    bool candidate = false;  // It tries the settings that a reload proposes.
+    Generation generation{};
+    std::optional<std::size_t> index{};
     bool operator==(const Start&) const = default;
 };
 
-// Lend the worker until `checkin`.
+// Lend the worker until `checkin`. Grants of one worker that come together are a batch.
 struct Grant {
     Ticket ticket;
     WorkerId worker;
@@ -43,8 +54,8 @@ struct Tend {
     bool operator==(const Tend&) const = default;
 };
 
-// End the worker's lease, stop it if it still runs, and report `exited` unless that is done.
-// Every worker gets exactly one.
+// Take the worker from its holders, stop it if it still runs, and report `exited` unless that is
+// done. Every worker gets exactly one.
 struct Retire {
     WorkerId worker;
     Reason reason;
@@ -52,14 +63,10 @@ struct Retire {
     bool operator==(const Retire&) const = default;
 };
 
-// The candidate has proved itself: from now on, start every worker as it was started.
+// These are now the pool's settings: a reload's once they are proven, or the old ones again.
 struct Adopt {
+    Generation generation;
     bool operator==(const Adopt&) const = default;
-};
-
-// A later worker of the adopted settings has failed: start every worker as before the reload.
-struct Revert {
-    bool operator==(const Revert&) const = default;
 };
 
 // Every reload gets exactly one.
@@ -69,6 +76,6 @@ struct Reloaded {
     bool operator==(const Reloaded&) const = default;
 };
 
-using Action = std::variant<Start, Grant, Refuse, Tend, Retire, Adopt, Revert, Reloaded>;
+using Action = std::variant<Start, Grant, Refuse, Tend, Retire, Adopt, Reloaded>;
 
 }  // namespace procpool::pool

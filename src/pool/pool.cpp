@@ -1,9 +1,18 @@
+// Which workers there are: starts, readiness, chores and retirements.
+
 #include "pool/pool.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace procpool::pool {
 namespace {
+
+// A worker's life is counted in steps, and a step counts once however long it took. So time in
+// which the supervisor was stopped, and saw nothing, proves nothing.
+constexpr Duration proof_step = Pool::proof_time / 4;
+// After a last step that ended this late, news of an exit may be waiting to be read.
+constexpr Duration time_for_news = 50ms;
 
 std::size_t excess(std::size_t amount, std::size_t limit) {
     return amount > limit ? amount - limit : 0;
@@ -18,86 +27,61 @@ Pool::Pool(Time now, const Rules& rules, std::uint32_t seed) : now_(now), backof
 
 // ---- Events
 
-void Pool::checkout(Time now, Ticket ticket, const Checkout& request) {
-    catch_up(now);
-    const auto [kind, limit] = request.patience;
-    if (const auto refusal = closed()) {
-        refuse(ticket, *refusal);
-    } else if (roster_.count(Stage::idle) > 0 && queue_.empty()) {
-        grant(ticket, request.use);
-    } else if (kind == Patience::Kind::none && !request.again && demand() >= rules_.capacity()) {
-        refuse(ticket, Refusal::full);
-    } else if (!request.again && queue_.size() >= rules_.max_waiting &&
-               demand() >= rules_.capacity()) {
-        refuse(ticket, Refusal::queue_full);
-    } else {
-        Waiter waiter{ticket, request.use, now + rules_.wait_timeout, now + rules_.start_timeout};
-        if (kind == Patience::Kind::none) waiter.deadline = waiter.start_deadline;
-        if (kind == Patience::Kind::named) waiter.deadline = waiter.start_deadline = now + limit;
-        queue_.add(waiter, request.again);
-    }
-    settle();
-}
-
-void Pool::cancel(Time now, Ticket ticket) {
-    queue_.remove(ticket);
-    advance(now);
-}
-
-void Pool::checkin(Time now, WorkerId id) {
-    catch_up(now);
-    if (Worker* worker = roster_.find(id); worker != nullptr && worker->busy()) {
-        roster_.set_alarm(*worker, Alarm::lease, forever);
-        if (++worker->uses == worker->traits.max_uses) {
-            dismiss(*worker, {Reason::max_uses});
-        } else if (worker->traits.resets && worker->stage != Stage::leaving && !stopping()) {
-            tend(*worker, Chore::reset);
-        } else {
-            rest(*worker);
-        }
-    }
-    settle();
-}
-
 void Pool::ready(Time now, WorkerId id) {
     catch_up(now);
-    if (Worker* worker = roster_.find(id); worker != nullptr && worker->starting()) {
-        roster_.set_alarm(*worker, Alarm::proof, now + proof_time);
+    if (WorkerRecord* worker = roster_.find(id); worker != nullptr && worker->starting()) {
+        const bool checked = worker->traits.has_readiness_check;
+        roster_.set_alarm(*worker, Alarm::proof, now + proof_step);
         roster_.set_alarm(*worker, Alarm::age, now + worker->traits.max_age);
-        if (worker->traits.announces) unproven_ = excess(unproven_, 1);
+        if (checked) unproven_ = excess(unproven_, 1);
         if (worker->stage == Stage::starting) {
             backoff_.came_up();
             rest(*worker);
-        } else if (worker->traits.announces) {
-            admit(*worker);
+        } else if (!is_candidate(*worker) && (checked || (reload_ && !proposing()))) {
+            promote(*worker);
         }
     }
     settle();
 }
 
 void Pool::replied(Time now, WorkerId id) {
-    Worker* worker = roster_.find(id);
-    if (worker == nullptr || worker->proven) return;
+    WorkerRecord* worker = roster_.find(id);
+    if (worker == nullptr || worker->has_replied) return;
     catch_up(now);
-    if (worker->busy()) prove(*worker);
+    if (worker->busy()) {
+        worker->has_replied = true;
+        prove(*worker);
+        if (worker->traits.one_shot) dismiss_when_free(*worker, Reason::spent);
+    }
     settle();
 }
 
 void Pool::tended(Time now, WorkerId id) {
     catch_up(now);
-    if (Worker* worker = roster_.find(id); worker != nullptr && worker->busy()) rest(*worker);
+    WorkerRecord* worker = roster_.find(id);
+    if (worker != nullptr && worker->busy() && worker->holders.empty()) rest(*worker);
+    settle();
+}
+
+void Pool::outgrew(Time now, WorkerId id) {
+    catch_up(now);
+    // The replacement of one that has not been used would be as large.
+    WorkerRecord* worker = roster_.find(id);
+    if (worker != nullptr && (worker->uses > 0 || !worker->holders.empty())) {
+        dismiss_when_free(*worker, Reason::max_memory);
+    }
     settle();
 }
 
 void Pool::retire(Time now, WorkerId id, Ending ending) {
     catch_up(now);
-    if (Worker* worker = roster_.find(id)) dismiss(*worker, ending);
+    if (WorkerRecord* worker = roster_.find(id)) dismiss(*worker, ending);
     settle();
 }
 
 void Pool::exited(Time now, WorkerId id, Ending ending) {
     catch_up(now);
-    if (Worker* worker = roster_.find(id)) {
+    if (WorkerRecord* worker = roster_.find(id)) {
         const bool unbidden = worker->stage != Stage::stopping;
         dismiss(*worker, ending);
         roster_.remove(*worker, unbidden);
@@ -107,24 +91,20 @@ void Pool::exited(Time now, WorkerId id, Ending ending) {
 
 void Pool::resize(Time now, std::size_t size, std::size_t max_overflow) {
     catch_up(now);
-    Rules resized = rules_;
-    resized.size = size;
-    resized.max_overflow = max_overflow;
-    set_rules(resized);
-    if (reload_) {
-        Rules& other = proposing() ? *reload_->proposal : reload_->former_rules;
-        other.size = size;
-        other.max_overflow = max_overflow;
-    }
+    const auto resized = [&](Rules rules) {
+        rules.size = size;
+        rules.max_overflow = max_overflow;
+        return rules;
+    };
+    if (reload_) reload_->other_rules = resized(reload_->other_rules);
+    set_rules(resized(rules_));
     settle();
 }
 
 void Pool::stop(Time now, Time deadline) {
     stop_deadline_ = std::min(deadline, stop_deadline_.value_or(forever));
     if (reload_) end_reload(Reloaded::Verdict::stopped);
-    for (const WorkerId id : roster_.ids()) {
-        if (Worker& worker = *roster_.find(id); !worker.busy()) dismiss(worker, {Reason::stop});
-    }
+    for (const WorkerId id : roster_.ids()) dismiss_when_free(*roster_.find(id), Reason::stop);
     advance(now);
 }
 
@@ -140,9 +120,10 @@ void Pool::catch_up(Time now) {
     now_ = now;
     if (above_size_) linger_until_ = now + rules_.overflow_linger;
     while (queue_.next_deadline() <= now) expire(queue_.most_urgent());
-    while (roster_.next_alarm() <= now) {
+    while (backlog_.next_deadline() <= now) refuse(backlog_.take_most_urgent(), Refusal::timeout);
+    for (Time due; (due = roster_.next_alarm()) <= now;) {
         const auto [worker, alarm] = roster_.take_alarm();
-        ring(*worker, alarm);
+        ring(*worker, alarm, now - due);
     }
     if (reload_ && reload_->deadline <= now) give_up_waiting();
     if (stopping() && *stop_deadline_ <= now) {
@@ -151,24 +132,11 @@ void Pool::catch_up(Time now) {
     }
 }
 
-void Pool::expire(const Waiter& waiter) {
-    // Starts that only wait for a stopping worker's place are as good as under way.
-    const std::size_t starts = roster_.count(Stage::starting) + (backoff_.active() ? 0 : missing());
-    if (waiter.start_deadline > now_ && queue_.among_first(waiter.ticket, starts)) {
-        queue_.postpone(waiter.ticket, waiter.start_deadline);
-    } else {
-        refuse(waiter.ticket, Refusal::timeout);
-    }
-}
-
-void Pool::ring(Worker& worker, Alarm alarm) {
+void Pool::ring(WorkerRecord& worker, Alarm alarm, Duration lateness) {
     switch (alarm) {
-        case Alarm::proof:
-            prove(worker);
-            if (worker.stage == Stage::successor) admit(worker);
-            break;
+        case Alarm::proof: watch_proof(worker, lateness); break;
         case Alarm::age:
-            if (worker.stage != Stage::leaving) aged_.insert(worker.id);
+            if (worker.staying()) aged_.insert(worker.id);
             break;
         case Alarm::probe: tend(worker, Chore::probe); break;
         case Alarm::chore:
@@ -178,11 +146,23 @@ void Pool::ring(Worker& worker, Alarm alarm) {
     }
 }
 
+void Pool::watch_proof(WorkerRecord& worker, Duration lateness) {
+    worker.lived += proof_step;
+    if (worker.lived < proof_time)
+        return roster_.set_alarm(worker, Alarm::proof, now_ + proof_step);
+    if (worker.lived == proof_time && lateness > time_for_news) {
+        return roster_.set_alarm(worker, Alarm::proof, now_ + time_for_news);
+    }
+    prove(worker);
+    if (worker.stage == Stage::successor) promote(worker);
+}
+
 Time Pool::next_deadline() const {
-    Time next = std::min({queue_.next_deadline(), roster_.next_alarm(),
+    Time next = std::min({queue_.next_deadline(), backlog_.next_deadline(), roster_.next_alarm(),
                           stop_deadline_.value_or(forever), reload_ ? reload_->deadline : forever});
     if (!above_size_ && linger_until_ > now_ && has_surplus()) next = std::min(next, linger_until_);
     if (!stopping() && backoff_.next_start() > now_) next = std::min(next, backoff_.next_start());
+    if (room_expected_by_ > now_) next = std::min(next, room_expected_by_);
     return next;
 }
 
@@ -198,121 +178,122 @@ void Pool::settle() {
     start_missing();
 }
 
-void Pool::serve_waiters() {
-    if (const auto refusal = closed()) {
-        while (!queue_.empty()) refuse(queue_.oldest().ticket, *refusal);
-    }
-    while (!queue_.empty() && roster_.count(Stage::idle) > 0) {
-        const Waiter waiter = queue_.oldest();
-        queue_.remove(waiter.ticket);
-        grant(waiter.ticket, waiter.use);
-    }
-}
-
 void Pool::stop_surplus() {
     while (roster_.count(Stage::idle) > 0 &&
            (kept() > rules_.capacity() || (has_surplus() && linger_until_ <= now_))) {
-        Worker& worker = least_valuable_idle();
+        WorkerRecord& worker = least_valuable_idle();
         dismiss(worker, {outdated_.contains(worker.id) ? Reason::reload : Reason::overflow});
     }
 }
 
 void Pool::start_missing() {
     while (missing() > 0 && roster_.total() < rules_.capacity() && backoff_.next_start() <= now_) {
-        start(Stage::starting, rules_);
+        start(Stage::starting,
+              rules_.traits.indexed ? roster_.take_index(rules_.capacity()) : std::nullopt);
     }
-    if (missing() == 0) roster_.forget_kept_slots();
+    if (missing() == 0) roster_.forget_kept_numbers();
 }
 
 // ---- Moves
 
-void Pool::start(Stage stage, const Rules& rules) {
-    Worker& worker = roster_.add(stage, rules.traits);
-    worker.candidate = stage == Stage::successor && proposing();
-    if (!worker.candidate) backoff_.started(worker.id);
+void Pool::start(Stage stage, std::optional<std::size_t> index) {
+    const bool candidate = stage == Stage::successor && proposing();
+    WorkerRecord& worker =
+        roster_.add({.index = index,
+                     .generation = candidate ? reload_->generation : generation_,
+                     .traits = (candidate ? reload_->other_rules : rules_).traits,
+                     .started_at = now_,
+                     .stage = stage});
+    if (!candidate) backoff_.started(worker.id);
     // Workers that share the load evenly would all wear out together, so the first go early.
-    if (!worker.candidate && starts_ < rules.size) {
-        worker.traits.max_uses -= worker.traits.max_uses / 2 * starts_++ / rules.size;
+    if (!candidate && starts_ < rules_.size) {
+        worker.traits.max_uses -= worker.traits.max_uses / 2 * starts_++ / rules_.size;
     }
-    actions_.emplace_back(Start{worker.id, worker.slot, worker.candidate});
+    actions_.emplace_back(Start{worker.id, worker.slot, worker.generation, index});
 }
 
-void Pool::grant(Ticket ticket, Use use) {
-    auto& idle = roster_.in(Stage::idle);
-    Worker& worker = rules_.strategy == Strategy::fifo ? idle.front() : idle.back();
-    const bool loading = use != Use::lease && worker.uses == 0 && !worker.traits.announces;
-    roster_.move(worker, loading ? Stage::loading : Stage::serving);
-    roster_.set_alarm(worker, Alarm::probe, forever);
-    if (use != Use::call) roster_.set_alarm(worker, Alarm::lease, now_ + rules_.lease_timeout);
-    if (use == Use::lease) worker.leased = true;
-    actions_.emplace_back(Grant{ticket, worker.id});
+// Its last holder has checked it in.
+void Pool::take_back(WorkerRecord& worker) {
+    roster_.set_alarm(worker, Alarm::lease, forever);
+    if (worker.uses == worker.traits.max_uses && !worker.spent()) {
+        // It may never have the second that would otherwise end a back-off.
+        prove(worker);
+        dismiss(worker, {Reason::max_uses});
+    } else if (worker.traits.resets && worker.staying()) {
+        tend(worker, Chore::reset);
+    } else {
+        rest(worker);
+    }
 }
 
-void Pool::refuse(Ticket ticket, Refusal refusal) {
-    queue_.remove(ticket);
-    actions_.emplace_back(Refuse{ticket, refusal});
-}
-
-void Pool::tend(Worker& worker, Chore chore) {
+void Pool::tend(WorkerRecord& worker, Chore chore) {
     roster_.move(worker, Stage::tending);
     roster_.set_alarm(worker, Alarm::chore, now_ + moment);
     actions_.emplace_back(Tend{worker.id, chore});
 }
 
-void Pool::rest(Worker& worker) {
-    if (stopping()) return dismiss(worker, {Reason::stop});
-    if (worker.stage == Stage::leaving) return dismiss(worker, {Reason::reload});
+void Pool::rest(WorkerRecord& worker) {
+    if (worker.stage == Stage::leaving) return dismiss(worker, {worker.leaves_for});
     roster_.move(worker, Stage::idle);
     roster_.set_alarm(worker, Alarm::chore, forever);
     roster_.set_alarm(worker, Alarm::probe, now_ + worker.traits.probe_every);
 }
 
-void Pool::prove(Worker& worker) {
-    worker.proven = true;
+void Pool::prove(WorkerRecord& worker) {
     roster_.set_alarm(worker, Alarm::proof, forever);
-    if (!worker.traits.announces) unproven_ = excess(unproven_, 1);
+    if (!std::exchange(worker.proven, true) && !worker.traits.has_readiness_check) {
+        unproven_ = excess(unproven_, 1);
+    }
     backoff_.reset();
 }
 
-void Pool::dismiss(Worker& worker, Ending ending) {
+void Pool::dismiss_when_free(WorkerRecord& worker, Reason reason) {
+    if (!worker.busy()) return dismiss(worker, {reason});
+    if (worker.staying() || reason == Reason::spent) worker.leaves_for = reason;
+    outdated_.erase(worker.id);
+    aged_.erase(worker.id);
+    roster_.move(worker, Stage::leaving);
+}
+
+void Pool::dismiss(WorkerRecord& worker, Ending ending) {
     if (worker.stage == Stage::stopping) return;
-    const bool failed_start = ending.unused && !worker.proven && !worker.leased;
+    // One that never reads has failed to start, however long it has lived.
+    const bool failed_start = ending.never_served && (ending.reason == Reason::start_timeout ||
+                                                      (!worker.proven && !worker.was_leased));
+    const bool fails_reload =
+        worker.stage == Stage::successor && reload_ && worker.generation == reload_->generation;
     actions_.emplace_back(Retire{worker.id, ending.reason, failed_start});
-    if (worker.stage == Stage::successor && reload_ && (worker.candidate || !proposing())) {
+    strand_holders(worker);
+    outdated_.erase(worker.id);
+    aged_.erase(worker.id);
+    roster_.clear_alarms(worker);
+    roster_.move(worker, Stage::stopping);
+    if (fails_reload) {
         fail_reload();
     } else if (failed_start) {
         backoff_.failed(worker.id, now_);
     }
     backoff_.left(worker.id);
-    outdated_.erase(worker.id);
-    aged_.erase(worker.id);
-    roster_.clear_alarms(worker);
-    roster_.move(worker, Stage::stopping);
 }
 
 void Pool::set_rules(const Rules& rules) {
     rules_ = rules;
+    backlog_.set_limit(rules.capacity() * rules.traits.batch);
+    homes_.resize(rules.size);
+    retire_high_indexes();
     // The operator has said what size is wanted, so the surplus does not linger.
     above_size_ = false;
     linger_until_ = Time::min();
     const auto shown = [&](WorkerId id) {
-        const Worker& worker = roster_.at(id);
+        const WorkerRecord& worker = roster_.at(id);
         return (worker.stage == Stage::idle || worker.busy()) &&
-               (worker.proven || worker.traits.announces);
+               (worker.proven || worker.traits.has_readiness_check);
     };
     const auto count = static_cast<std::size_t>(std::ranges::count_if(roster_.ids(), shown));
     unproven_ = excess(rules.size, count);
 }
 
 // ---- Questions
-
-std::optional<Refusal> Pool::closed() const {
-    if (stopping()) return Refusal::stopping;
-    if (backoff_.failing() && roster_.count(Stage::idle) + roster_.busy() == 0) {
-        return Refusal::unavailable;
-    }
-    return std::nullopt;
-}
 
 // A worker at a chore is nearly idle: a caller waits for it rather than cause a start.
 std::size_t Pool::demand() const {
@@ -338,13 +319,16 @@ bool Pool::has_surplus() const {
     return kept() > rules_.size && roster_.count(Stage::idle) > rules_.spares;
 }
 
-// An outdated worker, else one that has never served, else the one just checked in.
-Worker& Pool::least_valuable_idle() {
+// An outdated worker, else one that has never served, else one with no keys, else the one just
+// checked in.
+WorkerRecord& Pool::least_valuable_idle() {
     auto& idle = roster_.in(Stage::idle);
-    return *std::min_element(idle.rbegin(), idle.rend(), [&](const Worker& a, const Worker& b) {
-        return std::pair(!outdated_.contains(a.id), a.uses > 0) <
-               std::pair(!outdated_.contains(b.id), b.uses > 0);
-    });
+    const auto value = [this](const WorkerRecord& worker) {
+        const bool has_keys = worker.home.value_or(rules_.size) < rules_.size;
+        return std::tuple(!outdated_.contains(worker.id), worker.uses > 0, has_keys);
+    };
+    return *std::min_element(idle.rbegin(), idle.rend(),
+                             [&](const auto& a, const auto& b) { return value(a) < value(b); });
 }
 
 Census Pool::census() const {

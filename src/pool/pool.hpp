@@ -3,10 +3,13 @@
 #include <optional>
 #include <set>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "pool/actions.hpp"
+#include "pool/backlog.hpp"
 #include "pool/backoff.hpp"
+#include "pool/homes.hpp"
 #include "pool/queue.hpp"
 #include "pool/roster.hpp"
 #include "pool/rules.hpp"
@@ -21,7 +24,7 @@ struct Census {
 // How a worker came to its end, as the one who runs it saw it.
 struct Ending {
     Reason reason;
-    bool unused = false;  // It went wrong by itself, and had read no caller's request.
+    bool never_served = false;  // It went wrong by itself, and had read no caller's request.
 };
 
 // The rules of one pool. It has no clock and touches nothing: each event brings the time, and
@@ -33,24 +36,35 @@ public:
     static constexpr Duration proof_time = 1s;
     // How long a busy worker is expected back before it is treated as held.
     static constexpr Duration moment = 1s;
+    // A batch takes no further call that would bring its requests above this.
+    static constexpr std::size_t largest_batch = std::size_t{16} << 20U;
 
     Pool(Time now, const Rules& rules, std::uint32_t seed);
 
     // From callers. Each checkout leads to one Grant or Refuse, unless it is cancelled first.
     void checkout(Time now, Ticket ticket, const Checkout& request);
-    void cancel(Time now, Ticket ticket);
-    void checkin(Time now, WorkerId id);
+    void checkin(Time now, WorkerId id, Ticket ticket);
+    // A holder whose worker is retired must do one of these two. It may retry only if that worker
+    // certainly had not read its request, and then gets another Grant or Refuse.
+    void cancel(Time now, Ticket ticket, ClientId client);
+    void retry(Time now, Ticket ticket);
+    // A client that is behind with its replies is paused: no more of its checkouts join the queue,
+    // except one that it urges.
+    void pause(Time now, ClientId client, bool paused);
+    void urge(Time now, Ticket ticket, ClientId client);
 
     // From workers.
     void ready(Time now, WorkerId id);
     void replied(Time now, WorkerId id);
     void tended(Time now, WorkerId id);
+    // It is above its limit on memory.
+    void outgrew(Time now, WorkerId id);
     void retire(Time now, WorkerId id, Ending ending);
     void exited(Time now, WorkerId id, Ending ending);
 
     // From the operator. One reload runs at a time.
     void resize(Time now, std::size_t size, std::size_t max_overflow);
-    void reload(Time now, const Rules& rules);
+    Generation reload(Time now, const Rules& rules);
     // Refuses every caller, and retires busy workers as they come back or at `deadline`.
     void stop(Time now, Time deadline);
 
@@ -72,52 +86,79 @@ public:
 
 private:
     struct Reload {
-        std::optional<Rules> proposal;  // Until it is adopted.
-        Time deadline;                  // For a worker that has to make way.
-        // What to go back to, if it fails after that.
-        Rules former_rules{};
-        std::set<WorkerId> former_workers{};
+        Generation generation;
+        // The new rules until they are adopted, and from then on those to go back to.
+        Rules other_rules;
+        Generation former_generation;
+        Time deadline = forever;  // For a worker that has to make way.
+    };
+    // A holder whose worker was retired.
+    struct Stranded {
+        Caller caller;
+        bool may_retry;
     };
 
-    // pool.cpp: lending.
-    void catch_up(Time now);
-    void expire(const Waiter& waiter);
-    void ring(Worker& worker, Alarm alarm);
-    void settle();
+    // callers.cpp: who gets which worker.
+    void admit(const Caller& caller);
     void serve_waiters();
+    void expire(const Waiter& waiter);
+    void lend(const Caller& caller);
+    void fill_batch(WorkerRecord& worker);
+    Caller take_next_waiter();
+    void refuse(Ticket ticket, Refusal refusal);
+    void strand_holders(WorkerRecord& worker);
+    [[nodiscard]] std::optional<Refusal> closed() const;
+
+    // pool.cpp: which workers there are.
+    void catch_up(Time now);
+    void ring(WorkerRecord& worker, Alarm alarm, Duration lateness);
+    void watch_proof(WorkerRecord& worker, Duration lateness);
+    void settle();
     void stop_surplus();
     void start_missing();
-    void start(Stage stage, const Rules& rules);
-    void grant(Ticket ticket, Use use);
-    void refuse(Ticket ticket, Refusal refusal);
-    void tend(Worker& worker, Chore chore);
-    void rest(Worker& worker);
-    void prove(Worker& worker);
-    void dismiss(Worker& worker, Ending ending);
+    void start(Stage stage, std::optional<std::size_t> index);
+    void take_back(WorkerRecord& worker);
+    void tend(WorkerRecord& worker, Chore chore);
+    void rest(WorkerRecord& worker);
+    void prove(WorkerRecord& worker);
+    void dismiss_when_free(WorkerRecord& worker, Reason reason);
+    void dismiss(WorkerRecord& worker, Ending ending);
     void set_rules(const Rules& rules);
-    [[nodiscard]] std::optional<Refusal> closed() const;
     [[nodiscard]] std::size_t demand() const;
     [[nodiscard]] std::size_t missing() const;
     [[nodiscard]] std::size_t kept() const;
     [[nodiscard]] bool has_surplus() const;
-    [[nodiscard]] Worker& least_valuable_idle();
+    [[nodiscard]] WorkerRecord& least_valuable_idle();
 
     // succession.cpp: replacing workers one by one, for a reload or for their age.
     void advance_succession();
+    void start_successor();
+    [[nodiscard]] std::optional<std::size_t> index_for_successor(std::size_t capacity);
     [[nodiscard]] bool retire_predecessor();
+    [[nodiscard]] bool retire_namesake(const WorkerRecord& successor);
+    void retire_high_indexes();
     void make_room();
-    void admit(Worker& successor);
+    void promote(WorkerRecord& successor);
+    void adopt(Generation generation);
     void fail_reload();
-    void outdate_all_but(const std::set<WorkerId>& spared);
     void give_up_waiting();
     void end_reload(Reloaded::Verdict verdict);
     [[nodiscard]] bool wants_successor() const;
-    [[nodiscard]] bool proposing() const { return reload_ && reload_->proposal; }
+    [[nodiscard]] bool proposing() const { return reload_ && reload_->generation != generation_; }
+    // The worker that tries the settings that a reload proposes.
+    [[nodiscard]] bool is_candidate(const WorkerRecord& worker) const {
+        return proposing() && worker.generation == reload_->generation;
+    }
 
     Rules rules_;
+    Generation generation_{};
+    std::uint64_t reloads_ = 0;
     Time now_;
     Roster roster_;
     Queue queue_;
+    Backlog backlog_;
+    Homes homes_;
+    std::unordered_map<Ticket, Stranded> stranded_;
     Backoff backoff_;
     std::vector<Action> actions_;
 
@@ -128,9 +169,10 @@ private:
     std::optional<Time> stop_deadline_;
 
     std::optional<Reload> reload_;
-    std::set<WorkerId> outdated_;  // Started under settings that no longer hold.
+    std::set<WorkerId> outdated_;  // Staying, and of another generation.
     std::set<WorkerId> aged_;
     bool owes_retirement_ = false;  // A successor has come, and its predecessor has yet to go.
+    Time room_expected_by_ = Time::min();  // From a predecessor that is leaving.
 };
 
 }  // namespace procpool::pool

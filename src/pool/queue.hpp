@@ -1,47 +1,62 @@
 #pragma once
 
+#include <array>
 #include <list>
 #include <map>
+#include <optional>
 #include <unordered_map>
 
-#include "pool/actions.hpp"
-#include "pool/rules.hpp"
+#include "pool/checkout.hpp"
 
 namespace procpool::pool {
 
 struct Waiter {
-    Ticket ticket;
-    Use use;
+    Caller caller;
     Time deadline;
     Time start_deadline;  // Its deadline if a start is under way for it.
 };
 
-// The waiters, in order of arrival and of deadline. Nothing here walks all of them.
+// The waiters, in order of priority and arrival, and of deadline. Nothing here walks all of them.
 class Queue {
 public:
-    [[nodiscard]] std::size_t size() const { return line_.size(); }
-    [[nodiscard]] bool empty() const { return line_.empty(); }
-    [[nodiscard]] const Waiter& oldest() const { return line_.front().waiter; }
+    // A priority that has waiters gets one of this many turns, or more.
+    static constexpr unsigned longest_round = 8;
+
+    [[nodiscard]] std::size_t size() const { return places_.size(); }
+    [[nodiscard]] bool empty() const { return places_.empty(); }
+    // Whose turn it is.
+    [[nodiscard]] const Caller& next() const;
     [[nodiscard]] const Waiter& most_urgent() const { return deadlines_.begin()->second->waiter; }
-    [[nodiscard]] Time next_deadline() const { return empty() ? forever : most_urgent().deadline; }
+    [[nodiscard]] Time next_deadline() const {
+        return deadlines_.empty() ? forever : deadlines_.begin()->first;
+    }
     [[nodiscard]] bool among_first(Ticket ticket, std::size_t count) const;
 
-    void add(const Waiter& waiter, bool at_front);
+    // One that is retried goes to the front of its priority.
+    void add(const Waiter& waiter);
     void postpone(Ticket ticket, Time deadline);
-    // Ignores a ticket that is not waiting.
-    void remove(Ticket ticket);
+    Caller take_next();
+    // Nothing, if the ticket is not waiting.
+    std::optional<Caller> remove(Ticket ticket);
 
 private:
     struct Place;
     using Deadlines = std::multimap<Time, Place*>;
     struct Place {
         Waiter waiter;
-        Deadlines::iterator deadline;
+        std::optional<Deadlines::iterator> deadline{};
+    };
+    struct Line {
+        std::list<Place> places;
+        unsigned passed_over = 0;  // Turns in a row that went to others.
     };
 
-    void schedule(Place& place);
+    Line& line_of(const Caller& caller) {
+        return lines_.at(static_cast<std::size_t>(caller.request.priority));
+    }
+    void set_deadline(Place& place, Time deadline);
 
-    std::list<Place> line_;
+    std::array<Line, priorities.size()> lines_;
     Deadlines deadlines_;
     std::unordered_map<Ticket, std::list<Place>::iterator> places_;
 };

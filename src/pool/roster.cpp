@@ -9,7 +9,7 @@ std::size_t Roster::busy() const {
            count(Stage::leaving);
 }
 
-Worker* Roster::find(WorkerId id) {
+WorkerRecord* Roster::find(WorkerId id) {
     const auto found = workers_.find(id);
     return found == workers_.end() ? nullptr : &*found->second;
 }
@@ -22,23 +22,49 @@ std::vector<WorkerId> Roster::ids() const {
     return ids;
 }
 
-Worker& Roster::add(Stage stage, const Traits& traits) {
-    const WorkerId id{++last_id_};
-    in(stage).push_back({.id = id, .slot = take_slot(), .traits = traits, .stage = stage});
-    workers_.emplace(id, std::prev(in(stage).end()));
-    return in(stage).back();
+WorkerRecord& Roster::add(WorkerRecord worker) {
+    worker.id = WorkerId{++last_id_};
+    worker.slot = take_slot();
+    List& list = in(worker.stage);
+    const auto added = list.insert(list.end(), std::move(worker));
+    workers_.emplace(added->id, added);
+    return *added;
 }
 
-void Roster::move(Worker& worker, Stage stage) {
+void Roster::move(WorkerRecord& worker, Stage stage) {
     in(stage).splice(in(stage).end(), in(worker.stage), workers_.at(worker.id));
     worker.stage = stage;
 }
 
-void Roster::remove(Worker& worker, bool keep_slot) {
+void Roster::remove(WorkerRecord& worker, bool keep_numbers) {
     clear_alarms(worker);
     free_slots_.insert(worker.slot);
-    if (keep_slot) kept_slots_.insert(worker.slot);
+    if (keep_numbers) kept_slots_.insert(worker.slot);
+    if (keep_numbers && worker.index) kept_indexes_.insert(*worker.index);
     in(worker.stage).erase(workers_.extract(worker.id).mapped());
+}
+
+void Roster::forget_kept_numbers() {
+    kept_slots_.clear();
+    kept_indexes_.clear();
+}
+
+std::optional<std::size_t> Roster::take_index(std::size_t limit) {
+    constexpr int kept = 0, free = 1, soon_free = 2, taken = 3;
+    std::vector<int> ranks(limit, free);
+    for (const std::size_t index : kept_indexes_) {
+        if (index < limit) ranks[index] = kept;
+    }
+    for (const auto& [id, worker] : workers_) {
+        const std::size_t index = worker->index.value_or(limit);
+        if (index >= limit) continue;
+        ranks[index] = std::max(ranks[index], worker->staying() ? taken : soon_free);
+    }
+    const auto best = std::ranges::min_element(ranks);
+    if (best == ranks.end() || *best == taken) return std::nullopt;
+    const auto index = static_cast<std::size_t>(best - ranks.begin());
+    kept_indexes_.erase(index);
+    return index;
 }
 
 std::size_t Roster::take_slot() {
@@ -49,14 +75,14 @@ std::size_t Roster::take_slot() {
     return slot;
 }
 
-void Roster::set_alarm(Worker& worker, Alarm alarm, Time due) {
-    Time& current = worker.alarms[index(alarm)];
+void Roster::set_alarm(WorkerRecord& worker, Alarm alarm, Time due) {
+    Time& current = worker.alarms[position(alarm)];
     if (current < forever) alarms_.erase({current, worker.id, alarm});
     current = due;
     if (current < forever) alarms_.insert({current, worker.id, alarm});
 }
 
-void Roster::clear_alarms(Worker& worker) {
+void Roster::clear_alarms(WorkerRecord& worker) {
     for (std::size_t i = 0; i < worker.alarms.size(); ++i) {
         set_alarm(worker, static_cast<Alarm>(i), forever);
     }
@@ -66,9 +92,9 @@ Time Roster::next_alarm() const {
     return alarms_.empty() ? forever : std::get<Time>(*alarms_.begin());
 }
 
-std::pair<Worker*, Alarm> Roster::take_alarm() {
+std::pair<WorkerRecord*, Alarm> Roster::take_alarm() {
     const auto [due, id, alarm] = *alarms_.begin();
-    Worker* worker = find(id);
+    WorkerRecord* worker = find(id);
     set_alarm(*worker, alarm, forever);
     return {worker, alarm};
 }

@@ -8,79 +8,54 @@
 #include <unordered_map>
 #include <vector>
 
-#include "pool/actions.hpp"
-#include "pool/rules.hpp"
+#include "pool/worker_record.hpp"
 
 namespace procpool::pool {
 
-// Users see four states. The rules need to tell apart some kinds of starting and of busy.
-enum class Stage {
-    starting,
-    successor,  // Starting, to take the place of a worker that still runs.
-    idle,
-    serving,  // Busy.
-    loading,  // Busy with its first call, and perhaps not yet warm.
-    tending,  // Busy with a chore that should be over in a moment.
-    leaving,  // Busy, and to be retired when it comes back.
-    stopping,
-};
-
-// What can come due for one worker.
-enum class Alarm { proof, age, probe, chore, lease };
-
-struct Worker {
-    WorkerId id{};
-    std::size_t slot = 0;
-    Traits traits{};
-    Stage stage = Stage::starting;
-    std::uint64_t uses = 0;
-    bool candidate = false;
-    bool proven = false;  // It has replied, or lived for a second.
-    bool leased = false;
-    std::array<Time, 5> alarms{forever, forever, forever, forever, forever};
-
-    [[nodiscard]] bool starting() const { return stage < Stage::idle; }
-    [[nodiscard]] bool busy() const { return stage > Stage::idle && stage < Stage::stopping; }
-};
-
-// The workers, by stage, with their slots and alarms. It holds no policy.
+// The workers, by stage, with their numbers and alarms. It holds no policy.
 class Roster {
 public:
+    using List = std::list<WorkerRecord>;
+
     // In the order in which they entered the stage.
-    [[nodiscard]] std::list<Worker>& in(Stage stage) { return stages_[index(stage)]; }
-    [[nodiscard]] const std::list<Worker>& in(Stage stage) const { return stages_[index(stage)]; }
+    [[nodiscard]] List& in(Stage stage) { return stages_[position(stage)]; }
+    [[nodiscard]] const List& in(Stage stage) const { return stages_[position(stage)]; }
     [[nodiscard]] std::size_t count(Stage stage) const { return in(stage).size(); }
     [[nodiscard]] std::size_t total() const { return workers_.size(); }
     [[nodiscard]] std::size_t busy() const;
-    [[nodiscard]] Worker* find(WorkerId id);
-    [[nodiscard]] const Worker& at(WorkerId id) const { return *workers_.at(id); }
+    [[nodiscard]] WorkerRecord* find(WorkerId id);
+    [[nodiscard]] const WorkerRecord& at(WorkerId id) const { return *workers_.at(id); }
     // Oldest first.
     [[nodiscard]] std::vector<WorkerId> ids() const;
 
-    Worker& add(Stage stage, const Traits& traits);
-    void move(Worker& worker, Stage stage);
-    // With `keep_slot`, the next worker gets this one's slot, even if a lower one is free.
-    void remove(Worker& worker, bool keep_slot);
-    void forget_kept_slots() { kept_slots_.clear(); }
+    // Gives it an id and a slot.
+    WorkerRecord& add(WorkerRecord worker);
+    void move(WorkerRecord& worker, Stage stage);
+    // With `keep_numbers`, the next worker gets its slot and index, even if lower ones are free.
+    void remove(WorkerRecord& worker, bool keep_numbers);
+    void forget_kept_numbers();
+    // One below `limit` that no worker has; or else one that only a worker on its way out has.
+    std::optional<std::size_t> take_index(std::size_t limit);
 
     // `forever` turns the alarm off.
-    void set_alarm(Worker& worker, Alarm alarm, Time due);
-    void clear_alarms(Worker& worker);
+    void set_alarm(WorkerRecord& worker, Alarm alarm, Time due);
+    void clear_alarms(WorkerRecord& worker);
     [[nodiscard]] Time next_alarm() const;
     // Turns off the next alarm, and says whose it was.
-    std::pair<Worker*, Alarm> take_alarm();
+    std::pair<WorkerRecord*, Alarm> take_alarm();
 
 private:
-    template <class Enum> static std::size_t index(Enum value) {
+    template <class Enum> static std::size_t position(Enum value) {
         return static_cast<std::size_t>(value);
     }
     std::size_t take_slot();
 
-    std::array<std::list<Worker>, 8> stages_;
-    std::unordered_map<WorkerId, std::list<Worker>::iterator> workers_;
+    std::array<List, 8> stages_;
+    std::unordered_map<WorkerId, List::iterator> workers_;
     std::set<std::tuple<Time, WorkerId, Alarm>> alarms_;
     std::set<std::size_t> free_slots_;
     std::set<std::size_t> kept_slots_;
+    std::set<std::size_t> kept_indexes_;
     std::uint64_t last_id_ = 0;
 };
 

@@ -11,11 +11,15 @@ enum class Strategy { fifo, lifo };
 
 // What a worker keeps from the rules it was started under, whatever a reload brings.
 struct Traits {
-    bool announces = false;  // It shows when it is ready. Otherwise it is lent while it loads.
-    bool resets = false;     // It is cleaned after each use.
+    bool has_readiness_check = false;  // Without one, it is lent while it loads.
+    bool resets = false;               // It is cleaned after each use.
+    bool one_shot = false;             // It answers one request.
+    bool server = false;               // It can serve more than one connection.
+    bool indexed = false;              // It is told its index.
     Duration probe_every = forever;
     Duration max_age = forever;
     std::uint64_t max_uses = 0;  // 0 for no limit.
+    std::size_t batch = 1;       // The most calls that it takes in one exchange.
 };
 
 struct Rules {
@@ -31,26 +35,6 @@ struct Rules {
     Traits traits{};
 
     [[nodiscard]] std::size_t capacity() const { return size + max_overflow; }
-};
-
-// What a caller wants a worker for.
-enum class Use { call, lease, connection };
-
-// How long a caller will queue.
-struct Patience {
-    enum class Kind {
-        usual,  // The pool's wait_timeout, or longer for a start that is under way.
-        none,   // Only for a start.
-        named,  // Exactly `limit`.
-    };
-    Kind kind = Kind::usual;
-    Duration limit{};
-};
-
-struct Checkout {
-    Use use = Use::call;
-    Patience patience{};
-    bool again = false;  // Its first worker died before it began, so it goes to the front.
 };
 
 }  // namespace procpool::pool

@@ -1,4 +1,4 @@
-// Replaces workers one by one, for a reload or for their age: a successor starts, is admitted once
+// Replaces workers one by one, for a reload or for their age: a successor starts, is promoted once
 // it has shown that it works, and only then does a predecessor retire.
 
 #include <algorithm>
@@ -9,12 +9,14 @@
 
 namespace procpool::pool {
 
-void Pool::reload(Time now, const Rules& rules) {
+Generation Pool::reload(Time now, const Rules& rules) {
     invariant(!reload_, "one reload runs at a time");
     catch_up(now);
-    reload_ = Reload{rules, forever};
+    const Generation generation{++reloads_};
+    reload_ = Reload{generation, rules, generation_};
     if (stopping()) end_reload(Reloaded::Verdict::stopped);
     settle();
+    return generation;
 }
 
 void Pool::advance_succession() {
@@ -28,19 +30,43 @@ void Pool::advance_succession() {
     } else if (roster_.total() > rules_.capacity()) {
         make_room();
     } else if (reload_ || backoff_.next_start() <= now_) {
-        if (reload_) reload_->deadline = forever;
-        start(Stage::successor, proposing() ? *reload_->proposal : rules_);
+        start_successor();
     }
 }
 
 bool Pool::wants_successor() const { return reload_ || !outdated_.empty() || !aged_.empty(); }
+
+void Pool::start_successor() {
+    const Rules& rules = proposing() ? reload_->other_rules : rules_;
+    const auto index = rules.traits.indexed ? index_for_successor(rules.capacity()) : std::nullopt;
+    if (rules.traits.indexed && !index) {
+        // Every index has its new worker already.
+        owes_retirement_ = true;
+        return advance_succession();
+    }
+    if (reload_) reload_->deadline = forever;
+    start(Stage::successor, index);
+}
+
+// That of a worker to be replaced, an idle one if there is one; or else a free one.
+std::optional<std::size_t> Pool::index_for_successor(std::size_t capacity) {
+    std::optional<std::size_t> index;
+    for (const WorkerId id : roster_.ids()) {
+        const WorkerRecord& worker = roster_.at(id);
+        const bool due = proposing() || (outdated_.empty() ? aged_ : outdated_).contains(id);
+        if (!due || !worker.staying() || worker.index.value_or(capacity) >= capacity) continue;
+        if (worker.stage == Stage::idle) return worker.index;
+        if (!index) index = worker.index;
+    }
+    return index ? index : roster_.take_index(capacity);
+}
 
 // Takes the first one that is idle, so that no caller waits for a particular worker to come back.
 // True once there is nothing more to wait for.
 bool Pool::retire_predecessor() {
     const bool reloading = !outdated_.empty();
     for (const WorkerId id : reloading ? outdated_ : aged_) {
-        if (Worker& worker = *roster_.find(id); worker.stage == Stage::idle) {
+        if (WorkerRecord& worker = *roster_.find(id); worker.stage == Stage::idle) {
             dismiss(worker, {reloading ? Reason::reload : Reason::max_age});
             return true;
         }
@@ -48,9 +74,33 @@ bool Pool::retire_predecessor() {
     return outdated_.empty() && aged_.empty();
 }
 
+// A successor with an index can replace only the worker that has the same. False if none has.
+bool Pool::retire_namesake(const WorkerRecord& successor) {
+    if (!successor.index) return false;
+    for (const WorkerId id : roster_.ids()) {
+        WorkerRecord& worker = *roster_.find(id);
+        if (id == successor.id || worker.index != successor.index || !worker.staying()) continue;
+        if (worker.busy()) room_expected_by_ = now_ + moment;
+        dismiss_when_free(worker, aged_.contains(id) ? Reason::max_age : Reason::reload);
+        return true;
+    }
+    return false;
+}
+
+void Pool::retire_high_indexes() {
+    if (!rules_.traits.indexed) return;
+    for (const WorkerId id : roster_.ids()) {
+        WorkerRecord& worker = *roster_.find(id);
+        if (worker.stage == Stage::successor || worker.index.value_or(0) < rules_.capacity()) {
+            continue;
+        }
+        dismiss_when_free(worker, outdated_.contains(id) ? Reason::reload : Reason::overflow);
+    }
+}
+
 // The one place above capacity is taken: by a worker that is stopping, or by one that is held.
 void Pool::make_room() {
-    if (roster_.count(Stage::stopping) > 0) {
+    if (roster_.count(Stage::stopping) > 0 || now_ < room_expected_by_) {
         if (reload_) reload_->deadline = forever;
         return;
     }
@@ -63,53 +113,41 @@ void Pool::make_room() {
     }
 }
 
-void Pool::admit(Worker& successor) {
-    if (successor.candidate) {
-        reload_->former_rules = rules_;
-        for (const WorkerId id : roster_.ids()) {
-            if (id != successor.id && !outdated_.contains(id)) reload_->former_workers.insert(id);
-        }
-        outdate_all_but({successor.id});
-        rest(successor);
-        set_rules(*std::exchange(reload_->proposal, std::nullopt));
+void Pool::promote(WorkerRecord& successor) {
+    rest(successor);
+    if (is_candidate(successor)) {
+        adopt(successor.generation);
         backoff_.reset();
         starts_ = 1;
-        actions_.emplace_back(Adopt{});
     } else {
         backoff_.came_up();
-        rest(successor);
     }
-    owes_retirement_ = true;
+    owes_retirement_ = !retire_namesake(successor);
+    retire_high_indexes();
+}
+
+// Changes to the other rules of the reload, whether those are the new or the old.
+void Pool::adopt(Generation generation) {
+    actions_.emplace_back(Adopt{generation_ = generation});
+    outdated_.clear();
+    for (const WorkerId id : roster_.ids()) {
+        const WorkerRecord& worker = roster_.at(id);
+        if (worker.generation != generation && worker.staying()) outdated_.insert(id);
+    }
+    set_rules(std::exchange(reload_->other_rules, rules_));
 }
 
 // The new workers that had come are replaced in turn, so that the pool ends up as it was.
 void Pool::fail_reload() {
-    if (!proposing()) {
-        outdate_all_but(reload_->former_workers);
-        set_rules(reload_->former_rules);
-        actions_.emplace_back(Revert{});
-    }
+    if (!proposing()) adopt(reload_->former_generation);
     end_reload(Reloaded::Verdict::start_failed);
-}
-
-void Pool::outdate_all_but(const std::set<WorkerId>& spared) {
-    outdated_.clear();
-    for (const WorkerId id : roster_.ids()) {
-        if (!spared.contains(id) && roster_.at(id).stage < Stage::leaving) outdated_.insert(id);
-    }
 }
 
 void Pool::give_up_waiting() {
     if (proposing()) return end_reload(Reloaded::Verdict::no_room);
     // None has come back, so all that are left are held. They must never be lent again.
     for (const WorkerId id : std::exchange(outdated_, {})) {
-        Worker& worker = *roster_.find(id);
-        aged_.erase(id);
-        if (worker.busy()) {
-            roster_.move(worker, Stage::leaving);
-        } else {
-            dismiss(worker, {Reason::reload});
-        }
+        dismiss_when_free(*roster_.find(id), Reason::reload);
     }
     owes_retirement_ = false;
     end_reload(Reloaded::Verdict::done);

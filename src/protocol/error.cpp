@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "protocol/error_groups.hpp"
+
 namespace procpool {
 namespace {
 
@@ -28,7 +30,7 @@ Error Error::parse(std::string_view text) {
 }
 
 bool Error::retry_is_safe() const noexcept {
-    return code_ <= Code::stopping || code_ == Code::no_supervisor;
+    return protocol::is_among(protocol::refusals, code_) || code_ == Code::no_supervisor;
 }
 
 }  // namespace procpool

@@ -1,11 +1,11 @@
 #include "worker/diagnostics.hpp"
 
-#include "io/transfer.hpp"
+#include "worker/streams.hpp"
 
 namespace procpool::worker {
 
-Diagnostics::Diagnostics(io::Loop& loop, OnLine on_line)
-    : on_line_(std::move(on_line)), pipe_(loop, [this](io::Readiness) { read(); }) {}
+Diagnostics::Diagnostics(io::Loop& loop, Transcript::Reader& reader)
+    : pipe_(loop, [this](io::Readiness) { read(); }), transcript_(reader) {}
 
 Result<Fd> Diagnostics::open() {
     auto pipe = make_pipe();
@@ -16,19 +16,18 @@ Result<Fd> Diagnostics::open() {
 }
 
 void Diagnostics::drain() {
-    for (int i = 0; i < reads_to_drain && read(); ++i) {
-    }
-    lines_.finish(on_line_);
+    drain_stream(pipe_.fd(), [this] { return read(); });
+    transcript_.finish();
 }
 
-bool Diagnostics::read() {
-    if (!pipe_) return false;
-    const io::Chunk chunk(pipe_.fd());
+std::size_t Diagnostics::read() {
+    if (!pipe_) return 0;
+    const io::Chunk chunk(pipe_.fd(), transcript_.portion());
     if (chunk.ended) pipe_.close();
-    in_use_ = true;
+    in_use_ = in_use_ || chunk.count > 0;
     remember(chunk.bytes());
-    lines_.feed(chunk.bytes(), on_line_);
-    return chunk.count > 0;
+    transcript_.feed(chunk.bytes());
+    return chunk.count;
 }
 
 void Diagnostics::remember(std::string_view bytes) {

@@ -3,17 +3,16 @@
 #include <string>
 
 #include "io/watch.hpp"
-#include "protocol/line_splitter.hpp"
+#include "worker/transcript.hpp"
 
 namespace procpool::worker {
 
-// A worker's stderr: hands it on line by line, and remembers how it ended.
+// A worker's stderr: hands it on for the log, and remembers how it ended.
 class Diagnostics : Pinned {
 public:
     static constexpr std::size_t tail_limit = 2048;
-    using OnLine = std::function<void(std::string_view)>;
 
-    Diagnostics(io::Loop& loop, OnLine on_line);
+    Diagnostics(io::Loop& loop, Transcript::Reader& reader);
 
     // Returns the end for the worker to write to.
     Result<Fd> open();
@@ -29,16 +28,12 @@ public:
     [[nodiscard]] std::string tail() const;
 
 private:
-    bool read();
+    std::size_t read();
 
-    OnLine on_line_;
     io::Watch pipe_;
-    protocol::LineSplitter lines_;
+    Transcript transcript_;
     std::string tail_;
     bool in_use_ = false;
 };
-
-// Enough reads to empty the largest pipe, yet an end to it if something keeps writing.
-constexpr int reads_to_drain = 300;
 
 }  // namespace procpool::worker

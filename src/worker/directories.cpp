@@ -13,7 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t most_removals = 8;
 constexpr std::string_view root_prefix = "procpool-run.";
 
 // A worker may leave directories that their owner cannot empty.
@@ -47,7 +46,7 @@ Fd lock(const char* path) {
 
 }  // namespace
 
-Directories::Directories() {
+Directories::Directories(io::Loop& loop) : removals_(loop) {
     std::error_code error;
     for (fs::directory_iterator entry(temp_directory(), error), end; !error && entry != end;
          entry.increment(error)) {
@@ -57,21 +56,30 @@ Directories::Directories() {
 }
 
 Directories::~Directories() {
-    removals_.clear();
+    removals_.finish();
     if (lock_) remove_tree(root_);
 }
 
 Outcome Directories::make_root() {
-    // Another supervisor that starts just now may take the new root for an abandoned one.
-    for (int tries = 0; tries < 3; ++tries) {
-        std::error_code error;
-        root_ = fs::absolute(temp_directory(), error) / (std::string(root_prefix) + "XXXXXX");
-        if (::mkdtemp(root_.data()) == nullptr) break;
-        lock_ = lock(root_.c_str());
-        // Workers of another user must be able to pass through it.
-        if (lock_ && ::chmod(root_.c_str(), 0711) == 0) return {};
+    // It gets its real name only once it is locked, or another supervisor that starts just now
+    // could take it for an abandoned one.
+    std::error_code error;
+    const fs::path temp = fs::absolute(temp_directory(), error);
+    std::string draft = temp / "procpool-new.XXXXXX";
+    const std::string failure = "cannot make a directory in " + temp_directory();
+    if (::mkdtemp(draft.data()) == nullptr) return system_problem(failure);
+    const std::string root = temp / root_prefix += draft.substr(draft.rfind('.') + 1);
+    Fd locked = lock(draft.c_str());
+    // Workers of another user must be able to pass through it.
+    if (!locked || ::fchmod(locked.get(), 0711) != 0 ||
+        ::rename(draft.c_str(), root.c_str()) != 0) {
+        const Problem problem = system_problem(failure);
+        ::rmdir(draft.c_str());
+        return problem;
     }
-    return system_problem("cannot make a directory in " + temp_directory());
+    root_ = root;
+    lock_ = std::move(locked);
+    return {};
 }
 
 Result<std::string> Directories::make(const std::optional<config::User>& owner) {
@@ -91,18 +99,7 @@ Result<std::string> Directories::make(const std::optional<config::User>& owner) 
 }
 
 void Directories::remove(const std::string& directory) {
-    if (::rmdir(directory.c_str()) == 0 || errno == ENOENT) return;
-    std::erase_if(removals_,
-                  [](auto& each) { return each.wait_for(0s) == std::future_status::ready; });
-    // Not libuv's threads: if it cannot start them, it aborts.
-    try {
-        if (removals_.size() < most_removals) {
-            return removals_.push_back(std::async(std::launch::async, remove_tree, directory));
-        }
-    } catch (const std::system_error&) {
-        // It is done here and now, then.
-    }
-    remove_tree(directory);
+    if (removals_.pending() < most_removals) removals_.run([directory] { remove_tree(directory); });
 }
 
 }  // namespace procpool::worker

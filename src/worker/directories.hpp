@@ -1,13 +1,12 @@
 #pragma once
 
-#include <future>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "base/fd.hpp"
 #include "base/pinned.hpp"
 #include "config/settings.hpp"
+#include "io/background.hpp"
 
 namespace procpool::worker {
 
@@ -15,17 +14,20 @@ namespace procpool::worker {
 // it is in use, which is how the next supervisor knows to clear away that of a killed one.
 class Directories : Pinned {
 public:
-    Directories();
+    // With so many waiting to be removed, more are left until the supervisor stops.
+    static constexpr std::size_t most_removals = 10'000;
+
+    explicit Directories(io::Loop& loop);
     ~Directories();
 
     Result<std::string> make(const std::optional<config::User>& owner);
-    // One that is not empty is removed in the background.
+    // In the background: even an empty one is slow to go, if it once was large.
     void remove(const std::string& directory);
 
 private:
     Outcome make_root();
 
-    std::vector<std::future<void>> removals_;
+    io::Background removals_;
     std::string root_;
     Fd lock_;
     std::uint64_t made_ = 0;

@@ -3,6 +3,7 @@
 #include <set>
 #include <string>
 
+#include "io/background.hpp"
 #include "io/log.hpp"
 #include "io/loop.hpp"
 #include "worker/directories.hpp"
@@ -16,11 +17,10 @@ struct Host {
     io::Loop& loop;
     io::Log& log;
     Launcher launcher;
-    Directories directories{};  // Destroyed after the reaper, when nothing writes to them.
+    Directories directories{loop};  // Destroyed after the reaper, when nothing writes to them.
     Reaper reaper{loop};
     std::set<std::string> ports{};  // Promised to workers, which may not have bound them yet.
-    Time last_request{};
-    std::uint64_t requests_in_a_row = 0;
+    io::Background scans{loop};     // Of /proc, which takes as long as there are processes.
 };
 
 }  // namespace procpool::worker

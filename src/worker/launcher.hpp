@@ -2,26 +2,14 @@
 
 #include <sys/resource.h>
 
-#include <map>
 #include <string>
 #include <vector>
 
 #include "base/fd.hpp"
 #include "config/settings.hpp"
+#include "worker/launch.hpp"
 
 namespace procpool::worker {
-
-// What is particular to one worker's start.
-struct Launch {
-    std::size_t slot = 0;
-    std::string directory;
-    Address address{};
-    // The worker's ends of its streams. Without `output`, stdout joins stderr, and the reverse.
-    Fd input{};
-    Fd output{};
-    Fd errors{};
-    Fd listener{};
-};
 
 // The small program that every worker is started through. It is part of the procpool binary and is
 // run from memory, so an upgrade on disk cannot take it from a running supervisor.

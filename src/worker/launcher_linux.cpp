@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include "base/text.hpp"
@@ -18,6 +18,7 @@ namespace {
 
 std::string fill_in(std::string_view text, const Launch& launch) {
     return expand(text, {{"%{slot}", std::to_string(launch.slot)},
+                         {"%{index}", std::to_string(launch.index)},
                          {"%{dir}", launch.directory},
                          {"%{socket}", launch.address.text()},
                          {"%{port}", launch.address.port()}});

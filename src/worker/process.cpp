@@ -1,23 +1,16 @@
 #include "worker/process.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <cstring>
 
-#include "base/argv.hpp"
-#include "io/transfer.hpp"
-#include "worker/launcher_protocol.hpp"
-
 namespace procpool::worker {
 namespace {
 
-// What SIGKILL has not ended by then is stuck in the kernel, and its place is needed.
+// What SIGKILL has not ended by then is stuck in the kernel, or has become another user's, and its
+// place is needed.
 constexpr Duration longest_death = 2s;
-
-uv_stdio_container_t inherit(const Fd& fd) {
-    return {.flags = fd ? UV_INHERIT_FD : UV_IGNORE, .data = {.fd = fd.get()}};
-}
 
 }  // namespace
 
@@ -32,97 +25,89 @@ std::string Exit::describe() const {
 Process::Process(Host& host, Callbacks callbacks)
     : host_(host),
       callbacks_(std::move(callbacks)),
-      report_(host.loop, [this](io::Readiness) { read_report(); }),
-      grace_(host.loop, [this] { kill(); }),
+      escalation_(host.loop, [this] { escalate(); }),
       recheck_(host.loop, [this] { await_group(); }) {}
 
-Outcome Process::start(const config::PoolSettings& settings, const Launch& launch) {
-    auto report = make_pipe();
+Outcome Process::start(Origin& origin, Launch launch) {
     auto kill_pipe = make_pipe();
-    if (!report) return report.problem();
     if (!kill_pipe) return kill_pipe.problem();
-
-    const std::string path = host_.launcher.path();
-    auto arguments = host_.launcher.arguments(settings, launch);
-    auto environment = Launcher::environment(settings, launch);
-    auto argv = as_argv(arguments);
-    auto envp = as_argv(environment);
-    std::array<uv_stdio_container_t, launcher::fd_count> streams{
-        inherit(launch.input),
-        inherit(launch.output ? launch.output : launch.errors),
-        inherit(launch.errors ? launch.errors : launch.output),
-        inherit(launch.listener),
-        inherit(report->writer),
-        inherit(kill_pipe->reader),
-        inherit(kill_pipe->writer)};
-
-    uv_process_options_t options{};
-    options.file = path.c_str();
-    options.args = argv.data();
-    options.env = envp.data();
-    options.flags = UV_PROCESS_DETACHED;  // Its own session and process group.
-    options.stdio_count = streams.size();
-    options.stdio = streams.data();
-    options.exit_cb = [](uv_process_t* handle, std::int64_t status, int signal) noexcept {
-        io::owner_of<Process>(handle).on_exit({static_cast<int>(status), signal});
-    };
-    if (const int error = handle_.open(this, uv_spawn, host_.loop.raw(), &options); error != 0) {
-        handle_.close();
-        return system_problem("cannot start a process", -error);
-    }
-    pid_ = handle_.get()->pid;
-    host_.reaper.leave_alone(pid_);
+    auto leader = origin.start(std::move(launch), *kill_pipe, *this);
+    if (!leader) return leader.problem();
     kill_pipe_ = std::move(*kill_pipe);
-    report_.open(std::move(report->reader));
-    report_.want({.read = true});
+    leader_ = std::move(*leader);
+    state_ = State::running;
     return {};
 }
 
-void Process::read_report() {
-    const io::Chunk report(report_.fd());
-    if (report.count == 0 && !report.ended) return;
-    report_.close();
-    launch_failure_ = report.bytes();
-    if (launch_failure_.empty() && !exited()) callbacks_.executed();
+void Process::terminate(Duration patience, Duration grace) {
+    if (state_ != State::running) return;
+    if (pid() == 0) return kill();
+    state_ = State::finishing;
+    grace_ = grace;
+    if (patience == Duration::zero()) return escalate();
+    signal_group(SIGCONT);
+    escalation_.set_after(patience);
 }
 
-void Process::terminate(Duration grace) {
-    if (exited() || std::exchange(terminating_, true)) return;
-    signal_group(SIGTERM);
-    signal_group(SIGCONT);  // A stopped process cannot act on SIGTERM.
-    grace_.set_after(grace);
+void Process::escalate() {
+    if (state_ == State::finishing) {
+        state_ = State::terminated;
+        signal_group(SIGTERM);
+        signal_group(SIGCONT);  // A stopped process cannot act on SIGTERM.
+        escalation_.set_after(grace_);
+    } else if (state_ == State::terminated) {
+        kill();
+    } else if (state_ == State::killed) {
+        // The supervisor may have been the one that stalled, so the loop gets one more look.
+        state_ = State::overdue;
+        escalation_.set_after(100ms);
+    } else {
+        callbacks_.survived();
+        end();
+    }
 }
 
 void Process::kill() {
+    if (!kill_pipe_.reader) return;
+    state_ = State::killed;
     // Once the leader is reaped its number may be reused, and only the pipe is sure of its aim.
-    // Until the launcher has armed the pipe, only the number works.
+    // Until the pipe has been armed, only the number works.
     if (!exited()) signal_group(SIGKILL);
+    if (!exited() && pid() == 0) {
+        leader_.reset();
+        exit_ = Exit{.signal = SIGKILL};
+        recheck_.set_after({});
+    }
     kill_pipe_ = Pipe();
-    killed_at_ = std::min(killed_at_, io::now());
+    escalation_.set_after(longest_death);
 }
 
 void Process::on_exit(Exit exit) {
+    if (state_ == State::gone) return;
     exit_ = std::move(exit);
-    handle_.close();
-    host_.reaper.forget(pid_);
-    if (report_) read_report();
-    exit_->launch_failure = launch_failure_;
-    // When it was asked to stop, the rest keep their grace: `sh -c` dies before the real program.
-    if (!terminating_) kill();
+    // When it was asked to stop, the rest keep their time: `sh -c` dies before the real program.
+    if (state_ == State::running) kill();
     await_group();
 }
 
 void Process::await_group() {
     host_.reaper.reap();
-    if (signal_group(0) && io::now() < killed_at_ + longest_death) {
-        return recheck_.set_after(killed_at_ < forever ? 1ms : 10ms);
-    }
-    grace_.cancel();
-    kill();
+    if (!signal_group(0)) return end();
+    recheck_.set_after(state_ == State::killed ? 1ms : 10ms);
+}
+
+void Process::end() {
+    state_ = State::gone;
+    kill_pipe_ = Pipe();
+    escalation_.cancel();
+    recheck_.cancel();
+    if (!exited()) exit_ = Exit{.signal = SIGKILL};
     callbacks_.gone(*exit_);
 }
 
-// To kill, 0 would mean our own group, and -1 everything.
-bool Process::signal_group(int signal) const { return pid_ > 1 && ::kill(-pid_, signal) == 0; }
+// False if nothing is left of the group. To kill, 0 would mean our own group, and -1 everything.
+bool Process::signal_group(int signal) const {
+    return pid() > 1 && (::kill(-pid(), signal) == 0 || errno == EPERM);
+}
 
 }  // namespace procpool::worker

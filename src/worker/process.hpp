@@ -1,60 +1,55 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
-#include "io/watch.hpp"
 #include "worker/host.hpp"
+#include "worker/origin.hpp"
 
 namespace procpool::worker {
 
-struct Exit {
-    int status = 0;
-    int signal = 0;
-    std::string launch_failure{};  // Why the program was never executed.
-
-    [[nodiscard]] bool clean() const { return status == 0 && signal == 0; }
-    [[nodiscard]] std::string describe() const;
-};
-
 // One process group, from its launch until nothing is left of it.
-class Process : Pinned {
+class Process final : Pinned, Leader::Observer {
 public:
     struct Callbacks {
         io::Callback executed;
         std::function<void(const Exit&)> gone;
+        // Before `gone`, if SIGKILL did not end it.
+        io::Callback survived;
     };
 
     Process(Host& host, Callbacks callbacks);
 
-    Outcome start(const config::PoolSettings& settings, const Launch& launch);
-    // SIGTERM to the group, and SIGKILL after the grace period.
-    void terminate(Duration grace);
+    Outcome start(Origin& origin, Launch launch);
+    // Leaves the group `patience` to end by itself. Then it gets SIGTERM, and after `grace`
+    // SIGKILL.
+    void terminate(Duration patience, Duration grace);
     void kill();
 
-    // 0 until it has started.
-    [[nodiscard]] pid_t pid() const { return pid_; }
+    // 0 until the leader exists.
+    [[nodiscard]] pid_t pid() const { return leader_ ? leader_->pid() : 0; }
+    [[nodiscard]] bool started() const { return state_ != State::unstarted; }
     // Whether the leader is dead. `gone` follows shortly.
     [[nodiscard]] bool exited() const { return exit_.has_value(); }
 
 private:
-    void read_report();
-    void on_exit(Exit exit);
+    enum class State { unstarted, running, finishing, terminated, killed, overdue, gone };
+
+    void on_executed() override { callbacks_.executed(); }
+    void on_exit(Exit exit) override;
+    void escalate();
     void await_group();
+    void end();
     bool signal_group(int signal) const;
 
     Host& host_;
     Callbacks callbacks_;
-    io::Handle<uv_process_t> handle_;
-    Pipe kill_pipe_;  // Closing it kills the group; see launcher_main_linux.cpp.
-    io::Watch report_;
-    io::Timer grace_;
+    std::unique_ptr<Leader> leader_;
+    Pipe kill_pipe_;  // Closing it kills the group; see embedded/launcher_main_linux.cpp.
+    io::Timer escalation_;
     io::Timer recheck_;
-    pid_t pid_ = 0;
-    std::string launch_failure_;
+    State state_ = State::unstarted;
+    Duration grace_{};
     std::optional<Exit> exit_;
-    bool terminating_ = false;
-    Time killed_at_ = forever;
 };
 
 }  // namespace procpool::worker

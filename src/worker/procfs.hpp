@@ -15,18 +15,24 @@ struct ProcessEntry {
     std::uint64_t resident_bytes = 0;
 };
 
-// Every process on the machine. It costs a few system calls for each.
+// Every process on the machine. It costs a few system calls for each, so it is not for the loop.
 std::vector<ProcessEntry> list_processes();
+
+// Of one process alone.
+std::uint64_t resident_bytes(pid_t pid);
 
 // Whether a child has exited or been killed, though we may not have been told yet.
 bool is_dying(pid_t child);
 
-// False only if every process of the group is known to be doing something else.
-bool may_be_reading_stdin(pid_t group);
+// False only if the leader and its descendants are all known to be doing something else.
+bool may_be_reading_stdin(pid_t leader);
+// The same, but a wait in poll or its like may be for stdin too.
+bool may_await_stdin(pid_t leader);
 
 enum class PortOwner { nobody, worker, stranger };
 
 // Who listens on a TCP port. The worker is `leader`'s group and descendants, running as `user`.
+// It is not for the loop either.
 PortOwner find_port_owner(const std::string& port, pid_t leader, uid_t user);
 
 }  // namespace procpool::worker

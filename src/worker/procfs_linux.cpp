@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -89,10 +89,30 @@ std::set<pid_t> family_of(pid_t leader) {
     return family;
 }
 
+// Whether `test` holds for what one of the first few of a family is doing, or that cannot be seen.
+template <class Test> bool any_system_call(pid_t leader, Test test) {
+    constexpr std::size_t most_processes = 32;
+    std::vector<pid_t> family{leader};
+    for (std::size_t next = 0; next < std::min(family.size(), most_processes); ++next) {
+        const pid_t pid = family[next];
+        const auto call = read_file(fmt::format("/proc/{}/syscall", pid), 4096);
+        if (call ? test(*call) : next == 0 || errno != ENOENT) return true;
+        const auto children = read_file(fmt::format("/proc/{0}/task/{0}/children", pid), 4096);
+        std::istringstream list(children ? *children : "");
+        for (pid_t child = 0; list >> child;) family.push_back(child);
+    }
+    return false;
+}
+
+bool reads_stdin(std::string_view call) {
+    return call.starts_with(fmt::format("{} 0x0 ", SYS_read));
+}
+
+std::uint64_t page_size() { return static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)); }
+
 }  // namespace
 
 std::vector<ProcessEntry> list_processes() {
-    static const auto page_size = static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
     std::vector<ProcessEntry> processes;
     for_each_entry("/proc", [&](const fs::path& path) {
         const auto pid = static_cast<pid_t>(number(path.filename().native()));
@@ -102,9 +122,14 @@ std::vector<ProcessEntry> list_processes() {
         processes.push_back({.pid = pid,
                              .parent = static_cast<pid_t>(stat[Stat::parent]),
                              .group = static_cast<pid_t>(stat[Stat::group]),
-                             .resident_bytes = stat[Stat::resident_pages] * page_size});
+                             .resident_bytes = stat[Stat::resident_pages] * page_size()});
     });
     return processes;
+}
+
+std::uint64_t resident_bytes(pid_t pid) {
+    const Stat stat(pid);
+    return stat ? stat[Stat::resident_pages] * page_size() : 0;
 }
 
 bool is_dying(pid_t child) {
@@ -119,11 +144,16 @@ bool is_dying(pid_t child) {
            ((stat[Stat::flags] & exiting) != 0 && stat[Stat::threads] == 1);
 }
 
-bool may_be_reading_stdin(pid_t group) {
-    return std::ranges::any_of(list_processes(), [group](const ProcessEntry& process) {
-        if (process.group != group) return false;
-        const auto call = read_file(fmt::format("/proc/{}/syscall", process.pid), 4096);
-        return !call || call->starts_with(fmt::format("{} 0x0 ", SYS_read));
+bool may_be_reading_stdin(pid_t leader) { return any_system_call(leader, reads_stdin); }
+
+bool may_await_stdin(pid_t leader) {
+    // Whatever it sleeps in, other than for a time or a child.
+    return any_system_call(leader, [](const std::string& call) {
+        const auto which = static_cast<long>(number(call));
+        return !call.starts_with("running") && !call.starts_with('-') &&
+               (which == SYS_read ? reads_stdin(call)
+                                  : which != SYS_clock_nanosleep && which != SYS_nanosleep &&
+                                        which != SYS_wait4 && which != SYS_waitid);
     });
 }
 

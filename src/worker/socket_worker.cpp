@@ -1,25 +1,15 @@
 #include "worker/socket_worker.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "io/socket.hpp"
-#include "worker/procfs.hpp"
 
 namespace procpool::worker {
-namespace {
 
-bool accepts(const Address& address) {
-    // On loopback, a connection is made or refused before connect returns.
-    const Fd trial = io::connect_to(address);
-    return trial && (io::poll_now(trial.get(), POLLOUT) & (POLLOUT | POLLERR)) == POLLOUT;
-}
-
-}  // namespace
-
-SocketWorker::SocketWorker(Host& host, Observer& observer, Settings settings)
-    : Worker(host, observer, std::move(settings)), retry_(host.loop, [this] { confirm_ready(); }) {}
+SocketWorker::SocketWorker(Host& host, Observer& observer, Identity identity)
+    : Worker(host, observer, std::move(identity)), retry_(host.loop, [this] { confirm_ready(); }) {}
 
 SocketWorker::~SocketWorker() { host_.ports.erase(port_); }
 
@@ -64,16 +54,25 @@ void SocketWorker::confirm_ready() {
     // An inherited listener takes connections with nobody accepting, so there is nothing to test.
     if (!settings().binds()) return become_ready();
     if (dying()) return;
-    PortOwner owner = accepts(address()) ? PortOwner::worker : PortOwner::nobody;
-    if (owner == PortOwner::worker && !port_.empty()) {
-        owner = find_port_owner(port_, pid(), settings().user ? settings().user->uid : ::geteuid());
-    }
+    if (!io::accepts(address())) return try_again();
+    if (port_.empty()) return become_ready();
+    const uid_t user = settings().user ? settings().user->uid : ::geteuid();
+    port_scan_ = host_.scans.run(
+        [port = port_, leader = pid(), user] { return find_port_owner(port, leader, user); },
+        [this](PortOwner owner) { judge_port(owner); });
+}
+
+void SocketWorker::judge_port(PortOwner owner) {
     if (owner == PortOwner::worker) return become_ready();
     if (owner == PortOwner::stranger) {
         return report({.reason = Reason::start_failed,
                        .detail = fmt::format("lost port {} to another process", port_),
-                       .unused = true});
+                       .never_served = true});
     }
+    try_again();
+}
+
+void SocketWorker::try_again() {
     retry_.set_after(std::clamp<Duration>((io::now() - started_at()) / 10, 2ms, 100ms));
 }
 
@@ -83,15 +82,23 @@ void SocketWorker::catch_up() {
     confirm_ready();
 }
 
-void SocketWorker::hang_up() {
+Duration SocketWorker::hang_up(bool /*healthy*/) {
     retry_.cancel();
+    port_scan_ = {};
     input_.close();
+    return {};
 }
 
 void SocketWorker::conclude(const Exit& /*exit*/, Fault& fault) {
-    fault.untouched = listener_ && (io::poll_now(listener_.get(), POLLIN) & POLLIN) != 0;
-    fault.unused = !has_replied() && (fault.untouched || !connected_);
+    fault.connection_unaccepted =
+        listener_ && (io::poll_now(listener_.get(), POLLIN) & POLLIN) != 0;
+    fault.never_served = !has_replied() && (fault.connection_unaccepted || !connected_);
     listener_.close();
+}
+
+// Cleaners of the temp directory remove sockets too.
+bool SocketWorker::reachable() const {
+    return !port_.empty() || ::access(address().text().c_str(), F_OK) == 0 || errno != ENOENT;
 }
 
 std::optional<Streams> SocketWorker::connect() {

@@ -1,76 +1,91 @@
 #pragma once
 
-#include "protocol/framing.hpp"
+#include "worker/exchange.hpp"
+#include "worker/first_read.hpp"
 #include "worker/quick_reads.hpp"
 #include "worker/worker.hpp"
 
 namespace procpool::worker {
 
-// A worker that reads requests on stdin and writes replies on stdout. It is fit for another
-// request only after it has taken a whole one and given exactly one reply.
+// A worker that reads requests and writes replies. It is fit for another exchange only after it
+// has taken whole requests and given exactly one reply to each.
 class StdioWorker final : public Worker {
 public:
     enum class Purpose { call, probe, reset };
 
-    StdioWorker(Host& host, Observer& observer, Settings settings);
+    StdioWorker(Host& host, Observer& observer, Identity identity);
 
-    // Begins an exchange, which ends in a reply or a fault. The request has passed Framing::check.
-    // Returns when it began.
-    Time send(std::string request, Duration timeout, Purpose purpose = Purpose::call);
-    // The caller has left, so the exchange gets only --drain-timeout more.
+    // Each request ends in a reply or a fault. Those of one turn of the loop are one exchange.
+    void send(Request request, Time now, Purpose purpose = Purpose::call);
+    // Every caller has left, so the exchange gets only --drain-timeout more.
     void abandon();
 
     std::optional<Streams> connect() override;
     [[nodiscard]] std::string silence_hint() const override;
 
 private:
-    struct Exchange {
-        protocol::FramedRequest request;
-        protocol::ReplyCollector reply;
-        Purpose purpose;
-        Duration timeout;
-        std::size_t written = 0;
-        bool begun = false;  // The worker could have seen something of it.
-        bool abandoned = false;
-    };
-
+    // stdio_worker.cpp: its start and end, requests, and time limits.
     Outcome prepare(Launch& launch) override;
     void confirm_ready() override;
     void catch_up() override { drain(); }
-    void hang_up() override;
+    Duration hang_up(bool healthy) override;
     void conclude(const Exit& exit, Fault& fault) override;
     void conclude_one_shot(const Exit& exit, Fault& fault);
-
-    void write_request();
-    bool read_output();
-    void drain();
-    void take_banner(std::string_view bytes);
-    void take_probe_answer(std::string_view bytes);
-    void take_stray(std::string_view bytes);
-    void take_reply(std::string_view bytes);
-    void finish(std::string reply);
+    void give_back_unread(Fault& fault);
+    void begin_exchange();
+    void write_requests();
+    void set_timeout();
     void on_timeout();
     void on_closed(const char* stream);
-    void give_back_request(Fault& fault);
-    [[nodiscard]] bool nothing_was_read() const;
-    [[nodiscard]] bool answered_without_reading() const;
+    void fail_exchange(Reason reason, std::string detail);
+    [[nodiscard]] bool loading() const { return first_read_.awaited() && exchange_; }
+
+    // stdio_banner.cpp: what it prints before it has read.
+    void offer_first_byte();
+    void on_first_signs(FirstRead::Signs signs);
+    void on_first_read(bool output_came_first, std::string output);
+    void take_banner(std::string_view bytes);
+    void take_probe_answer(std::string_view bytes);
     [[nodiscard]] bool keeps_early_output() const;
+
+    // stdio_replies.cpp: what it prints afterwards.
+    std::size_t read_output();
+    void drain();
+    void take_output(std::string_view bytes);
+    void take_stray(std::string_view bytes);
+    void take_replies(std::string_view bytes);
+    void check_last_reply(std::string_view extra);
+    void deliver_replies();
+    [[nodiscard]] Result<std::string> judge(Exchange::Reply reply);
+    [[nodiscard]] std::size_t left_in_pipe() const;
+
+    enum class Progress {
+        unsent,     // The worker cannot have seen anything of the exchange.
+        sent,       // It can.
+        relayed,    // There will be no exchange: its streams are the gateway's.
+        discarded,  // It has failed, and nothing that the worker says now is believed.
+    };
 
     io::Watch input_;
     io::Watch output_;
+    FirstRead first_read_;
+    char first_byte_ = 0;
+    Transcript banner_{*this};
     io::Deferred write_soon_;
     io::Timer timeout_;
     io::Timer closed_timer_;
-    protocol::LineSplitter banner_;
-    std::optional<Exchange> exchange_;
+    io::Timer offer_timer_;
+    const char* closed_stream_ = nullptr;
+
+    Exchange exchange_;
+    Progress progress_ = Progress::unsent;
+    Purpose purpose_ = Purpose::call;
+    std::vector<Exchange::Reply> delivering_;
     QuickReads quick_reads_;
     Time sent_at_{};
     Time last_sent_at_{};
-    std::string nonce_;
-    std::string last_nonce_;
-    const char* closed_stream_ = nullptr;
-    bool output_waits_ = false;  // Early output has been left in the pipe.
-    bool relayed_ = false;
+    Time due_since_{};  // When the time for the next reply began.
+    Time abandoned_at_ = forever;
 };
 
 }  // namespace procpool::worker

@@ -15,4 +15,16 @@ Result<Pipe> make_output_terminal();
 // The bytes in a pipe, asked of either end.
 std::size_t unread_bytes(int pipe);
 
+// Calls `read`, which returns how much it got, until all that was in the stream has been read. It
+// stops at what the stream can hold, since something may keep writing.
+template <class Read> void drain_stream(int stream, Read read) {
+    std::size_t total = read();
+    if (total == 0) return;
+    constexpr int terminal_capacity = 128 * 1024;
+    const int size = ::fcntl(stream, F_GETPIPE_SZ);
+    const auto capacity = static_cast<std::size_t>(size > 0 ? size : terminal_capacity);
+    // One read more, to see the end of the stream if it follows.
+    for (std::size_t got = total; got > 0 && total <= capacity; total += got) got = read();
+}
+
 }  // namespace procpool::worker

@@ -1,36 +1,38 @@
 #include "worker/worker.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include "base/units.hpp"
 #include "worker/procfs.hpp"
 
 namespace procpool::worker {
 
-Worker::Worker(Host& host, Observer& observer, Settings settings)
+Worker::Worker(Host& host, Observer& observer, Identity identity)
     : host_(host),
       observer_(observer),
-      diagnostics_(host.loop, [this](std::string_view line) { log_line(line); }),
-      settings_(std::move(settings)),
+      diagnostics_(host.loop, *this),
+      identity_(std::move(identity)),
       process_(host, {.executed =
                           [this] {
                               if (phase_ == Phase::launching) phase_ = Phase::loading;
                               advance_.schedule();
                           },
-                      .gone = [this](const Exit& exit) { on_gone(exit); }}),
+                      .gone = [this](const Exit& exit) { on_gone(exit); },
+                      .survived = [this] { on_survived(); }}),
       start_timer_(host.loop, [this] { on_start_timeout(); }),
       advance_(host.loop, [this] { advance(); }),
-      awaits_output_(settings_->ready_output.has_value()),
+      awaits_output_(settings().ready_output.has_value()),
       started_at_(io::now()) {}
 
 Worker::~Worker() {
     if (!directory_.empty()) host_.directories.remove(directory_);
 }
 
-Outcome Worker::start(std::size_t slot) {
+Outcome Worker::start() {
     const auto directory = host_.directories.make(settings().user);
     if (!directory) return directory.problem();
     directory_ = *directory;
-    Launch launch{.slot = slot, .directory = directory_};
+    Launch launch{.slot = identity_.slot, .index = identity_.index, .directory = directory_};
     if (auto prepared = prepare(launch); !prepared) return prepared;
     address_ = launch.address;
     if (settings().stderr_use != config::Stderr::merge) {
@@ -38,34 +40,35 @@ Outcome Worker::start(std::size_t slot) {
         if (!errors) return errors.problem();
         launch.errors = std::move(*errors);
     }
-    if (auto started = process_.start(settings(), launch); !started) return started;
+    auto started = process_.start(identity_.program->origin(), std::move(launch));
+    if (!started) return started;
     started_at_ = io::now();
     start_timer_.set(started_at_ + settings().rules.start_timeout);
     return {};
 }
 
-void Worker::stop() {
+void Worker::stop(bool healthy) {
+    healthy = healthy && phase_ == Phase::ready;
     phase_ = Phase::stopping;
     start_timer_.cancel();
-    hang_up();
-    process_.terminate(settings().stop_timeout);
+    process_.terminate(hang_up(healthy), settings().stop_timeout);
 }
 
 // A killed process that has not run since still takes what arrives in its pipe, and the request
 // would then look as if it had crashed the worker. Looking costs as much as a call, so it stops
 // while calls follow without pause: a kill could then as well have hit one mid-request.
 bool Worker::was_just_killed() {
-    const Time now = host_.loop.turn_began();
-    if (now - std::exchange(host_.last_request, now) > 2ms) host_.requests_in_a_row = 0;
-    return ++host_.requests_in_a_row <= 32 && is_dying(pid());
+    return identity_.program->follows_pause(host_.loop.turn_began()) && is_dying(pid());
 }
 
-void Worker::log_line(std::string_view line) {
-    if (!line.empty()) host_.log.output(settings().name, pid(), line);
-    if (awaits_output_ && settings().ready_output->matches(line)) {
-        awaits_output_ = false;
-        advance_.schedule();  // Not at once: the lines that came with this one are banner too.
-    }
+void Worker::on_lines(std::string_view lines) {
+    host_.log.output(settings().name, pid(), lines);
+    if (!awaits_output_) return;
+    protocol::LineSplitter().feed(lines, [this](std::string_view line) {
+        awaits_output_ = awaits_output_ && !settings().ready_output->matches(line);
+    });
+    // Not at once: the lines that came with this one are banner too.
+    if (!awaits_output_) advance_.schedule();
 }
 
 void Worker::advance() {
@@ -91,10 +94,10 @@ void Worker::on_start_timeout() {
                           : settings().binds() ? "listen on its address"
                           : settings().probe   ? "answer --probe"
                                                : "start";
-    report_silence({.reason = Reason::start_timeout,
-                    .detail = fmt::format("did not {} within --start-timeout {}", awaited,
-                                          format_duration(settings().rules.start_timeout)),
-                    .unused = true});
+    report({.reason = Reason::start_timeout,
+            .detail = explain_silence(fmt::format("did not {} within --start-timeout {}", awaited,
+                                                  format_duration(settings().rules.start_timeout))),
+            .never_served = true});
 }
 
 void Worker::report(Fault fault) {
@@ -104,18 +107,26 @@ void Worker::report(Fault fault) {
     observer_.on_fault(std::move(fault));
 }
 
-void Worker::report_silence(Fault fault) {
-    if (const auto hint = silence_hint(); !hint.empty() && may_be_reading_stdin(pid())) {
-        fault.detail += "; " + hint;
-    }
-    report(std::move(fault));
+std::string Worker::explain_silence(std::string detail) const {
+    const std::string hint = silence_hint();
+    if (!hint.empty() && may_be_reading_stdin(pid())) detail += "; " + hint;
+    return detail;
 }
 
 void Worker::condemn(Reason reason, std::string detail) {
-    if (stopping() || sentence_) return;
+    if (stopping() || pending_fault_) return;
     phase_ = Phase::failing;
-    sentence_ = Fault{reason, std::move(detail)};
+    pending_fault_ = Fault{reason, std::move(detail)};
     process_.kill();
+}
+
+void Worker::on_survived() {
+    host_.log.event({.level = io::Level::error,
+                     .event = "limit",
+                     .pool = settings().name,
+                     .pid = pid(),
+                     .message = "it cannot be signalled, or SIGKILL does not end it, so it is left "
+                                "running; if it changes its user, run procpool as root"});
 }
 
 void Worker::on_gone(const Exit& exit) {
@@ -124,9 +135,9 @@ void Worker::on_gone(const Exit& exit) {
     Fault fault{exit.clean() ? Reason::exited : Reason::crashed, exit.describe()};
     if (!exit.launch_failure.empty()) fault.reason = Reason::start_failed;
     if (!stopping()) conclude(exit, fault);
-    if (sentence_) {
-        fault.reason = sentence_->reason;
-        fault.detail = sentence_->detail;
+    if (pending_fault_) {
+        fault.reason = pending_fault_->reason;
+        fault.detail = pending_fault_->detail;
     }
     add_stderr(fault);
     observer_.on_gone(std::move(fault));

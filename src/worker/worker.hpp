@@ -3,28 +3,35 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/reason.hpp"
 #include "worker/diagnostics.hpp"
 #include "worker/process.hpp"
+#include "worker/program.hpp"
 
 namespace procpool::worker {
 
 // Why a worker can serve no more.
 struct Fault {
     Reason reason;
-    std::string detail{};    // What it did, as in "exited with status 1".
-    bool unused = false;     // It went wrong by itself, and had read no caller's request.
-    bool untouched = false;  // It is certain that it never saw the present request or connection.
-    std::string request{};   // That request, back.
+    std::string detail{};       // What it did, as in "exited with status 1".
+    bool never_served = false;  // It went wrong by itself, and had read no caller's request.
+    // The last of the requests that it was sent, which it certainly never read.
+    std::vector<std::string> unread{};
+    bool connection_unaccepted = false;  // The same for the gateway's connection.
 };
 
 // The methods of Worker never call these: only the event loop does.
 class Observer {
 public:
     virtual void on_ready() = 0;
-    // A problem is a call that ran and failed, and leaves the worker fit for more.
-    virtual void on_reply(const Result<std::string>& reply) = 0;
+    // A piece of the reply to a request that streams.
+    virtual void on_part(std::string part) = 0;
+    // To its oldest request. A problem is a call that ran and failed, and leaves it fit for more.
+    virtual void on_reply(Result<std::string> reply) = 0;
+    // The caller's own time limit has passed while the worker loads. The reply is still to come.
+    virtual void on_overdue(const std::string& detail) = 0;
     // It still runs, and should be stopped.
     virtual void on_fault(Fault fault) = 0;
     // Nothing of it is left. Unless it was being stopped, the fault says why.
@@ -34,6 +41,13 @@ protected:
     ~Observer() = default;
 };
 
+// Which worker it is to be.
+struct Identity {
+    std::shared_ptr<Program> program;
+    std::size_t slot = 0;
+    std::size_t index = 0;
+};
+
 // The two ends through which the gateway talks to a worker. A socket is both, as `output`.
 struct Streams {
     Fd input;
@@ -41,17 +55,18 @@ struct Streams {
 };
 
 // What stdio and socket workers have in common: start, readiness, stderr and stop.
-class Worker : Pinned {
+class Worker : Pinned, protected Transcript::Reader {
 public:
-    using Settings = std::shared_ptr<const config::PoolSettings>;
-
-    Worker(Host& host, Observer& observer, Settings settings);
+    Worker(Host& host, Observer& observer, Identity identity);
     virtual ~Worker();
 
     // After a problem, or a stop before the start, the observer hears nothing.
-    Outcome start(std::size_t slot);
-    void stop();
+    Outcome start();
+    // One that is `healthy` may be given time to finish by itself.
+    void stop(bool healthy);
 
+    // Whether a holder could find it at its address, if it has one.
+    [[nodiscard]] virtual bool reachable() const { return true; }
     // For one gateway connection. None if the worker does not take it.
     virtual std::optional<Streams> connect() = 0;
     // The gateway saw it answer.
@@ -60,7 +75,11 @@ public:
     // What to try, if it owes its first output and that looks like a mistake in the settings.
     [[nodiscard]] virtual std::string silence_hint() const { return {}; }
 
-    [[nodiscard]] const config::PoolSettings& settings() const { return *settings_; }
+    [[nodiscard]] const config::PoolSettings& settings() const {
+        return identity_.program->settings();
+    }
+    [[nodiscard]] bool started() const { return process_.started(); }
+    // 0 until it has a process.
     [[nodiscard]] pid_t pid() const { return process_.pid(); }
     [[nodiscard]] Time started_at() const { return started_at_; }
     [[nodiscard]] bool has_replied() const { return has_replied_; }
@@ -74,25 +93,27 @@ protected:
     virtual void confirm_ready() = 0;
     // Looks once more for signs of readiness, as time runs out.
     virtual void catch_up() = 0;
-    // The worker is stopping: drop what was going on.
-    virtual void hang_up() = 0;
+    // The worker is stopping: drop what was going on. Returns how long it gets before a signal.
+    virtual Duration hang_up(bool healthy) = 0;
     // The worker has gone unbidden: collect its last output, and complete the fault.
     virtual void conclude(const Exit& exit, Fault& fault) = 0;
 
     // Whether the worker may be going through its banner, which is logged.
-    [[nodiscard]] bool warming_up() const { return phase_ < Phase::ready; }
+    [[nodiscard]] bool warming_up() const {
+        return phase_ != Phase::ready && !failing() && !stopping();
+    }
     [[nodiscard]] bool awaits_ready_output() const { return awaits_output_; }
     // Whether it is on its way out, so that nothing more should be asked of it.
-    [[nodiscard]] bool dying() const { return phase_ > Phase::ready || process_.exited(); }
+    [[nodiscard]] bool dying() const { return failing() || stopping() || process_.exited(); }
+    [[nodiscard]] bool failing() const { return phase_ == Phase::failing; }
     [[nodiscard]] bool stopping() const { return phase_ == Phase::stopping; }
 
     // To be asked just before it is given something.
     bool was_just_killed();
-    void log_line(std::string_view line);
     void become_ready();
     void report(Fault fault);
-    // With the hint, if it is asleep on its stdin.
-    void report_silence(Fault fault);
+    // The detail, with the hint if it is asleep on its stdin.
+    [[nodiscard]] std::string explain_silence(std::string detail) const;
     // Kills it, and reports the fault once it is gone and what it had read can be known.
     void condemn(Reason reason, std::string detail);
 
@@ -103,12 +124,15 @@ protected:
 private:
     enum class Phase { launching, loading, confirming, ready, failing, stopping };
 
+    void on_lines(std::string_view lines) final;
+    [[nodiscard]] bool studies_lines() const final { return awaits_output_; }
     void advance();
+    void on_survived();
     void on_start_timeout();
     void on_gone(const Exit& exit);
     void add_stderr(Fault& fault);
 
-    Settings settings_;
+    Identity identity_;
     Process process_;
     io::Timer start_timer_;
     io::Deferred advance_;
@@ -119,7 +143,7 @@ private:
 
     std::string directory_;
     Address address_;
-    std::optional<Fault> sentence_;
+    std::optional<Fault> pending_fault_;
 };
 
 }  // namespace procpool::worker

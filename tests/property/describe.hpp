@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 
@@ -11,8 +11,8 @@ namespace procpool::pool {
 inline std::string describe(const Action& action) {
     const auto n = [](auto id) { return static_cast<std::uint64_t>(id); };
     if (const auto* a = std::get_if<Start>(&action)) {
-        return fmt::format("start w{} in slot {}{}", n(a->worker), a->slot,
-                           a->candidate ? " as candidate" : "");
+        return fmt::format("start w{} of g{} in slot {}{}", n(a->worker), n(a->generation), a->slot,
+                           a->index ? fmt::format(" as {}", *a->index) : "");
     }
     if (const auto* a = std::get_if<Grant>(&action)) {
         return fmt::format("grant t{} w{}", n(a->ticket), n(a->worker));
@@ -27,7 +27,7 @@ inline std::string describe(const Action& action) {
     if (const auto* a = std::get_if<Tend>(&action)) return fmt::format("tend w{}", n(a->worker));
     if (const auto* a = std::get_if<Reloaded>(&action))
         return fmt::format("reloaded ({})", n(a->verdict));
-    return std::holds_alternative<Adopt>(action) ? "adopt" : "revert";
+    return fmt::format("adopt g{}", n(std::get<Adopt>(action).generation));
 }
 
 }  // namespace procpool::pool

@@ -1,6 +1,6 @@
 // Checks the pool's rules under random events: pool-property [STEPS [SEED]].
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <rapidcheck.h>
 
 #include <cstdlib>
@@ -20,6 +20,12 @@ rc::Gen<unsigned> picks() { return rc::gen::resize(100, rc::gen::inRange(0U, 100
 rc::Gen<Step> steps() {
     using enum Step::Kind;
     const auto kinds = rc::gen::weightedElement<Step::Kind>({{250, checkout},
+                                                             {15, pipeline},
+                                                             {15, pause},
+                                                             {10, urge},
+                                                             {60, retry},
+                                                             {60, reply},
+                                                             {10, outgrow},
                                                              {200, checkin},
                                                              {200, ready},
                                                              {120, exit},

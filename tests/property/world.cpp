@@ -2,17 +2,12 @@
 
 #include <algorithm>
 #include <random>
-#include <stdexcept>
 #include <utility>
 
 #include "describe.hpp"
 
 namespace procpool::pool {
 namespace {
-
-void require(bool holds, const char* rule) {
-    if (!holds) throw std::logic_error(rule);
-}
 
 // Pick 0 is the plainest pool, so that failures shrink towards it.
 Rules random_rules(unsigned pick) {
@@ -24,16 +19,21 @@ Rules random_rules(unsigned pick) {
     };
     rules.size = random() % 4;
     rules.max_overflow = random() % 3 + (rules.size == 0 ? 1 : 0);
-    rules.max_waiting = random() % 6;
+    rules.max_waiting = sometimes(100UL, random() % 6);
     rules.spares = sometimes(random() % (rules.capacity() + 1), 0UL);
     rules.strategy = sometimes(Strategy::lifo, Strategy::fifo);
     rules.lease_timeout = sometimes(Duration(8s), forever);
     rules.overflow_linger = sometimes(3s, 0s);
-    rules.traits = {.announces = random() % 2 == 0,
+    rules.traits = {.has_readiness_check = random() % 2 == 0,
                     .resets = sometimes(true, false),
+                    .one_shot = random() % 8 == 0,
+                    .server = random() % 2 == 0,
+                    .indexed = sometimes(true, false),
                     .probe_every = sometimes(Duration(2s), forever),
                     .max_age = sometimes(Duration(20s), forever),
-                    .max_uses = sometimes(random() % 5, 0UL)};
+                    .max_uses = sometimes(random() % 5, 0UL),
+                    .batch = sometimes(2 + random() % 3, 1UL)};
+    if (rules.traits.one_shot) rules.traits.batch = 1;
     return rules;
 }
 
@@ -53,6 +53,21 @@ void World::take(const Step& step) {
     story_ += fmt::format("\nat {} ms, step {}/{}:", now_ / 1ms, static_cast<int>(step.kind), pick);
     switch (step.kind) {
         case Kind::checkout: checkout(pick); break;
+        case Kind::pipeline:
+            // Enough of each priority for the lower ones to need their turn.
+            for (unsigned i = 0; i < 24; ++i)
+                checkout(pick / 3 * 3 + i % 3 * Callers::next_priority);
+            break;
+        case Kind::pause: pause(ClientId{1 + pick % 2}); break;
+        case Kind::urge:
+            if (const Caller* caller = callers_.choose(pick)) {
+                callers_.urge(caller->ticket);
+                pool_.urge(now_, caller->ticket, caller->request.client);
+            }
+            break;
+        case Kind::retry: retry(pick); break;
+        case Kind::reply: reply(choose({lent}, pick)); break;
+        case Kind::outgrow: pool_.outgrew(now_, choose({ready, lent, tending}, pick)); break;
         case Kind::checkin: give_back(choose({lent, tending}, pick)); break;
         case Kind::ready: become_ready(choose({starting}, pick)); break;
         case Kind::exit: end(choose({stopping}, pick), {Reason::stop}); break;
@@ -68,13 +83,7 @@ void World::take(const Step& step) {
             if (pick % 2 == 0) pass(Duration(1ms) * (1U << pick / 2 % 15));
             if (pick % 2 == 1) now_ += Duration(1ms) * (1U << pick / 2 % 13);
             return;
-        case Kind::cancel:
-            if (!callers_.empty()) {
-                const auto caller = std::next(callers_.begin(), pick % callers_.size());
-                pool_.cancel(now_, caller->ticket);
-                callers_.erase(caller);
-            }
-            break;
+        case Kind::cancel: cancel(pick); break;
         case Kind::resize:
             other_rules_.size = rules_.size = pick % 5;
             other_rules_.max_overflow = rules_.max_overflow =
@@ -91,26 +100,54 @@ void World::take(const Step& step) {
 }
 
 void World::checkout(unsigned pick) {
-    const Checkout request{
-        .use = static_cast<Use>(pick % 3),
-        .patience = {static_cast<Patience::Kind>(pick / 3 % 3),
-                     pick / 9 % 4 == 3 ? forever : Duration(1s) * (1 + pick / 9 % 4)},
-        .again = pick / 36 % 8 == 7};
-    const bool named = request.patience.kind == Patience::Kind::named;
-    const Caller caller{Ticket{++last_ticket_},
-                        now_ + (named ? request.patience.limit : rules_.start_timeout)};
     pool_.advance(now_);
     observe();
-    callers_.insert(request.again ? callers_.begin() : callers_.end(), caller);
-    pool_.checkout(now_, caller.ticket, request);
+    const Caller caller{Ticket{++last_ticket_}, callers_.random_request(pick), now_};
+    callers_.add(caller, now_, rules_);
+    pool_.checkout(now_, caller.ticket, caller.request);
+}
+
+void World::pause(ClientId client) { pool_.pause(now_, client, callers_.toggle_pause(client)); }
+
+void World::cancel(unsigned pick) {
+    const Caller* caller = callers_.choose(pick);
+    if (caller == nullptr) return;
+    pool_.cancel(now_, caller->ticket, caller->request.client);
+    callers_.remove(caller->ticket);
+}
+
+void World::retry(unsigned pick) {
+    pool_.advance(now_);
+    observe();
+    if (stranded_.empty()) return;
+    Caller caller = stranded_.back();
+    stranded_.pop_back();
+    if (pick % 4 == 0) {
+        pool_.cancel(now_, caller.ticket, caller.request.client);
+    } else {
+        caller.retried = true;
+        callers_.add(caller, now_, rules_);
+    }
+    // After a cancel, this must come to nothing.
+    pool_.retry(now_, caller.ticket);
+}
+
+void World::reply(WorkerId id) {
+    if (id == WorkerId{}) return;
+    workers_.at(id).spent |= workers_.at(id).traits.one_shot;
+    pool_.replied(now_, id);
 }
 
 void World::give_back(WorkerId id) {
     if (id == WorkerId{}) return;
     Process& worker = workers_.at(id);
-    const bool was_lent = std::exchange(worker.state, State::ready) == State::lent;
-    worker.uses += was_lent ? 1 : 0;
-    was_lent ? pool_.checkin(now_, id) : pool_.tended(now_, id);
+    if (worker.holders.size() <= 1) worker.state = State::ready;
+    if (worker.holders.empty()) return pool_.tended(now_, id);
+    const Caller holder = worker.holders.front();
+    worker.holders.erase(worker.holders.begin());
+    ++worker.uses;
+    worker.spent |= holder.request.use == Use::connection && !worker.traits.server;
+    pool_.checkin(now_, id, holder.ticket);
 }
 
 void World::become_ready(WorkerId id) {
@@ -139,7 +176,7 @@ void World::pass(Duration delay) {
 void World::reload(unsigned pick) {
     if (std::exchange(reloading_, true)) return;
     other_rules_ = random_rules(pick);
-    pool_.reload(now_, other_rules_);
+    proposed_ = pool_.reload(now_, other_rules_);
 }
 
 WorkerId World::choose(std::initializer_list<State> states, unsigned pick) const {
@@ -169,6 +206,10 @@ void World::wind_down() {
             }
         }
     };
+    for (const ClientId client : callers_.paused()) {
+        pause(client);
+        observe();
+    }
     int rounds_at_size = 0;
     for (int round = 0; rounds_at_size < 3; ++round) {
         require(round < 400, "every caller is answered, and the pool settles at its size");
@@ -183,6 +224,7 @@ void World::wind_down() {
                              (stopped_ || pool_.established());
         rounds_at_size = settled ? rounds_at_size + 1 : 0;
     }
+    check_indexes();
 }
 
 // ---- What the pool does
@@ -190,6 +232,7 @@ void World::wind_down() {
 void World::observe() {
     std::vector<Action> actions;
     pool_.take_actions(actions);
+    ++observations_;
     for (const Action& action : actions) {
         story_ += " " + describe(action) + ";";
         std::visit([this](const auto& each) { see(each); }, action);
@@ -200,7 +243,12 @@ void World::observe() {
 
 void World::see(const Start& start) {
     require(!stopped_, "a stopped pool starts nothing");
-    require(!start.candidate || reloading_, "only a reload has a candidate");
+    const bool candidate = start.generation != generation_;
+    require(!candidate || (reloading_ && start.generation == proposed_),
+            "a worker starts under the pool's settings, or those that a reload proposes");
+    const Rules& rules = candidate ? other_rules_ : rules_;
+    require(rules.traits.indexed ? start.index && *start.index < rules.capacity() : !start.index,
+            "an index is below capacity");
     const bool replacing =
         reloading_ || has_outdated() || std::ranges::any_of(workers_, [](const auto& each) {
             return each.second.traits.max_age < forever;
@@ -210,30 +258,38 @@ void World::see(const Start& start) {
         std::ranges::none_of(workers_, [&](auto& each) { return each.second.slot == start.slot; }),
         "no two workers share a slot");
     const Process worker{.slot = start.slot,
-                         .generation = start.candidate ? newest_generation_ + 1 : generation_,
-                         .traits = (start.candidate ? other_rules_ : rules_).traits};
+                         .index = start.index,
+                         .generation = start.generation,
+                         .traits = rules.traits};
     require(workers_.emplace(start.worker, worker).second, "a worker's id is new");
 }
 
 void World::see(const Grant& grant) {
     Process& worker = workers_.at(grant.worker);
-    require(worker.state == State::ready, "only a ready worker with no holder is lent");
+    const Caller caller = callers_.serve(grant.ticket, now_);
+    if (worker.state == State::lent) {
+        require(worker.lent_in_step == observations_, "a batch is made at once");
+        require(caller.request.use == Use::call && worker.holders[0].request.use == Use::call,
+                "only calls share a worker");
+        require(worker.holders.size() < worker.traits.batch, "a batch has a limit");
+    } else {
+        require(worker.state == State::ready, "only a ready worker with no holder is lent");
+    }
     require(worker.generation >= oldest_lendable_, "after a reload, no old worker is lent");
-    require(worker.generation <= newest_generation_,
-            "a candidate is not lent before it is adopted");
-    require(worker.traits.max_uses == 0 || worker.uses < worker.traits.max_uses, "max_uses holds");
-    require(!callers_.empty() && callers_.front().ticket == grant.ticket,
-            "a worker goes to the oldest waiter, once");
-    require(now_ < callers_.front().deadline, "an expired waiter gets no worker");
-    callers_.pop_front();
+    require(adopted_.contains(worker.generation), "a candidate is not lent before it is adopted");
+    require(!worker.spent, "a worker that serves once is not lent again");
+    require(
+        worker.traits.max_uses == 0 || worker.uses + worker.holders.size() < worker.traits.max_uses,
+        "max_uses holds");
+    worker.holders.push_back(caller);
+    worker.lent_in_step = observations_;
     worker.state = State::lent;
 }
 
 void World::see(const Refuse& refuse) {
-    const auto removed =
-        callers_.remove_if([&](auto& each) { return each.ticket == refuse.ticket; });
-    require(removed == 1, "a checkout gets exactly one answer");
+    const Caller caller = callers_.remove(refuse.ticket);
     require((refuse.refusal == Refusal::stopping) <= stopped_, "only a stopped pool says so");
+    require((refuse.refusal == Refusal::unread) <= caller.retried, "only a retry is given up");
 }
 
 void World::see(const Tend& tend) {
@@ -245,20 +301,20 @@ void World::see(const Tend& tend) {
 void World::see(const Retire& retire) {
     Process& worker = workers_.at(retire.worker);
     require(worker.state != State::stopping, "a worker is retired once");
-    require(worker.state != State::lent || retire.reason >= Reason::stop,
-            "none is recycled mid-use");
+    const bool forced = retire.reason == Reason::stop || retire.reason == Reason::lease_timeout ||
+                        retire.reason == Reason::crashed || retire.reason == Reason::bad_reply;
+    require(worker.state != State::lent || forced, "none is recycled mid-use");
+    require(retire.reason != Reason::max_memory || worker.uses > 0,
+            "one that has not been used is never too large");
+    for (const Caller& holder : std::exchange(worker.holders, {})) stranded_.push_back(holder);
     worker.state = State::stopping;
     if (retire.worker == exiting_) workers_.erase(exiting_);
 }
 
-void World::see(const Adopt& /*adopt*/) {
+void World::see(const Adopt& adopt) {
+    require(reloading_ && adopt.generation != generation_, "only a reload changes the settings");
     std::swap(rules_, other_rules_);
-    former_generation_ = std::exchange(generation_, ++newest_generation_);
-}
-
-void World::see(const Revert& /*revert*/) {
-    std::swap(rules_, other_rules_);
-    generation_ = former_generation_;
+    adopted_.insert(generation_ = adopt.generation);
 }
 
 void World::see(const Reloaded& reloaded) {
@@ -268,12 +324,24 @@ void World::see(const Reloaded& reloaded) {
 
 void World::check() const {
     const Census census = pool_.census();
-    require(census.waiting == callers_.size(), "each checkout waits until it is answered");
+    callers_.check_queue(census.waiting, rules_);
     require(census.waiting == 0 || census.idle == 0, "no waiter waits beside an idle worker");
     require(census.busy == count(State::lent) + count(State::tending) &&
                 census.stopping == count(State::stopping) &&
                 census.starting + census.idle == count(State::starting) + count(State::ready),
             "no worker is lost or invented");
+    const auto& idle = pool_.roster().in(Stage::idle);
+    std::set<std::size_t> indexes;
+    for (const WorkerRecord& worker : idle) {
+        require(!worker.index || indexes.insert(*worker.index).second,
+                "no two workers that may be lent share an index");
+    }
+}
+
+void World::check_indexes() const {
+    for (const auto& [id, worker] : workers_) {
+        require(worker.index.value_or(0) < rules_.capacity(), "an index stays below capacity");
+    }
 }
 
 }  // namespace procpool::pool

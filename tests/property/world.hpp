@@ -1,11 +1,11 @@
 #pragma once
 
-#include <list>
 #include <map>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "callers.hpp"
 #include "pool/pool.hpp"
 
 namespace procpool::pool {
@@ -15,6 +15,12 @@ namespace procpool::pool {
 struct Step {
     enum class Kind {
         checkout,
+        pipeline,
+        pause,
+        urge,
+        retry,
+        reply,
+        outgrow,
         checkin,
         ready,
         exit,
@@ -47,16 +53,20 @@ private:
     struct Process {
         State state = State::starting;
         std::size_t slot = 0;
-        int generation = 0;
+        std::optional<std::size_t> index{};
+        Generation generation{};
         Traits traits{};
         std::uint64_t uses = 0;
-    };
-    struct Caller {
-        Ticket ticket;
-        Time deadline;
+        std::vector<Caller> holders{};
+        int lent_in_step = 0;
+        bool spent = false;
     };
 
     void checkout(unsigned pick);
+    void pause(ClientId client);
+    void cancel(unsigned pick);
+    void retry(unsigned pick);
+    void reply(WorkerId id);
     void give_back(WorkerId id);
     void become_ready(WorkerId id);
     void end(WorkerId id, Ending ending);
@@ -73,22 +83,24 @@ private:
     void see(const Tend& tend);
     void see(const Retire& retire);
     void see(const Adopt& adopt);
-    void see(const Revert& revert);
     void see(const Reloaded& reloaded);
     void check() const;
+    void check_indexes() const;
 
     Time now_{};
     Rules rules_;
     Rules other_rules_;  // Those that a reload proposes, or has replaced.
     Pool pool_;
     std::map<WorkerId, Process> workers_;
-    std::list<Caller> callers_;
+    Callers callers_;
+    std::vector<Caller> stranded_;  // Their workers were retired.
+    int observations_ = 0;
     std::uint64_t last_ticket_ = 0;
     WorkerId exiting_{};
-    int generation_ = 0;
-    int former_generation_ = 0;
-    int newest_generation_ = 0;
-    int oldest_lendable_ = 0;
+    Generation generation_{};
+    Generation proposed_{};
+    Generation oldest_lendable_{};
+    std::set<Generation> adopted_{Generation{}};
     bool reloading_ = false;
     bool stopped_ = false;
     std::string story_;

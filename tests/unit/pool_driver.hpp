@@ -13,7 +13,8 @@ using Actions = std::vector<Action>;
 inline const Actions nothing;
 
 constexpr Ticket ann{1}, bob{2}, cat{3}, dan{4};
-constexpr WorkerId w1{1}, w2{2}, w3{3}, w4{4}, w5{5};
+constexpr WorkerId w1{1}, w2{2}, w3{3}, w4{4}, w5{5}, w6{6};
+constexpr Generation g0{0}, g1{1};
 
 constexpr Checkout call{Use::call};
 constexpr Checkout lease{Use::lease};
@@ -31,7 +32,7 @@ inline Rules sized(std::size_t size, std::size_t max_overflow) {
             .max_waiting = 100,
             .wait_timeout = 5s,
             .start_timeout = 30s,
-            .traits = {.announces = true}};
+            .traits = {.has_readiness_check = true}};
 }
 
 // A pool and a clock. Each event returns the actions that it led to.
@@ -51,8 +52,13 @@ public:
     Actions checkout(Ticket ticket, Checkout request = lease) {
         return on(&Pool::checkout, ticket, request);
     }
-    Actions cancel(Ticket ticket) { return on(&Pool::cancel, ticket); }
-    Actions checkin(WorkerId id) { return on(&Pool::checkin, id); }
+    Actions cancel(Ticket ticket) { return on(&Pool::cancel, ticket, ClientId{}); }
+    Actions retry(Ticket ticket) { return on(&Pool::retry, ticket); }
+    // By its first holder.
+    Actions checkin(WorkerId id) {
+        const auto holders = pool.roster().at(id).holders.all();
+        return on(&Pool::checkin, id, holders.empty() ? Ticket{} : holders.front().ticket);
+    }
     Actions ready(WorkerId id) { return on(&Pool::ready, id); }
     Actions tended(WorkerId id) { return on(&Pool::tended, id); }
     Actions exited(WorkerId id, Ending ending = crash) { return on(&Pool::exited, id, ending); }

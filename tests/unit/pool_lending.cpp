@@ -22,8 +22,9 @@ TEST_CASE("a returned worker goes to the oldest waiter that is still waiting") {
         CHECK(pool.checkin(w1) == Actions{Refuse{bob, Refusal::timeout}, Grant{cat, w1}});
     }
     SUBCASE("but a call whose worker died goes first") {
-        CHECK(pool.checkout(dan, {.again = true}) == nothing);
-        CHECK(pool.checkin(w1) == Actions{Grant{dan, w1}});
+        pool.exited(w1);
+        CHECK(pool.retry(ann) == nothing);
+        CHECK(pool.ready(w2) == Actions{Grant{ann, w2}});
     }
 }
 
@@ -65,7 +66,7 @@ TEST_CASE("with no queue at all, a caller may still wait for an overflow start")
 
 TEST_CASE("a warm worker is never retired in favour of a cold one") {
     Rules rules = sized(1, 1);
-    rules.traits.announces = false;
+    rules.traits.has_readiness_check = false;
     Driver pool = Driver::warm(rules);
     pool.checkout(ann, call);
     pool.checkout(bob, call);

@@ -6,9 +6,10 @@ using Verdict = Reloaded::Verdict;
 
 TEST_CASE("a reload replaces workers one by one, the new one ready first") {
     Driver pool = Driver::warm(sized(2, 0));
-    REQUIRE(pool.reload(sized(2, 0)) == Actions{Start{w3, 2, true}});
-    CHECK(pool.ready(w3) == Actions{Adopt{}, Retire{w1, Reason::reload}});
-    CHECK(pool.exited(w1) == Actions{Start{w4, 0}});
+    REQUIRE(pool.reload(sized(2, 0)) == Actions{Start{w3, 2, g1}});
+    CHECK(pool.ready(w3) == nothing);
+    CHECK(pool.after(1s) == Actions{Adopt{g1}, Retire{w1, Reason::reload}});
+    CHECK(pool.exited(w1) == Actions{Start{w4, 0, g1}});
     CHECK(pool.ready(w4) == Actions{Retire{w2, Reason::reload}, Reloaded{Verdict::done}});
 }
 
@@ -16,8 +17,9 @@ TEST_CASE("a reload that fails halfway is undone") {
     Driver pool = Driver::warm(sized(2, 0));
     pool.reload(sized(2, 5));
     pool.ready(w3);
+    pool.after(1s);
     pool.exited(w1);
-    CHECK(pool.exited(w4, crash_unused) == Actions{Retire{w4, Reason::crashed, true}, Revert{},
+    CHECK(pool.exited(w4, crash_unused) == Actions{Retire{w4, Reason::crashed, true}, Adopt{g0},
                                                    Reloaded{Verdict::start_failed}, Start{w5, 3}});
     CHECK(pool.pool.rules().max_overflow == 0);
     CHECK(pool.ready(w5) == Actions{Retire{w3, Reason::reload}});
@@ -26,13 +28,13 @@ TEST_CASE("a reload that fails halfway is undone") {
 
 TEST_CASE("with no readiness setting, a successor must live a second before it is lent") {
     Rules rules = sized(1, 0);
-    rules.traits.announces = false;
+    rules.traits.has_readiness_check = false;
     Driver pool = Driver::warm(rules);
     pool.reload(rules);
     pool.checkout(ann);
     pool.checkout(bob);
     REQUIRE(pool.ready(w2) == nothing);
-    SUBCASE("and then it is") { CHECK(pool.after(1s) == Actions{Adopt{}, Grant{bob, w2}}); }
+    SUBCASE("and then it is") { CHECK(pool.after(1s) == Actions{Adopt{g1}, Grant{bob, w2}}); }
     SUBCASE("or nothing changes") {
         CHECK(pool.exited(w2, crash_unused) ==
               Actions{Retire{w2, Reason::crashed, true}, Reloaded{Verdict::start_failed}});
@@ -40,11 +42,48 @@ TEST_CASE("with no readiness setting, a successor must live a second before it i
     }
 }
 
+TEST_CASE("only the first new worker needs a second") {
+    Rules rules = sized(2, 0);
+    rules.traits.has_readiness_check = false;
+    Driver pool = Driver::warm(rules);
+    pool.reload(rules);
+    pool.ready(w3);
+    pool.after(1s);
+    pool.exited(w1);
+    CHECK(pool.ready(w4) == Actions{Retire{w2, Reason::reload}, Reloaded{Verdict::done}});
+}
+
+TEST_CASE("time in which the supervisor was stopped proves nothing") {
+    for (const Duration awake : {0ms, 300ms, 800ms}) {
+        Driver pool = Driver::warm(sized(1, 0));
+        pool.reload(sized(1, 0));
+        pool.ready(w2);
+        pool.after(awake);
+        pool.now += 1h;
+        CHECK(pool.on(&Pool::advance) == nothing);
+        CHECK(pool.exited(w2, crash_unused) ==
+              Actions{Retire{w2, Reason::crashed, true}, Reloaded{Verdict::start_failed}});
+    }
+}
+
+TEST_CASE("a successor gets the index of the worker that it replaces") {
+    Rules rules = sized(2, 0);
+    rules.traits.indexed = true;
+    Driver pool = Driver::warm(rules);
+    pool.checkout(ann, call);
+    REQUIRE(pool.reload(rules) == Actions{Start{w3, 2, g1, 1}});
+    pool.ready(w3);
+    CHECK(pool.after(1s) == Actions{Adopt{g1}, Retire{w2, Reason::reload}});
+    CHECK(pool.exited(w2) == Actions{Start{w4, 1, g1, 0}});
+    CHECK(pool.ready(w4) == Actions{Reloaded{Verdict::done}});
+    CHECK(pool.checkin(w1) == Actions{Retire{w1, Reason::reload}});
+}
+
 TEST_CASE("until the candidate has proved itself, other starts use the old settings") {
     Driver pool = Driver::warm(sized(1, 3));
     pool.reload(sized(4, 0));
     pool.checkout(ann);
-    CHECK(pool.checkout(bob) == Actions{Start{w3, 2, false}});
+    CHECK(pool.checkout(bob) == Actions{Start{w3, 2, g0}});
     CHECK(pool.pool.rules().size == 1);
 }
 
@@ -52,7 +91,8 @@ TEST_CASE("under load, a reload takes whichever old worker comes back first") {
     Driver pool = Driver::warm(sized(2, 0));
     for (const Ticket ticket : {ann, bob, cat, dan}) pool.checkout(ticket, call);
     pool.reload(sized(2, 0));
-    REQUIRE(pool.ready(w3) == Actions{Adopt{}, Grant{cat, w3}});
+    pool.ready(w3);
+    REQUIRE(pool.after(1s) == Actions{Adopt{g1}, Grant{cat, w3}});
     SUBCASE("and only that one") {
         CHECK(pool.checkin(w2) == Actions{Retire{w2, Reason::reload}});
         CHECK(pool.checkin(w1) == Actions{Grant{dan, w1}});
@@ -68,6 +108,7 @@ TEST_CASE("a reload fails if holders leave no room to try the new program") {
     pool.checkout(ann);
     pool.reload(sized(1, 0));
     pool.ready(w2);
+    pool.after(Pool::proof_time);
     pool.checkout(bob);
     pool.after(Pool::moment);
     REQUIRE(pool.reload(sized(1, 0)) == nothing);

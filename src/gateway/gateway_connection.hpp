@@ -1,0 +1,90 @@
+#pragma once
+
+#include "gateway/relay.hpp"
+#include "lending/context.hpp"
+#include "lending/loan.hpp"
+
+namespace procpool::gateway {
+
+// One client of a gateway. It gives a relay real sockets, a timer and a loan.
+class GatewayConnection final : Pinned, lending::Borrower, Relay::Surroundings {
+public:
+    class Router {
+    public:
+        // The pool that has the address just now. In the middle of a reload there may be none.
+        [[nodiscard]] virtual std::shared_ptr<lending::RunningPool> pool_at(
+            const std::string& address) const = 0;
+        [[nodiscard]] virtual bool is_open(const std::string& address) const = 0;
+        virtual void remove(GatewayConnection& connection) = 0;
+
+    protected:
+        ~Router() = default;
+    };
+
+    GatewayConnection(const lending::Context& context, Router& router, std::string address,
+                      Fd client);
+    void begin();
+    void finish() { relay_.finish(); }
+
+private:
+    // A socket, or a worker's pair of pipes.
+    class Streams final : public Endpoint {
+    public:
+        Streams(io::Edges& edges, std::function<void(io::Edge)> callback)
+            : edges_(edges, std::move(callback)) {}
+
+        // False if the kernel is out of room.
+        bool open(worker::Streams streams);
+        void close() { streams_ = {}; }
+        void shut();
+
+        io::Transfer read(std::span<char> buffer) override;
+        io::Transfer write(std::string_view bytes) override;
+        void end_writing() override;
+        [[nodiscard]] bool short_read_empties() const override { return kind_ == Kind::socket; }
+
+    private:
+        enum class Kind { socket, pipes };
+
+        io::Edges::Subscription edges_;
+        worker::Streams streams_;
+        Kind kind_ = Kind::socket;
+        bool follows_writes_ = false;
+    };
+
+    void route();
+    [[nodiscard]] bool address_has_moved() const;
+
+    void on_grant() override;
+    void on_refusal(const Error& error) override;
+    void on_loss(lending::Loss loss) override {
+        relay_.on_loss(loss.reason, loss.connection_unaccepted);
+    }
+
+    Endpoint& client() override { return client_; }
+    Endpoint& worker() override { return worker_; }
+    [[nodiscard]] Time now() const override { return io::now(); }
+    void set_timer(Time due) override { timer_.set(due); }
+    void pump_soon() override { pump_.schedule_next_turn(); }
+    bool worker_listens() override;
+    void shut_worker() override { worker_.shut(); }
+    void note_reply() override { loan_->note_reply(); }
+    void checkin() override { loan_->checkin(); }
+    void retire(Reason reason) override { loan_->retire(reason); }
+    void retry() override;
+    void close() override;
+
+    Router& router_;
+    std::string address_;
+    Fd accepted_;  // Until it begins.
+    Streams client_;
+    Streams worker_;
+    Address worker_address_;
+    Relay relay_{*this};
+    io::Deferred pump_;
+    io::Timer timer_;
+    io::Timer reroute_;
+    std::optional<lending::Loan> loan_;
+};
+
+}  // namespace procpool::gateway

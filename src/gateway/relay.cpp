@@ -1,0 +1,194 @@
+#include "gateway/relay.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace procpool::gateway {
+namespace {
+
+// How long a worker that refused or reset a connection is given to turn out dead.
+constexpr Duration time_to_exit = 1s;
+
+// Reads before the rest of the loop has its turn.
+constexpr int longest_run = 16;
+
+using Buffer = std::array<char, io::Chunk::capacity>;
+
+}  // namespace
+
+// ---- Events
+
+void Relay::on_grant(const config::PoolSettings& settings, bool connected) {
+    terms_ = {settings.worker_socket, settings.binds(), settings.call_timeout,
+              settings.drain_timeout};
+    hold_ = Hold::held;
+    last_traffic_ = around_.now();
+    if (!connected) {
+        phase_ = Phase::refused;
+        return wind_down(time_to_exit);
+    }
+    // What a stdio worker has read cannot be known.
+    phase_ = terms_.kind ? Phase::unanswered : Phase::answering;
+    set_timer();
+    up_.source_changed(true, false);  // The request is usually there already.
+    around_.pump_soon();
+}
+
+void Relay::on_loss(Reason reason, bool unaccepted) {
+    const bool exited = reason == Reason::exited || reason == Reason::spent;
+    hold_ = exited ? Hold::exited_cleanly : Hold::let_go;
+    if (phase_ == Phase::refused || (phase_ == Phase::unanswered && unaccepted) ||
+        (phase_ == Phase::in_doubt && exited)) {
+        return start_over();
+    }
+    if (phase_ == Phase::in_doubt || (!exited && reason != Reason::crashed)) return finish();
+    // What it wrote before it went is still to be delivered.
+    deadline_ = forever;
+    down_.source_changed(true, true);
+    around_.pump_soon();
+}
+
+void Relay::on_client(io::Edge edge) {
+    if (edge.hung_up && phase_ == Phase::waiting) return finish();
+    up_.source_changed(edge.readable, edge.input_ended);
+    if (edge.writable) down_.sink_has_room();
+    if (edge.hung_up) down_.lose_sink();
+    pump();
+}
+
+void Relay::on_worker(io::Edge edge) {
+    down_.source_changed(edge.readable, edge.input_ended);
+    if (edge.writable) up_.sink_has_room();
+    pump();
+}
+
+void Relay::on_timer() {
+    pump();
+    if (phase_ == Phase::finished || phase_ == Phase::waiting) return;
+    if (around_.now() < std::min(deadline_, last_traffic_ + terms_.silence_limit))
+        return set_timer();
+    if (phase_ == Phase::refused) {
+        retire(Reason::closed_stream);
+        return start_over();
+    }
+    if (hold_ == Hold::held && down_.ended()) {
+        hold_ = Hold::let_go;
+        around_.checkin();
+    } else if (hold_ == Hold::held) {
+        retire(down_.sink_gone() ? Reason::drain_timeout : Reason::call_timeout);
+    }
+    finish();
+}
+
+// ---- Bytes
+
+void Relay::pump() {
+    if (!relaying()) return;
+    int runs = 0;
+    for (bool moved = true; moved && relaying() && runs < longest_run; ++runs) {
+        moved = pump_up();
+        moved = pump_down() || moved;
+    }
+    if (!relaying()) return;
+    if (runs > 1) last_traffic_ = around_.now();
+    if (runs == longest_run) around_.pump_soon();
+
+    // Its worker is kept until it closes too, or the next client would wait behind this request.
+    if (down_.sink_gone()) wind_down(terms_.drain_limit);
+    if (down_.ended() && phase_ != Phase::closing) on_worker_done();
+    // The connection has outlived the worker, so something that left its group has accepted it.
+    if (hold_ != Hold::held) stop_keeping();
+    if (phase_ != Phase::closing || down_.has_unsent()) return;
+    if (hold_ != Hold::held && (down_.sink_gone() || up_.complete())) return finish();
+    // Not closed yet: the client may have more to send, and over TCP a close with input unread
+    // would destroy the end of the reply.
+    down_.pass_end(around_.client());
+    wind_down(terms_.drain_limit);
+}
+
+bool Relay::pump_up() {
+    const bool flushed = up_.flush(around_.worker());
+    Buffer buffer;
+    const std::string_view bytes = up_.pass(around_.client(), around_.worker(), buffer);
+    if (up_.was_reset()) down_.lose_sink();
+    if (kept_.size() + bytes.size() > replay_limit) stop_keeping();
+    if (phase_ == Phase::unanswered) kept_ += bytes;
+    up_.pass_end(around_.worker());
+    return flushed || !bytes.empty();
+}
+
+bool Relay::pump_down() {
+    const bool flushed = down_.flush(around_.client());
+    const bool could_read = !down_.has_unsent();
+    Buffer buffer;
+    if (down_.pass(around_.worker(), around_.client(), buffer).empty()) {
+        // Something that left a dead worker's group may hold its stdout open.
+        if (could_read && !terms_.kind && hold_ != Hold::held) down_.end_source();
+        return flushed;
+    }
+    stop_keeping();
+    if (hold_ == Hold::held) around_.note_reply();
+    return true;
+}
+
+// The worker has accepted the connection, or too much has been sent to send it again.
+void Relay::stop_keeping() {
+    if (phase_ != Phase::unanswered) return;
+    phase_ = Phase::answering;
+    std::string().swap(kept_);
+}
+
+// ---- Endings
+
+void Relay::on_worker_done() {
+    // A server that exits after so many requests resets those in its backlog. If it exits with
+    // status 0, having left the request unread and unanswered, another can have it. But if its
+    // listener is still open, the reset came from something that had accepted. A listener of ours
+    // shows its backlog, so there none of this need be inferred.
+    if (terms_.binds && phase_ == Phase::unanswered && (down_.was_reset() || up_.sink_gone()) &&
+        hold_ != Hold::let_go && !around_.worker_listens()) {
+        if (hold_ == Hold::exited_cleanly) return start_over();
+        phase_ = Phase::in_doubt;
+        return wind_down(time_to_exit);
+    }
+    stop_keeping();
+    phase_ = Phase::closing;
+    deadline_ = forever;
+    // Under FastCGI the request is over, and php-cgi takes no other until we close.
+    if (terms_.kind == config::WorkerSocket::fastcgi) {
+        around_.shut_worker();
+        up_.lose_sink();
+    }
+    if (terms_.kind && std::exchange(hold_, Hold::let_go) == Hold::held) around_.checkin();
+}
+
+void Relay::start_over() {
+    if (down_.sink_gone()) return finish();
+    phase_ = Phase::waiting;
+    up_.replay(kept_);
+    down_ = {};
+    deadline_ = forever;
+    around_.set_timer(forever);
+    around_.retry();
+}
+
+void Relay::retire(Reason reason) {
+    hold_ = Hold::let_go;
+    around_.retire(reason);
+}
+
+void Relay::wind_down(Duration limit) {
+    if (deadline_ < forever) return;
+    deadline_ = around_.now() + limit;
+    set_timer();
+}
+
+void Relay::set_timer() {
+    around_.set_timer(std::min(deadline_, last_traffic_ + terms_.silence_limit));
+}
+
+void Relay::finish() {
+    if (std::exchange(phase_, Phase::finished) != Phase::finished) around_.close();
+}
+
+}  // namespace procpool::gateway

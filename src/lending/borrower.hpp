@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/reason.hpp"
+#include "base/result.hpp"
+#include "procpool/error.hpp"
+
+namespace procpool::lending {
+
+// How a borrower lost its worker.
+struct Loss {
+    Reason reason;
+    const std::string& detail;  // What the worker did, or what was done to it.
+    const Error& error;         // For a caller whose request it may have run.
+    // The request, if it is certain that the worker never read it.
+    std::optional<std::string> unread_request{};
+    bool connection_unaccepted = false;
+};
+
+// Whoever waits for a worker or holds one: a call, a lease or a gateway connection. None of these
+// may destroy the loan that it is about.
+class Borrower {
+public:
+    // Either may come before the checkout returns.
+    virtual void on_grant() = 0;
+    virtual void on_refusal(const Error& error) = 0;
+    // The worker is still held.
+    virtual void on_part(std::string /*part*/) {}
+    virtual void on_reply(Result<std::string> /*reply*/) {}
+    // The request's own time limit passed while the worker loads. Its reply is still to come.
+    virtual void on_overdue(const Error& /*error*/) {}
+    // The worker is held no more.
+    virtual void on_loss(Loss loss) = 0;
+
+protected:
+    ~Borrower() = default;
+};
+
+}  // namespace procpool::lending

@@ -1,0 +1,65 @@
+#include "lending/call.hpp"
+
+namespace procpool::lending {
+
+Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string request,
+           const CallOptions& options, CallSink& sink)
+    : account_(account),
+      request_(account, std::move(request)),
+      options_(options),
+      sink_(sink),
+      loan_(std::move(pool), *this) {
+    options_.checkout.bytes = request_.bytes().size();
+}
+
+Call::~Call() {
+    if (loan_.holding()) loan_.abandon();
+}
+
+void Call::start() {
+    if (const auto fits = check_request(loan_.pool().settings(), request_.bytes()); !fits) {
+        return on_refusal({Code::bad_request, fits.problem().message});
+    }
+    loan_.checkout(options_.checkout);
+}
+
+void Call::withdraw(const Error& error) {
+    if (!loan_.waiting()) return;
+    loan_.pool().records().count(error.code());
+    on_refusal(error);
+}
+
+void Call::on_grant() {
+    const bool streams = options_.checkout.use == pool::Use::stream;
+    if (const auto sent = loan_.send({request_.release(), options_.timeout, streams}); !sent) {
+        loan_.checkin();
+        sink_.on_error({Code::bad_request, sent.problem().message});
+    }
+}
+
+void Call::on_refusal(const Error& error) {
+    // The call may live on until all replies before it are out, but its request must not.
+    request_.release();
+    loan_.close();
+    sink_.on_error(error);
+}
+
+void Call::on_reply(Result<std::string> reply) {
+    // The worker first: its next request should be on its way before this reply is.
+    loan_.checkin();
+    if (!reply) return sink_.on_error({Code::failed, reply.problem().message});
+    sink_.on_reply(std::move(*reply));
+}
+
+void Call::on_overdue(const Error& error) {
+    loan_.abandon();
+    sink_.on_error(error);
+}
+
+void Call::on_loss(Loss loss) {
+    if (!loss.unread_request) return on_refusal(loss.error);
+    request_ = Payload(account_, std::move(*loss.unread_request));
+    loan_.retry();
+}
+
+}  // namespace procpool::lending

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "lending/budget.hpp"
+#include "lending/loan.hpp"
+
+namespace procpool::lending {
+
+// Where a call's outcome goes. Exactly one of `on_reply` and `on_error` comes, and it comes last.
+// None of them may destroy the call.
+class CallSink {
+public:
+    // Only for a call that streams, whose reply is then empty.
+    virtual void on_part(std::string /*part*/) {}
+    virtual void on_reply(std::string reply) = 0;
+    virtual void on_error(const Error& error) = 0;
+
+protected:
+    ~CallSink() = default;
+};
+
+struct CallOptions {
+    pool::Checkout checkout{};          // Its `use` is a call or a stream.
+    std::optional<Duration> timeout{};  // In place of the pool's.
+};
+
+// A checkout, one request and a checkin. Destroying it gives it up, as when its client leaves.
+class Call final : Pinned, Borrower {
+public:
+    // The request is charged to `account` whenever it waits.
+    Call(std::shared_ptr<RunningPool> pool, Account& account, std::string request,
+         const CallOptions& options, CallSink& sink);
+    ~Call();
+
+    // The sink may hear the outcome before this returns.
+    void start();
+    // Refuses it, unless it already has a worker or its outcome.
+    void withdraw(const Error& error);
+    // Lets it go on though its client is paused.
+    void urge() { loan_.urge(); }
+
+    [[nodiscard]] const RunningPool& pool() const { return loan_.pool(); }
+
+private:
+    void on_grant() override;
+    void on_refusal(const Error& error) override;
+    void on_part(std::string part) override { sink_.on_part(std::move(part)); }
+    void on_reply(Result<std::string> reply) override;
+    void on_overdue(const Error& error) override;
+    void on_loss(Loss loss) override;
+
+    Account& account_;
+    Payload request_;
+    CallOptions options_;
+    CallSink& sink_;
+    Loan loan_;
+};
+
+}  // namespace procpool::lending

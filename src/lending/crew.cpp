@@ -1,0 +1,67 @@
+#include "lending/crew.hpp"
+
+#include "worker/socket_worker.hpp"
+
+namespace procpool::lending {
+
+Member::Member(worker::Host& host, Observer& observer, pool::WorkerId own_id,
+               worker::Identity identity)
+    : id(own_id), observer_(observer) {
+    worker::Observer& self = *this;
+    if (identity.program->settings().worker_socket) {
+        worker = std::make_unique<worker::SocketWorker>(host, self, std::move(identity));
+    } else {
+        auto made = std::make_unique<worker::StdioWorker>(host, self, std::move(identity));
+        stdio = made.get();
+        worker = std::move(made);
+    }
+}
+
+Crew::Crew(worker::Host& host, Member::Observer& observer, config::PoolSettings settings)
+    : host_(host),
+      observer_(observer),
+      graveyard_(host.loop),
+      launcher_(host.loop, [this] { launch_one(); }) {
+    add_program({}, std::move(settings));
+    adopt({});
+}
+
+void Crew::add_program(pool::Generation generation, config::PoolSettings settings) {
+    programs_.emplace(generation, std::make_shared<worker::Program>(host_, std::move(settings)));
+}
+
+void Crew::forget_other_programs() {
+    std::erase_if(programs_, [this](const auto& entry) { return entry.second != current_; });
+}
+
+void Crew::add(const pool::Start& start) {
+    worker::Identity identity{programs_.at(start.generation), start.slot, start.index.value_or(0)};
+    members_.emplace(start.worker,
+                     std::make_unique<Member>(host_, observer_, start.worker, std::move(identity)));
+    unlaunched_.push_back(start.worker);
+    launcher_.schedule_next_turn();
+}
+
+void Crew::remove(pool::WorkerId id) { graveyard_.bury(std::move(members_.extract(id).mapped())); }
+
+// One in each turn of the loop, since a fork holds everything else up.
+void Crew::launch_one() {
+    const auto found = members_.find(unlaunched_.front());
+    unlaunched_.pop_front();
+    if (!unlaunched_.empty()) launcher_.schedule_next_turn();
+    if (found == members_.end()) return;
+    Member& member = *found->second;
+    if (const auto started = member.worker->start(); !started) {
+        return observer_.on_gone(member, {Reason::start_failed, started.problem().message, true});
+    }
+    observer_.on_started(member);
+}
+
+std::vector<const worker::Worker*> Crew::workers() const {
+    std::vector<const worker::Worker*> all;
+    all.reserve(members_.size());
+    for (const auto& [id, member] : members_) all.push_back(member->worker.get());
+    return all;
+}
+
+}  // namespace procpool::lending

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+#include "io/graveyard.hpp"
+#include "pool/actions.hpp"
+#include "worker/stdio_worker.hpp"
+
+namespace procpool::lending {
+
+// A worker of a pool, and who is using it.
+class Member final : Pinned, worker::Observer {
+public:
+    // As worker::Observer, for any member.
+    class Observer {
+    public:
+        virtual void on_started(Member& member) = 0;
+        virtual void on_ready(Member& member) = 0;
+        virtual void on_part(Member& member, std::string part) = 0;
+        virtual void on_reply(Member& member, Result<std::string> reply) = 0;
+        virtual void on_overdue(Member& member, const std::string& detail) = 0;
+        virtual void on_fault(Member& member, worker::Fault fault) = 0;
+        virtual void on_gone(Member& member, worker::Fault fault) = 0;
+
+    protected:
+        ~Observer() = default;
+    };
+
+    struct Sent {
+        pool::Ticket ticket;
+        Time at;
+    };
+
+    Member(worker::Host& host, Observer& observer, pool::WorkerId own_id,
+           worker::Identity identity);
+
+    const pool::WorkerId id;
+    std::unique_ptr<worker::Worker> worker;
+    worker::StdioWorker* stdio = nullptr;  // The same, if it is one.
+    std::deque<pool::Ticket> holders;
+    std::size_t deserters = 0;  // Holders whose callers have left.
+    std::deque<Sent> calls;     // Those that await a reply, oldest first.
+    std::optional<worker::Fault> fault;
+
+private:
+    void on_ready() override { observer_.on_ready(*this); }
+    void on_part(std::string part) override { observer_.on_part(*this, std::move(part)); }
+    void on_reply(Result<std::string> reply) override {
+        observer_.on_reply(*this, std::move(reply));
+    }
+    void on_overdue(const std::string& detail) override { observer_.on_overdue(*this, detail); }
+    void on_fault(worker::Fault cause) override { observer_.on_fault(*this, std::move(cause)); }
+    void on_gone(worker::Fault cause) override { observer_.on_gone(*this, std::move(cause)); }
+
+    Observer& observer_;
+};
+
+// Owns the workers of one pool, and the programs that new ones are started from.
+class Crew : Pinned {
+public:
+    Crew(worker::Host& host, Member::Observer& observer, config::PoolSettings settings);
+
+    void add_program(pool::Generation generation, config::PoolSettings settings);
+    void adopt(pool::Generation generation) { current_ = programs_.at(generation); }
+    void forget_other_programs();
+    [[nodiscard]] const worker::Program& program() const { return *current_; }
+
+    // It is launched in a later turn of the loop.
+    void add(const pool::Start& start);
+    void remove(pool::WorkerId id);
+    [[nodiscard]] Member& at(pool::WorkerId id) const { return *members_.at(id); }
+    [[nodiscard]] bool empty() const { return members_.empty(); }
+    [[nodiscard]] std::vector<const worker::Worker*> workers() const;
+
+private:
+    void launch_one();
+
+    worker::Host& host_;
+    Member::Observer& observer_;
+    std::map<pool::Generation, std::shared_ptr<worker::Program>> programs_;
+    std::shared_ptr<worker::Program> current_;
+    std::unordered_map<pool::WorkerId, std::unique_ptr<Member>> members_;
+    io::Graveyard<Member> graveyard_;
+    std::deque<pool::WorkerId> unlaunched_;
+    io::Deferred launcher_;
+};
+
+}  // namespace procpool::lending

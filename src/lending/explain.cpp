@@ -1,0 +1,92 @@
+#include "lending/explain.hpp"
+
+#include <fmt/format.h>
+
+#include "base/units.hpp"
+
+namespace procpool::lending {
+
+Error explain_refusal(pool::Refusal refusal, const std::string& pool, const pool::Rules& rules,
+                      const Records& records) {
+    switch (refusal) {
+        case pool::Refusal::full:
+            return {Code::full,
+                    fmt::format("all {} workers of pool {} are taken; wait, or try again",
+                                rules.capacity(), pool)};
+        case pool::Refusal::queue_full:
+            return {Code::full,
+                    fmt::format("the queue of pool {} is at --max-waiting {}; try again", pool,
+                                rules.max_waiting)};
+        case pool::Refusal::timeout:
+            return {Code::wait_timeout,
+                    fmt::format("no worker of pool {} came free in time; try again, wait longer, "
+                                "or enlarge the pool",
+                                pool)};
+        case pool::Refusal::unavailable:
+            return {Code::unavailable,
+                    fmt::format("pool {} cannot start its workers, and keeps trying: {}", pool,
+                                records.start_error())};
+        case pool::Refusal::unread:
+            return {Code::unavailable,
+                    "no worker lived to read the request: " + records.last_loss()};
+        case pool::Refusal::stopping: break;
+    }
+    return {Code::stopping, fmt::format("pool {} is stopping; try again once it is back", pool)};
+}
+
+std::string tell(pid_t pid, const worker::Fault& fault) {
+    return pid == 0 ? fault.detail : fmt::format("worker {} {}", pid, fault.detail);
+}
+
+Error explain_loss(pid_t pid, const worker::Fault& fault) {
+    const std::string story = tell(pid, fault);
+    switch (fault.reason) {
+        case Reason::call_timeout:
+        case Reason::drain_timeout:
+        case Reason::lease_timeout:
+        case Reason::stop: return {Code::call_timeout, story};
+        case Reason::bad_reply:
+        case Reason::stray_output: return {Code::bad_reply, story};
+        default: return {Code::crashed, story};
+    }
+}
+
+std::string explain_retirement(Reason reason, const config::PoolSettings& settings, bool in_use) {
+    switch (reason) {
+        case Reason::overflow: return "was no longer needed";
+        case Reason::spent: return "has had its one use";
+        case Reason::max_uses: return "reached its share of --max-uses";
+        case Reason::max_age: return "passed --max-age";
+        case Reason::max_memory:
+            return "grew past --max-memory " + format_size(settings.max_memory);
+        case Reason::reload: return "was replaced by a reload";
+        case Reason::stop:
+            return in_use ? "was ended by a stop, when --shutdown-timeout had passed"
+                          : "was stopped with its pool";
+        case Reason::call_timeout:
+            return "had a connection that was silent for " + format_duration(settings.call_timeout);
+        case Reason::lease_timeout:
+            return "was held past --lease-timeout " + format_duration(settings.rules.lease_timeout);
+        case Reason::drain_timeout: return "was still busy after its client had left";
+        case Reason::holder_died: return "was not checked in before its holder left";
+        case Reason::holder_failed: return "was checked in with FAIL";
+        case Reason::closed_stream: return "can no longer be reached at its address";
+        default: return std::string(name(reason));
+    }
+}
+
+Outcome explain_reload(pool::Reloaded::Verdict verdict, const std::string& start_error) {
+    using Verdict = pool::Reloaded::Verdict;
+    switch (verdict) {
+        case Verdict::start_failed:
+            return Problem{"a new worker failed to start, so the old settings stay: " +
+                           start_error};
+        case Verdict::no_room:
+            return Problem{"every worker is held, so there is no room to try a new one"};
+        case Verdict::stopped: return Problem{"it was stopped"};
+        case Verdict::done: break;
+    }
+    return {};
+}
+
+}  // namespace procpool::lending

@@ -1,0 +1,71 @@
+#include "lending/hints.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/units.hpp"
+#include "worker/procfs.hpp"
+
+namespace procpool::lending {
+
+Hints::Hints(io::Loop& loop, io::Log& log, std::string pool, Workers workers)
+    : log_(log),
+      pool_(std::move(pool)),
+      workers_(std::move(workers)),
+      silence_(loop, [this] { look_for_buffering(); }) {}
+
+void Hints::output_is_due() {
+    if (!heard_ && !silence_.pending()) silence_.set_after(1s);
+}
+
+void Hints::output_came() {
+    heard_ = true;
+    late_deaths_ = 0;
+    silence_.cancel();
+}
+
+void Hints::look_for_buffering() {
+    const auto workers = workers_();
+    const auto silent = std::ranges::find_if(
+        workers, [](const worker::Worker* each) { return !each->silence_hint().empty(); });
+    if (silent == workers.end()) return;
+    const pid_t pid = (*silent)->pid();
+    // One that is slow to load or to work is not asleep on its stdin.
+    const bool waits = worker::may_be_reading_stdin(pid);
+    // Seen twice, since it may have been about to get its request.
+    if (std::exchange(suspect_, waits ? pid : 0) != pid || !waits) return output_is_due();
+    heard_ = true;
+    give(pid, (*silent)->silence_hint());
+}
+
+void Hints::died_late() {
+    if (++late_deaths_ != 3) return;
+    give(0,
+         "workers keep dying before their first request, too late to count as failed starts; give "
+         "--probe or --ready-output, so that only those that have loaded count as ready");
+}
+
+void Hints::too_large_unused(pid_t pid, std::uint64_t size, std::uint64_t limit) {
+    if (std::exchange(told_of_size_, true)) return;
+    give(pid, fmt::format("it has {:.1f}M before its first use, above --max-memory {}, so each "
+                          "worker will be retired after one use; raise the limit",
+                          static_cast<double>(size) / mebibyte, format_size(limit)));
+}
+
+void Hints::overflow_started() {
+    const Time now = io::now();
+    restarts_ = last_overflow_ > now - 10s ? restarts_ + 1 : 0;
+    if (restarts_ < 5 || now < quiet_until_) return;
+    quiet_until_ = now + 1h;
+    give(0,
+         "overflow workers keep being started and killed; keep them with --overflow-linger, or "
+         "raise --size");
+}
+
+void Hints::give(pid_t pid, std::string_view hint) {
+    log_.event(
+        {.level = io::Level::warn, .event = "hint", .pool = pool_, .pid = pid, .message = hint});
+}
+
+}  // namespace procpool::lending

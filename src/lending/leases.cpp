@@ -1,0 +1,69 @@
+#include "lending/leases.hpp"
+
+#include "base/random.hpp"
+
+namespace procpool::lending {
+
+std::string Leases::open(Loan& granted, pool::ClientId owner) {
+    std::string token = random_token();
+    const auto ended = [this, owner, token](const std::optional<Error>& news) {
+        owners_.erase({owner, token});
+        graveyard_.bury(std::move(leases_.extract(token).mapped()));
+        if (news) remember(token, *news);
+    };
+    owners_.emplace(owner, token);
+    leases_.emplace(token, std::make_unique<OpenLease>(granted, budget_, ended));
+    return token;
+}
+
+void Leases::send(const std::string& token, Send& send) {
+    if (const auto found = leases_.find(token); found != leases_.end()) {
+        return found->second->send(send);
+    }
+    const auto loss = losses_.extract(token);
+    send.withdraw(loss ? loss.mapped() : OpenLease::no_lease());
+}
+
+bool Leases::checkin(const std::string& token, bool failed, OpenLease::CheckedIn done) {
+    if (const auto found = leases_.find(token); found != leases_.end()) {
+        return found->second->checkin(failed, std::move(done));
+    }
+    losses_.erase(token);
+    done(false);
+    return true;
+}
+
+void Leases::owner_left(pool::ClientId owner) {
+    // Looked up afresh each time, since ending one lease can end others.
+    for (auto owned = owners_.lower_bound({owner, ""});
+         owned != owners_.end() && owned->first == owner;
+         owned = owners_.lower_bound({owner, ""})) {
+        leases_.at(owners_.extract(owned).value().second)->orphan();
+    }
+}
+
+void Leases::remember(const std::string& token, const Error& error) {
+    losses_.emplace(token, error);
+    loss_order_.push_back(token);
+    if (loss_order_.size() <= most_remembered) return;
+    losses_.erase(loss_order_.front());
+    loss_order_.pop_front();
+}
+
+void LeaseRequest::withdraw(const Error& error) {
+    if (!loan_.waiting()) return;
+    loan_.close();
+    loan_.pool().records().count(error.code());
+    sink_.on_error(error);
+}
+
+void LeaseRequest::on_grant() {
+    worker::Worker& worker = loan_.worker();
+    if (!worker.reachable()) {
+        loan_.retire(Reason::closed_stream);
+        return loan_.retry();
+    }
+    sink_.on_lease(leases_.open(loan_, checkout_.client), worker);
+}
+
+}  // namespace procpool::lending

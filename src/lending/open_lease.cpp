@@ -1,0 +1,167 @@
+#include "lending/open_lease.hpp"
+
+#include <algorithm>
+
+namespace procpool::lending {
+
+struct Send::Turn {
+    enum class Verb { send, checkin, fail, nothing };
+
+    Verb verb;
+    Payload request{};
+    std::optional<Duration> timeout{};
+    CallSink* sink = nullptr;  // Until it has heard, or its client has left.
+    OpenLease::CheckedIn checked_in{};
+    OpenLease* queued_on = nullptr;
+
+    void fail(const Error& error) {
+        if (sink != nullptr) std::exchange(sink, nullptr)->on_error(error);
+    }
+};
+
+Send::Send(Payload request, std::optional<Duration> timeout, CallSink& sink)
+    : turn_(std::make_shared<Turn>(Turn{Turn::Verb::send, std::move(request), timeout, &sink})) {}
+
+Send::~Send() {
+    turn_->sink = nullptr;
+    if (OpenLease* lease = turn_->queued_on) {
+        turn_->request = Payload(lease->abandoned_, turn_->request.release());
+    }
+}
+
+void Send::withdraw(const Error& error) {
+    if (turn_->queued_on != nullptr) {
+        turn_->queued_on->take_request(*turn_);
+    } else if (turn_->verb != Turn::Verb::send) {
+        return;
+    }
+    turn_->request.release();
+    turn_->fail(error);
+}
+
+OpenLease::OpenLease(Loan& granted, Budget& budget, Ended ended)
+    : abandoned_(budget, [this] { drop_abandoned(); }),
+      loan_(granted, *this),
+      ended_(std::move(ended)) {}
+
+OpenLease::~OpenLease() {
+    for (const auto& turn : queue_) take_request(*turn);
+}
+
+Error OpenLease::no_lease() {
+    return {Code::no_lease,
+            "no such lease; it ends at CHECKIN, with its worker, or when the connection that took "
+            "it closes"};
+}
+
+Error OpenLease::overfull() {
+    return {Code::full, "too much is queued on this lease; await replies"};
+}
+
+void OpenLease::send(Send& send) {
+    if (!add(send.turn_)) send.withdraw(overfull());
+}
+
+bool OpenLease::checkin(bool failed, CheckedIn done) {
+    return add(std::make_shared<Turn>(Turn{.verb = failed ? Turn::Verb::fail : Turn::Verb::checkin,
+                                           .checked_in = std::move(done)}));
+}
+
+bool OpenLease::add(std::shared_ptr<Turn> turn) {
+    if (queue_.size() >= most_queued || queued_bytes_ > most_queued_bytes) return false;
+    queued_bytes_ += turn->request.bytes().size();
+    turn->queued_on = this;
+    queue_.push_back(std::move(turn));
+    run();
+    return true;
+}
+
+void OpenLease::orphan() {
+    orphaned_ = true;
+    // It had said all it meant to, so the worker's state will be known.
+    if (std::ranges::any_of(queue_, [](const auto& turn) { return turn->checked_in != nullptr; })) {
+        return loan_.hurry();
+    }
+    if (running_) running_->fail({Code::crashed, "the lease's connection closed mid-call"});
+    loan_.close();
+    end({});
+}
+
+void OpenLease::run() {
+    while (loan_.holding() && !running_ && !loan_.spent() && !queue_.empty()) {
+        auto turn = std::move(queue_.front());
+        queue_.pop_front();
+        if (turn->verb == Turn::Verb::send) {
+            begin(std::move(turn));
+        } else if (turn->checked_in) {
+            turn->verb == Turn::Verb::fail ? loan_.retire(Reason::holder_failed) : loan_.checkin();
+            turn->checked_in(true);
+            end({});
+        }
+    }
+}
+
+void OpenLease::begin(std::shared_ptr<Turn> turn) {
+    if (const auto sent = loan_.send({take_request(*turn), turn->timeout}); !sent) {
+        return turn->fail({Code::bad_request, sent.problem().message});
+    }
+    running_ = std::move(turn);
+    if (orphaned_) loan_.hurry();
+}
+
+// The turn waits no more.
+std::string OpenLease::take_request(Turn& turn) {
+    turn.verb = Turn::Verb::nothing;
+    turn.queued_on = nullptr;
+    queued_bytes_ -= turn.request.bytes().size();
+    return turn.request.release();
+}
+
+// All of them, so that of what one client sent, only the start has run.
+void OpenLease::drop_abandoned() {
+    bool dropped = false;
+    for (const auto& turn : queue_) {
+        if (turn->verb == Turn::Verb::send && turn->sink == nullptr) {
+            take_request(*turn);
+            dropped = true;
+        }
+        // The worker is left halfway through something.
+        if (dropped && turn->verb == Turn::Verb::checkin) turn->verb = Turn::Verb::fail;
+    }
+    std::erase_if(queue_, [](const auto& turn) { return turn->verb == Turn::Verb::nothing; });
+}
+
+void OpenLease::on_reply(Result<std::string> reply) {
+    const auto turn = std::exchange(running_, nullptr);
+    if (!reply) turn->fail({Code::failed, reply.problem().message});
+    if (turn->sink != nullptr) std::exchange(turn->sink, nullptr)->on_reply(std::move(*reply));
+    run();
+}
+
+// Its holder could not tell what state the worker is in, once the request had run after all.
+void OpenLease::on_overdue(const Error& error) {
+    running_->fail(error);
+    loan_.retire(Reason::call_timeout);
+    end({});
+}
+
+void OpenLease::on_loss(Loss loss) {
+    if (running_) {
+        running_->fail(loss.error);
+        return end({});
+    }
+    const bool ended_normally = loss.reason == Reason::lease_timeout ||
+                                loss.reason == Reason::stop || loss.reason == Reason::spent;
+    end(ended_normally ? Error(Code::no_lease, "the lease ended: its worker " + loss.detail)
+                       : loss.error);
+}
+
+void OpenLease::end(std::optional<Error> news) {
+    ended_(std::move(news));
+    for (const auto& turn : std::exchange(queue_, {})) {
+        take_request(*turn);
+        turn->checked_in ? turn->checked_in(false) : turn->fail(no_lease());
+    }
+}
+
+}  // namespace procpool::lending

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "lending/borrower.hpp"
+#include "lending/crew.hpp"
+#include "lending/hints.hpp"
+#include "lending/memory_gauge.hpp"
+#include "lending/records.hpp"
+#include "pool/pool.hpp"
+
+namespace procpool::lending {
+
+using Done = std::function<void(const Outcome&)>;
+
+// Refuses what the pool's stdio workers could not be sent, and any request to a socket worker.
+Outcome check_request(const config::PoolSettings& settings, std::string_view request);
+
+// Joins the rules of a pool to real workers and borrowers. It turns what they do into the pool's
+// events, and is the one place that takes the pool's actions.
+class RunningPool final : Pinned, Member::Observer {
+public:
+    // `emptied` is called once it has been stopped and its last worker is gone.
+    RunningPool(worker::Host& host, MemoryGauge& gauge, config::PoolSettings settings,
+                io::Callback emptied);
+
+    // ---- For the operator, in running_pool.cpp
+
+    // Calls back once enough workers have shown that they work; or, unless it is `patient`, as
+    // soon as starts keep failing.
+    void await_established(Done done, bool patient = false);
+    void resize(std::size_t size, std::size_t max_overflow);
+    void reload(config::PoolSettings settings, Done done);
+    void stop(Time deadline);
+
+    [[nodiscard]] const std::string& name() const { return settings().name; }
+    [[nodiscard]] const config::PoolSettings& settings() const {
+        return crew_.program().settings();
+    }
+    [[nodiscard]] const pool::Pool& state() const { return pool_; }
+    [[nodiscard]] const Crew& crew() const { return crew_; }
+    [[nodiscard]] const Records& records() const { return records_; }
+    Records& records() { return records_; }
+
+    // ---- For a Loan, in running_pool_loans.cpp
+
+    pool::Ticket open_loan(Borrower& borrower);
+    void hand_over(pool::Ticket ticket, Borrower& borrower);
+    // Gives up its place. A worker that it holds is retired, since its state is unknown.
+    void close_loan(pool::Ticket ticket);
+
+    void checkout(pool::Ticket ticket, const pool::Checkout& request);
+    void urge(pool::Ticket ticket);
+    // Queues again, at the front, after losing a worker that had read nothing.
+    void retry(pool::Ticket ticket);
+    void pause(pool::ClientId client, bool paused);
+
+    // While it holds a worker. `send` refuses a request that this worker cannot take.
+    Outcome send(pool::Ticket ticket, worker::Request request);
+    // Gives the exchange only --drain-timeout more.
+    void hurry(pool::Ticket ticket);
+    // The worker has answered, other than to `send`.
+    void note_reply(pool::Ticket ticket);
+    // The borrower hears of no loss, and may retry.
+    void retire(pool::Ticket ticket, Reason reason);
+    // These two close the loan. After `abandon`, the worker is checked in when it has replied.
+    void checkin(pool::Ticket ticket);
+    void abandon(pool::Ticket ticket);
+
+    [[nodiscard]] bool waits(pool::Ticket ticket) const;
+    [[nodiscard]] bool holds(pool::Ticket ticket) const;
+    // Whether its worker has had its one use.
+    [[nodiscard]] bool is_spent(pool::Ticket ticket) const;
+    [[nodiscard]] worker::Worker& worker_of(pool::Ticket ticket) const;
+
+private:
+    struct LoanRecord {
+        enum class Stage { waiting, waiting_again, holding, stranded };
+        Borrower* borrower;  // None once it is abandoned.
+        Stage stage = Stage::waiting;
+        pool::ClientId client{};
+        Time asked_at{};
+        Member* member = nullptr;  // While it is holding.
+    };
+    struct Awaiting {
+        Done done;
+        bool patient;
+    };
+
+    void on_started(Member& member) override;
+    void on_ready(Member& member) override;
+    void on_part(Member& member, std::string part) override;
+    void on_reply(Member& member, Result<std::string> reply) override;
+    void on_overdue(Member& member, const std::string& detail) override;
+    void on_fault(Member& member, worker::Fault fault) override;
+    void on_gone(Member& member, worker::Fault fault) override;
+
+    // Takes all actions, and is never re-entered.
+    void act();
+    void take(const pool::Start& start);
+    void take(const pool::Grant& grant);
+    void take(const pool::Refuse& refuse);
+    void take(const pool::Tend& tend);
+    void take(const pool::Retire& retire);
+    void take(const pool::Adopt& adopt);
+    void take(const pool::Reloaded& reloaded);
+
+    Member& let_go(pool::Ticket ticket, LoanRecord& loan);
+    void tell_holders(Member& member, worker::Fault& fault);
+    void report_progress();
+    void check_idle_memory();
+
+    MemoryGauge& gauge_;
+    io::Callback emptied_;
+    Crew crew_;
+    Records records_;
+    Hints hints_;
+
+    pool::Pool pool_;
+    std::vector<pool::Action> actions_;
+    bool acting_ = false;
+    io::Timer deadline_;
+
+    std::unordered_map<pool::Ticket, LoanRecord> loans_;
+    std::uint64_t last_ticket_ = 0;
+
+    io::Timer memory_timer_;
+    io::Background::Job memory_reading_;
+    io::Deferred progress_;
+    std::vector<Awaiting> awaiting_;
+    bool start_timed_out_ = false;
+    Done reloading_;
+};
+
+}  // namespace procpool::lending

@@ -1,0 +1,219 @@
+// Loans: from a borrower's checkout, through its worker's replies, to its checkin or loss.
+
+#include <algorithm>
+
+#include "lending/explain.hpp"
+#include "lending/running_pool.hpp"
+
+namespace procpool::lending {
+
+Outcome check_request(const config::PoolSettings& settings, std::string_view request) {
+    if (!settings.worker_socket) return settings.framing.check(request);
+    return Problem{"the workers of pool " + settings.name +
+                   " are servers; connect to the address that CHECKOUT gives, or to the gateway"};
+}
+
+// ---- Waiting
+
+pool::Ticket RunningPool::open_loan(Borrower& borrower) {
+    const pool::Ticket ticket{++last_ticket_};
+    loans_.emplace(ticket, LoanRecord{&borrower});
+    return ticket;
+}
+
+void RunningPool::hand_over(pool::Ticket ticket, Borrower& borrower) {
+    loans_.at(ticket).borrower = &borrower;
+}
+
+void RunningPool::close_loan(pool::Ticket ticket) {
+    if (holds(ticket)) retire(ticket, Reason::holder_died);
+    if (const auto loan = loans_.extract(ticket)) {
+        pool_.cancel(io::now(), ticket, loan.mapped().client);
+        act();
+    }
+}
+
+void RunningPool::checkout(pool::Ticket ticket, const pool::Checkout& request) {
+    LoanRecord& loan = loans_.at(ticket);
+    loan.client = request.client;
+    loan.asked_at = io::now();
+    pool_.checkout(loan.asked_at, ticket, request);
+    act();
+}
+
+void RunningPool::urge(pool::Ticket ticket) {
+    if (!waits(ticket)) return;
+    pool_.urge(io::now(), ticket, loans_.at(ticket).client);
+    act();
+}
+
+void RunningPool::retry(pool::Ticket ticket) {
+    loans_.at(ticket).stage = LoanRecord::Stage::waiting_again;
+    pool_.retry(io::now(), ticket);
+    act();
+}
+
+void RunningPool::pause(pool::ClientId client, bool paused) {
+    pool_.pause(io::now(), client, paused);
+    act();
+}
+
+void RunningPool::take(const pool::Grant& grant) {
+    const auto found = loans_.find(grant.ticket);
+    if (found == loans_.end()) return pool_.checkin(io::now(), grant.worker, grant.ticket);
+    LoanRecord& loan = found->second;
+    if (loan.stage == LoanRecord::Stage::waiting) records_.waited(io::now() - loan.asked_at);
+    loan.stage = LoanRecord::Stage::holding;
+    loan.member = &crew_.at(grant.worker);
+    loan.member->holders.push_back(grant.ticket);
+    loan.borrower->on_grant();
+}
+
+void RunningPool::take(const pool::Refuse& refuse) {
+    const auto loan = loans_.extract(refuse.ticket);
+    if (!loan) return;
+    const Error error = explain_refusal(refuse.refusal, name(), pool_.rules(), records_);
+    records_.count(error.code());
+    loan.mapped().borrower->on_refusal(error);
+}
+
+// ---- Holding
+
+Outcome RunningPool::send(pool::Ticket ticket, worker::Request request) {
+    Member& member = *loans_.at(ticket).member;
+    // A reload may have changed the framing since the request was first checked.
+    if (auto fits = check_request(member.worker->settings(), request.bytes); !fits) return fits;
+    const Time now = member.calls.empty() ? io::now() : member.calls.back().at;
+    member.calls.push_back({ticket, now});
+    member.stdio->send(std::move(request), now);
+    hints_.output_is_due();
+    return {};
+}
+
+void RunningPool::hurry(pool::Ticket ticket) {
+    if (worker::StdioWorker* worker = loans_.at(ticket).member->stdio) worker->abandon();
+}
+
+void RunningPool::note_reply(pool::Ticket ticket) {
+    Member& member = *loans_.at(ticket).member;
+    if (member.worker->has_replied()) return;
+    member.worker->note_reply();
+    pool_.replied(io::now(), member.id);
+    act();
+}
+
+void RunningPool::retire(pool::Ticket ticket, Reason reason) {
+    const pool::WorkerId id = let_go(ticket, loans_.at(ticket)).id;
+    pool_.retire(io::now(), id, {reason});
+    act();
+}
+
+void RunningPool::checkin(pool::Ticket ticket) {
+    const Member& member = let_go(ticket, loans_.extract(ticket).mapped());
+    const Time now = io::now();
+    const std::uint64_t limit = member.worker->settings().max_memory;
+    if (limit > 0 && member.holders.empty() && gauge_.estimate(member.worker->pid()) > limit) {
+        pool_.outgrew(now, member.id);
+    }
+    pool_.checkin(now, member.id, ticket);
+    act();
+}
+
+void RunningPool::abandon(pool::Ticket ticket) {
+    LoanRecord& loan = loans_.at(ticket);
+    loan.borrower = nullptr;
+    if (++loan.member->deserters == loan.member->holders.size()) hurry(ticket);
+}
+
+Member& RunningPool::let_go(pool::Ticket ticket, LoanRecord& loan) {
+    Member& member = *std::exchange(loan.member, nullptr);
+    loan.stage = LoanRecord::Stage::stranded;
+    member.holders.erase(std::ranges::find(member.holders, ticket));
+    if (loan.borrower == nullptr) --member.deserters;
+    return member;
+}
+
+// ---- What the worker does
+
+void RunningPool::on_part(Member& member, std::string part) {
+    hints_.output_came();
+    Borrower* borrower = loans_.at(member.calls.front().ticket).borrower;
+    if (borrower != nullptr) borrower->on_part(std::move(part));
+}
+
+void RunningPool::on_reply(Member& member, Result<std::string> reply) {
+    const Time now = io::now();
+    hints_.output_came();
+    pool_.replied(now, member.id);
+    if (member.calls.empty()) {
+        pool_.tended(now, member.id);
+        return act();
+    }
+    const auto [ticket, began] = member.calls.front();
+    member.calls.pop_front();
+    records_.called(now - began);
+    if (!reply) records_.count(Code::failed);
+    Borrower* borrower = loans_.at(ticket).borrower;
+    borrower != nullptr ? borrower->on_reply(std::move(reply)) : checkin(ticket);
+    act();
+}
+
+void RunningPool::on_overdue(Member& member, const std::string& detail) {
+    Borrower* borrower = loans_.at(member.calls.front().ticket).borrower;
+    if (borrower == nullptr) return;
+    records_.count(Code::call_timeout);
+    borrower->on_overdue(explain_loss(member.worker->pid(), {Reason::call_timeout, detail}));
+}
+
+void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
+    const Error error = explain_loss(member.worker->pid(), fault);
+    std::unordered_map<pool::Ticket, std::string> unread;
+    for (; !member.calls.empty(); member.calls.pop_back()) {
+        if (fault.unread.empty()) {
+            records_.called(io::now() - member.calls.back().at);
+            records_.count(error.code());
+        } else {
+            unread.emplace(member.calls.back().ticket, std::move(fault.unread.back()));
+            fault.unread.pop_back();
+        }
+    }
+    // Last first, since each that retries goes to the front of the queue.
+    while (!member.holders.empty()) {
+        const pool::Ticket ticket = member.holders.back();
+        member.holders.pop_back();
+        LoanRecord& loan = loans_.at(ticket);
+        loan.stage = LoanRecord::Stage::stranded;
+        loan.member = nullptr;
+        if (loan.borrower == nullptr) {
+            close_loan(ticket);
+            continue;
+        }
+        auto request = unread.extract(ticket);
+        loan.borrower->on_loss({fault.reason, fault.detail, error,
+                                request ? std::optional(std::move(request.mapped())) : std::nullopt,
+                                fault.connection_unaccepted});
+    }
+}
+
+// ---- Questions
+
+bool RunningPool::waits(pool::Ticket ticket) const {
+    const auto found = loans_.find(ticket);
+    return found != loans_.end() && (found->second.stage == LoanRecord::Stage::waiting ||
+                                     found->second.stage == LoanRecord::Stage::waiting_again);
+}
+
+bool RunningPool::holds(pool::Ticket ticket) const {
+    const auto found = loans_.find(ticket);
+    return found != loans_.end() && found->second.stage == LoanRecord::Stage::holding;
+}
+
+bool RunningPool::is_spent(pool::Ticket ticket) const {
+    return pool_.roster().at(loans_.at(ticket).member->id).spent();
+}
+
+worker::Worker& RunningPool::worker_of(pool::Ticket ticket) const {
+    return *loans_.at(ticket).member->worker;
+}
+
+}  // namespace procpool::lending

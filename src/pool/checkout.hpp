@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "base/time.hpp"
+
+namespace procpool::pool {
+
+// No id is ever used twice, and 0 is nobody.
+enum class Ticket : std::uint64_t {};    // One checkout. A later one has a higher number.
+enum class ClientId : std::uint64_t {};  // Someone who may have many checkouts at once.
+
+// What a caller wants a worker for.
+enum class Use { call, stream, lease, connection };
+
+enum class Priority { high, normal, low };
+inline constexpr std::array priorities{Priority::high, Priority::normal, Priority::low};
+
+// How long a caller will queue.
+struct Patience {
+    enum class Kind {
+        usual,  // The pool's wait_timeout, or longer for a start that is under way.
+        none,   // Only for a start.
+        named,  // Exactly `limit`.
+    };
+    Kind kind = Kind::usual;
+    Duration limit{};
+};
+
+struct Checkout {
+    Use use = Use::call;
+    Patience patience{};
+    ClientId client{};
+    bool paused = false;  // Its client is; see Pool::pause.
+    Priority priority = Priority::normal;
+    std::optional<std::uint64_t> key{};  // A hash.
+    std::size_t bytes = 0;               // Of a call's request.
+};
+
+// A checkout, from when it was asked for until it is over.
+struct Caller {
+    Ticket ticket{};
+    Checkout request{};
+    Time asked_at{};
+    bool retried = false;  // It has lost a worker that had not read its request.
+
+    // When a wait that began at `start` ends, if the caller named a limit.
+    [[nodiscard]] Time named_deadline(Time start) const {
+        const auto [kind, limit] = request.patience;
+        return kind == Patience::Kind::named ? start + limit : forever;
+    }
+};
+
+}  // namespace procpool::pool

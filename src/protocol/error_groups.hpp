@@ -1,0 +1,20 @@
+#pragma once
+
+#include <array>
+
+#include "procpool/error.hpp"
+
+namespace procpool::protocol {
+
+// No worker saw the request.
+inline constexpr std::array refusals{Code::full, Code::wait_timeout, Code::unavailable,
+                                     Code::stopping};
+// It may have run.
+inline constexpr std::array failures{Code::crashed, Code::call_timeout, Code::failed,
+                                     Code::bad_reply};
+
+constexpr bool is_among(const std::array<Code, 4>& group, Code code) {
+    return code == group[0] || code == group[1] || code == group[2] || code == group[3];
+}
+
+}  // namespace procpool::protocol

@@ -1,0 +1,55 @@
+#include <array>
+
+#include "resp/commands.hpp"
+
+namespace procpool::resp {
+namespace {
+
+auto reply_when_done(const ReplyTo& to) {
+    return [to](const Outcome& outcome, Code code = Code::failed) {
+        outcome ? to.ok() : to.fail({code, outcome.problem().message});
+    };
+}
+
+void resize(const Invocation& command) {
+    const auto pool = command.pool(1);
+    if (!pool) return;
+    const auto size = parse_count(command.words[2], 0, config::most_workers);
+    const auto max_overflow = command.words.size() > 3
+                                  ? parse_count(command.words[3], 0, config::most_workers)
+                                  : Result<std::uint64_t>(pool->state().rules().max_overflow);
+    if (!size || !max_overflow) {
+        return command.to.fail({Code::other, (size ? max_overflow : size).problem().message});
+    }
+    if (*size + *max_overflow == 0) {
+        return command.to.fail({Code::other, "size and max_overflow cannot both be 0"});
+    }
+    command.door.backend().resize(*pool, *size, *max_overflow, reply_when_done(command.to));
+}
+
+void reload(const Invocation& command) {
+    command.door.backend().reload(command.words.size() > 1 ? command.words[1] : "",
+                                  reply_when_done(command.to));
+}
+
+void stop(const Invocation& command) {
+    command.door.backend().stop("STOP", [to = command.to] { to.ok(); });
+}
+
+void events(const Invocation& command) {
+    command.to.ok();
+    command.door.subscribe(command.connection);
+}
+
+constexpr auto commands = std::to_array<Command>({
+    {"RESIZE", "pool size [max_overflow]", 2, 3, resize, Effect::lasting},
+    {"RELOAD", "[pool]", 0, 1, reload, Effect::lasting},
+    {"STOP", "alone", 0, 0, stop, Effect::lasting},
+    {"EVENTS", "alone", 0, 0, events},
+});
+
+}  // namespace
+
+std::span<const Command> admin_commands() { return commands; }
+
+}  // namespace procpool::resp

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "lending/running_pool.hpp"
+
+namespace procpool::resp {
+
+// What the commands ask of the supervisor, besides workers.
+class Backend {
+public:
+    // The code is the one to report if the outcome is a problem.
+    using Ended = std::function<void(const Outcome&, Code)>;
+    using Workers = std::function<void(const std::vector<io::Fields>&)>;
+
+    [[nodiscard]] virtual bool stopping() const = 0;
+    [[nodiscard]] virtual std::string metrics() const = 0;
+    [[nodiscard]] virtual io::Fields status(const lending::RunningPool& pool) const = 0;
+    // Calls back now or later, unless the job is dropped first.
+    [[nodiscard]] virtual io::Background::Job workers(std::shared_ptr<lending::RunningPool> pool,
+                                                      Workers done) = 0;
+
+    virtual void resize(lending::RunningPool& pool, std::size_t size, std::size_t max_overflow,
+                        lending::Done done) = 0;
+    // Of all pools, if `pool` is empty.
+    virtual void reload(std::string pool, Ended ended) = 0;
+    // `stopped` is called once the last worker is gone.
+    virtual void stop(std::string_view cause, io::Callback stopped) = 0;
+
+protected:
+    ~Backend() = default;
+};
+
+}  // namespace procpool::resp

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "protocol/command_reader.hpp"
+#include "resp/door.hpp"
+
+namespace procpool::resp {
+
+// One command as it arrived. Whoever runs it sees to its one reply, now or later.
+struct Invocation {
+    Door& door;
+    ClientConnection& connection;
+    const ReplyTo& to;
+    protocol::Words& words;
+
+    // The pool that a word names. If there is none, the reply has been given.
+    [[nodiscard]] std::shared_ptr<lending::RunningPool> pool(std::size_t word) const;
+};
+
+// Whether a command is still run for a client that has hung up.
+enum class Effect { only_its_reply, lasting };
+
+struct Command {
+    std::string_view name;
+    std::string_view arguments;  // For the message about a wrong number of them.
+    std::size_t least;
+    std::size_t most;
+    void (*run)(const Invocation& invocation);
+    Effect effect = Effect::only_its_reply;
+};
+
+std::span<const Command> pool_commands();
+std::span<const Command> report_commands();
+std::span<const Command> admin_commands();
+// What Redis client libraries send to connect.
+std::span<const Command> redis_commands();
+
+void run_command(const Invocation& invocation);
+
+}  // namespace procpool::resp

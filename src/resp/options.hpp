@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "base/result.hpp"
+#include "lending/call.hpp"
+
+namespace procpool::resp {
+
+// Which options a command takes.
+struct Allowed {
+    bool checkout = false;  // WAIT and NOWAIT.
+    bool timeout = false;
+};
+
+// From the words that follow a command's arguments.
+Result<lending::CallOptions> parse_options(std::span<const std::string> words, Allowed allowed);
+
+}  // namespace procpool::resp

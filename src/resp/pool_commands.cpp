@@ -1,0 +1,140 @@
+// The commands that use workers.
+
+#include <array>
+
+#include "base/text.hpp"
+#include "resp/commands.hpp"
+#include "resp/options.hpp"
+
+namespace procpool::resp {
+namespace {
+
+class PendingCall final : public PendingCommand, lending::CallSink {
+public:
+    PendingCall(const Invocation& command, std::shared_ptr<lending::RunningPool> pool,
+                const lending::CallOptions& options)
+        : to_(command.to),
+          call_(std::move(pool), command.connection.account(), std::move(command.words[2]), options,
+                *this) {}
+
+    void start() { call_.start(); }
+    [[nodiscard]] Awaits awaits() const override { return Awaits::worker; }
+    void withdraw(const Error& error) override { call_.withdraw(error); }
+    void urge() override { call_.urge(); }
+
+private:
+    void on_reply(std::string reply) override {
+        to_.text(reply, call_.pool().state().waiting() > 0);
+    }
+    void on_error(const Error& error) override { to_.fail(error); }
+
+    ReplyTo to_;
+    lending::Call call_;
+};
+
+class PendingCheckout final : public PendingCommand, lending::LeaseRequest::Sink {
+public:
+    PendingCheckout(const Invocation& command, std::shared_ptr<lending::RunningPool> pool,
+                    const lending::CallOptions& options)
+        : to_(command.to),
+          request_(std::move(pool), command.door.context().leases, options.checkout, *this) {}
+
+    void start() { request_.start(); }
+    [[nodiscard]] Awaits awaits() const override { return Awaits::worker; }
+    void withdraw(const Error& error) override { request_.withdraw(error); }
+    void urge() override { request_.urge(); }
+
+private:
+    void on_lease(const std::string& token, const worker::Worker& worker) override {
+        to_.reply([&](protocol::Writer& out) {
+            out.array(3).text(token).integer(worker.pid()).text_or_null(worker.address().text());
+        });
+    }
+    void on_error(const Error& error) override { to_.fail(error); }
+
+    ReplyTo to_;
+    lending::LeaseRequest request_;
+};
+
+class PendingSend final : public PendingCommand, lending::CallSink {
+public:
+    PendingSend(const Invocation& command, std::optional<Duration> timeout)
+        : to_(command.to),
+          send_({command.connection.account(), std::move(command.words[2])}, timeout, *this) {
+        command.door.context().leases.send(command.words[1], send_);
+    }
+
+    [[nodiscard]] Awaits awaits() const override { return Awaits::lease; }
+    void withdraw(const Error& error) override { send_.withdraw(error); }
+
+private:
+    void on_reply(std::string reply) override { to_.text(reply); }
+    void on_error(const Error& error) override { to_.fail(error); }
+
+    ReplyTo to_;
+    lending::Send send_;
+};
+
+// If there are none, the reply has been given.
+std::optional<lending::CallOptions> options_from(const Invocation& command, std::size_t first,
+                                                 Allowed allowed) {
+    auto options = parse_options(std::span(command.words).subspan(first), allowed);
+    if (!options) {
+        command.to.fail({Code::other, options.problem().message});
+        return std::nullopt;
+    }
+    options->checkout.client = command.connection.id();
+    options->checkout.paused = command.connection.paused();
+    return *options;
+}
+
+template <class Pending>
+void queue_for_worker(const Invocation& command, pool::Use use, std::size_t first_option) {
+    auto pool = command.pool(1);
+    if (!pool) return;
+    auto options =
+        options_from(command, first_option, {.checkout = true, .timeout = use != pool::Use::lease});
+    if (!options) return;
+    options->checkout.use = use;
+    auto pending = std::make_unique<Pending>(command, std::move(pool), *options);
+    command.connection.stalled() ? pending->withdraw(ClientConnection::unread_replies())
+                                 : pending->start();
+    command.connection.keep(command.to, std::move(pending));
+}
+
+void call(const Invocation& command) { queue_for_worker<PendingCall>(command, pool::Use::call, 3); }
+
+void checkout(const Invocation& command) {
+    queue_for_worker<PendingCheckout>(command, pool::Use::lease, 2);
+}
+
+void send(const Invocation& command) {
+    if (const auto options = options_from(command, 3, {.timeout = true})) {
+        command.connection.keep(command.to,
+                                std::make_unique<PendingSend>(command, options->timeout));
+    }
+}
+
+void checkin(const Invocation& command) {
+    const bool failed = command.words.size() > 2;
+    if (failed && !same_word(command.words[2], "FAIL")) {
+        return command.to.fail({Code::other, quote(command.words[2]) + " is not FAIL"});
+    }
+    const auto done = [to = command.to](bool ended) { to.integer(ended ? 1 : 0); };
+    if (!command.door.context().leases.checkin(command.words[1], failed, done)) {
+        command.to.fail(lending::OpenLease::overfull());
+    }
+}
+
+constexpr auto commands = std::to_array<Command>({
+    {"CALL", "pool request [NOWAIT | WAIT ms|FOREVER] [TIMEOUT ms]", 2, 6, call},
+    {"SEND", "lease request [TIMEOUT ms]", 2, 4, send, Effect::lasting},
+    {"CHECKOUT", "pool [NOWAIT | WAIT ms|FOREVER]", 1, 3, checkout},
+    {"CHECKIN", "lease [FAIL]", 1, 2, checkin, Effect::lasting},
+});
+
+}  // namespace
+
+std::span<const Command> pool_commands() { return commands; }
+
+}  // namespace procpool::resp

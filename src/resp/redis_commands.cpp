@@ -1,0 +1,93 @@
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "resp/commands.hpp"
+
+namespace procpool::resp {
+namespace {
+
+constexpr std::size_t any = protocol::CommandReader::most_words;
+
+// Some libraries choose their features by it.
+constexpr std::string_view redis_version = "7.0.0";
+
+void ping(const Invocation& command) {
+    if (command.words.size() > 1) return command.to.text(command.words[1]);
+    // A health check that passes would keep a balancer sending callers to be refused.
+    if (command.door.backend().stopping()) {
+        return command.to.fail({Code::stopping, "the supervisor is stopping"});
+    }
+    command.to.reply([](protocol::Writer& out) { out.simple("PONG"); });
+}
+
+void echo(const Invocation& command) { command.to.text(command.words[1]); }
+
+void hello(const Invocation& command) {
+    protocol::Version& version = command.connection.mode().version;
+    if (command.words.size() > 1) {
+        if (command.words[1] != "2" && command.words[1] != "3") {
+            return command.to.fail({Code::other, "NOPROTO: the protocol versions are 2 and 3"});
+        }
+        version = command.words[1] == "2" ? protocol::Version::resp2 : protocol::Version::resp3;
+    }
+    ReplyTo to = command.to;
+    to.version = version;
+    to.reply([&](protocol::Writer& out) {
+        out.map(7).text("server").text("procpool").text("version").text(PROCPOOL_VERSION);
+        out.text("proto").integer(static_cast<int>(version));
+        out.text("id").integer(static_cast<std::uint64_t>(to.client));
+        out.text("mode").text("standalone").text("role").text("master").text("modules").array(0);
+    });
+}
+
+void info(const Invocation& command) {
+    command.to.text(
+        fmt::format("# Server\r\nredis_version:{}\r\nprocpool_version:{}\r\nprocess_id:{}\r\n"
+                    "connected_clients:{}\r\nloading:0\r\nrole:master\r\n",
+                    redis_version, PROCPOOL_VERSION, ::getpid(), command.door.count()));
+}
+
+void client(const Invocation& command) {
+    const std::string& verb = command.words[1];
+    if (same_word(verb, "SETNAME") || same_word(verb, "SETINFO")) return command.to.ok();
+    if (same_word(verb, "GETNAME")) return command.to.reply([](auto& out) { out.null(); });
+    if (!same_word(verb, "ID")) {
+        return command.to.fail({Code::other, "unknown subcommand " + quote(verb)});
+    }
+    command.to.reply(
+        [&](auto& out) { out.integer(static_cast<std::uint64_t>(command.to.client)); });
+}
+
+void select(const Invocation& command) {
+    if (command.words[1] == "0") return command.to.ok();
+    command.to.fail({Code::other, "there is only database 0"});
+}
+
+void describe(const Invocation& command) {
+    const bool docs = command.words.size() > 1 && same_word(command.words[1], "DOCS");
+    command.to.reply([&](protocol::Writer& out) { docs ? out.map(0) : out.array(0); });
+}
+
+void quit(const Invocation& command) {
+    command.to.ok();
+    command.connection.close_after_replies();
+}
+
+constexpr auto commands = std::to_array<Command>({
+    {"PING", "[text]", 0, 1, ping},
+    {"ECHO", "text", 1, 1, echo},
+    {"HELLO", "[2|3]", 0, any, hello},
+    {"INFO", "", 0, any, info},
+    {"CLIENT", "SETNAME|SETINFO|GETNAME|ID", 1, any, client},
+    {"SELECT", "0", 1, 1, select},
+    {"COMMAND", "", 0, any, describe},
+    {"QUIT", "alone", 0, 0, quit, Effect::lasting},
+});
+
+}  // namespace
+
+std::span<const Command> redis_commands() { return commands; }
+
+}  // namespace procpool::resp

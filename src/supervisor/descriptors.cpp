@@ -1,0 +1,45 @@
+#include "supervisor/descriptors.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/fd.hpp"
+
+namespace procpool::supervisor {
+namespace {
+
+// Its three streams, both ends of its kill pipe, the launcher's report, and a listener.
+constexpr std::size_t per_worker = 7;
+// The loop, log, listeners, scrapes, and what a start needs for a moment.
+constexpr std::size_t own = 40 + Descriptors::admin_extra;
+constexpr std::size_t fewest_clients = 8;
+
+}  // namespace
+
+Descriptors::Descriptors() {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    original_ = limit.rlim_cur;
+    limit.rlim_cur = limit.rlim_max;
+    limit_ = ::setrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : original_;
+    // Each time the kernel enlarges the table of a process with threads, that process stalls for
+    // some 20 ms. So it is enlarged once, now.
+    const Fd highest(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC,
+                             static_cast<int>(std::min<rlim_t>(limit_, 65536) - 1)));
+}
+
+std::size_t Descriptors::client_limit(std::size_t workers) const {
+    const std::size_t reserved = std::min<std::size_t>(limit_, own + workers * per_worker);
+    return std::min<std::size_t>(most_clients, limit_ - reserved);
+}
+
+Outcome Descriptors::check(std::size_t workers) const {
+    if (client_limit(workers) >= fewest_clients) return {};
+    return Problem{fmt::format(
+        "so many workers need {} open files, but the hard limit is {}; raise it (ulimit -Hn, or "
+        "LimitNOFILE=), or lower --size and --max-overflow",
+        own + workers * per_worker + fewest_clients, limit_)};
+}
+
+}  // namespace procpool::supervisor

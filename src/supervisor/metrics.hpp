@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "lending/pools.hpp"
+
+namespace procpool::supervisor {
+
+// The figures that belong to no pool.
+struct Totals {
+    std::uint64_t clients, buffered_bytes, refused_clients, lost_log_lines, lost_events;
+};
+
+// In Prometheus's text format.
+std::string render_metrics(const lending::Pools& pools, const Totals& totals);
+
+}  // namespace procpool::supervisor

@@ -1,0 +1,146 @@
+#include "supervisor/reloader.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "supervisor/systemd.hpp"
+
+namespace procpool::supervisor {
+namespace {
+
+bool has_pool(const config::Settings& settings, const std::string& name) {
+    return std::ranges::count(settings.pools, name, &config::PoolSettings::name) > 0;
+}
+
+Outcome check_unchanged(const config::SupervisorSettings& now,
+                        const config::SupervisorSettings& next) {
+    for (const auto& [changed, key] :
+         {std::pair(now.socket != next.socket, "socket"),
+          {now.socket_mode != next.socket_mode, "socket-mode"},
+          {now.socket_group != next.socket_group, "socket-group"},
+          {now.metrics_listen.text() != next.metrics_listen.text(), "metrics-listen"}}) {
+        if (changed) return Problem{std::string("a change of ") + key + " needs a restart"};
+    }
+    return {};
+}
+
+}  // namespace
+
+Reloader::Reloader(const lending::Context& context, Target& target, Load load)
+    : context_(context),
+      target_(target),
+      load_(std::move(load)),
+      loader_(context.loop),
+      step_(context.loop, [this] { step(); }) {}
+
+void Reloader::request(std::string pool, Ended ended) {
+    std::size_t queued = queue_.size();
+    for (const Request& each : queue_) queued += each.ended.size();
+    auto like = std::ranges::find(queue_, pool, &Request::pool);
+    if (ended && queued >= most_queued) {
+        return ended(Problem{"too many reloads are queued"}, Code::failed);
+    }
+    if (like == queue_.end()) like = queue_.insert(like, {std::move(pool)});
+    if (ended) like->ended.push_back(std::move(ended));
+    step_.schedule();
+}
+
+void Reloader::stop() {
+    if (running_ && running_->loading) end(Problem{"the supervisor is stopping"});
+}
+
+void Reloader::step() {
+    if (running_) {
+        if (running_->loading || running_->unfinished > 0) return;
+        if (running_->problems.empty()) return end({});
+        return end(Problem{running_->problems +
+                           (running_->some_succeeded ? "; the other pools were reloaded" : "")});
+    }
+    if (queue_.empty()) return;
+    running_ = Reload{std::move(queue_.front())};
+    queue_.pop_front();
+    if (target_.stopping()) return end(Problem{"the supervisor is stopping"});
+    systemd::notify_reloading();
+    directory_.follow();
+    // First, since a rotated log needs reopening even if the settings have a mistake.
+    static_cast<void>(context_.log.configure(target_.settings()));
+    running_->loading = loader_.run(
+        load_, [this](Result<config::Settings> settings) { on_loaded(std::move(settings)); });
+}
+
+void Reloader::on_loaded(Result<config::Settings> settings) {
+    running_->loading = {};
+    if (!settings) return end(settings.problem());
+    const std::string& only = running_->request.pool;
+    if (!only.empty() && !has_pool(*settings, only) && !context_.pools.find(only)) {
+        return end(Problem{"there is no pool " + quote(only) + ", running or in the settings"},
+                   Code::no_pool);
+    }
+    if (const auto prepared = prepare(*settings); !prepared) return end(prepared);
+    change_pools(std::move(*settings));
+    step_.schedule();
+}
+
+// Whatever can fail at once is tried before any pool is touched.
+Outcome Reloader::prepare(const config::Settings& settings) {
+    Outcome done = check_unchanged(target_.settings(), settings.supervisor);
+    if (done) done = target_.check_room(settings);
+    for (const config::PoolSettings& wanted : settings.pools) {
+        if (done && concerns(wanted.name)) done = target_.open_gateway(wanted.gateway);
+    }
+    return done ? target_.configure(settings.supervisor) : done;
+}
+
+void Reloader::change_pools(config::Settings settings) {
+    lending::Pools& pools = context_.pools;
+    for (const auto& pool : pools.list()) {
+        const std::string& name = pool->name();
+        if (concerns(name) && !has_pool(settings, name)) running_->dropped_pools.push_back(name);
+    }
+    for (config::PoolSettings& wanted : settings.pools) {
+        if (!concerns(wanted.name)) continue;
+        if (const auto pool = pools.find(wanted.name)) {
+            pool->reload(std::move(wanted), track(""));
+        } else {
+            lending::RunningPool& added = pools.add(std::move(wanted));
+            added.await_established(track(added.name()));
+        }
+    }
+}
+
+lending::Done Reloader::track(std::string added_pool) {
+    ++running_->unfinished;
+    return [this, added = std::move(added_pool)](const Outcome& outcome) {
+        std::string& problems = running_->problems;
+        if (!outcome) problems += (problems.empty() ? "" : "; ") + outcome.problem().message;
+        if (!outcome && !added.empty()) running_->failed_new_pools.push_back(added);
+        running_->some_succeeded = running_->some_succeeded || outcome;
+        --running_->unfinished;
+        step_.schedule();
+    };
+}
+
+void Reloader::end(const Outcome& outcome, Code code) {
+    const Reload reload = *std::exchange(running_, std::nullopt);
+    // A pool that was renamed must not go if its successor failed to come.
+    const Time deadline = io::now() + target_.settings().shutdown_timeout;
+    for (const auto& name : outcome ? reload.dropped_pools : reload.failed_new_pools) {
+        context_.pools.remove(name, deadline);
+    }
+    target_.close_unused_gateways();
+    outcome || reload.some_succeeded ? directory_.stay() : directory_.go_back();
+
+    context_.log.event({.level = outcome ? io::Level::info : io::Level::error,
+                        .event = "reload",
+                        .pool = reload.request.pool,
+                        .message = outcome ? "done" : "failed: " + outcome.problem().message});
+    if (!target_.stopping()) systemd::notify_ready();
+    for (const Ended& ended : reload.request.ended) ended(outcome, code);
+    step_.schedule();
+}
+
+bool Reloader::concerns(const std::string& pool) const {
+    return running_->request.pool.empty() || running_->request.pool == pool;
+}
+
+}  // namespace procpool::supervisor

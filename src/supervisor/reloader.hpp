@@ -1,0 +1,79 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "lending/context.hpp"
+#include "supervisor/working_directory.hpp"
+
+namespace procpool::supervisor {
+
+// Brings the running pools in line with the settings, one reload at a time.
+class Reloader : Pinned {
+public:
+    using Load = std::function<Result<config::Settings>()>;
+    // The code is the one to report if the outcome is a problem.
+    using Ended = std::function<void(const Outcome&, Code)>;
+    static constexpr std::size_t most_queued = 64;
+
+    // What a reload changes besides the pools.
+    class Target {
+    public:
+        [[nodiscard]] virtual bool stopping() const = 0;
+        [[nodiscard]] virtual const config::SupervisorSettings& settings() const = 0;
+        [[nodiscard]] virtual Outcome check_room(const config::Settings& settings) const = 0;
+        // The settings that can change while it runs.
+        virtual Outcome configure(const config::SupervisorSettings& settings) = 0;
+        // Does nothing for no address, or one that is open.
+        virtual Outcome open_gateway(const Address& address) = 0;
+        virtual void close_unused_gateways() = 0;
+
+    protected:
+        ~Target() = default;
+    };
+
+    Reloader(const lending::Context& context, Target& target, Load load);
+
+    // Of all pools, if `pool` is empty. It joins a like one that has not begun. `ended` may be
+    // empty.
+    void request(std::string pool, Ended ended);
+    // Ends the one that still waits for its settings.
+    void stop();
+
+private:
+    struct Request {
+        std::string pool;
+        std::vector<Ended> ended{};
+    };
+    // The one that runs.
+    struct Reload {
+        Request request;
+        io::Background::Job loading{};
+        std::size_t unfinished = 0;  // Pools.
+        std::string problems{};
+        bool some_succeeded = false;
+        std::vector<std::string> dropped_pools{};  // The settings no longer have them.
+        std::vector<std::string> failed_new_pools{};
+    };
+
+    void step();
+    void on_loaded(Result<config::Settings> settings);
+    Outcome prepare(const config::Settings& settings);
+    void change_pools(config::Settings settings);
+    lending::Done track(std::string added_pool);
+    void end(const Outcome& outcome, Code code = Code::failed);
+    [[nodiscard]] bool concerns(const std::string& pool) const;
+
+    lending::Context context_;
+    Target& target_;
+    Load load_;
+    WorkingDirectory directory_;
+    io::Background loader_;  // Reading settings looks up names and compiles patterns.
+    io::Deferred step_;
+    std::deque<Request> queue_;
+    std::optional<Reload> running_;
+};
+
+}  // namespace procpool::supervisor

@@ -1,0 +1,76 @@
+#include "supervisor/reports.hpp"
+
+#include <numeric>
+
+#include "protocol/error_groups.hpp"
+
+namespace procpool::supervisor {
+namespace {
+
+std::int64_t whole(std::uint64_t count) { return static_cast<std::int64_t>(count); }
+
+std::int64_t total(const lending::Stats& stats, const auto& codes) {
+    std::uint64_t sum = 0;
+    for (const Code code : codes) sum += stats.of(code);
+    return whole(sum);
+}
+
+const char* state_of(const pool::WorkerRecord& worker) {
+    if (worker.starting()) return "starting";
+    if (worker.busy()) return "busy";
+    return worker.stage == pool::Stage::idle ? "idle" : "stopping";
+}
+
+}  // namespace
+
+io::Fields report_status(const lending::RunningPool& pool) {
+    const pool::Census census = pool.state().census();
+    const pool::Rules& rules = pool.state().rules();
+    const config::PoolSettings& settings = pool.settings();
+    const lending::Stats& stats = pool.records().stats();
+    return {{"state", std::string(census.state)},
+            {"size", whole(rules.size)},
+            {"max_overflow", whole(rules.max_overflow)},
+            {"idle", whole(census.idle)},
+            {"busy", whole(census.busy)},
+            {"overflow", whole(census.overflow)},
+            {"waiting", whole(census.waiting)},
+            {"starting", whole(census.starting)},
+            {"stopping", whole(census.stopping)},
+            {"framing", std::string(settings.worker_socket ? "" : settings.framing.name())},
+            {"last_error", pool.records().last_error()},
+            {"checkouts", whole(stats.waits.count)},
+            {"calls", whole(stats.calls.count)},
+            {"connections", whole(stats.connections)},
+            {"refusals", total(stats, protocol::refusals)},
+            {"failures", total(stats, protocol::failures)},
+            {"starts", whole(stats.starts)},
+            {"failed_starts", whole(stats.failed_starts)},
+            {"crashes", whole(stats.of(Reason::crashed))},
+            {"retirements", whole(std::reduce(stats.retirements.begin(), stats.retirements.end()))},
+            {"wait_us", stats.waits.sum.count()},
+            {"call_us", stats.calls.sum.count()}};
+}
+
+std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
+                                       const lending::MemoryGauge& gauge) {
+    const pool::Roster& roster = pool.state().roster();
+    auto ids = roster.ids();
+    // Someone is sure to pass these pids to kill, so one that has none yet is left out.
+    std::erase_if(ids, [&](pool::WorkerId id) { return pool.crew().at(id).worker->pid() == 0; });
+    std::ranges::sort(ids, {}, [&](pool::WorkerId id) { return roster.at(id).slot; });
+    std::vector<io::Fields> workers;
+    for (const pool::WorkerId id : ids) {
+        const worker::Worker& worker = *pool.crew().at(id).worker;
+        workers.push_back({{"pid", worker.pid()},
+                           {"slot", whole(roster.at(id).slot)},
+                           {"state", state_of(roster.at(id))},
+                           {"uses", whole(roster.at(id).uses)},
+                           {"age_ms", (io::now() - worker.started_at()) / 1ms},
+                           {"memory_bytes", whole(gauge.of(worker.pid()))},
+                           {"address", worker.address().text()}});
+    }
+    return workers;
+}
+
+}  // namespace procpool::supervisor

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "io/log.hpp"
+#include "lending/running_pool.hpp"
+
+// The fields of STATUS and WORKERS, where empty text is null. None of them may hold a lease's
+// token.
+namespace procpool::supervisor {
+
+io::Fields report_status(const lending::RunningPool& pool);
+std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
+                                       const lending::MemoryGauge& gauge);
+
+}  // namespace procpool::supervisor

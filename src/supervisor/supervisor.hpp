@@ -1,0 +1,94 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <set>
+
+#include "gateway/door.hpp"
+#include "resp/door.hpp"
+#include "supervisor/descriptors.hpp"
+#include "supervisor/listeners.hpp"
+#include "supervisor/metrics_server.hpp"
+#include "supervisor/reloader.hpp"
+#include "supervisor/socket_lock.hpp"
+#include "supervisor/startup.hpp"
+
+namespace procpool::supervisor {
+
+// Owns everything, and decides when it begins and ends.
+class Supervisor final : Pinned, resp::Backend, Reloader::Target {
+public:
+    struct Setup {
+        config::Settings settings;
+        Reloader::Load load{};  // The settings afresh, for a reload. It runs on another thread.
+        systemd::Sockets inherited{};
+        // A private supervisor has this one client in place of a socket, and stops when it leaves.
+        Fd sole_client{};
+        // Told when every pool is established, or as soon as one cannot be. If it returns false,
+        // the supervisor stops.
+        std::function<bool(const Outcome&)> report{};
+    };
+
+    // Returns when the supervisor has stopped and nothing of it is left.
+    static Outcome run(io::Log& log, Setup setup);
+
+private:
+    Supervisor(io::Loop& loop, io::Log& log, const Descriptors& descriptors,
+               worker::Launcher launcher, Setup& setup);
+
+    // For the doors.
+    [[nodiscard]] bool stopping() const override { return stopping_; }
+    [[nodiscard]] std::string metrics() const override;
+    [[nodiscard]] io::Fields status(const lending::RunningPool& pool) const override;
+    io::Background::Job workers(std::shared_ptr<lending::RunningPool> pool, Workers done) override;
+    void resize(lending::RunningPool& pool, std::size_t size, std::size_t max_overflow,
+                lending::Done done) override;
+    void reload(std::string pool, Ended ended) override;
+    void stop(std::string_view cause, io::Callback stopped) override;
+
+    // For the reloader.
+    [[nodiscard]] const config::SupervisorSettings& settings() const override { return settings_; }
+    [[nodiscard]] Outcome check_room(const config::Settings& settings) const override;
+    Outcome configure(const config::SupervisorSettings& settings) override;
+    Outcome open_gateway(const Address& address) override;
+    void close_unused_gateways() override;
+
+    lending::Context context();
+    Outcome listen(const config::Settings& settings);
+    void start_pools(std::vector<config::PoolSettings> settings,
+                     std::function<bool(const Outcome&)> report);
+    void watch_signals(bool reloads);
+    void accept(Fd client, bool admin);
+    bool has_room(std::size_t extra);
+    [[nodiscard]] std::size_t most_workers() const;
+    void warn_of_shedding();
+    void finish_stopping();
+
+    config::SupervisorSettings settings_;
+    Descriptors descriptors_;
+    SocketLock lock_;  // Held until every process and socket is gone.
+    std::list<io::Signal> signals_;
+    worker::Host host_;
+    io::Edges edges_;
+    lending::Pools pools_;
+    lending::Budget budget_;
+    lending::Leases leases_;
+    Reloader reloader_;
+    std::optional<Startup> startup_;
+    Listeners listeners_;
+    std::set<std::string> gateway_addresses_;
+
+    resp::Door clients_;
+    gateway::Door gateways_;
+    MetricsServer metrics_server_;
+
+    std::uint64_t refused_clients_ = 0;
+    io::Throttle shedding_warnings_;
+    bool stopping_ = false;
+    Time workers_gone_at_ = forever;
+    Time stop_deadline_ = forever;
+    std::vector<io::Callback> on_stopped_;
+    io::Timer last_replies_;
+};
+
+}  // namespace procpool::supervisor

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/time.hpp"
+#include "protocol/framing.hpp"
+
+namespace procpool::worker {
+
+struct Request {
+    std::string bytes;                  // They have passed Framing::check.
+    std::optional<Duration> timeout{};  // In place of the pool's.
+    bool streams = false;
+};
+
+// The account of one exchange with a stdio worker: the requests that go out together, and the
+// replies that come back. It does no input or output.
+class Exchange {
+public:
+    struct Call {
+        protocol::FramedRequest request;
+        std::string nonce;
+        std::optional<Duration> timeout;
+        bool streams;
+        std::size_t start;  // Where it is in all that is written.
+    };
+    enum class Step { more, reply, bad };
+
+    explicit Exchange(const protocol::Framing& framing) : framing_(framing) {}
+
+    void add(Request request, std::string nonce);
+    void clear();
+    // Whether any call has yet to be answered, or to have its reply taken.
+    explicit operator bool() const { return taken_ < calls_.size(); }
+    [[nodiscard]] std::size_t size() const { return calls_.size(); }
+    // The one whose reply is due.
+    [[nodiscard]] Call& current() { return calls_[answered()]; }
+
+    // Fills `pieces` with the next bytes to write, and returns how many it filled.
+    std::size_t unwritten(std::span<std::string_view> pieces) const;
+    void wrote(std::size_t count);
+    [[nodiscard]] std::size_t written() const { return written_; }
+    [[nodiscard]] std::size_t total() const { return total_; }
+    [[nodiscard]] bool all_written() const { return written_ == total_; }
+
+    // Uses input up to the end of the next reply. After `bad`, see `complaint`.
+    Step feed(std::string_view& input);
+    // Under `eof` framing, the reply ends with the worker.
+    void end_reply();
+    // For a probe, whose answer may follow a banner: drops the last reply, and awaits it anew.
+    std::string retract_reply();
+    [[nodiscard]] const std::string& complaint() const { return complaint_; }
+    [[nodiscard]] std::string_view partial_reply() const;
+    [[nodiscard]] const std::string& last_reply() const { return replies_.back().text; }
+    [[nodiscard]] bool all_answered() const { return answered() == calls_.size(); }
+
+    struct Reply {
+        std::string text;
+        std::optional<std::string> failure;
+    };
+    // Without a nonce, replies in the middle of a batch may have shifted: only its end shows that.
+    [[nodiscard]] bool replies_are_certain() const;
+    // Replaces the contents of `replies` with those not yet taken.
+    void take_replies(std::vector<Reply>& replies);
+
+    // With so many bytes still in the worker's pipe: whether it answered what it had not read,
+    [[nodiscard]] bool answered_unread(std::size_t left_in_pipe) const;
+    // and the requests that it had not begun to read.
+    std::vector<std::string> take_unread(std::size_t left_in_pipe);
+
+private:
+    [[nodiscard]] std::size_t answered() const { return taken_ + replies_.size(); }
+    Step complain(std::string complaint);
+
+    const protocol::Framing& framing_;
+    std::vector<Call> calls_;
+    std::size_t total_ = 0;
+    std::size_t written_ = 0;
+    std::size_t writing_ = 0;  // The first call that is not all written.
+
+    std::optional<protocol::ReplyCollector> collector_;
+    std::vector<Reply> replies_;
+    std::size_t taken_ = 0;
+    std::string last_nonce_;  // Of the reply before, also across exchanges.
+    std::string complaint_;
+};
+
+}  // namespace procpool::worker

@@ -1,0 +1,109 @@
+#include "worker/exec_origin.hpp"
+
+#include "base/argv.hpp"
+#include "io/transfer.hpp"
+#include "io/watch.hpp"
+#include "worker/launcher_protocol.hpp"
+
+namespace procpool::worker {
+namespace {
+
+uv_stdio_container_t inherit(const Fd& fd) {
+    return {.flags = fd ? UV_INHERIT_FD : UV_IGNORE, .data = {.fd = fd.get()}};
+}
+
+class SpawnedLeader final : public Leader {
+public:
+    SpawnedLeader(Host& host, Observer& observer)
+        : host_(host),
+          observer_(observer),
+          report_(host.loop, [this](io::Readiness) { on_report(); }) {}
+    ~SpawnedLeader() override { let_go(); }
+
+    [[nodiscard]] pid_t pid() const override { return pid_; }
+
+    Outcome spawn(const config::PoolSettings& settings, const Launch& launch,
+                  const Pipe& kill_pipe) {
+        auto report = make_pipe();
+        if (!report) return report.problem();
+        const std::string path = host_.launcher.path();
+        auto arguments = host_.launcher.arguments(settings, launch);
+        auto environment = Launcher::environment(settings, launch);
+        auto argv = as_argv(arguments);
+        auto envp = as_argv(environment);
+        std::array<uv_stdio_container_t, launcher::fd_count> streams{
+            inherit(launch.input),
+            inherit(launch.output ? launch.output : launch.errors),
+            inherit(launch.errors ? launch.errors : launch.output),
+            inherit(launch.listener),
+            inherit(report->writer),
+            inherit(kill_pipe.reader),
+            inherit(kill_pipe.writer)};
+
+        uv_process_options_t options{};
+        options.file = path.c_str();
+        options.args = argv.data();
+        options.env = envp.data();
+        options.flags = UV_PROCESS_DETACHED;  // Its own session and process group.
+        options.stdio_count = streams.size();
+        options.stdio = streams.data();
+        options.exit_cb = [](uv_process_t* handle, std::int64_t status, int signal) noexcept {
+            io::owner_of<SpawnedLeader>(handle).on_exit(static_cast<int>(status), signal);
+        };
+        if (const int error = handle_.open(this, uv_spawn, host_.loop.raw(), &options)) {
+            handle_.close();
+            return system_problem("cannot start a process", -error);
+        }
+        pid_ = handle_.get()->pid;
+        host_.reaper.leave_alone(pid_);
+        report_.open(std::move(report->reader));
+        report_.want({.read = true});
+        return {};
+    }
+
+private:
+    // False if the launcher has not finished.
+    bool read_report() {
+        const io::Chunk report(report_.fd());
+        if (report.count == 0 && !report.ended) return false;
+        report_.close();
+        failure_ = report.bytes();
+        return true;
+    }
+
+    void on_report() {
+        if (read_report() && failure_.empty()) observer_.on_executed();
+    }
+
+    void on_exit(int status, int signal) {
+        let_go();
+        if (report_) read_report();
+        report_.close();
+        observer_.on_exit({status, signal, failure_});
+    }
+
+    void let_go() {
+        if (handle_.get() != nullptr) host_.reaper.forget(pid_);
+        handle_.close();
+    }
+
+    Host& host_;
+    Observer& observer_;
+    io::Handle<uv_process_t> handle_;
+    io::Watch report_;
+    pid_t pid_ = 0;
+    std::string failure_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Leader>> ExecOrigin::start(Launch launch, const Pipe& kill_pipe,
+                                                  Leader::Observer& observer) {
+    auto leader = std::make_unique<SpawnedLeader>(host_, observer);
+    if (const auto spawned = leader->spawn(settings_, launch, kill_pipe); !spawned) {
+        return spawned.problem();
+    }
+    return std::unique_ptr<Leader>(std::move(leader));
+}
+
+}  // namespace procpool::worker

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "base/address.hpp"
+#include "base/fd.hpp"
+
+namespace procpool::worker {
+
+// What is particular to one worker's start.
+struct Launch {
+    std::size_t slot = 0;
+    std::size_t index = 0;
+    std::string directory;
+    Address address{};
+    // The worker's ends of its streams. Without `output`, stdout joins stderr, and the reverse.
+    Fd input{};
+    Fd output{};
+    Fd errors{};
+    Fd listener{};
+};
+
+}  // namespace procpool::worker

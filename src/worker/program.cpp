@@ -1,0 +1,15 @@
+#include "worker/program.hpp"
+
+#include "worker/exec_origin.hpp"
+
+namespace procpool::worker {
+
+Program::Program(Host& host, config::PoolSettings settings)
+    : settings_(std::move(settings)), origin_(std::make_unique<ExecOrigin>(host, settings_)) {}
+
+bool Program::follows_pause(Time now) {
+    if (now - std::exchange(last_request_, now) > 2ms) requests_in_a_row_ = 0;
+    return ++requests_in_a_row_ <= 32;
+}
+
+}  // namespace procpool::worker

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "worker/host.hpp"
+#include "worker/origin.hpp"
+
+namespace procpool::worker {
+
+// One generation of a pool's settings, and what the workers that were started under it share.
+class Program : Pinned {
+public:
+    Program(Host& host, config::PoolSettings settings);
+
+    [[nodiscard]] const config::PoolSettings& settings() const { return settings_; }
+    Origin& origin() { return *origin_; }
+
+    // Counts a request, and says whether it is among the first after a pause.
+    bool follows_pause(Time now);
+
+private:
+    config::PoolSettings settings_;
+    std::unique_ptr<Origin> origin_;
+    Time last_request_{};
+    std::uint64_t requests_in_a_row_ = 0;
+};
+
+}  // namespace procpool::worker

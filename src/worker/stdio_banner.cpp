@@ -1,0 +1,128 @@
+// What a stdio worker prints before it has read its first request is a banner: it is logged, and is
+// in no reply.
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "worker/procfs.hpp"
+#include "worker/stdio_worker.hpp"
+#include "worker/streams.hpp"
+
+namespace procpool::worker {
+
+void StdioWorker::offer_first_byte() {
+    // A request of one byte is whole as soon as it is read, and its reply could not be told from
+    // a banner that came just before. So it is kept back while the worker is plainly not reading.
+    if (exchange_.total() == 1 && !settings().one_shot() && !may_await_stdin(pid())) {
+        return offer_timer_.set_after(5ms);
+    }
+    drain();
+    if (closed_stream_ != nullptr) return;
+    output_.want({});
+    if (!first_read_.watch(input_.fd(), output_.fd())) {
+        return condemn(Reason::start_failed, system_problem("cannot be watched").message);
+    }
+    std::string_view first;
+    exchange_.unwritten({&first, 1});
+    if (io::write_some(input_.fd(), first.substr(0, 1)).count == 0) {
+        output_.want({.read = true});
+        return on_closed("stdin");
+    }
+    first_byte_ = first[0];
+    exchange_.wrote(1);
+    progress_ = Progress::sent;
+}
+
+void StdioWorker::on_first_signs(FirstRead::Signs signs) {
+    std::string output;
+    if (signs.output_came_first && output_) {
+        const io::Chunk chunk(output_.fd(), banner_.portion());
+        output = chunk.bytes();
+        if (chunk.ended) output_.close();
+    }
+    // Asked after the output was taken: if it has still not read, all of that came before.
+    if (left_in_pipe() == 0 || (signs.input_changed && settings().one_shot())) {
+        return on_first_read(signs.output_came_first, std::move(output));
+    }
+    settings().one_shot() ? take_replies(output) : take_banner(output);
+    if (signs.input_changed) on_closed("stdin");
+    if (!output_ && !settings().one_shot()) on_closed("stdout");
+}
+
+void StdioWorker::on_first_read(bool output_came_first, std::string output) {
+    first_read_.finish();
+    std::string_view reply = output;
+    // A terminal passes output on later than it was written, so there the order says less.
+    const bool whole = exchange_.all_written();
+    if (!settings().one_shot() && (output_came_first || (settings().pty && !whole))) {
+        drain_stream(output_.fd(), [&] {
+            const io::Chunk chunk(output_.fd());
+            output += chunk.bytes();
+            return chunk.count;
+        });
+        reply = output;
+        if (whole && !output.empty() && !dying()) {
+            return fail_exchange(
+                Reason::bad_reply,
+                "printed " + quote(output) +
+                    " as it read its first request, which was empty, so banner and "
+                    "reply cannot be told apart; give --probe");
+        }
+        const std::size_t banner = output_came_first ? output.size() - echo_in(output, first_byte_)
+                                                     : output.rfind('\n') + 1;
+        take_banner(reply.substr(0, banner));
+        reply.remove_prefix(banner);
+    }
+    banner_.finish();
+    diagnostics_.drain();
+    if (!warming_up()) diagnostics_.forget();
+
+    const Time now = io::now();
+    if (!exchange_.current().timeout) due_since_ = now;
+    if (abandoned_at_ < forever) abandoned_at_ = now;
+    set_timeout();
+    if (!reply.empty()) take_output(reply);
+    if (!output_ && !settings().one_shot()) return on_closed("stdout");
+    if (progress_ == Progress::sent) write_requests();
+    output_.want({.read = true});
+}
+
+void StdioWorker::take_banner(std::string_view bytes) {
+    // Under `--stderr fail` too: it is forgotten at the first read, unless that never comes.
+    diagnostics_.remember(bytes);
+    banner_.feed(bytes);
+}
+
+// What a worker prints before its only use cannot reach the wrong caller, so it is kept for that.
+bool StdioWorker::keeps_early_output() const {
+    if (!first_read_.awaited() || dying()) return false;
+    if (warming_up() && settings().rules.traits.has_readiness_check) return false;
+    if (settings().one_shot()) return !exchange_ || progress_ == Progress::unsent;
+    return settings().gateway && !exchange_;
+}
+
+// Some workers print a banner only once they have read, or hold it in a buffer until then.
+void StdioWorker::take_probe_answer(std::string_view bytes) {
+    const std::optional<Regex>& expected = settings().probe_reply;
+    while (!bytes.empty()) {
+        const Exchange::Step step = exchange_.feed(bytes);
+        if (step == Exchange::Step::more) return;
+        if (step == Exchange::Step::bad) {
+            return report({.reason = Reason::probe_failed,
+                           .detail = exchange_.complaint() + ", to --probe",
+                           .never_served = true});
+        }
+        const std::string answer = exchange_.retract_reply();
+        const bool answered =
+            exchange_.all_written() && (expected ? expected->matches(answer) : bytes.empty());
+        // Before a marker, a banner arrives as the first lines of the answer.
+        const std::size_t own_line = answered ? chomp(answer).rfind('\n') + 1 : answer.size();
+        if (own_line > 0) take_banner(answer.substr(0, own_line).append("\n"));
+        if (!answered) continue;
+        exchange_.clear();
+        take_banner(bytes);
+        return become_ready();
+    }
+}
+
+}  // namespace procpool::worker

@@ -1,0 +1,133 @@
+// What a stdio worker prints once it has read: exactly one reply to each request.
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "worker/stdio_worker.hpp"
+#include "worker/streams.hpp"
+
+namespace procpool::worker {
+namespace {
+
+std::string stray_complaint(std::string_view output) {
+    return fmt::format(
+        "printed {} when no reply was due; stdout is for replies, so send other output to stderr",
+        quote(output));
+}
+
+}  // namespace
+
+// Returns how much there was to read.
+std::size_t StdioWorker::read_output() {
+    if (!output_ || first_read_.watching()) return 0;
+    if (keeps_early_output()) {
+        output_.want({});
+        return 0;
+    }
+    // Matching each line takes time, and one turn of the loop has only so much.
+    const std::size_t most = settings().framing.last_line ? 16 * kibibyte : banner_.portion();
+    const io::Chunk chunk(output_.fd(), most);
+    if (chunk.ended) {
+        output_.close();
+        if (!settings().one_shot()) on_closed("stdout");
+    }
+    if (chunk.count > 0) take_output(chunk.bytes());
+    return chunk.count;
+}
+
+// Never up to the end of the stream: something that left the group may hold it open.
+void StdioWorker::drain() {
+    drain_stream(output_.fd(), [this] { return read_output(); });
+}
+
+void StdioWorker::take_output(std::string_view bytes) {
+    if (progress_ == Progress::discarded) return;
+    if (exchange_ && progress_ == Progress::sent) {
+        return warming_up() ? take_probe_answer(bytes) : take_replies(bytes);
+    }
+    first_read_.awaited() ? take_banner(bytes) : take_stray(bytes);
+}
+
+void StdioWorker::take_stray(std::string_view bytes) {
+    if (dying() && !has_replied()) return take_banner(bytes);  // Its exit is the better story.
+    Fault fault{Reason::stray_output, stray_complaint(bytes)};
+    give_back_unread(fault);
+    progress_ = Progress::discarded;
+    report(std::move(fault));
+}
+
+void StdioWorker::take_replies(std::string_view bytes) {
+    bool answered = false;
+    while (!bytes.empty()) {
+        const Exchange::Step step = exchange_.feed(bytes);
+        if (step == Exchange::Step::bad) {
+            return fail_exchange(Reason::bad_reply, exchange_.complaint());
+        }
+        if (exchange_.all_answered()) return check_last_reply(bytes);
+        answered = answered || step == Exchange::Step::reply;
+    }
+    if (!answered) return;
+    due_since_ = io::now();
+    set_timeout();
+    if (exchange_.replies_are_certain()) deliver_replies();
+}
+
+void StdioWorker::check_last_reply(std::string_view extra) {
+    // Taken for a reply, a stray line would shift every later one to the wrong caller. Asking costs
+    // a system call, so it is left out while two calls fit in a millisecond. A worker as quick as
+    // that has mostly read on before it can be caught.
+    const bool worth_asking =
+        !has_replied() || exchange_.size() > 1 || io::now() - last_sent_at_ > 1ms;
+    if (worth_asking && exchange_.answered_unread(left_in_pipe())) {
+        progress_ = Progress::discarded;
+        return condemn(Reason::stray_output, stray_complaint(exchange_.last_reply()));
+    }
+    if (!exchange_.all_written()) {
+        return fail_exchange(Reason::bad_reply, "replied before it had the whole request");
+    }
+    if (!extra.empty()) {
+        return fail_exchange(
+            Reason::bad_reply,
+            fmt::format("gave more than one reply: {} came after {}; for replies of many lines, "
+                        "give --until or --until-line",
+                        quote(extra), quote(exchange_.last_reply())));
+    }
+    const std::optional<Regex>& expected = settings().probe_reply;
+    if (purpose_ == Purpose::probe && expected && !expected->matches(exchange_.last_reply())) {
+        note_reply();
+        return fail_exchange(Reason::probe_failed,
+                             "answered --probe with " + quote(exchange_.last_reply()));
+    }
+    deliver_replies();
+}
+
+// The last of them may bring the next exchange, and any of them the worker's retirement.
+void StdioWorker::deliver_replies() {
+    exchange_.take_replies(delivering_);
+    if (!exchange_) timeout_.cancel();
+    for (Exchange::Reply& reply : delivering_) {
+        if (stopping()) break;
+        note_reply();
+        observer_.on_reply(judge(std::move(reply)));
+    }
+    delivering_.clear();
+}
+
+Result<std::string> StdioWorker::judge(Exchange::Reply reply) {
+    const bool stderr_fails = settings().stderr_use == config::Stderr::fail;
+    if (stderr_fails || reply.failure) diagnostics_.drain();
+    if (reply.failure) {
+        // In a batch, there is no telling whose it is.
+        const bool own = !diagnostics_.silent() && settings().rules.traits.batch == 1;
+        return Problem{fmt::format("worker {} {}{}", pid(), *reply.failure,
+                                   own ? "; stderr: " + diagnostics_.tail() : "")};
+    }
+    if (stderr_fails && !diagnostics_.silent()) {
+        return Problem{fmt::format("worker {} wrote to stderr: {}", pid(), diagnostics_.tail())};
+    }
+    return std::move(reply.text);
+}
+
+std::size_t StdioWorker::left_in_pipe() const { return unread_bytes(input_.fd()); }
+
+}  // namespace procpool::worker

@@ -1,0 +1,102 @@
+#include "callers.hpp"
+
+#include <algorithm>
+
+#include "pool/queue.hpp"
+
+namespace procpool::pool {
+
+Checkout Callers::random_request(unsigned pick) const {
+    const unsigned shift = pick / next_priority;
+    pick %= next_priority;
+    const ClientId client{pick / 108 % 2 == 0 ? 0 : 1 + pick / 216 % 2};
+    const bool mixed = shift > 0 || pick / 432 % 3 == 0;
+    return {.use = pick % 3 == 0 ? Use::call : static_cast<Use>(pick / 1296 % 4),
+            .patience = {static_cast<Patience::Kind>(pick / 3 % 3),
+                         pick / 9 % 4 == 3 ? forever : Duration(1s) * (1 + pick / 9 % 4)},
+            .client = client,
+            .paused = paused_.contains(client),
+            .priority = mixed ? priorities.at((pick / 36 + shift) % 3) : Priority::normal,
+            .key = pick % 5 == 0 ? std::optional(pick) : std::nullopt};
+}
+
+void Callers::add(const Caller& caller, Time now, const Rules& rules) {
+    const bool direct = caller.retried || caller.request.client == ClientId{};
+    const bool named = caller.request.patience.kind == Patience::Kind::named;
+    // The pool's own limits run from when it joins the queue.
+    const Time deadline = named || !direct ? caller.named_deadline(now) : now + rules.start_timeout;
+    waiting_.insert(caller.retried ? waiting_.begin() : waiting_.end(),
+                    {caller, deadline, direct, direct || !caller.request.paused});
+}
+
+Caller Callers::serve(Ticket ticket, Time now) {
+    const auto served = find(ticket);
+    const Checkout& request = served->caller.request;
+    require(now < served->deadline, "an expired waiter gets no worker");
+    require(served->may_be_queued, "a paused client gets only what it urges");
+    for (auto older = waiting_.begin(); older != served; ++older) {
+        const Checkout& other = older->caller.request;
+        if (other.priority != request.priority) continue;
+        require(!older->surely_queued, "a worker goes to the oldest waiter of a priority");
+        require(other.client != request.client || request.patience.kind == Patience::Kind::none ||
+                    served->caller.retried,
+                "a client's checkouts keep their order");
+    }
+    count_turn(*served);
+    return remove(ticket);
+}
+
+void Callers::count_turn(const Waiting& served) {
+    const Priority priority = served.caller.request.priority;
+    for (Waiting& each : waiting_) {
+        const bool own_turn = each.caller.request.priority == priority;
+        each.passed_over = own_turn || !each.surely_queued ? 0 : each.passed_over + 1;
+        require(each.passed_over < static_cast<int>(Queue::longest_round), "no priority starves");
+    }
+}
+
+Caller Callers::remove(Ticket ticket) {
+    const auto found = find(ticket);
+    const Caller caller = found->caller;
+    waiting_.erase(found);
+    return caller;
+}
+
+std::list<Callers::Waiting>::iterator Callers::find(Ticket ticket) {
+    const auto found =
+        std::ranges::find(waiting_, ticket, [](const Waiting& each) { return each.caller.ticket; });
+    require(found != waiting_.end(), "a checkout gets exactly one answer");
+    return found;
+}
+
+bool Callers::toggle_pause(ClientId client) {
+    if (paused_.insert(client).second) return true;
+    paused_.erase(client);
+    for (Waiting& each : waiting_) each.may_be_queued |= each.caller.request.client == client;
+    return false;
+}
+
+const Caller* Callers::choose(unsigned pick) const {
+    return empty() ? nullptr : &std::next(waiting_.begin(), pick % waiting_.size())->caller;
+}
+
+void Callers::check_queue(std::size_t length, const Rules& rules) const {
+    most_places_ = std::max(most_places_, rules.capacity() * rules.traits.batch);
+    std::size_t least = 0;
+    std::size_t most = 0;
+    std::map<std::pair<ClientId, Priority>, std::size_t> lines;
+    for (const Waiting& each : waiting_) {
+        const Checkout& request = each.caller.request;
+        least += each.surely_queued ? 1 : 0;
+        const bool unlimited = each.surely_queued || request.patience.kind == Patience::Kind::none;
+        most += unlimited || ++lines[{request.client, request.priority}] <= most_places_ ? 1 : 0;
+    }
+    const bool one_may_go = std::ranges::any_of(waiting_, [this](const Waiting& each) {
+        return !paused_.contains(each.caller.request.client);
+    });
+    require(length >= least && (length > 0 || !one_may_go),
+            "a checkout waits until it is answered");
+    require(length <= most, "a client has only so many places in the queue");
+}
+
+}  // namespace procpool::pool
