@@ -1,6 +1,7 @@
 """Runs the real binary in a directory of its own, and proves that it leaves nothing behind."""
 import contextlib
 import os
+import select
 import shutil
 import signal
 import socket
@@ -57,7 +58,10 @@ def peak_memory(pid):
 
 
 def free_port():
+    """For a server that sets SO_REUSEADDR. Left in TIME_WAIT, it is given to no other test."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()):
+            listener.accept()[0].close()
         return listener.getsockname()[1]
 
 
@@ -127,6 +131,28 @@ class Supervisor:
             assert text in self.log()
             return True
         eventually(found)
+
+    def follow_events(self):
+        """Starts `procpool events`, and returns once it has printed one. That is a resize."""
+        follower = self.sandbox.spawn(BINARY, "events", "--socket", self.socket,
+                                      stdout=subprocess.PIPE)
+        size = self.status()["size"]
+
+        def follows():
+            self.ask("RESIZE", "default", size, admin=True)
+            return select.select([follower.stdout], [], [], 0.05)[0]
+        eventually(follows)
+        return follower
+
+    @contextlib.contextmanager
+    def paused(self):
+        """All that happens in the block is seen by the supervisor at once, afterwards."""
+        kill(self.pid, signal.SIGSTOP)
+        try:
+            eventually(lambda: process_state(self.pid) == "T")
+            yield
+        finally:
+            kill(self.pid, signal.SIGCONT)
 
     def kill(self):
         self.process.kill()

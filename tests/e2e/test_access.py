@@ -2,7 +2,6 @@
 import os
 import shutil
 import stat
-import subprocess
 
 import pytest
 from harness import BINARY, ONE, eventually
@@ -65,8 +64,7 @@ def test_a_group_may_call_but_not_administer(sandbox, as_nobody):
 
 def test_a_lease_is_random_and_shown_nowhere(sandbox):
     pool = sandbox.serve("--size", 20, "--log-level", "debug", "--", "cat")
-    events = sandbox.spawn("procpool", "events", stdout=subprocess.PIPE, text=True)
-    eventually(lambda: pool.metrics()["procpool_clients"] == 2)
+    follower = pool.follow_events()
     client = pool.client()
     leases = [client.ask("CHECKOUT", "default")[0] for _ in range(20)]
     # Unlike a count or a time, every one of the 32 digits varies.
@@ -76,8 +74,10 @@ def test_a_lease_is_random_and_shown_nowhere(sandbox):
     client.close()
     eventually(lambda: pool.retired("holder_died") == 20)
     pool.stop()
-    shown += pool.log() + events.stdout.read()
-    assert "holder_died" in shown and not any(lease[:12] in shown for lease in leases)
+    for text in (pool.log(), follower.stdout.read().decode()):
+        assert "holder_died" in text
+        shown += text
+    assert not any(lease[:12] in shown for lease in leases)
 
 
 def test_workers_of_another_user_cannot_reach_the_supervisor(sandbox, root):

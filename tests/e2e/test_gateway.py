@@ -185,8 +185,8 @@ def test_a_stdio_worker_serves_one_connection_and_may_speak_first(front, gateway
 
 
 def test_a_port_that_another_process_took_is_a_failed_start(sandbox):
-    pool = sandbox.serve(*ONE, "--worker-socket", "port", "--shell",
-                         'echo %{port} >> ports; [ -e go ] || sleep 999; exec "$PY" -SB "$IT" port',
+    first_never_binds = '[ -e go ] && exec "$PY" -SB "$IT" port; echo %{port} > ports; sleep 999'
+    pool = sandbox.serve(*ONE, "--worker-socket", "port", "--shell", first_never_binds,
                          ready=False, env={"PY": PYTHON, "IT": str(WORKERS / "server.py")})
     ports = sandbox.path / "ports"
     port = int(eventually(lambda: ports.exists() and ports.read_text()))

@@ -128,8 +128,8 @@ def test_a_call_that_finishes_soon_after_its_client_left_keeps_its_worker(sandbo
 
 def test_a_call_that_spins_after_its_client_was_killed_loses_its_worker(sandbox):
     pool = sandbox.serve(*ONE, "--drain-timeout", "100ms", "--", *PUPPET)
-    client = sandbox.spawn("procpool", "call", "sleep 999")
-    pool.await_status(busy=1)
+    client = sandbox.spawn("procpool", "call", "note began; sleep 999")
+    eventually((sandbox.path / "began").exists)
     client.kill()
     assert pool.call("next") == "next"
     assert pool.retired("drain_timeout") == 1

@@ -122,7 +122,7 @@ def test_a_reply_that_came_while_the_supervisor_was_stopped_is_not_a_timeout(san
     pool = sandbox.serve(*ONE, "--probe", "up", "--", *PUPPET)
     stop_it = f"sh kill -STOP {pool.pid}"
     client = pool.client().send(
-        "CALL", "default", rf"{stop_it}; out mine\n; sleep 1.2; note late; mute", "TIMEOUT", 1000)
+        "CALL", "default", rf"{stop_it}; out mine\n; sleep 2.2; note late; mute", "TIMEOUT", 2000)
     eventually((sandbox.path / "late").exists)
     assert process_state(pool.pid) == "T"
     kill(pool.pid, signal.SIGCONT)

@@ -116,11 +116,12 @@ def test_it_carries_on_when_the_supervisor_is_back(sandbox):
     with sandbox.write("input", "one\nmute\nthree\n").open() as lines:
         process = sandbox.spawn("procpool", "map", stdin=lines, stdout=subprocess.PIPE,
                                 stderr=subprocess.PIPE, text=True)
+    assert process.stdout.readline() == "one\n"  # A call is counted before its reply is sent.
     first.await_status(calls=1, busy=1)
     first.kill()
     sandbox.serve(*ONE, "--", *PUPPET)
     output, errors = process.communicate()
-    assert (output, process.returncode) == ("one\n\nthree\n", 70)
+    assert (output, process.returncode) == ("\nthree\n", 70)
     assert errors.startswith("procpool: line 2: DISCONNECTED") and errors.count("\n") == 1
 
 

@@ -62,9 +62,7 @@ def test_watch_fits_a_terminal_and_has_colour_unless_told_not_to(sandbox, no_col
 
 def test_a_retirement_has_the_same_name_everywhere_and_json_stays_valid(sandbox):
     pool = sandbox.serve(*ONE, "--log-format", "json", "--", *PUPPET)
-    follower = sandbox.spawn("procpool", "events", stdout=subprocess.PIPE)
-    eventually(lambda: pool.ask("RESIZE", "default", 1, admin=True) and follower.stdout.peek(1)
-               if pool.metrics()["procpool_clients"] == 2 else False)
+    follower = pool.follow_events()
     pid, = pool.pids()
     assert pool.call(rb"err \xff\xfe\n; \xff\xfe") == b"\xff\xfe"
     pool.client().refused("CRASHED", "CALL", "default", r'err \xff"\x1b\n; exit 1')

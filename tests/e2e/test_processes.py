@@ -27,7 +27,8 @@ def test_a_restart_straight_after_kill_9_binds_everything_and_tidies_up(sandbox)
         before = sandbox.processes()
         kill((sandbox.path / "sock.lock").read_text())
         sandbox.procpool("serve", "--detach", *flags)
-        assert not sandbox.processes() & before
+        # The workers have had SIGKILL, but may not have had the processor since.
+        eventually(lambda: not sandbox.processes() & before)
         assert len(list(sandbox.temp.glob("procpool-run.*"))) == 1
         assert accepts(sandbox.path / "gateway")
     sandbox.procpool("stop")

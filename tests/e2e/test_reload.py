@@ -24,7 +24,10 @@ def test_reloads_resizes_and_recycling_under_load_fail_no_call(sandbox):
         for _ in range(20):
             before = pool.pids()
             sandbox.procpool("reload")
-            assert not pool.pids() & before
+            # A reload waits only so long for a busy worker, but that one is not lent again.
+            assert not [worker for worker in pool.workers()
+                        if worker["pid"] in before and worker["state"] == "idle"]
+            eventually(lambda: not pool.pids() & before)
         for size in (8, 1, 6, 2):
             sandbox.procpool("resize", "--size", size)
             eventually(lambda: len(pool.pids()) == size)
@@ -252,9 +255,11 @@ def test_a_call_outlives_max_age_and_then_its_worker_retires(sandbox):
 
 
 def test_max_uses_is_never_exceeded_and_is_staggered(serve):
-    client = serve("--size", 2, "--max-uses", 8, "--max-overflow", 0, "--", *PUPPET).client()
-    pids = [client.call("pid") for _ in range(40)]
-    assert [pids.count(pid) for pid in pids[:2]] == [8, 6]
+    pool = serve("--size", 2, "--max-uses", 8, "--max-overflow", 0, "--", *PUPPET)
+    first = pool.workers()
+    client = pool.client()
+    pids = [int(client.call("pid")) for _ in range(40)]
+    assert {worker["slot"]: pids.count(worker["pid"]) for worker in first} == {0: 8, 1: 6}
     assert max(map(pids.count, pids)) == 8
 
 

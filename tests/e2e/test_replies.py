@@ -32,12 +32,10 @@ def test_a_late_line_that_is_seen_along_with_the_next_request_is_not_its_reply(p
     pool = puppet()
     client = pool.client()
     assert client.call(r"out early\n; await go; out late\n; note printed; mute") == "early"
-    kill(pool.pid, signal.SIGSTOP)
-    eventually(lambda: process_state(pool.pid) == "T")
-    client.send("CALL", "default", "mine")
-    pool.sandbox.write("go", "")
-    eventually((pool.sandbox.path / "printed").exists)
-    kill(pool.pid, signal.SIGCONT)
+    with pool.paused():
+        client.send("CALL", "default", "mine")
+        pool.sandbox.write("go", "")
+        eventually((pool.sandbox.path / "printed").exists)
     assert client.receive() == "mine"
 
 
@@ -150,13 +148,12 @@ def test_a_timeout_replaces_the_worker_so_its_late_reply_reaches_nobody(puppet):
 def test_a_timeout_that_a_reply_overtook_is_not_charged_to_the_next_call(puppet):
     pool = puppet("--call-timeout", "forever", "--wait-timeout", "forever")
     client = pool.client()
-    first = r"note began; await go; sleep 2; out first\n; note ended; mute"
+    client.call("loaded")  # So that the timeout is not spent on that.
+    first = rf"sh kill -STOP {pool.pid}; sleep 2; out first\n; note ended; mute"
     client.socket.sendall(encode("CALL", "default", first, "TIMEOUT", 2000)
                           + encode("CALL", "default", "second"))
-    eventually((pool.sandbox.path / "began").exists)
-    kill(pool.pid, signal.SIGSTOP)
-    pool.sandbox.write("go", "")
     eventually((pool.sandbox.path / "ended").exists)
+    assert process_state(pool.pid) == "T"
     kill(pool.pid, signal.SIGCONT)
     assert (client.receive(), client.receive()) == ("first", "second")
 
@@ -191,10 +188,9 @@ def test_stderr_that_is_unread_when_a_call_begins_is_not_quoted_either(puppet):
                           + encode("CALL", "default", "exit 1"))
     eventually((pool.sandbox.path / "began").exists)
     pool.await_status(waiting=1)
-    kill(pool.pid, signal.SIGSTOP)
-    pool.sandbox.write("go", "")
-    eventually((pool.sandbox.path / "ended").exists)
-    kill(pool.pid, signal.SIGCONT)
+    with pool.paused():
+        pool.sandbox.write("go", "")
+        eventually((pool.sandbox.path / "ended").exists)
     assert client.receive() == "ok"
     assert "secret" not in client.receive_refusal("CRASHED")
 
