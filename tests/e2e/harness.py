@@ -20,6 +20,9 @@ WORKERS = Path(__file__).parent / "workers"
 PYTHON = "/usr/bin/python3"
 PUPPET = [PYTHON, "-S", WORKERS / "puppet.py"]
 ONE = ["--size", 1, "--max-overflow", 0]
+MEGABYTE = 1 << 20
+# A prefix for a supervisor. A sanitizer reserves terabytes, so under one there is no cap.
+CAPPED = ["prlimit", *([] if SANITIZED else [f"--data={192 * MEGABYTE}"])]
 
 
 def eventually(condition, timeout=TIMEOUT):
@@ -50,6 +53,16 @@ def kill(pid, number=signal.SIGKILL):
     assert int(pid) > 1
     with contextlib.suppress(ProcessLookupError):
         os.kill(int(pid), number)
+
+
+def end(process):
+    """Kills one that is too stuck to obey, so that its test fails and does not hang."""
+    process.terminate()
+    try:
+        process.wait(TIMEOUT)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        raise
 
 
 def peak_memory(pid):
@@ -203,7 +216,7 @@ class Sandbox:
         options.setdefault("cwd", self.path)
         process = subprocess.Popen(strings(command), env={**self.env, **(env or {})}, **options)
         self.cleanup.enter_context(process)
-        self.cleanup.callback(process.terminate)
+        self.cleanup.callback(end, process)
         return process
 
     def run(self, *command, input="", status=0, env=None, timeout=4 * TIMEOUT, **options):

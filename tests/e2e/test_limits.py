@@ -3,10 +3,8 @@ import contextlib
 import resource
 
 import pytest
-from harness import ONE, PUPPET, SANITIZED, eventually, peak_memory
+from harness import CAPPED, MEGABYTE, ONE, PUPPET, SANITIZED, eventually, peak_memory
 from resp import Refusal, encode
-
-MEGABYTE = 1 << 20
 
 
 @pytest.fixture
@@ -15,9 +13,8 @@ def capped(serve):
     pools = []
 
     def start(*arguments, files=None):
-        limits = [] if SANITIZED else [f"--data={192 * MEGABYTE}"]
-        limits += [f"--nofile={files}"] if files else []
-        pools.append(serve("--max-buffered", "32M", *arguments, prefix=["prlimit", *limits]))
+        limits = [f"--nofile={files}"] if files else []
+        pools.append(serve("--max-buffered", "32M", *arguments, prefix=[*CAPPED, *limits]))
         return pools[-1]
 
     yield start
