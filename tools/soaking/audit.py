@@ -5,7 +5,7 @@ import subprocess
 from typing import Any
 
 from .checks import PATIENCE, Violation, require, until_none
-from .pools import MAX_OVERFLOW, POOLS, SIZE
+from .pools import ALL_POOLS, MAX_OVERFLOW, POOLS, SIZE
 from .processes import Process, all_processes
 from .resp import Connection, as_map
 from .rig import Rig
@@ -51,13 +51,13 @@ class Audit:
         await until_none("pools are not at their size", self._restless_pools)
 
     async def _restless_pools(self) -> dict[str, dict[str, Any]]:
-        statuses = {pool: as_map(await self._admin.ask("STATUS", pool)) for pool in POOLS}
+        statuses = {pool: as_map(await self._admin.ask("STATUS", pool)) for pool in ALL_POOLS}
         return {pool: status for pool, status in statuses.items()
                 if status["idle"] != status["size"]
                 or any(status[count] for count in ("busy", "starting", "stopping", "waiting"))}
 
     async def _workers(self) -> set[int]:
-        return {as_map(worker)["pid"] for pool in POOLS
+        return {as_map(worker)["pid"] for pool in ALL_POOLS
                 for worker in await self._admin.ask("WORKERS", pool)}
 
     async def _zombies(self) -> list[Process]:

@@ -32,17 +32,21 @@ class Chaos:
             return frozen
 
     async def reload(self) -> bool:
-        return await self._order("RELOAD", *self._random.sample(POOLS, self._random.randint(0, 1)))
+        one_or_all = [self._pool()] if self._random.random() < 0.5 else []
+        return await self._order("RELOAD", *one_or_all)
 
     async def resize(self) -> bool:
-        return await self._order("RESIZE", self._random.choice(POOLS),
+        return await self._order("RESIZE", self._pool(),
                                  self._random.randint(1, 2 * SIZE),
                                  self._random.randint(0, 2 * MAX_OVERFLOW))
+
+    def _pool(self) -> str:
+        return self._random.choice(list(POOLS))
 
     async def _victim(self) -> int:
         """The pid of a worker, or 0, which no handle can be had for."""
         async with connect(self._rig.socket) as connection:
-            workers = await connection.ask("WORKERS", self._random.choice(POOLS))
+            workers = await connection.ask("WORKERS", self._pool())
         return self._random.choice([as_map(worker)["pid"] or 0 for worker in workers] or [0])
 
     async def _order(self, *words: Word) -> bool:

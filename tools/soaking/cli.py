@@ -23,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=(
         "Runs procpool under many clients while its workers, its clients and its operator do their "
         "worst. Fails if a request is wrongly answered, unanswered, run twice or run though "
-        "refused, or if anything is left behind."))
+        "refused, if memory or a quiet pool's latency runs away, or if anything is left behind."))
     parser.add_argument("--seconds", type=int, default=20, metavar="N", help=(
         "how long the load lasts; longer if some kind of traffic or fault has yet to happen. From "
         f"{memory.SHORTEST_JUDGED_RUN}, memory must be flat too (default: %(default)s)"))
@@ -43,11 +43,15 @@ async def soak(rig: Rig, ledger: Ledger, load: Load, seconds: int, samples: list
         require(rig.process.poll() is None, "the supervisor did not start")
         return not rig.socket.exists()
 
+    def watch_memory() -> None:
+        samples.append(rig.resident_kib())
+        memory.require_bounded(rig.peak_kib(), rig.sanitized)
+
     await until_none("the supervisor is not listening", not_listening)
     async with connect(rig.admin_socket) as admin:
         audit = Audit(rig, admin)
         await audit.before_load()
-        await load.run(seconds, tick=lambda: samples.append(rig.resident_kib()))
+        await load.run(seconds, tick=watch_memory)
         await audit.after_load()
     await audit.stop()
     ledger.reconcile()
@@ -80,7 +84,8 @@ def run(rig: Rig, seconds: int, seed: int) -> list[str]:
     show_counts("replies", load.traffic)
     show_counts("outcomes", dict(ledger.outcomes.most_common()))
     show_counts("faults", load.faults())
-    show("memory, KiB", memory.medians(samples, 10))
+    show("memory, KiB", [*memory.medians(samples, 10), f"most={max(samples, default=0)}"])
+    show("quiet pool", [f"slowest={load.bystander.slowest * 1000:.0f}ms"])
     return complaints
 
 
@@ -94,7 +99,7 @@ def main() -> int:
             print("passed")
             return 0
         sys.stdout.flush()
-        print(f"the log ends:\n{rig.end_of_log()}{rig.sanitizer_reports()}", file=sys.stderr)
+        print(f"the log ends:\n{rig.end_of_log}{rig.sanitizer_reports()}", file=sys.stderr)
         for complaint in complaints:
             print(f"FAILED: {complaint}", file=sys.stderr)
         return 1

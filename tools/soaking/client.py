@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -46,10 +47,12 @@ class Client:
                 stamps = [await self._visit(Path(address.decode()), each) for each in requests]
             else:
                 stamps = await self._send(connection, token, requests)
-            ended = await connection.ask("CHECKIN", token, *([] if all(stamps) else ["FAIL"]))
-            require(ended in (0, 1), f"wrong reply: CHECKIN got {ended}")
+            await self._checkin(connection, token, healthy=all(stamps))
         held = [stamp for stamp in stamps if stamp]
-        require(all(stamp == (pid, held[0].serial + step) for step, stamp in enumerate(held)),
+        # A request that failed between two replies may or may not have run.
+        require(all(stamp.pid == pid for stamp in held)
+                and all(a.serial < b.serial for a, b in pairwise(held))
+                and all(a.serial + 1 == b.serial for a, b in pairwise(stamps) if a and b),
                 f"a lease did not have worker {pid} to itself, in order: {stamps}")
         return len(held)
 
@@ -66,6 +69,28 @@ class Client:
             command = encode("CALL", self._pool, unfinished.text)
             connection.writer.write(command[:self._random.randrange(1, len(command) - 2)])
             await self._linger()
+        return 1
+
+    async def vanish_in_pipeline(self) -> int:
+        async with connect(self._rig.socket) as connection:
+            heard = [self._request() for _ in range(self._random.randint(1, 5))]
+            for request in (*heard, *self._abandoned(40, self._random.choice((100, 30_000)))):
+                connection.send("CALL", self._pool, request.text)
+            for request in heard:
+                self._ledger.answer(request, await connection.receive(request))
+        return 1
+
+    async def vanish_in_sends(self) -> int:
+        """Queues more than --max-buffered on a lease, from connections that do not stay."""
+        async with connect(self._rig.socket) as owner:
+            if not (granted := await self._checkout(owner)):
+                return 0
+            for _ in range(10):
+                async with connect(self._rig.socket) as sender, in_time("SENDs are still not read"):
+                    for request in self._abandoned(3, pools.MAX_BUFFERED // 20):
+                        sender.send("SEND", granted[0], request.text)
+                    await sender.writer.drain()
+            await self._checkin(owner, granted[0], healthy=True)
         return 1
 
     async def vanish_in_lease(self) -> int:
@@ -90,15 +115,15 @@ class Client:
             size = 200_000 if self._random.random() < 0.01 else self._random.randrange(200)
             return self._ledger.open(self._pool, "echo", size)
         run = self._ledger.acts_run
-        choices = [fault for fault in faults or pools.FAULTS[self._pool]
+        choices = [fault for fault in faults or pools.POOLS[self._pool].faults
                    if fault != "daemon" or run[fault] < MOST_DAEMONS]
         # Those that have yet to happen go first, so that a short run has them all.
         fault = self._random.choice([each for each in choices if not run[each]] or choices)
         return self._ledger.open(self._pool, fault, 0)
 
-    def _abandoned(self, count: int) -> Iterator[Request]:
+    def _abandoned(self, count: int, size: int = 100) -> Iterator[Request]:
         for _ in range(count):
-            request = self._ledger.open(self._pool, self._random.choice(("echo", "slow")), 100)
+            request = self._ledger.open(self._pool, self._random.choice(("echo", "slow")), size)
             self._ledger.close(request, "abandoned", Verdict.MAY_HAVE_RUN)
             yield request
 
@@ -120,6 +145,10 @@ class Client:
             return reply
         require(reply.code in NO_WORKER, f"wrong error: CHECKOUT got {reply.text}")
         return None
+
+    async def _checkin(self, connection: Connection, token: bytes, healthy: bool) -> None:
+        ended = await connection.ask("CHECKIN", token, *([] if healthy else ["FAIL"]))
+        require(ended in (0, 1), f"wrong reply: CHECKIN got {ended}")
 
     async def _send(self, connection: Connection, token: bytes,
                     requests: list[Request]) -> list[Stamp | None]:

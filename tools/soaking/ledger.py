@@ -16,6 +16,7 @@ ACTS = (*HARMLESS, *ALL_FAULTS)
 NEVER_REPLIED = ("crash", "hang", "close-stdout", "oversize", "double")
 NO_WORKER = ("FULL", "WAITTIMEOUT", "UNAVAILABLE")
 MAY_HAVE_RUN = ("CRASHED", "CALLTIMEOUT", "BADREPLY")
+NO_ROOM_FOR_REPLY = "FAILED the call ran, but --max-buffered left no room for its reply"
 
 # A nonce keeps each reply with its caller, but a stray line comes before it.
 NOISE = re.compile(rb"(?:%s)*" % worker.STRAY)
@@ -81,7 +82,10 @@ class Ledger:
             return self._reply(request, reply)
         if not isinstance(reply, Refusal):
             raise Violation(f"wrong reply: {request} got {reply!r}")
-        unseen = reply.code in (("NOLEASE",) if leased else NO_WORKER)
+        if reply.text == NO_ROOM_FOR_REPLY:
+            self.close(request, "reply-dropped", Verdict.RAN)
+            return None
+        unseen = reply.code in (("NOLEASE", "FULL") if leased else NO_WORKER)
         if late_copy := LATE_COPY.match(reply.text):
             self._blamed_for_late_copy.add(int(late_copy[1]))
         # Under a lease, the blame for a late stray line falls on the next request.

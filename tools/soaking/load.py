@@ -7,35 +7,44 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from random import Random
 
+from .bystander import Bystander
 from .chaos import Chaos
 from .checks import PATIENCE, require
 from .client import Client
 from .ledger import Ledger
+from .neighbour import Neighbour
 from .pools import ALL_FAULTS, POOLS
 from .rig import Rig
 
-STDIO, GATEWAYS = ("line", "nonce"), ("line", "server")
+STDIO = ("line", "nonce")
+GATEWAYS = tuple(name for name, pool in POOLS.items() if pool.has_gateway)
 
 # What is done, to which pools, by how many clients of each, with what mean pause in seconds.
 # The long pauses are for visits that cost a worker.
 TRAFFIC = (
     (Client.calls, STDIO, 4, 0.01),
     (Client.pipeline, STDIO, 2, 0.03),
-    (Client.lease, POOLS, 2, 0.02),
+    (Client.lease, tuple(POOLS), 2, 0.02),
     (Client.gateway, ("server",), 4, 0.01),
     (Client.gateway, ("line",), 1, 0.2),
 )
 DESERTIONS = (
     (Client.vanish_in_call, STDIO, 1, 0.4),
+    (Client.vanish_in_pipeline, STDIO, 1, 0.8),
+    (Client.vanish_in_sends, STDIO, 1, 2.0),
     (Client.vanish_in_lease, STDIO, 1, 0.6),
     (Client.vanish_in_gateway, GATEWAYS, 1, 0.5),
 )
+# What is done, with what mean pause.
+NEIGHBOURS = ((Neighbour.flood_stderr, 2.0), (Neighbour.flood_stdout, 1.5),
+              (Neighbour.vanish_in_reports, 1.0), (Neighbour.hoard, 1.5))
 CHAOS = ((Chaos.kill, 0.2), (Chaos.freeze, 0.5), (Chaos.reload, 1.0), (Chaos.resize, 0.7))
 
 
 class Load:
     def __init__(self, rig: Rig, ledger: Ledger, seed: int) -> None:
         self.traffic: Counter[str] = Counter()
+        self.bystander = Bystander(rig)
         self._faults: Counter[str] = Counter()
         self._rig = rig
         self._ledger = ledger
@@ -66,6 +75,10 @@ class Load:
                 for pool in pools * clients:
                     client = Client(self._rig, self._ledger, pool, self._random())
                     self._repeat(partial(visit, client), pause, counts, f"{visit.__name__}/{pool}")
+        self._repeat(self.bystander.call, 0.02, self.traffic, "calls/quiet")
+        for nuisance, pause in NEIGHBOURS:
+            neighbour = Neighbour(self._rig, self._random())
+            self._repeat(partial(nuisance, neighbour), pause, self._faults, nuisance.__name__)
         for blow, pause in CHAOS:
             chaos = Chaos(self._rig, self._random())
             self._repeat(partial(blow, chaos), pause, self._faults, blow.__name__)

@@ -1,4 +1,4 @@
-"""Whether the supervisor's resident memory, sampled at even intervals, is flat."""
+"""Whether the supervisor's resident memory, sampled at even intervals, is bounded and flat."""
 
 from collections.abc import Sequence
 from statistics import median_low
@@ -6,6 +6,14 @@ from statistics import median_low
 from .checks import require
 
 SHORTEST_JUDGED_RUN = 300  # In seconds. Sooner than this, buffers are still finding their size.
+
+# In MiB. Far above --max-buffered, since it is meant to catch a runaway, not to measure.
+CEILING, SANITIZED_CEILING = 64, 256
+
+
+def require_bounded(peak_kib: int, sanitized: bool) -> None:
+    ceiling = SANITIZED_CEILING if sanitized else CEILING
+    require(peak_kib <= ceiling * 1024, f"memory reached {peak_kib // 1024} MiB, past {ceiling}")
 
 
 def medians(samples: Sequence[int], parts: int) -> list[int]:

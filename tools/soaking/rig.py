@@ -2,13 +2,11 @@
 
 import os
 import subprocess
-import threading
-from collections import deque
 from pathlib import Path
 from typing import Self
 
 from . import pools, worker
-from .checks import PATIENCE
+from .checks import PATIENCE, require
 from .processes import Family
 
 
@@ -20,7 +18,8 @@ class Rig:
         self.journal = directory / "journal"
         self.temp = directory / "tmp"
         self.family = Family(str(directory))
-        self._log: deque[bytes] = deque(maxlen=20)
+        self.sanitized = b"__asan_init" in binary.read_bytes()
+        self.end_of_log = ""  # Known once the `with` block has ended.
 
         self.journal.touch()
         self.temp.mkdir()
@@ -30,10 +29,16 @@ class Rig:
         self.process = subprocess.Popen(
             [binary, "serve", "--config", config, "--socket", self.socket],
             stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True,
-            env={"PATH": os.defpath, "TMPDIR": str(self.temp), "ASAN_OPTIONS": reports,
+            env={"PATH": os.defpath, "TMPDIR": str(self.temp),
+                 # By default it holds back so much freed memory that a runaway could hide in it.
+                 "ASAN_OPTIONS": f"{reports}:quarantine_size_mb=32",
                  "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1", **self.family.environment})
-        self._log_reader = threading.Thread(target=self._read_log, daemon=True)
-        self._log_reader.start()
+        # The floods of a long run come to gigabytes. Read here, they would slow the clients.
+        assert self.process.stderr
+        with self.process.stderr as log:
+            self._log_reader = subprocess.Popen(
+                ["sh", "-c", 'grep -av -e "$0" -e "output: y$" | tail -n 20', worker.FLOOD[:12]],
+                stdin=log, stdout=subprocess.PIPE, start_new_session=True)
 
     def __enter__(self) -> Self:
         return self
@@ -42,10 +47,7 @@ class Rig:
         self.process.kill()
         self.process.wait()
         self.family.kill_all()
-        self._log_reader.join(PATIENCE)
-
-    def end_of_log(self) -> str:
-        return b"".join(self._log).decode(errors="replace")
+        self.end_of_log = self._log_reader.communicate(timeout=PATIENCE)[0].decode(errors="replace")
 
     def sanitizer_reports(self) -> str:
         return "".join(path.read_text() for path in self.directory.glob("sanitizer*"))
@@ -54,11 +56,12 @@ class Rig:
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
     def resident_kib(self) -> int:
-        pages = int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
-        return pages * os.sysconf("SC_PAGE_SIZE") // 1024
+        return self._status("VmRSS")
 
-    def _read_log(self) -> None:
-        """Keeps only the end, since the floods of a long run come to gigabytes."""
-        assert self.process.stderr
-        with self.process.stderr as lines:
-            self._log.extend(line for line in lines if worker.FLOOD[:12] not in line)
+    def peak_kib(self) -> int:
+        return self._status("VmHWM")
+
+    def _status(self, field: str) -> int:
+        _, found, rest = Path(f"/proc/{self.process.pid}/status").read_text().partition(f"{field}:")
+        require(found, "the supervisor died")
+        return int(rest.split()[0])

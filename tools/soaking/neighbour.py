@@ -1,0 +1,63 @@
+"""Clients that ask the supervisor for more than their share of its time or memory."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from random import Random
+
+from .checks import in_time, require
+from .pools import MAX_BUFFERED
+from .resp import Refusal, connect, encode
+from .rig import Rig
+
+
+class Neighbour:
+    """Each public method is one visit. It returns whether it did what it came to do."""
+
+    def __init__(self, rig: Rig, random: Random) -> None:
+        self._rig = rig
+        self._random = random
+
+    async def flood_stderr(self) -> bool:
+        requests = [b"%d" % self._random.getrandbits(64) for _ in range(40)]
+        served = 0
+        async with connect(self._rig.socket) as connection:
+            for request in requests:
+                connection.send("CALL", "noisy", request)
+            for request in requests:
+                reply = await connection.receive("a call to the noisy pool")
+                require(reply == request or is_refusal(reply, "FULL"),
+                        f"wrong reply: the noisy pool gave {reply} for {request!r}")
+                served += reply == request
+        return served > 0
+
+    async def flood_stdout(self) -> bool:
+        async with connect(self._rig.socket) as connection:
+            reply = await connection.ask("CALL", "gushing", "go")
+        require(is_refusal(reply, "BADREPLY", "FULL"),
+                f"wrong reply: the gushing pool gave {reply!r:.200}")
+        return bool(reply.code == "BADREPLY")
+
+    async def vanish_in_reports(self) -> bool:
+        command = self._random.choice((b"METRICS\n", b"METRICS\n", b"WORKERS line\n"))
+        async with connect(self._rig.socket) as connection:
+            connection.writer.write(command * 5000)
+            if self._random.random() < 0.5:
+                connection.writer.write_eof()
+            await asyncio.sleep(self._random.choice((0, 0.03)))
+        return True
+
+    async def hoard(self) -> bool:
+        """Fills --max-buffered with requests that never end."""
+        unfinished = encode("ECHO", bytes(MAX_BUFFERED // 10))[:-3]
+        async with AsyncExitStack() as connections, in_time("a hoard is still not read"):
+            for _ in range(12):
+                hoarder = await connections.enter_async_context(connect(self._rig.socket))
+                hoarder.writer.write(unfinished)
+                with suppress(ConnectionError):  # It deserves to be closed.
+                    await hoarder.writer.drain()
+            await asyncio.sleep(self._random.uniform(0, 0.2))
+        return True
+
+
+def is_refusal(reply: object, *codes: str) -> bool:
+    return isinstance(reply, Refusal) and reply.code in codes
