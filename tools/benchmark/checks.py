@@ -11,6 +11,10 @@ class Failure(Exception):
     """A measure that cannot be trusted."""
 
 
+class Skipped(Exception):
+    """A measure that cannot be taken here. It says what is missing."""
+
+
 def expect(what: str, actual: object, wanted: object) -> None:
     if actual != wanted:
         raise Failure(f"{what}: wanted {wanted!r:.200}, got {actual!r:.200}")

@@ -10,7 +10,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from .checks import Failure
+from .checks import Failure, Skipped
 from .measures import MEASURES
 from .results import Latency, Result, Row
 from .rig import Rig
@@ -23,24 +23,37 @@ BUILT = TOOLS.parent / "build" / "procpool"
 def main() -> int:
     options = parse_arguments()
     prepare(options.procpool)
-    outcomes = [take(name, Rig(options.procpool, options.rounds)) for name in options.measures]
-    results = [result for outcome in outcomes for result in outcome or []]
+    results: list[Result] = []
+    failed, skipped = [], []
+    for name in options.measures:
+        try:
+            take(name, Rig(options.procpool, options.baseline, options.rounds), results)
+        except Skipped as reason:
+            print(f"skipped: {reason}", file=sys.stderr)
+            skipped.append(name)
+        except (Failure, OSError) as error:  # The others are still worth having.
+            print(f"failed: {error}", file=sys.stderr)
+            failed.append(name)
     rows = [result for result in results if isinstance(result, Row)]
     latencies = [result for result in results if isinstance(result, Latency)]
 
     print(markdown(rows, latencies))
+    for title, names in (("Skipped", skipped), ("Failed", failed)):
+        if names:
+            print(f"\n{title}: {', '.join(names)}.")
     if options.json:
         report = {"rows": [asdict(row) | {"missed": row.missed} for row in rows],
-                  "latencies": [asdict(latency) for latency in latencies]}
+                  "latencies": [asdict(latency) for latency in latencies],
+                  "skipped": skipped, "failed": failed}
         options.json.write_text(json.dumps(report, indent=2) + "\n")
     if options.plot:
         from .plot import plot  # Late, since only this needs matplotlib.
         plot(rows, options.plot)
-    return 1 if None in outcomes or any(row.missed for row in rows) else 0
+    return 1 if failed or any(row.missed for row in rows) else 0
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:10}{(measure.__doc__ or '').splitlines()[0]}"
+    listing = "\n".join(f"  {name:15}{(measure.__doc__ or '').splitlines()[0]}"
                         for name, measure in MEASURES.items())
     parser = argparse.ArgumentParser(
         description="Measures procpool against its peers and prints the results as Markdown.\n"
@@ -52,6 +65,8 @@ def parse_arguments() -> argparse.Namespace:
                         help="turns for each candidate (default: 3 to 7, by measure)")
     parser.add_argument("--procpool", type=Path, metavar="PATH", default=BUILT,
                         help="the binary to measure (default: build/procpool, built if missing)")
+    parser.add_argument("--baseline", type=Path, metavar="PATH",
+                        help="another build of procpool, for the measures that compare with one")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="plot margins over targets")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every round's figures")
     options = parser.parse_args()
@@ -62,6 +77,10 @@ def parse_arguments() -> argparse.Namespace:
     if options.procpool != BUILT and not options.procpool.is_file():
         parser.error(f"there is no file {options.procpool}")
     options.procpool = options.procpool.absolute()
+    if options.baseline:
+        if not options.baseline.is_file():
+            parser.error(f"there is no file {options.baseline}")
+        options.baseline = options.baseline.absolute()
     return options
 
 
@@ -84,15 +103,11 @@ def run_tool(name: str, *arguments: str) -> None:
         sys.exit(f"bench: {error}")
 
 
-def take(name: str, rig: Rig) -> list[Result] | None:
-    """A measure's results, or None if it failed: the others are still worth having."""
+def take(name: str, rig: Rig, results: list[Result]) -> None:
+    """Adds a measure's results as they come, so that a late failure does not lose them."""
     print(f"{name}: ", end="", file=sys.stderr, flush=True)
     began = time.monotonic()
-    try:
-        with rig:
-            results = list(MEASURES[name](rig))
-    except (Failure, OSError) as error:
-        print(f"failed: {error}", file=sys.stderr)
-        return None
+    with rig:
+        for result in MEASURES[name](rig):
+            results.append(result)
     print(f"{time.monotonic() - began:.0f} s", file=sys.stderr)
-    return results

@@ -8,6 +8,14 @@ from typing import Any, Self
 from .checks import PATIENCE, Failure
 
 
+class Refusal(Failure):
+    """An error reply."""
+
+    def __init__(self, error: bytes) -> None:
+        super().__init__(f"the server answered {error!r}")
+        self.code = error.split()[0]
+
+
 def encode(*words: str | bytes) -> bytes:
     parts = [word.encode() if isinstance(word, str) else word for word in words]
     return b"*%d\r\n" % len(parts) + b"".join(b"$%d\r\n%b\r\n" % (len(p), p) for p in parts)
@@ -66,4 +74,6 @@ class Client:
                 return int(rest)
             case b"+":
                 return rest
+            case b"-":
+                raise Refusal(rest)
         raise Failure(f"the server answered {line!r}" if line else "the server hung up or stalled")

@@ -1,5 +1,6 @@
 """What a measure works with: the binary under test, scratch space, and fair turns."""
 
+import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -7,6 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import TypeVar
 
+from .checks import Skipped
 from .process import Command, Process
 
 T = TypeVar("T")
@@ -19,14 +21,26 @@ REQUEST = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"  # 6
 class Rig(ExitStack):
     """Owns everything that a measure starts or writes, until the `with` block ends."""
 
-    def __init__(self, procpool: Path, rounds: int | None) -> None:
+    def __init__(self, procpool: Path, baseline: Path | None, rounds: int | None) -> None:
         super().__init__()
         self.procpool = procpool
+        self._baseline = baseline
         self._rounds = rounds
 
     def nested(self) -> "Rig":
         """A rig for things that must be gone before the measure is over."""
-        return Rig(self.procpool, self._rounds)
+        return Rig(self.procpool, self._baseline, self._rounds)
+
+    def of_baseline(self) -> "Rig":
+        """A rig whose procpool is the other build. Skips the measure if none was named."""
+        if self._baseline is None:
+            raise Skipped("it needs --baseline")
+        return self.enter_context(Rig(self._baseline, None, self._rounds))
+
+    def need(self, *programs: str) -> None:
+        """Skips the measure unless they are all installed."""
+        if missing := [name for name in programs if not shutil.which(name)]:
+            raise Skipped(f"it needs {' and '.join(missing)}")
 
     def directory(self) -> Path:
         return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))

@@ -1,10 +1,10 @@
 """Starts procpool and its peers, each with the settings that it is fastest with."""
 
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .checks import Failure, expect, wait_until
+from .checks import Skipped, expect, wait_until
 from .process import Command, Process, output_of
 from .resp import Client, encode
 from .rig import PROGRAMS, REQUEST, WORKERS, Rig, render
@@ -49,7 +49,12 @@ def cat_pool(rig: Rig, *settings: str, size: int = WORKERS) -> Server:
     return checked(procpool(rig, *settings, "--", "cat", size=size))
 
 
+def baseline(rig: Rig) -> Server:
+    return replace(cat_pool(rig.of_baseline()), name="the baseline")
+
+
 def poolboy(rig: Rig) -> Server:
+    rig.need("erl", "erlc")
     directory = rig.directory()
     path = directory / "poolboy.sock"
     output_of(["erlc", "-Werror", "-o", directory, *PROGRAMS.glob("*.erl")])
@@ -61,6 +66,7 @@ def poolboy(rig: Rig) -> Server:
 
 
 def redis(rig: Rig) -> Server:
+    rig.need("redis-server")
     directory = rig.directory()
     path = directory / "redis.sock"
     command: Command = ["redis-server", "--port", 0, "--unixsocket", path, "--dir", directory,
@@ -74,7 +80,7 @@ def php_fpm(rig: Rig, size: int = WORKERS) -> Server:
     config = render("php-fpm.conf", directory, socket=path, size=size)
     program = max(Path("/usr/sbin").glob("php-fpm*"), default=None)  # Debian appends the version.
     if program is None:
-        raise Failure("there is no php-fpm in /usr/sbin")
+        raise Skipped("it needs php-fpm, in /usr/sbin")
     command: Command = [program, "--nodaemonize", "--force-stderr", "--allow-to-run-as-root",
                         "--fpm-config", config]
     return Server("php-fpm", listen(rig, command, path), path)
@@ -82,6 +88,7 @@ def php_fpm(rig: Rig, size: int = WORKERS) -> Server:
 
 def nginx(rig: Rig, fastcgi: Path) -> str:
     """Serves the PHP scripts in `programs` through a FastCGI socket, and returns their base URL."""
+    rig.need("/usr/sbin/nginx")
     with socket.create_server(("127.0.0.1", 0)) as vacancy:
         host, port = vacancy.getsockname()
     directory = rig.directory()

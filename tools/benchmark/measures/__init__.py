@@ -4,21 +4,28 @@ from collections.abc import Callable, Iterator
 
 from ..results import Result
 from ..rig import Rig
-from . import batch, calls, footprint, gateway, growth, python, request_size, starts
+from . import (batch, calls, footprint, gateway, growth, memory, neighbours, python, request_size,
+               starts)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "poolboy": calls.against_poolboy,
     "redis": calls.against_redis,
     "syscalls": calls.system_calls,
+    "baseline": calls.against_baseline,
+    "baseline-sys": calls.system_calls_against_baseline,
     "python": python.callers,
     "map": batch.map_lines,
     "gateway": gateway.against_php_fpm,
     "respawn": starts.respawn,
     "start": starts.thousand_workers,
+    "reload": starts.reload,
     "idle": footprint.idle_supervisor,
     "cli": footprint.whole_process,
     "clients": growth.idle_clients,
     "waiters": growth.waiters,
     "workers": growth.workers,
     "size": request_size.every_framing,
+    "memory": memory.hostile_clients,
+    "stalls": neighbours.stalls,
+    "lone": neighbours.lone_call,
 }

@@ -25,6 +25,7 @@ class Run:
 
 def map_lines(rig: Rig) -> Iterator[Result]:
     """map over a million lines against Pool.imap and GNU parallel"""
+    rig.need("parallel")
     directory = rig.directory()
     worker = [sys.executable, str(PROGRAMS / "echo.py")]
     procpool: Command = [rig.procpool, "map", "-j", WORKERS, "--", *worker]

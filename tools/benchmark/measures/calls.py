@@ -1,19 +1,20 @@
 """What a CALL costs. Server, workers and load share one core, so all of their work counts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from .. import servers
 from ..load import CONCURRENT, PIPELINED, SINGLE, Load
 from ..process import one_core
-from ..results import Result, Row, at_most, compare_speeds, ratio_at_least
+from ..results import Result, Row, at_most, compare_speeds, ratio_at_least, ratio_at_most
 from ..rig import Rig
 from ..servers import Server
 
 
 def against_poolboy(rig: Rig) -> Iterator[Result]:
     """CALL against poolboy behind a socket"""
-    return race(rig, servers.poolboy, {SINGLE: 1.3, CONCURRENT: 1.7, PIPELINED: 2})
+    return race(rig, servers.poolboy, {SINGLE: 1.3, CONCURRENT: 1.7, PIPELINED: 2},
+                judge_p99=[CONCURRENT])
 
 
 def against_redis(rig: Rig) -> Iterator[Result]:
@@ -21,28 +22,51 @@ def against_redis(rig: Rig) -> Iterator[Result]:
     return race(rig, servers.redis, {SINGLE: 0.6, CONCURRENT: 0.6})
 
 
-def race(rig: Rig, start: Callable[[Rig], Server], targets: dict[Load, float]) -> Iterator[Result]:
+def against_baseline(rig: Rig) -> Iterator[Result]:
+    """CALL against the build that --baseline names"""
+    return race(rig, servers.baseline, {SINGLE: 1, CONCURRENT: 1, PIPELINED: 1})
+
+
+def race(rig: Rig, start: Callable[[Rig], Server], targets: dict[Load, float],
+         judge_p99: Collection[Load] = ()) -> Iterator[Result]:
+    rig.need("redis-benchmark")
     rig.enter_context(one_core())
-    pool, peer = servers.cat_pool(rig), start(rig)
+    peer, pool = start(rig), servers.cat_pool(rig)
     for load, target in targets.items():
         ours, theirs = rig.interleave(partial(load.run, pool), partial(load.run, peer))
         yield from compare_speeds(f"CALL, {load.name}", ratio_at_least(target),
                                   ours, peer.name, theirs)
+        if load in judge_p99:
+            yield Row(f"CALL's p99, {load.name}", "ms", ratio_at_most(1),
+                      [each.p99_ms for each in ours], peer.name, [each.p99_ms for each in theirs])
 
 
 def system_calls(rig: Rig) -> Iterator[Result]:
     """system calls that the supervisor makes per CALL (perf needs root to count them)"""
+    rig.need("perf", "redis-benchmark")
     rig.enter_context(one_core())
     pool = servers.cat_pool(rig)
-    report = rig.directory() / "perf.csv"
-
-    def per_call(load: Load) -> float:
-        # Not strace: it slows the server, whose batches then grow and flatter the count.
-        load.run(pool, under=["perf", "stat", "--event", "raw_syscalls:sys_enter",
-                              "--field-separator", ",", "--output", report,
-                              "--pid", pool.process.pid, "--"])
-        return int(report.read_text().splitlines()[-1].split(",")[0]) / load.calls
-
     for load, target in {SINGLE: 6, CONCURRENT: 4.5, PIPELINED: 2.8}.items():
-        (counts,) = rig.interleave(partial(per_call, load), rounds=3)
+        (counts,) = rig.interleave(partial(system_calls_per_call, rig, load, pool), rounds=3)
         yield Row(f"System calls, {load.name}", "per call", at_most(target), counts)
+
+
+def system_calls_against_baseline(rig: Rig) -> Iterator[Result]:
+    """the same count against that of the build that --baseline names"""
+    rig.need("perf", "redis-benchmark")
+    rig.enter_context(one_core())
+    peer, pool = servers.baseline(rig), servers.cat_pool(rig)
+    for load in (SINGLE, CONCURRENT, PIPELINED):
+        ours, theirs = rig.interleave(
+            *(partial(system_calls_per_call, rig, load, each) for each in (pool, peer)), rounds=3)
+        yield Row(f"System calls, {load.name}", "per call", ratio_at_most(1), ours,
+                  peer.name, theirs)
+
+
+def system_calls_per_call(rig: Rig, load: Load, server: Server) -> float:
+    report = rig.directory() / "perf.csv"
+    # Not strace: it slows the server, whose batches then grow and flatter the count.
+    load.run(server, under=["perf", "stat", "--event", "raw_syscalls:sys_enter",
+                            "--field-separator", ",", "--output", report,
+                            "--pid", server.process.pid, "--"])
+    return int(report.read_text().splitlines()[-1].split(",")[0]) / load.calls

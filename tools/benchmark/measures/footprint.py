@@ -33,6 +33,7 @@ def idle_supervisor(rig: Rig) -> Iterator[Result]:
 
 def whole_process(rig: Rig) -> Iterator[Result]:
     """procpool call, from exec to exit, against redis-cli making the same call"""
+    rig.need("redis-cli", "hyperfine")
     pool = servers.cat_pool(rig)
     report = rig.directory() / "hyperfine.json"
     commands = [[str(rig.procpool), "call", "--socket", str(pool.socket), REQUEST],

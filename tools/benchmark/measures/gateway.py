@@ -15,6 +15,7 @@ SCRIPTS = [("hello world", "hello.php", 0.6), ("a 5 ms script", "slow.php", 0.95
 
 def against_php_fpm(rig: Rig) -> Iterator[Result]:
     """the gateway against php-fpm, both behind nginx"""
+    rig.need("php-cgi", "wrk")
     gateway = rig.directory() / "gateway.sock"
     servers.procpool(rig, "--preset", "php-cgi", "--gateway", gateway)
     sites = [servers.nginx(rig, fastcgi) for fastcgi in (gateway, servers.php_fpm(rig).socket)]

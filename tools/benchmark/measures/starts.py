@@ -16,6 +16,7 @@ from ..rig import PROGRAMS, REQUEST, Rig
 
 KILLS = 20
 MANY = 1000
+RELOADED = 64
 
 
 def respawn(rig: Rig) -> Iterator[Result]:
@@ -51,6 +52,28 @@ def recovery_ms(supervisor: Process, call: Callable[[], object], pid: Callable[[
         if pid() == victim:
             raise Failure(f"{supervisor.name} still names the killed worker {victim}")
     return median(delays)
+
+
+def reload(rig: Rig) -> Iterator[Result]:
+    """a reload of 64 workers that have no readiness check"""
+    pool = servers.cat_pool(rig, size=RELOADED)
+    admin = rig.enter_context(Client(Path(f"{pool.socket}.admin")))
+
+    def serving() -> set[int]:
+        workers = map(as_map, admin.ask("WORKERS", "default"))
+        return {worker["pid"] for worker in workers if worker["state"] != b"stopping"}
+
+    def seconds() -> float:
+        before = serving()
+        began = time.perf_counter()
+        expect("the reply to RELOAD", admin.ask("RELOAD"), b"OK")
+        taken = time.perf_counter() - began
+        expect("the number of new workers", len(serving() - before), RELOADED)
+        pool.check_echo()
+        return taken
+
+    (times,) = rig.interleave(seconds, rounds=3)
+    yield Row(f"Reloading {RELOADED} workers", "s", at_most(5), times)
 
 
 def thousand_workers(rig: Rig) -> Iterator[Result]:

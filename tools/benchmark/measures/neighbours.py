@@ -1,0 +1,142 @@
+"""What a quiet pool's callers feel of the other pools of their supervisor."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from .. import servers
+from ..checks import expect, wait_until
+from ..load import PIPELINED
+from ..resp import Client, Refusal
+from ..results import Result, Row, at_most
+from ..rig import PROGRAMS, REQUEST, WORKERS, Rig
+from ..servers import Server
+
+SECONDS = 2
+PROCESSES = 4000
+FILES = 100_000
+
+# A supervisor, and what its default pool then does while the quiet one is timed.
+Scene = tuple[Server, Callable[[], None]]
+
+
+def stalls(rig: Rig) -> Iterator[Result]:
+    """a quiet pool's slowest call, beside a pool that makes work for the supervisor"""
+    scenes = {
+        "a flood of stderr": stderr_flood,
+        f"the removal of {FILES:,} files": litter,
+        f"--max-memory among {PROCESSES:,} processes": crowded_machine,
+        "--until-line on a 200 kB line": long_line,
+    }
+    for name, scene in scenes.items():
+        (slowest,) = rig.interleave(partial(slowest_ms, rig, scene), rounds=3)
+        yield Row(f"Slowest call beside {name}", "ms", at_most(100), slowest)
+
+
+def lone_call(rig: Rig) -> Iterator[Result]:
+    """a lone call beside a busy pool, against one to an idle supervisor
+
+    The busy pool runs throughout, so that both share the machine with the same load.
+    """
+    rig.need("redis-benchmark")
+    busy, idle = (beside_quiet_pool(rig, "--", "cat") for _ in range(2))
+    load = rig.start(["redis-benchmark", "-q", "-l", "-s", busy.socket, "-c", PIPELINED.clients,
+                      "-P", PIPELINED.pipeline, *busy.echo, REQUEST])
+    with Client(busy.socket) as client:
+        wait_until("the load to begin", lambda: client.count("calls") > 1000)
+
+    def median_ms(server: Server) -> float:
+        with Client(server.socket) as client:
+            return median(quiet_call_ms(client, pause=0.005) for _ in range(200))
+
+    ours, theirs = rig.interleave(partial(median_ms, busy), partial(median_ms, idle))
+    if load.exits_within(0):
+        raise load.failure("gave up")
+    yield Row("A lone call beside a busy pool", "ms", at_most(0.5), ours,
+              "an idle supervisor", theirs)
+
+
+def beside_quiet_pool(rig: Rig, *settings: str | Path, size: int = WORKERS) -> Server:
+    server = servers.procpool(rig, "--log-file", "/dev/null", "--pool", "quiet", "--size", "1",
+                              "--shell", "exec cat", "--pool", "default", *settings, size=size)
+    with Client(server.socket) as client:
+        quiet_call_ms(client)
+    return server
+
+
+def quiet_call_ms(client: Client, pause: float = 0.001) -> float:
+    time.sleep(pause)
+    began = time.perf_counter()
+    expect("the quiet pool's reply", client.ask("CALL", "quiet", REQUEST), REQUEST.encode())
+    return (time.perf_counter() - began) * 1000
+
+
+def slowest_ms(outer: Rig, scene: Callable[[Rig], Scene]) -> float:
+    with outer.nested() as rig:
+        server, disturb = scene(rig)
+        with Client(server.socket) as client, ThreadPoolExecutor(1) as thread:
+            disturbance = thread.submit(disturb)
+            slowest = quiet_call_ms(client)
+            while not disturbance.done():
+                slowest = max(slowest, quiet_call_ms(client))
+            disturbance.result()
+    return slowest
+
+
+def keep_calling(server: Server) -> None:
+    end = time.monotonic() + SECONDS
+    with Client(server.socket) as client:
+        while time.monotonic() < end:
+            expect("the reply", client.ask(*server.echo, REQUEST), REQUEST.encode())
+
+
+def stderr_flood(rig: Rig) -> Scene:
+    server = beside_quiet_pool(rig, "--shell", "yes >&2 & exec cat")
+    return server, partial(keep_calling, server)
+
+
+def litter(rig: Rig) -> Scene:
+    """Others end just before the worst, so that it finds the supervisor already at such work."""
+    counts = [*[FILES // 10] * 11, FILES]
+    server = beside_quiet_pool(rig, "--", sys.executable, PROGRAMS / "obliging.py",
+                               size=len(counts))
+    holder = rig.enter_context(Client(server.socket))
+    leases = [holder.ask("CHECKOUT", "default") for _ in counts]
+    for (lease, _, _), count in zip(leases, counts):
+        holder.ask("SEND", lease, f"litter {count}")
+    littered = [Path(f"/proc/{pid}/cwd").resolve() for _, pid, _ in leases]
+
+    def retire_all() -> None:
+        for lease, _, _ in leases:
+            expect("the reply to CHECKIN", holder.ask("CHECKIN", lease, "FAIL"), 1)
+        wait_until("the files to be removed", lambda: not any(map(Path.exists, littered)))
+
+    return server, retire_all
+
+
+def crowded_machine(rig: Rig) -> Scene:
+    started = rig.directory() / "started"
+    rig.start(["sh", "-c", f'for _ in $(seq {PROCESSES}); do sleep 600 & done; : > "$0"; wait',
+               started])
+    wait_until(f"{PROCESSES} processes", started.exists)
+    server = beside_quiet_pool(rig, "--max-memory", "1G", "--", "cat")
+    return server, partial(keep_calling, server)
+
+
+def long_line(rig: Rig) -> Scene:
+    server = beside_quiet_pool(rig, "--suffix", r"\ntheEND\n", "--until-line", "[a-z]+END$",
+                               "--", "cat")
+
+    def call() -> None:
+        line = b"a" * 200_000
+        with Client(server.socket) as client:
+            try:
+                expect("the reply", client.ask(*server.echo, line).split(), [line, b"theEND"])
+            except Refusal as refusal:  # A stated limit is as good.
+                expect("the error", refusal.code, b"BADREPLY")
+
+    return server, call
