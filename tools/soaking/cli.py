@@ -84,7 +84,7 @@ def run(rig: Rig, seconds: int, seed: int) -> list[str]:
     show_counts("replies", load.traffic)
     show_counts("outcomes", dict(ledger.outcomes.most_common()))
     show_counts("faults", load.faults())
-    show("memory, KiB", [*memory.medians(samples, 10), f"most={max(samples, default=0)}"])
+    show("memory, KiB", [*memory.floors(samples, 10), f"most={max(samples, default=0)}"])
     show("quiet pool", [f"slowest={load.bystander.slowest * 1000:.0f}ms"])
     return complaints
 

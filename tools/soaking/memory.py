@@ -1,7 +1,6 @@
 """Whether the supervisor's resident memory, sampled at even intervals, is bounded and flat."""
 
 from collections.abc import Sequence
-from statistics import median_low
 
 from .checks import require
 
@@ -16,15 +15,15 @@ def require_bounded(peak_kib: int, sanitized: bool) -> None:
     require(peak_kib <= ceiling * 1024, f"memory reached {peak_kib // 1024} MiB, past {ceiling}")
 
 
-def medians(samples: Sequence[int], parts: int) -> list[int]:
-    """One for each equal part of the run. A median, since a large reply makes a brief peak."""
+def floors(samples: Sequence[int], parts: int) -> list[int]:
+    """The least in each equal part of the run. Hoarders come and go, but a leak raises this."""
     parts = min(parts, len(samples))
-    return [median_low(samples[len(samples) * part // parts:len(samples) * (part + 1) // parts])
+    return [min(samples[len(samples) * part // parts:len(samples) * (part + 1) // parts])
             for part in range(parts)]
 
 
 def require_flat(samples_kib: Sequence[int]) -> None:
-    _warming_up, early, _, late = medians(samples_kib, 4)
+    _warming_up, early, _, late = floors(samples_kib, 4)
     # The allocator alone moves it by a megabyte or so.
     require(late - early <= max(2048, early // 10),
             f"memory grew from {early} KiB in the second quarter to {late} KiB in the last")

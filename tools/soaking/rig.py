@@ -30,6 +30,8 @@ class Rig:
             [binary, "serve", "--config", config, "--socket", self.socket],
             stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True,
             env={"PATH": os.defpath, "TMPDIR": str(self.temp),
+                 # So that large buffers go back at once, and resident memory shows what is held.
+                 "MALLOC_MMAP_THRESHOLD_": "65536",
                  # By default it holds back so much freed memory that a runaway could hide in it.
                  "ASAN_OPTIONS": f"{reports}:quarantine_size_mb=32",
                  "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1", **self.family.environment})
