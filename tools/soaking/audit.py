@@ -2,10 +2,11 @@
 
 import asyncio
 import subprocess
+from collections.abc import Iterable
 from typing import Any
 
 from .checks import PATIENCE, Violation, require, until_none
-from .pools import ALL_POOLS, MAX_OVERFLOW, POOLS, SIZE
+from .pools import ALL_POOLS, MAX_OVERFLOW, POOLS, SIZE, STDIO
 from .processes import Process, all_processes
 from .resp import Connection, as_map
 from .rig import Rig
@@ -18,6 +19,7 @@ class Audit:
         self._rig = rig
         self._admin = admin
         self._descriptors = 0
+        self._must_save: set[int] = set()
 
     async def before_load(self) -> None:
         await self._await_rest()
@@ -33,6 +35,8 @@ class Audit:
         await until_none("workers that are listed but dead", self._ghosts)
         await until_none("leaked descriptors", self._leaked_descriptors)
         await until_none("leaked directories", self._leaked_directories)
+        awake = {process.pid for process in self._rig.family.members() if process.state != "T"}
+        self._must_save = await self._workers(STDIO) & awake
 
     async def stop(self) -> None:
         rig = self._rig
@@ -44,6 +48,8 @@ class Audit:
         require(status == 0, f"the supervisor exited with status {status}")
         require(not rig.sanitizer_reports(), "a sanitizer made a report")
         await until_none("processes outlived the supervisor", self._survivors)
+        cut_short = self._must_save - set(rig.workers_that_saved())
+        require(not cut_short, f"the stop cut short the exit work of workers {cut_short}")
         left = [*rig.temp.iterdir(), *rig.directory.glob("*.sock*")]
         require(not left, f"files outlived the supervisor: {left}")
 
@@ -56,8 +62,8 @@ class Audit:
                 if status["idle"] != status["size"]
                 or any(status[count] for count in ("busy", "starting", "stopping", "waiting"))}
 
-    async def _workers(self) -> set[int]:
-        return {as_map(worker)["pid"] for pool in ALL_POOLS
+    async def _workers(self, pools: Iterable[str] = ALL_POOLS) -> set[int]:
+        return {as_map(worker)["pid"] for pool in pools
                 for worker in await self._admin.ask("WORKERS", pool)}
 
     async def _zombies(self) -> list[Process]:

@@ -1,6 +1,7 @@
 """One simulated client, and the things that it can do."""
 
 import asyncio
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -8,12 +9,13 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from . import pools
+from . import pools, worker
 from .checks import in_time, require
 from .ledger import NO_WORKER, Ledger, Request, Stamp, Verdict
 from .resp import Connection, Refusal, Word, connect, encode
 from .rig import Rig
 
+BANNERS = re.compile(rb"\A(?:%s)+" % worker.BANNER)
 FAULT_RATE = 0.02
 MOST_DAEMONS = 5  # They stay until the supervisor stops.
 WAITS: Sequence[Sequence[Word]] = ((), (), (), ("NOWAIT",), ("WAIT", 2), ("WAIT", "FOREVER"))
@@ -164,5 +166,6 @@ class Client:
             async with connect(path) as connection, in_time(f"unanswered: {request} is open"):
                 connection.writer.write(request.text + b"\n")
                 while not data.endswith(b"\n") and (more := await connection.reader.read(1 << 16)):
-                    data += more
+                    # On a gateway, what a worker prints first belongs to the connection.
+                    data = BANNERS.sub(b"", data + more)
         return self._ledger.stream(request, data)

@@ -13,10 +13,9 @@ from .checks import PATIENCE, require
 from .client import Client
 from .ledger import Ledger
 from .neighbour import Neighbour
-from .pools import ALL_FAULTS, POOLS
+from .pools import ALL_FAULTS, POOLS, STDIO
 from .rig import Rig
 
-STDIO = ("line", "nonce")
 GATEWAYS = tuple(name for name, pool in POOLS.items() if pool.has_gateway)
 
 # What is done, to which pools, by how many clients of each, with what mean pause in seconds.
@@ -52,7 +51,8 @@ class Load:
         self._over = False
 
     def faults(self) -> dict[str, int]:
-        return {**self._faults, **{act: self._ledger.acts_run[act] for act in ALL_FAULTS}}
+        return {**self._faults, **{act: self._ledger.acts_run[act] for act in ALL_FAULTS},
+                "exit-work": len(self._rig.workers_that_saved())}
 
     async def run(self, seconds: float, tick: Callable[[], None]) -> None:
         async with asyncio.TaskGroup() as self._group:

@@ -24,6 +24,7 @@ class Pool:
     faults: tuple[str, ...]
     settings: str
     has_gateway: bool = False
+    stdio: bool = True
 
 
 POOLS = {
@@ -39,7 +40,7 @@ POOLS = {
         strategy = "lifo"
         max-uses = 200
     """),
-    "server": Pool(COMMON_FAULTS, has_gateway=True, settings="""
+    "server": Pool(COMMON_FAULTS, has_gateway=True, stdio=False, settings="""
         worker-socket = "systemd"
         ready-output = "^ready"
         overflow-linger = "200ms"
@@ -55,6 +56,7 @@ COMMON_SETTINGS = f"""
     lease-timeout = "1s"
     drain-timeout = "40ms"
     start-timeout = "3s"
+    exit-timeout = "3s"
 """
 
 # Pools of other programs. Those that flood have workers only while they are called, so that the
@@ -85,6 +87,7 @@ NEIGHBOUR_SETTINGS = """
     call-timeout = "forever"
 """
 
+STDIO = tuple(name for name, pool in POOLS.items() if pool.stdio)
 ALL_POOLS = (*POOLS, *NEIGHBOURS)
 
 

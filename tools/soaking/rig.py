@@ -16,12 +16,14 @@ class Rig:
         self.socket = directory / "main.sock"
         self.admin_socket = directory / "main.sock.admin"
         self.journal = directory / "journal"
+        self._saved = directory / f"journal{worker.SAVED_SUFFIX}"
         self.temp = directory / "tmp"
         self.family = Family(str(directory))
         self.sanitized = b"__asan_init" in binary.read_bytes()
         self.end_of_log = ""  # Known once the `with` block has ended.
 
         self.journal.touch()
+        self._saved.touch()
         self.temp.mkdir()
         config = directory / "pools.toml"
         config.write_text(pools.settings(directory, self.journal))
@@ -53,6 +55,9 @@ class Rig:
 
     def sanitizer_reports(self) -> str:
         return "".join(path.read_text() for path in self.directory.glob("sanitizer*"))
+
+    def workers_that_saved(self) -> list[int]:
+        return [int(pid) for pid in self._saved.read_text().split()]
 
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))

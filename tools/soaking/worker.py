@@ -2,6 +2,9 @@
 
 A request is `ID ACT FILLER`. The worker adds the id to the journal and does the act, which for
 most is to repeat the request with its own pid and the number of requests that it has had.
+
+A stdio worker is as careless as a user's: it prints while it loads, and saves its work, which is
+its pid, in JOURNAL.saved only when stdin ends.
 """
 
 import itertools
@@ -13,6 +16,8 @@ import time
 GARBLED = 0  # The id that is recorded for a request that no client sent.
 RECORD_SIZE = 8  # It divides a page, so that not even SIGKILL can tear a record.
 MAX_REPLY = 1 << 20
+BANNER = b"loading\n"
+SAVED_SUFFIX = ".saved"
 STRAY = b"stray\n"
 FLOOD = b"flood " * 100 + b"\n"
 AN_AGE = 3600
@@ -116,13 +121,30 @@ def serve(journal: int) -> None:
                 pass
 
 
+def load() -> None:
+    """Prints up to three banners, now and then for longer than a call may take."""
+    count, *choices = os.urandom(4)
+    for choice in choices[:count % 4]:
+        time.sleep(0.6 if choice < 3 else choice % 8 * 0.005)
+        write(2 if choice > 170 else 1, BANNER)
+
+
+def save() -> None:
+    time.sleep(0.02)
+    write(1, b"saving\n")
+    with open(sys.argv[2] + SAVED_SUFFIX, "a") as saved:
+        saved.write(f"{os.getpid()}\n")
+
+
 def main() -> None:
     journal = os.open(sys.argv[2], os.O_WRONLY | os.O_APPEND)
     write(2, b"ready\n")
     if sys.argv[1] == "server":
         serve(journal)
+    load()
     for line in sys.stdin.buffer:
         handle(line, 1, journal)
+    save()
 
 
 if __name__ == "__main__":
