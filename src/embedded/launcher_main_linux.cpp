@@ -71,6 +71,10 @@ void take_step(char step, const char* value) {
         case user: return require(::setuid(id) == 0, "change to user ", value);
         case directory: return require(::chdir(value) == 0, "enter ", value);
         case pass_listener: return announce_listener();
+        case pass_tagged_streams:
+            ::fcntl(requests_fd, F_SETFD, 0);
+            ::fcntl(answers_fd, F_SETFD, 0);
+            return;
         default: return;
     }
 }
@@ -82,6 +86,7 @@ int main(int /*argc*/, char** argv) {
     ::closefrom(kill_pipe_reader_fd);
     ::fcntl(report_fd, F_SETFD, FD_CLOEXEC);
     ::fcntl(listener_fd, F_SETFD, FD_CLOEXEC);
+    ::fcntl(answers_fd, F_SETFD, FD_CLOEXEC);
     for (++argv; **argv != run; ++argv) take_step(**argv, *argv + 1);
     ::execvp(argv[1], argv + 1);
     require(false, "run ", argv[1]);

@@ -35,7 +35,8 @@ public:
             inherit(launch.input),
             inherit(launch.output ? launch.output : launch.errors),
             inherit(launch.errors ? launch.errors : launch.output),
-            inherit(launch.listener),
+            inherit(launch.listener ? launch.listener : launch.requests),
+            inherit(launch.answers),
             inherit(report->writer),
             inherit(kill_pipe.reader),
             inherit(kill_pipe.writer)};

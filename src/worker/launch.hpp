@@ -18,6 +18,9 @@ struct Launch {
     Fd output{};
     Fd errors{};
     Fd listener{};
+    // Under `tagged` framing, in place of `input` and `output`.
+    Fd requests{};
+    Fd answers{};
 };
 
 }  // namespace procpool::worker

@@ -69,6 +69,7 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
     }
     if (!settings.cwd.empty()) step(launcher::directory, settings.cwd);
     if (launch.listener) step(launcher::pass_listener, "");
+    if (launch.requests) step(launcher::pass_tagged_streams, "");
     step(launcher::run, "-");
     for (const std::string& word : settings.command) words.push_back(fill_in(word, launch));
     return words;

@@ -4,10 +4,12 @@
 namespace procpool::worker::launcher {
 
 constexpr int listener_fd = 3;
-constexpr int report_fd = 4;  // Closed by exec, or told why there was none.
-constexpr int kill_pipe_reader_fd = 5;
-constexpr int kill_pipe_writer_fd = 6;
-constexpr int fd_count = 7;
+constexpr int requests_fd = 3;  // Under `tagged` framing, which a server never has.
+constexpr int answers_fd = 4;
+constexpr int report_fd = 5;  // Closed by exec, or told why there was none.
+constexpr int kill_pipe_reader_fd = 6;
+constexpr int kill_pipe_writer_fd = 7;
+constexpr int fd_count = 8;
 
 // Each of the launcher's arguments is one of these letters and a value. They are done in order.
 enum Step : char {
@@ -18,6 +20,7 @@ enum Step : char {
     user = 'u',
     directory = 'C',
     pass_listener = 'L',
+    pass_tagged_streams = 'T',
     run = '-',  // The arguments that follow.
 };
 
