@@ -29,8 +29,6 @@ public:
     // The worker is still held.
     virtual void on_part(std::string /*part*/) {}
     virtual void on_reply(Result<std::string> /*reply*/) {}
-    // The request's own time limit passed while the worker loads. Its reply is still to come.
-    virtual void on_overdue(const Error& /*error*/) {}
     // The worker is held no more.
     virtual void on_loss(Loss loss) = 0;
 

@@ -51,11 +51,6 @@ void Call::on_reply(Result<std::string> reply) {
     sink_.on_reply(std::move(*reply));
 }
 
-void Call::on_overdue(const Error& error) {
-    loan_.abandon();
-    sink_.on_error(error);
-}
-
 void Call::on_loss(Loss loss) {
     if (!loss.unread_request) return on_refusal(loss.error);
     request_ = Payload(account_, std::move(*loss.unread_request));

@@ -45,7 +45,6 @@ private:
     void on_refusal(const Error& error) override;
     void on_part(std::string part) override { sink_.on_part(std::move(part)); }
     void on_reply(Result<std::string> reply) override;
-    void on_overdue(const Error& error) override;
     void on_loss(Loss loss) override;
 
     Account& account_;

@@ -21,7 +21,6 @@ public:
         virtual void on_ready(Member& member) = 0;
         virtual void on_part(Member& member, std::string part) = 0;
         virtual void on_reply(Member& member, Result<std::string> reply) = 0;
-        virtual void on_overdue(Member& member, const std::string& detail) = 0;
         virtual void on_fault(Member& member, worker::Fault fault) = 0;
         virtual void on_gone(Member& member, worker::Fault fault) = 0;
 
@@ -51,7 +50,6 @@ private:
     void on_reply(Result<std::string> reply) override {
         observer_.on_reply(*this, std::move(reply));
     }
-    void on_overdue(const std::string& detail) override { observer_.on_overdue(*this, detail); }
     void on_fault(worker::Fault cause) override { observer_.on_fault(*this, std::move(cause)); }
     void on_gone(worker::Fault cause) override { observer_.on_gone(*this, std::move(cause)); }
 

@@ -138,13 +138,6 @@ void OpenLease::on_reply(Result<std::string> reply) {
     run();
 }
 
-// Its holder could not tell what state the worker is in, once the request had run after all.
-void OpenLease::on_overdue(const Error& error) {
-    running_->fail(error);
-    loan_.retire(Reason::call_timeout);
-    end({});
-}
-
 void OpenLease::on_loss(Loss loss) {
     if (running_) {
         running_->fail(loss.error);

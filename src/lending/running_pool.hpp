@@ -92,7 +92,6 @@ private:
     void on_ready(Member& member) override;
     void on_part(Member& member, std::string part) override;
     void on_reply(Member& member, Result<std::string> reply) override;
-    void on_overdue(Member& member, const std::string& detail) override;
     void on_fault(Member& member, worker::Fault fault) override;
     void on_gone(Member& member, worker::Fault fault) override;
 

@@ -158,13 +158,6 @@ void RunningPool::on_reply(Member& member, Result<std::string> reply) {
     act();
 }
 
-void RunningPool::on_overdue(Member& member, const std::string& detail) {
-    Borrower* borrower = loans_.at(member.calls.front().ticket).borrower;
-    if (borrower == nullptr) return;
-    records_.count(Code::call_timeout);
-    borrower->on_overdue(explain_loss(member.worker->pid(), {Reason::call_timeout, detail}));
-}
-
 void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
     const Error error = explain_loss(member.worker->pid(), fault);
     std::unordered_map<pool::Ticket, std::string> unread;

@@ -39,11 +39,11 @@ void Startup::on_verdict(const std::string& pool, const Outcome& outcome) {
         const auto where = fmt::format("pid {} on {}", ::getpid(), socket_);
         log_.event({.level = io::Level::info, .event = "serving", .message = where});
     }
-    // Otherwise systemd would give up on the start, and kill the pools that work too.
-    if (working_ > 0) systemd::notify_ready();
     if (std::exchange(told_of_failure_, !failing_.empty()) || !failing_.empty()) {
         systemd::notify_status(status());
     }
+    // Otherwise systemd would give up on the start, and kill the pools that work too.
+    if (working_ > 0) systemd::notify_ready();
 }
 
 std::string Startup::status() const {

@@ -65,6 +65,8 @@ Outcome Directories::make_root() {
     // could take it for an abandoned one.
     std::error_code error;
     const fs::path temp = fs::absolute(temp_directory(), error);
+    // A cleaner may have removed that too. But one that was never there is a mistake.
+    if (lock_) fs::create_directories(temp, error);
     std::string draft = temp / "procpool-new.XXXXXX";
     const std::string failure = "cannot make a directory in " + temp_directory();
     if (::mkdtemp(draft.data()) == nullptr) return system_problem(failure);

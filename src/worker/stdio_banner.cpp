@@ -74,8 +74,7 @@ void StdioWorker::on_first_read(bool output_came_first, std::string output) {
         reply.remove_prefix(banner);
     }
     banner_.finish();
-    diagnostics_.drain();
-    if (!warming_up()) diagnostics_.forget();
+    if (!warming_up()) diagnostics_.forget(true);
 
     const Time now = io::now();
     if (!exchange_.current().timeout) due_since_ = now;

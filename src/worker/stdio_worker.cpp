@@ -155,7 +155,7 @@ void StdioWorker::begin_exchange() {
     if (first_read_.awaited() && exchange_.total() > 0) return offer_first_byte();
     first_read_.finish();
     // Until the worker has shown that it works, what it said may explain a failed start.
-    if (!warming_up()) diagnostics_.forget();
+    if (!warming_up()) diagnostics_.forget(!has_replied());
     write_requests();
 }
 
@@ -189,7 +189,8 @@ void StdioWorker::set_timeout() {
         return timeout_.set(std::min(due_since_ + own.value_or(settings().call_timeout),
                                      std::min(abandoned_at_ + settings().drain_timeout, forever)));
     }
-    // Loading is not calling. While it warms up, the start has a timer of its own.
+    // Loading is not calling, except to a caller with a limit of its own. While it warms up, the
+    // start has a timer.
     const Duration limit = std::min(own.value_or(forever), time_to_load(settings()));
     timeout_.set(warming_up() ? forever : sent_at_ + limit);
 }
@@ -202,23 +203,15 @@ void StdioWorker::on_timeout() {
     if (!exchange_ || due_since_ != overdue || timeout_.pending() || dying()) return;
     if (closed_stream_ != nullptr) return;
 
-    std::optional<Duration>& own = exchange_.current().timeout;
+    const std::optional<Duration> own = exchange_.current().timeout;
     const std::string limit = format_duration(own.value_or(settings().call_timeout));
-    if (loading() && own && *own < time_to_load(settings())) {
-        // Its replacement would have to load too, so an impatient caller would never get a warm
-        // one.
-        own.reset();
-        set_timeout();
-        return observer_.on_overdue("did not reply within " + limit +
-                                    ", since it is still loading");
-    }
-    if (loading()) {
+    if (loading() && own.value_or(forever) > time_to_load(settings())) {
         return condemn(Reason::start_timeout,
                        fmt::format("did not read its first request within {}, the longer of "
                                    "--start-timeout and --call-timeout",
                                    format_duration(time_to_load(settings()))));
     }
-    if (abandoned_at_ + settings().drain_timeout <= io::now()) {
+    if (!loading() && abandoned_at_ + settings().drain_timeout <= io::now()) {
         return fail_exchange(Reason::drain_timeout, "was still busy after its client had left");
     }
     const char* awaited = purpose_ == Purpose::call    ? "reply"

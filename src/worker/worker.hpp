@@ -30,8 +30,6 @@ public:
     virtual void on_part(std::string part) = 0;
     // To its oldest request. A problem is a call that ran and failed, and leaves it fit for more.
     virtual void on_reply(Result<std::string> reply) = 0;
-    // The caller's own time limit has passed while the worker loads. The reply is still to come.
-    virtual void on_overdue(const std::string& detail) = 0;
     // It still runs, and should be stopped.
     virtual void on_fault(Fault fault) = 0;
     // Nothing of it is left. Unless it was being stopped, the fault says why.

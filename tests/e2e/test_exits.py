@@ -5,7 +5,6 @@ import pytest
 from harness import ONE, PUPPET, PYTHON, WORKERS, alive, eventually, kill
 from resp import TIMEOUT
 from test_banners import PUPPET_LINE
-from test_gateway import server
 
 RECORDER = ["--", PYTHON, "-S", WORKERS / "recorder.py"]
 # Longer than any test waits, so a test that ends shows that nobody waited for it.
@@ -116,7 +115,11 @@ def test_a_call_that_a_stop_cuts_off_is_not_waited_for_again(serve):
 
 
 def test_a_server_is_not_waited_for(serve):
-    serve(*ONE, *PATIENT, *server("port")).stop()
+    pool = serve(*ONE, "--log-level", "debug", "--worker-socket", "systemd", "--shell",
+                 "trap 'echo signalled; exit' TERM; echo up; cat; sleep 0.9; echo finished")
+    pool.await_log("up")
+    pool.stop()
+    assert "signalled" in pool.log() and "finished" not in pool.log()
 
 
 def test_a_second_signal_ends_the_wait(sandbox):

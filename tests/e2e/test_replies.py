@@ -66,9 +66,10 @@ def test_a_reply_before_the_whole_request_is_a_bad_reply(serve):
 
 def test_a_banner_is_never_a_reply(serve):
     # It prints only once the request is waiting in its pipe.
-    worker = "import select, time; select.select([0], [], []); print('Welcome'); time.sleep(999)"
+    worker = "import select; select.select([0], [], []); print('Welcome'); print(input())"
     pool = serve(*ONE, "--", PUPPET[0], "-c", worker)
-    assert "Welcome" in pool.client().refused("UNAVAILABLE", "CALL", "default", "hello")
+    assert pool.call("hello") == "hello"
+    pool.await_log("Welcome")
 
 
 def test_a_length_worker_that_prints_text(serve):
@@ -159,8 +160,8 @@ def test_a_timeout_that_a_reply_overtook_is_not_charged_to_the_next_call(puppet)
 
 
 def test_the_pool_has_a_timeout_of_its_own(serve):
-    pool = serve(*ONE, "--call-timeout", "100ms", "--", "sleep", "999")
-    assert "100ms" in pool.client().refused("CALLTIMEOUT", "CALL", "default", "x")
+    pool = serve(*ONE, "--call-timeout", "100ms", "--", *PUPPET)
+    assert "100ms" in pool.client().refused("CALLTIMEOUT", "CALL", "default", "sleep 999")
 
 
 @pytest.mark.parametrize("step, reason", [("close 1; sleep 999", "closed its stdout"),

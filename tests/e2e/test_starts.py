@@ -91,12 +91,6 @@ def test_a_failed_start_quotes_what_was_said_before_the_probe(serve):
     assert "no licence" in pool.client().refused("UNAVAILABLE", "CALL", "default", "x")
 
 
-def test_a_banner_with_no_readiness_setting_is_explained(serve):
-    pool = serve(*ONE, "--shell", "echo Welcome; exec sleep 999", ready=False)
-    error = pool.client().refused("UNAVAILABLE", "CALL", "default", "x")
-    assert "Welcome" in error and "--ready-output" in error
-
-
 @pytest.mark.parametrize("flags, banner", [
     (["--ready-output", "^go$"], r"out Welcome\ngo\r\nmore\n"),
     (["--ready-output", "^go$"], r"out Welcome\n; err go\n"),

@@ -61,5 +61,6 @@ def test_it_tells_when_it_is_ready_even_after_failed_starts(sandbox):
         pool = sandbox.serve(*ONE, "--shell", "test -e mended && exec cat", ready=False,
                              env={"NOTIFY_SOCKET": manager.getsockname()})
         eventually(lambda: pool.status()["failed_starts"] > 2)
+        assert manager.recv(999).startswith(b"STATUS=pool default cannot start")
         sandbox.write("mended", "")
-        assert manager.recv(99) == b"READY=1"
+        assert [manager.recv(999) for _ in range(2)] == [b"STATUS=", b"READY=1"]
