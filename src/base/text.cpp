@@ -1,9 +1,11 @@
 #include "base/text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
+#include <optional>
 
 namespace procpool {
 namespace {
@@ -11,7 +13,37 @@ namespace {
 constexpr std::string_view escape_letters = "nrt0\\";
 constexpr std::string_view escape_bytes{"\n\r\t\0\\", 5};
 
-bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7f; }
+struct Character {
+    std::size_t size = 1;
+    std::optional<char32_t> code{};  // Unset for a byte that is not UTF-8.
+};
+
+Character first_character(std::string_view text) {
+    const auto lead = static_cast<unsigned char>(text[0]);
+    const auto size = static_cast<std::size_t>(std::countl_one(lead));
+    if (size == 0) return {.code = lead};
+    if (size == 1 || size > 4 || size > text.size()) return {};
+    char32_t code = lead & (0x7fU >> size);
+    for (const char byte : text.substr(1, size - 1)) {
+        if (!continues_character(byte)) return {};
+        code = code << 6U | (static_cast<unsigned char>(byte) & 0x3fU);
+    }
+    const char32_t least = size == 2 ? 0x80 : size == 3 ? 0x800 : 0x10000;
+    if (code < least || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return {};
+    return {size, code};
+}
+
+// What can command a terminal, end a line, or reverse the text that follows.
+bool is_control(char32_t c) {
+    return (c < 0x20 && c != '\t') || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) ||
+           (c >= 0x2066 && c <= 0x2069);
+}
+
+// In a message about a value, a character that looks like a space or like nothing may be the cause.
+bool is_control_or_unseen(char32_t c) {
+    return is_control(c) || c == '\t' || c == 0xa0 || c == 0xad || (c >= 0x2000 && c <= 0x200f) ||
+           c == 0x202f || c == 0xfeff;
+}
 
 void spell_out(std::string& out, char c) {
     const std::size_t known = escape_bytes.find(c);
@@ -20,6 +52,20 @@ void spell_out(std::string& out, char c) {
     } else {
         out += {'\\', escape_letters[known]};
     }
+}
+
+std::string escaped(std::string_view text, bool (*needs_escape)(char32_t)) {
+    std::string out;
+    while (!text.empty()) {
+        const auto [size, code] = first_character(text);
+        if (code && !needs_escape(*code)) {
+            out += text.substr(0, size);
+        } else {
+            for (const char byte : text.substr(0, size)) spell_out(out, byte);
+        }
+        text.remove_prefix(size);
+    }
+    return out;
 }
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
@@ -43,29 +89,27 @@ bool same_word(std::string_view a, std::string_view b) {
     return std::ranges::equal(a, b, {}, lower, lower);
 }
 
-std::string printable(std::string_view text) {
-    std::string out;
-    for (const char c : text) {
-        if (is_control(c) && c != '\t') {
-            spell_out(out, c);
-        } else {
-            out += c;
-        }
-    }
-    return out;
-}
+std::string printable(std::string_view text) { return escaped(text, is_control); }
 
 std::string quote(std::string_view text) {
-    constexpr std::size_t longest = 120;
-    std::string out = "\"";
-    for (const char c : text.substr(0, longest)) {
-        if (is_control(c) || static_cast<unsigned char>(c) > 0x7f) {
-            spell_out(out, c);
-        } else {
-            out += c;
-        }
+    const std::string_view start = first_bytes(text, 120);
+    return '"' + escaped(start, is_control_or_unseen) +
+           (start.size() < text.size() ? "\"..." : "\"");
+}
+
+std::string_view first_bytes(std::string_view text, std::size_t most) {
+    if (text.size() <= most) return text;
+    for (int back = 0; back < 3 && most > 0 && continues_character(text[most]); ++back) --most;
+    return text.substr(0, most);
+}
+
+std::string_view last_bytes(std::string_view text, std::size_t most) {
+    if (text.size() <= most) return text;
+    text.remove_prefix(text.size() - most);
+    for (int on = 0; on < 3 && !text.empty() && continues_character(text[0]); ++on) {
+        text.remove_prefix(1);
     }
-    return out + (text.size() > longest ? "\"..." : "\"");
+    return text;
 }
 
 Result<std::string> unescape(std::string_view text) {
@@ -117,6 +161,7 @@ std::string_view chomp(std::string_view line) {
 }
 
 std::string suggest(std::string_view word, const std::vector<std::string_view>& known) {
+    if (word.size() > 64) return "";  // No slip, and slow to compare.
     const auto distance = [&](std::string_view other) { return edit_distance(word, other); };
     const auto nearest = std::ranges::min_element(known, {}, distance);
     if (nearest == known.end() || distance(*nearest) > std::max<std::size_t>(2, word.size() / 2)) {

@@ -13,11 +13,22 @@ namespace procpool {
 // Equality that ignores the case of ASCII letters.
 bool same_word(std::string_view a, std::string_view b);
 
-// The text on one line: control characters are spelled out, so they cannot forge a log line.
+// The text on one line. Control characters and bytes that are not UTF-8 are spelled out, so they
+// cannot forge a log line or command a terminal.
 std::string printable(std::string_view text);
 
-// The start of the text in quotation marks, in plain ASCII, for an error message.
+// The start of the text in quotation marks, for an error message. It is `printable`, and blanks
+// other than the space are spelled out too.
 std::string quote(std::string_view text);
+
+// Whether a byte of UTF-8 is not the first of its character.
+inline bool continues_character(char byte) {
+    return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U;
+}
+
+// At most so many bytes from one end of the text, and no part of a UTF-8 character.
+std::string_view first_bytes(std::string_view text, std::size_t most);
+std::string_view last_bytes(std::string_view text, std::size_t most);
 
 // Turns `\n`, `\r`, `\t`, `\0` and `\\` into the bytes they name.
 Result<std::string> unescape(std::string_view text);

@@ -71,7 +71,7 @@ Result<Arguments> parse_arguments(const Command& command, std::span<char*> words
     try {
         app.parse(in_reverse({words.begin(), dashes}));
     } catch (const CLI::ParseError& error) {
-        return Problem{error.what()};
+        return Problem{printable(error.what())};
     }
 
     for (const std::string& word : app.remaining()) {

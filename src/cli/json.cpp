@@ -1,5 +1,7 @@
 #include "cli/json.hpp"
 
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 
 namespace procpool::cli {
@@ -7,8 +9,20 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+// JSON lets the controls U+007F to U+009F stand as they are, but a terminal would obey them.
 std::string dump(const Json& json) {
-    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+    std::string out;
+    for (const char c : json.dump(-1, ' ', false, Json::error_handler_t::replace)) {
+        const auto byte = static_cast<unsigned char>(c);
+        const bool c1 = byte <= 0x9f && out.ends_with('\xc2');
+        if (c1) out.pop_back();
+        if (c1 || byte == 0x7f) {
+            out += fmt::format("\\u{:04x}", byte);
+        } else {
+            out += c;
+        }
+    }
+    return out;
 }
 
 Json from_map(const Value& map) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -8,28 +9,48 @@
 
 namespace procpool::protocol {
 
-// Cuts a worker's diagnostics into lines, and a line that is too long into pieces.
+// Cuts a worker's diagnostics into lines. A line that is too long loses its middle, and says so.
+// Its end is kept because that is where an error, or the word that the worker is ready, stands.
 class LineSplitter {
 public:
     static constexpr std::size_t longest_line = 4096;
 
     template <class Visit> void feed(std::string_view input, Visit visit) {
         while (!input.empty()) {
-            const std::string_view window = input.substr(0, longest_line - partial_.size());
-            const std::size_t size = std::min(window.find('\n'), window.size() - 1) + 1;
-            partial_ += window.substr(0, size);
+            const std::size_t size = std::min(input.find('\n'), input.size() - 1) + 1;
+            add(input.substr(0, size));
             input.remove_prefix(size);
-            if (partial_.ends_with('\n') || partial_.size() == longest_line) finish(visit);
+            if (partial_.ends_with('\n')) finish(visit);
         }
     }
 
     // Takes what is left as a line, though it has no end.
     template <class Visit> void finish(Visit visit) {
-        if (!partial_.empty()) visit(chomp(std::exchange(partial_, {})));
+        if (partial_.empty()) return;
+        const std::string kept = std::exchange(partial_, {});
+        const std::size_t dropped = std::exchange(dropped_, 0);
+        const std::string_view line = chomp(kept);
+        if (line.size() <= longest_line) return visit(line);
+        const std::string_view start = first_bytes(line, longest_line - kept_end);
+        const std::string_view end = last_bytes(line, kept_end);
+        const std::size_t cut = dropped + line.size() - start.size() - end.size();
+        visit(std::string(start) + "[" + std::to_string(cut) + " bytes cut]" + std::string(end));
     }
 
 private:
+    static constexpr std::size_t kept_end = 1024;
+
+    // Keeps `longest_line` bytes at each end, which is more than `finish` looks at.
+    void add(std::string_view bytes) {
+        partial_ += bytes;
+        if (partial_.size() <= 2 * longest_line) return;
+        const std::size_t excess = partial_.size() - 2 * longest_line;
+        partial_.erase(longest_line, excess);
+        dropped_ += excess;
+    }
+
     std::string partial_;
+    std::size_t dropped_ = 0;
 };
 
 }  // namespace procpool::protocol

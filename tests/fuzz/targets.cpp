@@ -169,6 +169,7 @@ bool text(std::string_view bytes) {
            expand(bytes, {{"%{a}", "%{a}"}}) == bytes &&
            !contains(expand(bytes, {{"%{a}", "."}}), "%{a}") &&
            shown.find_first_of(std::string_view("\n\r\x1b\0", 4)) == std::string::npos &&
+           !contains(shown, "\u009b") && printable(shown) == shown &&
            splits_agree(bytes, longest, lines);
 }
 

@@ -1,5 +1,8 @@
 #include <doctest/doctest.h>
 
+#include <array>
+#include <random>
+
 #include "base/address.hpp"
 #include "base/regex.hpp"
 #include "base/text.hpp"
@@ -49,6 +52,57 @@ TEST_CASE("text that is shown stays on one line") {
     CHECK(printable("é\n\x1b\0"s) == R"(é\n\x1b\0)");
     CHECK(quote("\xff\r") == R"("\xff\r")");
     CHECK(quote(std::string(mebibyte, 'x')).size() < 200);
+}
+
+TEST_CASE("only well-formed UTF-8 that is no control is shown as it is") {
+    CHECK(printable("\u009b \u0085 \u2028") == R"(\xc2\x9b \xc2\x85 \xe2\x80\xa8)");
+    CHECK(printable("\x9b \xc0\x9b \xed\xa0\x80 \xf4\x90\x80\x80 \xe2\x82") ==
+          R"(\x9b \xc0\x9b \xed\xa0\x80 \xf4\x90\x80\x80 \xe2\x82)");
+    CHECK(printable("Û€😀\t\u00a0") == "Û€😀\t\u00a0");
+    CHECK(quote("Û\t\u00a0\ufeff") == R"("Û\t\xc2\xa0\xef\xbb\xbf")");
+}
+
+TEST_CASE("text is cut between characters") {
+    CHECK(first_bytes("a😀b", 4) == "a");
+    CHECK(first_bytes("a😀b", 5) == "a😀");
+    CHECK(last_bytes("a😀b", 4) == "b");
+    CHECK(last_bytes("a😀b", 5) == "😀b");
+    CHECK(!contains(quote(std::string(119, 'x') + "é"), "\\x"));
+}
+
+TEST_CASE("a regex means the same on a long text as it does to regexec") {
+    constexpr std::array tokens{"a", "b", ".",   "*",   "+",   "?",   "|",    "(",    ")",   "^",
+                                "$", " ", "\\b", "\\<", "\\)", "\\s", "[^a]", "[])]", "{2}", "\n"};
+    constexpr std::string_view letters{"ab) \n\0", 6};
+    std::minstd_rand random(1);
+    for (int round = 0; round < 3000; ++round) {
+        std::string pattern;
+        for (auto i = random() % 7; i < 7; ++i) pattern += tokens.at(random() % tokens.size());
+        regex_t plain{};
+        const auto regex = Regex::compile(pattern);
+        const int error =
+            ::regcomp(&plain, pattern.c_str(), REG_EXTENDED | REG_NOSUB | REG_NEWLINE);
+        REQUIRE_MESSAGE(static_cast<bool>(regex) == (error == 0), pattern);
+        if (!regex) continue;
+        std::string text;
+        for (auto i = random() % 6; i < 5; ++i) text += letters[random() % letters.size()];
+        text.insert(random() % (text.size() + 1), 130, letters[random() % letters.size()]);
+        regmatch_t range{.rm_so = 0, .rm_eo = static_cast<regoff_t>(text.size())};
+        const bool expected = ::regexec(&plain, text.c_str(), 1, &range, REG_STARTEND) == 0;
+        ::regfree(&plain);
+        REQUIRE_MESSAGE(regex->matches(text) == expected, printable(pattern + " on " + text));
+    }
+}
+
+TEST_CASE("a regex that cannot be linear searches only the start of a long line") {
+    const std::string filler(Regex::longest_slow_search, '-');
+    for (const char* pattern : {"(a)\\1", "a+.{20}"}) {
+        CHECK(Regex::compile(pattern)->matches("aa" + filler));
+        CHECK(!Regex::compile(pattern)->matches(filler + "aa" + filler));
+    }
+    for (const char* pattern : {"a{2}.{20}", "^-*aa.{20}", "a+.{4}"}) {
+        CHECK(Regex::compile(pattern)->matches(filler + "aa" + filler));
+    }
 }
 
 TEST_CASE("a regex sees past a NUL, and to the end of a very long line") {

@@ -7,6 +7,7 @@
 #include "fuzz/targets.hpp"
 #include "protocol/command_reader.hpp"
 #include "protocol/framing.hpp"
+#include "protocol/line_splitter.hpp"
 #include "protocol/resp_writer.hpp"
 
 namespace procpool::protocol {
@@ -102,6 +103,24 @@ TEST_CASE("only the request's own nonce makes a last line") {
                           .max_reply = 100};
     const std::string reply = "END" + stand_in + "\nEND1\nEND123456789012345678\n";
     CHECK(outcome_of(framing, reply) == "=" + reply);
+}
+
+TEST_CASE("a line that is too long loses its middle, however it arrives") {
+    const std::string fits(LineSplitter::longest_line, 'a');
+    const std::string input = fits + "\r\n<" + std::string(20'000, 'b') + ">\r\nc";
+    const std::vector<std::string> expected{
+        fits, "<" + std::string(3071, 'b') + "[15906 bytes cut]" + std::string(1023, 'b') + ">",
+        "c"};
+    for (const std::size_t step : {1, 4097, 100'000}) {
+        std::vector<std::string> lines;
+        const auto keep = [&](std::string_view line) { lines.emplace_back(line); };
+        LineSplitter splitter;
+        for (std::size_t at = 0; at < input.size(); at += step) {
+            splitter.feed(input.substr(at, step), keep);
+        }
+        splitter.finish(keep);
+        CHECK(lines == expected);
+    }
 }
 
 TEST_CASE("each parser holds its properties on its seeds, and on mutations of them") {
