@@ -49,6 +49,7 @@ private:
     friend class Client;
     Lease(std::shared_ptr<Connection> connection, const Value& granted);
     bool end(bool failed);
+    void end_quietly(bool failed) noexcept;
 
     std::shared_ptr<Connection> connection_;
     std::string token_;
@@ -58,7 +59,8 @@ private:
 };
 
 // A blocking client. Everything throws Error on failure, and nothing is retried. A client and its
-// leases belong to one thread at a time.
+// leases belong to one thread at a time. If anything else interrupts a command, such as
+// std::bad_alloc or the thread's cancellation, the connection is dropped, and its leases with it.
 class Client {
 public:
     // The socket that `procpool serve` uses when it is given none.
@@ -76,7 +78,12 @@ public:
     template <class Work>
     auto transaction(std::string_view pool, Work&& work, const Options& options = {}) {
         Lease lease = checkout(pool, options);
-        return std::invoke(std::forward<Work>(work), lease);
+        try {
+            return std::invoke(std::forward<Work>(work), lease);
+        } catch (...) {
+            lease.end_quietly(true);  // Its destructor cannot tell that a thread was cancelled.
+            throw;
+        }
     }
 
     // An exchange under a lease that another connection or process took.

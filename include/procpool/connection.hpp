@@ -36,6 +36,10 @@ public:
     // The next reply if it has come. Throws like `receive`.
     std::optional<Value> try_receive();
 
+    // Hangs up, and discards all that is unsent or unread. For when an exception has left it
+    // unclear which reply comes next. From then on, receiving throws Error with Code::disconnected.
+    void drop() noexcept;
+
 private:
     struct State;
     Connection();

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/socket_path.hpp"
+#include "client/interruption.hpp"
 
 namespace procpool {
 namespace {
@@ -18,16 +19,27 @@ std::string spell(std::chrono::milliseconds limit) {
     return std::to_string(std::max<std::int64_t>(0, limit.count()));
 }
 
-Value ask(Connection& connection, Words words, const Options& options = {}) {
+// Sends one command and waits for its reply, which may be an error.
+Value round_trip(Connection& connection, Words words, const Options& options = {}) {
     const std::string wait = options.wait ? spell(*options.wait) : "";
     const std::string timeout = options.timeout ? spell(*options.timeout) : "";
     if (options.no_wait) words.emplace_back("NOWAIT");
     if (options.wait) words.insert(words.end(), {"WAIT", wait});
     if (options.timeout) words.insert(words.end(), {"TIMEOUT", timeout});
+    client::DropUnlessDone guard(connection);  // The next command would get this one's reply.
     connection.queue(words);
     Value reply = connection.receive();
+    guard.done();
+    return reply;
+}
+
+Value unless_error(Value reply) {
     if (reply.type == Value::Type::error) throw Error::parse(reply.text);
     return reply;
+}
+
+Value ask(Connection& connection, Words words, const Options& options = {}) {
+    return unless_error(round_trip(connection, std::move(words), options));
 }
 
 std::string send_under(Connection& connection, std::string_view token, std::string_view request,
@@ -45,9 +57,12 @@ Lease::Lease(std::shared_ptr<Connection> connection, const Value& granted)
     if (granted.items.at(2).type == Value::Type::text) address_ = granted.items[2].text;
 }
 
-Lease::~Lease() {
+Lease::~Lease() { end_quietly(std::uncaught_exceptions() > exceptions_); }
+
+void Lease::end_quietly(bool failed) noexcept {
+    const client::Uncancellable no_unwinding;
     try {
-        end(std::uncaught_exceptions() > exceptions_);
+        end(failed);
     } catch (const std::exception&) {
         // The connection is gone, and that ends the lease too.
     }
@@ -64,9 +79,12 @@ bool Lease::fail() { return end(true); }
 bool Lease::end(bool failed) {
     const auto connection = std::exchange(connection_, nullptr);
     if (!connection) return false;
+    client::DropUnlessDone guard(*connection);  // Nothing else could end the lease any more.
     Words words{"CHECKIN", token_};
     if (failed) words.emplace_back("FAIL");
-    return ask(*connection, words).integer == 1;
+    Value reply = round_trip(*connection, std::move(words));
+    guard.done();
+    return unless_error(std::move(reply)).integer == 1;
 }
 
 std::string Client::default_socket() {
@@ -91,7 +109,10 @@ std::string Client::call(std::string_view pool, std::string_view request, const 
 Lease Client::checkout(std::string_view pool, const Options& options) {
     const Value granted =
         ask(connection(), {"CHECKOUT", pool}, {.wait = options.wait, .no_wait = options.no_wait});
-    return {connection_, granted};
+    client::DropUnlessDone guard(*connection_);  // The worker would be held by nobody.
+    Lease lease(connection_, granted);
+    guard.done();
+    return lease;
 }
 
 std::string Client::send(std::string_view token, std::string_view request, const Options& options) {

@@ -8,6 +8,8 @@
 #include "base/byte_queue.hpp"
 #include "base/fd.hpp"
 #include "base/socket_path.hpp"
+#include "client/explain_connect.hpp"
+#include "client/interruption.hpp"
 #include "procpool/error.hpp"
 #include "protocol/reply_reader.hpp"
 #include "protocol/resp_writer.hpp"
@@ -18,15 +20,30 @@ struct Connection::State {
     Fd socket;
     ByteQueue output;
     ByteQueue input;
+    bool dropped = false;
+
+    State() = default;
+    State(const State&) = delete;
+    State& operator=(const State&) = delete;
+    ~State() {
+        const client::Uncancellable in_destructor;
+        socket.close();
+    }
+
+    // What is left in the stream could be taken for the reply to a later command, and it can still
+    // be read after a shutdown.
+    void drop() noexcept {
+        ::shutdown(socket.get(), SHUT_RDWR);
+        dropped = true;
+    }
 
     [[noreturn]] void give_up(const std::string& why) {
-        // What is left in the stream could be taken for the reply to a later command.
-        ::shutdown(socket.get(), SHUT_RDWR);
-        input.clear();
+        drop();
         throw Error(Code::disconnected, why + "; the request may have run");
     }
 
     std::optional<Value> parse() {
+        if (dropped) give_up("the connection was lost");
         std::string_view rest = input.view();
         auto reply = protocol::read_reply(rest);
         if (!reply) give_up(reply.problem().message);
@@ -37,11 +54,13 @@ struct Connection::State {
     // False if nothing had come.
     bool read() {
         std::array<char, 65536> chunk;
+        client::DropUnlessDone guard(*this);  // Bytes that were read but not kept would be a gap.
         const ssize_t count = ::recv(socket.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
-        if (count < 0 && (errno == EAGAIN || errno == EINTR)) return false;
-        if (count <= 0) give_up("the connection closed before the reply");
-        input.append({chunk.data(), static_cast<std::size_t>(count)});
-        return true;
+        const bool nothing_yet = count < 0 && (errno == EAGAIN || errno == EINTR);
+        if (count <= 0 && !nothing_yet) give_up("the connection closed before the reply");
+        if (count > 0) input.append({chunk.data(), static_cast<std::size_t>(count)});
+        guard.done();
+        return count > 0;
     }
 };
 
@@ -60,9 +79,7 @@ Connection::Connection(const std::string& socket) : Connection() {
     const auto* target = reinterpret_cast<const sockaddr*>(&*address);
     while (!state_->socket || ::connect(descriptor(), target, sizeof *address) != 0) {
         if (errno == EINTR) continue;
-        const bool absent = errno == ENOENT || errno == ECONNREFUSED;
-        throw Error(Code::no_supervisor, system_problem("cannot connect to " + socket).message +
-                                             (absent ? "; is `procpool serve` running?" : ""));
+        throw Error(Code::no_supervisor, client::explain_connect(socket, errno));
     }
 }
 
@@ -72,17 +89,23 @@ Connection::~Connection() = default;
 
 int Connection::descriptor() const { return state_->socket.get(); }
 
+void Connection::drop() noexcept { state_->drop(); }
+
 void Connection::queue(std::span<const std::string_view> command) {
+    client::DropUnlessDone guard(*this);  // Half a command would swallow the next.
     protocol::Writer writer(state_->output.back());
     writer.array(command.size());
     for (const std::string_view word : command) writer.text(word);
+    guard.done();
 }
 
 bool Connection::flush() {
     ByteQueue& output = state_->output;
     while (!output.empty()) {
+        client::DropUnlessDone guard(*this);  // A cancelled send may have sent some of it.
         const ssize_t count =
             ::send(descriptor(), output.view().data(), output.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        guard.done();
         if (count < 0 && (errno == EAGAIN || errno == EINTR)) return false;
         // Reading reports a closed connection, after the error that may say why it was closed.
         if (count < 0) ::shutdown(descriptor(), SHUT_RDWR);
