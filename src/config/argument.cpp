@@ -1,6 +1,7 @@
 #include "config/argument.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <grp.h>
 #include <pwd.h>
 #include <unistd.h>
@@ -34,6 +35,19 @@ Result<std::pair<std::string, std::string>> split_pair(const std::string& text) 
 std::optional<id_t> numeric_id(const std::string& text) {
     const auto number = parse_count(text, 0, static_cast<id_t>(-2));
     return number ? std::optional(static_cast<id_t>(*number)) : std::nullopt;
+}
+
+// Calls getpwnam_r or one of its like, since a reload reads settings on a thread of its own.
+// The entry's strings are in `storage`.
+template <class Entry, class Key, class Lookup>
+std::optional<Entry> look_up(Lookup lookup, Key key, std::vector<char>& storage) {
+    Entry entry{};
+    Entry* found = nullptr;
+    storage.resize(kibibyte);
+    while (lookup(key, &entry, storage.data(), storage.size(), &found) == ERANGE) {
+        storage.resize(2 * storage.size());
+    }
+    return found == nullptr ? std::nullopt : std::optional(entry);
 }
 
 std::vector<gid_t> groups_of(const User& user) {
@@ -106,7 +120,9 @@ Outcome Argument::last_line(protocol::Framing& framing) const {
     framing.until_line = text_;
     const std::string pattern =
         expand(text_, {{protocol::nonce_placeholder, protocol::stand_in_nonce}});
-    return Argument(setting_, pattern).regex(framing.last_line);
+    auto compiled = Argument(setting_, pattern).regex(framing.last_line);
+    if (compiled || pattern == text_) return compiled;
+    return compiled.problem().within("with a number for %{nonce}");
 }
 
 Outcome Argument::address(Address& field, Result<Address> (*parse)(const std::string&)) const {
@@ -125,8 +141,9 @@ Outcome Argument::mode(mode_t& field) const {
 
 Outcome Argument::group(std::optional<gid_t>& field) const {
     if (text_.empty()) return unset(field);
-    const ::group* entry = ::getgrnam(text_.c_str());
-    field = entry != nullptr ? entry->gr_gid : numeric_id(text_);
+    std::vector<char> storage;
+    const auto entry = look_up<::group>(::getgrnam_r, text_.c_str(), storage);
+    field = entry ? entry->gr_gid : numeric_id(text_);
     if (!field) return Problem{"there is no group " + quote(text_)};
     return {};
 }
@@ -134,8 +151,10 @@ Outcome Argument::group(std::optional<gid_t>& field) const {
 Outcome Argument::user(std::optional<User>& field) const {
     if (text_.empty()) return unset(field);
     const auto id = numeric_id(text_);
-    const passwd* entry = id ? ::getpwuid(*id) : ::getpwnam(text_.c_str());
-    if (entry == nullptr) return Problem{"there is no user " + quote(text_)};
+    std::vector<char> storage;
+    const auto entry = id ? look_up<passwd>(::getpwuid_r, *id, storage)
+                          : look_up<passwd>(::getpwnam_r, text_.c_str(), storage);
+    if (!entry) return Problem{"there is no user " + quote(text_)};
     if (entry->pw_uid == ::geteuid()) return unset(field);
     if (::geteuid() != 0) return Problem{"only root can run workers as another user"};
     field = User{entry->pw_name, entry->pw_dir, entry->pw_uid, entry->pw_gid, {}};

@@ -1,6 +1,7 @@
 #include "config/presets.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <vector>
@@ -24,6 +25,18 @@ Result<Preset> find_preset(std::string_view name) {
     }
     return Problem{
         fmt::format("there is no preset {}; there are {}", quote(name), fmt::join(names, ", "))};
+}
+
+std::string_view separable_toml(const Preset& preset) {
+    // With no status to go by, only stderr tells of an error.
+    constexpr std::string_view exiftool_without_status = R"(
+        command = ["exiftool", "-stay_open", "True", "-@", "-"]
+        suffix = "\n-execute%{nonce}\n"
+        until = "{ready%{nonce}}\n"
+        stderr = "fail"
+        exit-timeout = 0
+        probe = "-ver")";
+    return preset.name == "exiftool" ? exiftool_without_status : preset.toml;
 }
 
 }  // namespace procpool::config

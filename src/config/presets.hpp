@@ -16,4 +16,8 @@ struct Preset {
 std::span<const Preset> presets();
 Result<Preset> find_preset(std::string_view name);
 
+// The preset's settings for a user who replaces its command or its `until`. They differ from its
+// usual ones if there each of the two relies on the other.
+std::string_view separable_toml(const Preset& preset);
+
 }  // namespace procpool::config

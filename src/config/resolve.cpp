@@ -1,6 +1,8 @@
 #include "config/resolve.hpp"
 
 #include <algorithm>
+#include <iterator>
+#include <map>
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
@@ -8,6 +10,7 @@
 #include "config/argument.hpp"
 #include "config/check.hpp"
 #include "config/presets.hpp"
+#include "config/warnings.hpp"
 
 namespace procpool::config {
 namespace {
@@ -62,15 +65,22 @@ Section defaults() {
     return section;
 }
 
-Result<Source> read_preset(const Assignment* choice) {
+bool replaces_command_or_marker(const Layers& layers) {
+    return std::ranges::any_of(layers, [](auto* layer) { return !layer->command.empty(); }) ||
+           last_of(layers, "shell") != nullptr || last_of(layers, "until") != nullptr;
+}
+
+Result<Source> read_preset(const Layers& layers) {
+    const Assignment* choice = last_of(layers, "preset");
     if (choice == nullptr || choice->value.empty()) return Source{};
     const auto preset = find_preset(choice->value);
     if (!preset) return preset.problem().within(choice->origin);
-    return read_toml(preset->toml, "preset " + choice->value);
+    return read_toml(replaces_command_or_marker(layers) ? separable_toml(*preset) : preset->toml,
+                     "preset " + choice->value);
 }
 
 Result<Draft> resolve_pool(const std::string& name, Layers layers) {
-    const auto preset = read_preset(last_of(layers, "preset"));
+    const auto preset = read_preset(layers);
     if (!preset) return preset.problem();
     layers.insert(layers.begin(), &preset->common);
 
@@ -91,7 +101,7 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
         layers, [](const Assignment& each) { return each.setting->scope == Scope::stdio_pool; });
     if (pool.worker_socket && stdio_only != nullptr) {
         return Problem{stdio_only->origin + " is for stdio workers, but the workers of pool " +
-                       name + " are servers (--worker-socket)"};
+                       printable(name) + " are servers (--worker-socket)"};
     }
     if (const auto mistake = find_mistake(pool)) {
         const Problem problem = Problem{mistake->message}.within("pool " + printable(name));
@@ -101,24 +111,36 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
     return draft;
 }
 
-Result<std::vector<std::string>> pool_names(const Source& file, const Source& flags) {
+// The pools in the order in which they are first named, each with its own section in each source.
+struct NamedPools {
     std::vector<std::string> names;
+    std::map<std::pair<const Source*, std::string>, const Section*> sections;
+};
+
+Result<NamedPools> named_pools(const Source& file, const Source& flags) {
+    NamedPools pools;
     for (const Source* source : {&file, &flags}) {
         for (const Section& section : source->pools) {
-            if (std::ranges::count(source->pools, section.pool, &Section::pool) > 1) {
+            const bool in_file = pools.sections.contains({&file, section.pool});
+            if (!pools.sections.emplace(std::pair(source, section.pool), &section).second) {
                 return Problem{"pool " + quote(section.pool) + " is given twice"};
             }
-            if (std::ranges::count(names, section.pool) == 0) names.push_back(section.pool);
+            if (!in_file) pools.names.push_back(section.pool);
         }
     }
-    if (names.empty()) names.emplace_back(default_pool);
-    return names;
+    if (pools.names.empty()) pools.names.emplace_back(default_pool);
+    return pools;
+}
+
+bool is_empty(const Source& source) {
+    return source.pools.empty() && source.common.assignments.empty() &&
+           source.common.command.empty();
 }
 
 Result<Source> read_config(const std::string& path) {
     if (path.empty()) return Source{};
     const auto text = read_file(path, mebibyte);
-    return text ? read_toml(*text, path) : text.problem();
+    return text ? read_toml(*text, printable(path)) : text.problem();
 }
 
 }  // namespace
@@ -126,21 +148,27 @@ Result<Source> read_config(const std::string& path) {
 Result<Settings> resolve(const Source& flags, const std::string& file) {
     const auto config = read_config(file);
     if (!config) return config.problem();
-    const auto names = pool_names(*config, flags);
-    if (!names) return names.problem();
+    const auto pools = named_pools(*config, flags);
+    if (!pools) return pools.problem();
 
     Settings settings;
-    for (const std::string& name : *names) {
+    for (const std::string& name : pools->names) {
         Layers layers;
         for (const Source* source : {&*config, &flags}) {
             layers.push_back(&source->common);
-            const auto own = std::ranges::find(source->pools, name, &Section::pool);
-            if (own != source->pools.end()) layers.push_back(&*own);
+            const auto own = pools->sections.find({source, name});
+            if (own != pools->sections.end()) layers.push_back(own->second);
         }
         auto draft = resolve_pool(name, std::move(layers));
+        if (!draft && !file.empty() && is_empty(*config)) {
+            return Problem{draft.problem().message + "; " + printable(file) + " has no settings"};
+        }
         if (!draft) return draft.problem();
         settings.supervisor = std::move(draft->supervisor);  // The same each time.
         settings.pools.push_back(std::move(draft->pool));
+    }
+    for (const Source* source : {&*config, &flags}) {
+        std::ranges::move(find_warnings(*source), std::back_inserter(settings.warnings));
     }
     return settings;
 }

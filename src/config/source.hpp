@@ -27,6 +27,7 @@ struct Section {
 struct Source {
     Section common;
     std::vector<Section> pools;
+    std::vector<std::string> warnings{};  // About how it was written.
 };
 
 // The text of a TOML file. `origin` names it in messages.
@@ -42,6 +43,7 @@ public:
     }
     void begin_pool(std::string name) { source_.pools.push_back({std::move(name)}); }
     void set_command(std::vector<std::string> command) { current().command = std::move(command); }
+    void warn(std::string warning) { source_.warnings.push_back(std::move(warning)); }
 
     [[nodiscard]] const Source& source() const { return source_; }
 

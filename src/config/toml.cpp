@@ -1,10 +1,12 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.hpp"
 #include "config/source.hpp"
+#include "config/toml_text.hpp"
 
 namespace procpool::config {
 namespace {
@@ -21,6 +23,23 @@ std::vector<Entry> in_file_order(const toml::table& table) {
     return entries;
 }
 
+using Item = std::pair<std::string, const toml::node*>;
+
+// An array's items, a table's entries each after its `NAME=`, or the one value.
+std::vector<Item> items_of(const toml::node& node) {
+    std::vector<Item> items;
+    if (const auto* array = node.as_array()) {
+        for (const auto& item : *array) items.emplace_back("", &item);
+    } else if (const auto* table = node.as_table()) {
+        for (const auto& [key, item] : *table) items.emplace_back(std::string(key) + "=", &item);
+    } else {
+        items.emplace_back("", &node);
+    }
+    return items;
+}
+
+Problem not_a_value() { return {"expected a string, a number, true or false"}; }
+
 // A value as it would be written after its flag.
 Result<std::string> as_argument(const toml::node& node) {
     if (const auto* text = node.as_string()) return text->get();
@@ -30,26 +49,14 @@ Result<std::string> as_argument(const toml::node& node) {
         const bool octal = number->flags() == toml::value_flags::format_as_octal;
         return octal ? fmt::format("0{:o}", number->get()) : fmt::format("{}", number->get());
     }
-    return Problem{"expected a string, a number, true or false"};
+    return not_a_value();
 }
 
-// An array's items, or a table's entries as NAME=VALUE.
-Result<std::vector<std::string>> as_arguments(const toml::node& node) {
-    std::vector<std::pair<std::string, const toml::node*>> items;
-    if (const auto* array = node.as_array()) {
-        for (const auto& item : *array) items.emplace_back("", &item);
-    } else if (const auto* table = node.as_table()) {
-        for (const auto& [key, item] : *table) items.emplace_back(std::string(key) + "=", &item);
-    } else {
-        items.emplace_back("", &node);
-    }
-    std::vector<std::string> arguments;
-    for (const auto& [prefix, item] : items) {
-        const auto argument = as_argument(*item);
-        if (!argument) return argument.problem();
-        arguments.push_back(prefix + *argument);
-    }
-    return arguments;
+// Whether the value goes to a worker or the file system as text. No setting stands for `command`.
+bool takes_text(const Setting* setting) {
+    constexpr std::array kinds{"NAME=VALUE", "COMMAND",   "TEXT", "REGEX",
+                               "REQUEST",    "DIRECTORY", "PATH"};
+    return setting == nullptr || std::ranges::find(kinds, setting->metavar) != kinds.end();
 }
 
 Problem unknown_key(std::string_view key) {
@@ -58,33 +65,9 @@ Problem unknown_key(std::string_view key) {
     return {"unknown key" + suggest(key, known)};
 }
 
-Outcome read_key(Section& section, std::string_view key, const toml::node& node,
-                 const std::string& origin) {
-    const Setting* setting = find_setting(key);
-    if (setting == nullptr && key != "command") return unknown_key(key);
-    auto arguments = as_arguments(node);
-    if (setting == nullptr) {
-        if (!node.is_array() || !arguments || arguments->empty()) {
-            return Problem{R"(expected ["program", "argument", ...]; for one string, use shell)"};
-        }
-        section.command = std::move(*arguments);
-        section.command_origin = origin;
-        return {};
-    }
-    if (setting->scope == Scope::supervisor && !section.pool.empty()) {
-        return Problem{"this is a setting of the supervisor; move it above the first [pools.NAME]"};
-    }
-    if (!setting->repeats() && !node.is_value()) return as_argument(node).problem();
-    if (!arguments) return arguments.problem();
-    for (std::string& argument : *arguments) {
-        section.assignments.push_back({setting, std::move(argument), origin});
-    }
-    return {};
-}
-
 class Reader {
 public:
-    explicit Reader(const std::string& file) : file_(file) {}
+    Reader(std::string_view text, const std::string& file) : index_(text), file_(file) {}
 
     Result<Source> read(const toml::table& root) {
         for (const auto& [key, node] : in_file_order(root)) {
@@ -110,15 +93,73 @@ private:
         return {};
     }
 
-    Outcome read_into(Section& section, const toml::key& key, const toml::node& node) const {
+    Outcome read_into(Section& section, const toml::key& key, const toml::node& node) {
         const auto done = read_key(section, key, node, origin(key));
         return done ? done : done.problem().within(origin(key));
+    }
+
+    Outcome read_key(Section& section, std::string_view key, const toml::node& node,
+                     const std::string& place) {
+        const Setting* setting = find_setting(key);
+        if (setting == nullptr && key != "command") return unknown_key(key);
+        auto arguments = as_arguments(node, takes_text(setting), place);
+        if (setting == nullptr) {
+            if (!node.is_array() || !arguments || arguments->empty()) {
+                return Problem{
+                    R"(expected ["program", "argument", ...]; for one string, use shell)"};
+            }
+            section.command = std::move(*arguments);
+            section.command_origin = place;
+            return {};
+        }
+        if (setting->scope == Scope::supervisor && !section.pool.empty()) {
+            return Problem{
+                "this is a setting of the supervisor; move it above the first [pools.NAME]"};
+        }
+        if (!setting->repeats() && !node.is_value()) return not_a_value();
+        if (!arguments) return arguments.problem();
+        for (std::string& argument : *arguments) {
+            section.assignments.push_back({setting, std::move(argument), place});
+        }
+        return {};
+    }
+
+    Result<std::vector<std::string>> as_arguments(const toml::node& node, bool text,
+                                                  const std::string& place) {
+        std::vector<std::string> arguments;
+        for (const auto& [prefix, item] : items_of(node)) {
+            const auto argument = text ? as_text(*item, place) : as_argument(*item);
+            if (!argument) return argument.problem();
+            arguments.push_back(prefix + *argument);
+        }
+        return arguments;
+    }
+
+    // As a number, 1.10 would become 1.1. An integer loses nothing, and a program may need it in
+    // decimal, so that keeps its value.
+    Result<std::string> as_text(const toml::node& node, const std::string& place) {
+        if (node.is_date() || node.is_time() || node.is_date_time()) {
+            return Problem{"this is a TOML date or time; put it in quotation marks"};
+        }
+        auto value = as_argument(node);
+        if (!node.is_number()) return value;
+        std::string_view rest = index_.from(node.source().begin.line, node.source().begin.column);
+        std::string written(rest.substr(0, rest.find_first_of(" \t\r\n,]}#")));
+        std::erase(written, '_');
+        if (node.is_floating_point()) return written;
+        if (written != *value) {
+            source_.warnings.push_back(
+                fmt::format("{}: {} is passed on as {}; to keep it, put it in quotation marks",
+                            place, written, *value));
+        }
+        return value;
     }
 
     [[nodiscard]] std::string origin(const toml::key& key) const {
         return fmt::format("{}:{}: {}", file_, key.source().begin.line, printable(key));
     }
 
+    TextIndex index_;
     const std::string& file_;
     Source source_;
 };
@@ -129,8 +170,17 @@ Result<Source> read_toml(std::string_view text, const std::string& origin) {
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
         return Problem{origin + ": the file is UTF-16; TOML must be saved as UTF-8"};
     }
+    if (contains(text, "\r") && !contains(text, "\n")) {
+        return Problem{origin + ": its lines end in CR alone; TOML needs LF or CRLF"};
+    }
+    if (const auto line = find_deep_key(text)) {
+        return Problem{
+            fmt::format("{}:{}: a key has more than {} parts between dots; if this is text, "
+                        "put it in quotation marks",
+                        origin, *line, most_key_parts)};
+    }
     try {
-        return Reader(origin).read(toml::parse(text));
+        return Reader(text, origin).read(toml::parse(text));
     } catch (const toml::parse_error& error) {
         const std::size_t line = std::max<std::size_t>(1, error.source().begin.line);
         const auto lines = split(text, '\n');

@@ -3,6 +3,7 @@ import contextlib
 import http.client
 import itertools
 import re
+import secrets
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -173,3 +174,22 @@ def test_nginx_and_php_can_run_as_the_user_of_the_web_server(root, sandbox, site
     site.start("--user", "www-data", "--socket-group", "www-data", "--socket-mode", "0660")
     pid = site.browser().greet("world")
     assert sandbox.run("stat", "-c", "%U", f"/proc/{pid}").stdout == "www-data\n"
+
+
+def test_a_session_is_the_same_in_every_worker(sandbox, site):
+    # Without a save path, which is PHP's own default, sessions go to the temp directory.
+    sandbox.write("www/count.php", """<?php
+        session_save_path('');
+        session_id($_GET['id']);
+        session_start();
+        echo $_SESSION['count'] = ($_SESSION['count'] ?? 0) + 1;
+        if (isset($_GET['last'])) session_destroy();""")
+    pool = site.start("--size", 4, "--max-overflow", 0)
+    session, counts = secrets.token_hex(), []
+    for query in ["", "", "", "&last"]:
+        browser = site.browser()
+        browser.request("GET", f"/count.php?id={session}{query}")
+        counts.append(browser.getresponse().read())
+    assert counts == [b"1", b"2", b"3", b"4"]
+    pool.await_rest()
+    assert [worker["uses"] for worker in pool.workers()] == [1] * 4

@@ -86,7 +86,22 @@ TEST_CASE("flags win over the file, and that over a preset") {
 }
 
 TEST_CASE("every preset is valid") {
-    for (const Preset& preset : presets()) CHECK(load(preset.toml, {{"shell", "true"}}));
+    for (const Preset& preset : presets()) {
+        for (const std::string_view toml : {preset.toml, separable_toml(preset)}) {
+            const auto settings = load(toml, {{"shell", "true"}});
+            REQUIRE(settings);
+            CHECK(settings->warnings.empty());
+        }
+    }
+}
+
+TEST_CASE("dots in strings, comments and numbers are no parts of a key") {
+    const std::string dots(100, '.');
+    std::string numbers;
+    for (int i = 0; i < 100; ++i) numbers += ", 1.5";
+    CHECK(complaint("command = ['cat', 'a\\', '" + dots + R"(', "\")" + dots + R"(", """a")" +
+                    dots + "\"\"\"\"" + numbers + "] # it's " + dots + "\nenv.A = '''\n" + dots +
+                    "'''") == "none");
 }
 
 TEST_CASE("a mistake is named by line and key") {
@@ -107,6 +122,9 @@ TEST_CASE("a mistake is named by line and key") {
         {"shell = 'cat'\n[pools.a]\ncwd = '/no/such'", ":3: cwd: pool a: --cwd"},
         {"shell = 'cat'\nspares = 99", ":2: spares: pool default: --spares is more"},
         {"\n[pools.a]\nsize = 1", ":2: a: pool a: no program"},
+        {"env.DAY = 2024-01-31", ":1: env: this is a TOML date"},
+        {"size = 1\rshell = 'cat'\r", "end in CR alone"},
+        {"# To do.\n", "has no settings"},
         {"rlimit.files = 1", "\"files\" is not one of"},
         {"\xff\xfes", "UTF-16"}};
     for (const auto& mistake : mistakes) {
