@@ -1,6 +1,7 @@
 """The example client of each language. All take the same arguments and exit alike."""
 import contextlib
 import select
+import shutil
 import socket
 import socketserver
 import subprocess
@@ -15,14 +16,15 @@ from resp import TIMEOUT
 # Each example, its interpreter, and the arguments with which that finds the library.
 CLIENTS = {
     "client.py": (PYTHON, ["-c", "import redis"]),
+    "client.py@conda-forge": (PYTHON, ["--version"]),  # Its redis-py is newer than Debian's.
     "client.php": ("php", ["--re", "redis"]),
     "client.rb": ("ruby", ["-e", "require 'redis'"]),
     "client.sh": ("sh", ["-c", "true"]),
     "node-redis.mjs": ("node", ["--version"]),
     "ioredis.mjs": ("node", ["--version"]),
 }
-# Those of Node are large because they are downloaded.
-EACH = [pytest.param(name, marks=[pytest.mark.large] * name.endswith(".mjs")) for name in CLIENTS]
+DOWNLOADED = ("client.py@conda-forge", "node-redis.mjs", "ioredis.mjs")
+EACH = [pytest.param(name, marks=[pytest.mark.large] * (name in DOWNLOADED)) for name in CLIENTS]
 
 
 @pytest.fixture(scope="session")
@@ -34,11 +36,25 @@ def node_examples(tmp_path_factory):
     return directory
 
 
+@pytest.fixture(scope="session")
+def newest_redis_py(tmp_path_factory):
+    """The directory to import it from."""
+    if not shutil.which("micromamba"):
+        pytest.skip("missing: micromamba")
+    prefix = tmp_path_factory.mktemp("conda") / "redis-py"
+    subprocess.run(["micromamba", "create", "--quiet", "--yes", "--no-deps", "--prefix", prefix,
+                    "--channel", "conda-forge", "redis-py"], check=True, timeout=4 * TIMEOUT)
+    return next(prefix.glob("**/redis/retry.py")).parents[1]
+
+
 @pytest.fixture
 def command_for(need, request):
     def command(name):
         interpreter, check = CLIENTS[name]
         need(interpreter, check=[interpreter, *check])
+        if name == "client.py@conda-forge":
+            return ["env", f"PYTHONPATH={request.getfixturevalue('newest_redis_py')}", interpreter,
+                    EXAMPLES / "clients/client.py"]
         if interpreter != "node":
             return [interpreter, EXAMPLES / "clients" / name]
         need("npm")
@@ -116,7 +132,8 @@ def test_a_request_that_is_cut_off_runs_once(sandbox, pool, client):
 
 @pytest.mark.large
 def test_a_call_may_outlast_the_five_seconds_that_libraries_allow(sandbox, serve, command_for):
-    commands = [command_for(name) for name in CLIENTS]
+    commands = [command_for(name) for name in CLIENTS
+                if "@" not in name or shutil.which("micromamba")]
     pool = serve("--size", len(commands), "--", *PUPPET)
     running = [sandbox.spawn(*command, "sleep 6; late", stdout=subprocess.PIPE)
                for command in commands]

@@ -155,6 +155,10 @@ def test_systemd_accepts_the_units(sandbox, installed):
     assert "procpool" not in result.stdout + result.stderr  # A wrong key is only a warning.
 
 
+def test_the_service_outlives_a_worker_that_runs_out_of_memory(installed):
+    assert unit_setting(installed, "procpool.service", "OOMPolicy") == "continue"
+
+
 def test_the_commands_of_the_service_work_on_the_socket_of_its_unit(sandbox, installed):
     def command(key):
         line = unit_setting(installed, "procpool.service", key).replace("/etc", str(sandbox.path))

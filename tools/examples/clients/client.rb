@@ -4,7 +4,7 @@ require "redis"
 pool = Redis.new(
   path: ENV.fetch("PROCPOOL_SOCKET"),
   reconnect_attempts: 0, # Never send a request again.
-  read_timeout: 0 # procpool has the time limits.
+  read_timeout: 7 * 86_400 # procpool has the time limits. Since version 5, 0 is not "for ever".
 )
 
 begin
