@@ -113,6 +113,7 @@ int map_privately(const Arguments& arguments, std::optional<std::size_t> jobs) {
     if (settings.pools[0].worker_socket) {
         throw Failure(EX_CONFIG, "map needs stdio workers, but those of this preset are servers");
     }
+    print_warnings(settings);
     PrivateSupervisor supervisor(settings);
     return Mapping({supervisor.take_connection(), settings.pools[0].name}, arguments).run();
 }

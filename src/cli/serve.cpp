@@ -98,6 +98,7 @@ int detach(Setup setup) {
 
 int serve(const Arguments& arguments) {
     Setup setup = read_setup(arguments);
+    print_warnings(setup.settings);
     if (arguments.has("check")) {
         for (const config::PoolSettings& pool : setup.settings.pools) {
             print(fmt::format("pool {} is valid: size {}, max overflow {}\n", pool.name,

@@ -106,9 +106,8 @@ std::string live_pool(const Value& pool, const Value& before, double seconds, co
     text += fmt::format("  in all: {} calls, {} failed, {} refused, {} crashes\n", now("calls"),
                         now("failures"), now("refusals"), now("crashes"));
     if (const std::string& error = pool["last_error"].text; !error.empty()) {
-        text +=
-            paint(style, faint, printable("  last error: " + error).substr(0, style.columns - 1)) +
-            "\n";
+        const std::string line = printable("  last error: " + error);
+        text += paint(style, faint, std::string(first_bytes(line, style.columns - 1))) + "\n";
     }
     return text;
 }
