@@ -62,14 +62,19 @@ target_include_directories(procpool-core PRIVATE ${PROJECT_BINARY_DIR}/generated
 target_link_libraries(procpool-core PUBLIC procpool-client fmt::fmt
                                     PRIVATE tomlplusplus::tomlplusplus)
 
-file(GLOB preset_files CONFIGURE_DEPENDS src/config/presets/*.toml)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${preset_files})
-foreach(file IN LISTS preset_files)
-    get_filename_component(name ${file} NAME_WE)
-    file(READ ${file} toml)
-    string(APPEND presets "{\"${name}\", R\"toml(${toml})toml\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT generated/presets.inc CONTENT "@presets@" @ONLY)
+# Makes generated/FOLDER.inc, with a {name, text} for each file of src/embedded/FOLDER.
+function(embed folder name_part)
+    file(GLOB files CONFIGURE_DEPENDS src/embedded/${folder}/*.*)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+    foreach(file IN LISTS files)
+        get_filename_component(name ${file} ${name_part})
+        file(READ ${file} text)
+        string(APPEND entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+    endforeach()
+    file(CONFIGURE OUTPUT generated/${folder}.inc CONTENT "@entries@" @ONLY)
+endfunction()
+embed(presets NAME_WE)
+embed(runners NAME)
 
 # What runs on the event loop.
 file(GLOB server_sources CONFIGURE_DEPENDS src/io/*.cpp src/worker/*.cpp src/lending/*.cpp

@@ -14,6 +14,8 @@
 
 namespace procpool {
 
+enum class Priority { high, normal, low };
+
 struct Options {
     static constexpr std::chrono::milliseconds forever = std::chrono::milliseconds::max();
 
@@ -23,6 +25,9 @@ struct Options {
     bool no_wait = false;
     // How long the worker may take to reply. Unset: the pool's --call-timeout.
     std::optional<std::chrono::milliseconds> timeout{};
+    // Checkouts with the same key go to the same worker, when it is idle.
+    std::optional<std::string> key{};
+    Priority priority = Priority::normal;
 };
 
 // One worker, held until this goes out of scope. If an exception is then unwinding, the worker is
@@ -72,6 +77,12 @@ public:
     ~Client() = default;
 
     std::string call(std::string_view pool, std::string_view request, const Options& options = {});
+    // A call whose reply is given to `on_part` piece by piece, as the worker makes it. If that
+    // throws, the call is given up. It has a connection of its own, so `on_part` may use this
+    // client.
+    void stream(std::string_view pool, std::string_view request,
+                const std::function<void(std::string_view part)>& on_part,
+                const Options& options = {});
     [[nodiscard]] Lease checkout(std::string_view pool, const Options& options = {});
 
     // Runs `work(lease)` and returns what it does.

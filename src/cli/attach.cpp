@@ -33,7 +33,8 @@ int attach(const Arguments& arguments) {
 Command attach_command() {
     return {.name = "attach",
             .summary = "Hold one worker, and send it each line of stdin",
-            .options = {socket_option, pool_option, wait_option, no_wait_option, timeout_option},
+            .options = {socket_option, pool_option, wait_option, no_wait_option, timeout_option,
+                        key_option, priority_option},
             .run = attach};
 }
 

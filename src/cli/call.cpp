@@ -1,4 +1,3 @@
-
 #include "base/environment.hpp"
 #include "base/units.hpp"
 #include "cli/output.hpp"
@@ -6,6 +5,17 @@
 
 namespace procpool::cli {
 namespace {
+
+int stream(Client& client, const Target& target, std::string_view request, const Options& options) {
+    bool in_line = false;
+    const auto on_part = [&](std::string_view part) {
+        print(part);
+        in_line = !part.ends_with('\n');
+    };
+    client.stream(target.pool, request, on_part, options);
+    if (in_line && target.textual()) print("\n");
+    return EX_OK;
+}
 
 int call(const Arguments& arguments) {
     const Options options = options_of(arguments);
@@ -24,6 +34,8 @@ int call(const Arguments& arguments) {
                               ? *arguments.operand
                               : require(read_all(STDIN_FILENO, 1025 * mebibyte), EX_IOERR);
     if (!arguments.operand && target.textual() && request.ends_with('\n')) request.pop_back();
+    // Under a lease, a reply always comes whole.
+    if (arguments.has("stream") && !lease) return stream(client, target, request, options);
     std::string reply =
         lease ? client.send(*lease, request, options) : client.call(target.pool, request, options);
     print(target.textual() ? as_line(std::move(reply)) : reply);
@@ -35,7 +47,14 @@ int call(const Arguments& arguments) {
 Command call_command() {
     return {.name = "call",
             .summary = "Send one request, from the argument or stdin, and print the reply",
-            .options = {socket_option, pool_option, wait_option, no_wait_option, timeout_option},
+            .options = {socket_option,
+                        pool_option,
+                        wait_option,
+                        no_wait_option,
+                        timeout_option,
+                        key_option,
+                        priority_option,
+                        {"stream", "", "Print the reply's parts as they come"}},
             .operand = "REQUEST",
             .run = call};
 }

@@ -140,7 +140,8 @@ int map(const Arguments& arguments) {
         if (!count) throw Failure(EX_USAGE, count.problem().within("--jobs").message);
         jobs = *count;
     }
-    if (!arguments.tail.empty() || arguments.has("shell") || arguments.has("preset")) {
+    if (!arguments.tail.empty() || arguments.has("shell") || arguments.has("function") ||
+        arguments.has("preset")) {
         return map_privately(arguments, jobs);
     }
     return Mapping(reach_running_pool(arguments, jobs), arguments).run();

@@ -2,8 +2,10 @@
 #include <sysexits.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/socket_path.hpp"
+#include "base/text.hpp"
 #include "cli/child.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
@@ -35,9 +37,8 @@ Setup read_setup(const Arguments& arguments) {
                 .inherited = require(supervisor::systemd::take_sockets(), EX_CONFIG)};
     config::Flags flags;
     read_settings(arguments, flags);
-    const auto resolve = [flags, file = arguments.value("config").value_or("")] {
-        return config::resolve(flags.source(), file);
-    };
+    const std::string file = arguments.value("config").value_or("");
+    const auto resolve = [flags, file] { return config::resolve(flags.source(), file); };
     setup.settings = require(resolve(), EX_CONFIG);
     const auto complete = [socket =
                                require(choose_socket(setup.settings, setup.inherited), EX_CONFIG),
@@ -52,7 +53,14 @@ Setup read_setup(const Arguments& arguments) {
         return settings;
     };
     setup.settings = require(complete(std::move(setup.settings)), EX_CONFIG);
-    setup.load = [resolve, complete] { return complete(resolve()); };
+    setup.load = [resolve, complete, file]() -> Result<config::Settings> {
+        // A pipe has been read already, and opening it again could wait for ever.
+        std::error_code ignored;
+        if (std::filesystem::is_other(file, ignored) && file != "/dev/null") {
+            return Problem{printable(file) + " is not a regular file, so it cannot be read again"};
+        }
+        return complete(resolve());
+    };
     return setup;
 }
 

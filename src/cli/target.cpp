@@ -3,6 +3,7 @@
 #include <sysexits.h>
 
 #include "base/socket_path.hpp"
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "config/resolve.hpp"
 #include "protocol/error_groups.hpp"
@@ -19,6 +20,14 @@ std::optional<std::chrono::milliseconds> limit_of(const Arguments& arguments,
         throw Failure(EX_USAGE, limit.problem().within("--" + std::string(option.name)).message);
     return *limit >= forever ? Options::forever
                              : std::chrono::ceil<std::chrono::milliseconds>(*limit);
+}
+
+Priority priority_of(const Arguments& arguments) {
+    const std::string word = arguments.value(priority_option.name).value_or("normal");
+    if (word == "high") return Priority::high;
+    if (word == "low") return Priority::low;
+    if (word == "normal") return Priority::normal;
+    throw Failure(EX_USAGE, "--priority: " + quote(word) + " is not high, normal or low");
 }
 
 }  // namespace
@@ -38,11 +47,15 @@ Options options_of(const Arguments& arguments) {
     }
     return {.wait = limit_of(arguments, wait_option),
             .no_wait = arguments.has(no_wait_option.name),
-            .timeout = limit_of(arguments, timeout_option)};
+            .timeout = limit_of(arguments, timeout_option),
+            .key = arguments.value(key_option.name),
+            .priority = priority_of(arguments)};
 }
 
 bool Target::textual() const {
-    return status["framing"].text == "line" || status["framing"].text == "nul";
+    const std::string& framing = status["framing"].text;
+    return framing == "line" || framing == "nul" ||
+           (framing == "tagged" && status["data"].text != "bytes");
 }
 
 void Target::require_stdio() const {

@@ -14,6 +14,8 @@ constexpr Option pool_option{"pool", "NAME", "The pool, if there are several"};
 constexpr Option wait_option{"wait", "DURATION", "Longest wait for a worker"};
 constexpr Option no_wait_option{"nowait", "", "Fail if every worker is taken"};
 constexpr Option timeout_option{"timeout", "DURATION", "Longest wait for a reply"};
+constexpr Option key_option{"key", "TEXT", "Prefer the worker that had this key before"};
+constexpr Option priority_option{"priority", "high|normal|low", "Who goes first in the queue"};
 
 std::string socket_of(const Arguments& arguments);
 std::string admin_socket_of(const Arguments& arguments);

@@ -81,7 +81,8 @@ int with(const Arguments& arguments) {
 Command with_command() {
     return {.name = "with",
             .summary = "Hold one worker while a command runs",
-            .options = {socket_option, pool_option, wait_option, no_wait_option},
+            .options = {socket_option, pool_option, wait_option, no_wait_option, key_option,
+                        priority_option},
             .tail = "COMMAND [ARGUMENT...]",
             .run = with};
 }

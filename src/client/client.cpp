@@ -26,6 +26,11 @@ Value round_trip(Connection& connection, Words words, const Options& options = {
     if (options.no_wait) words.emplace_back("NOWAIT");
     if (options.wait) words.insert(words.end(), {"WAIT", wait});
     if (options.timeout) words.insert(words.end(), {"TIMEOUT", timeout});
+    if (options.key) words.insert(words.end(), {"KEY", *options.key});
+    if (options.priority != Priority::normal) {
+        words.insert(words.end(),
+                     {"PRIORITY", options.priority == Priority::high ? "high" : "low"});
+    }
     client::DropUnlessDone guard(connection);  // The next command would get this one's reply.
     connection.queue(words);
     Value reply = connection.receive();
@@ -106,9 +111,19 @@ std::string Client::call(std::string_view pool, std::string_view request, const 
     return ask(connection(), {"CALL", pool, request}, options).text;
 }
 
+void Client::stream(std::string_view pool, std::string_view request,
+                    const std::function<void(std::string_view part)>& on_part,
+                    const Options& options) {
+    Connection own(socket_);
+    const std::string token = ask(own, {"STREAM", pool, request}, options).text;
+    for (Value part; (part = ask(own, {"NEXT", token})).type != Value::Type::null;)
+        on_part(part.text);
+}
+
 Lease Client::checkout(std::string_view pool, const Options& options) {
-    const Value granted =
-        ask(connection(), {"CHECKOUT", pool}, {.wait = options.wait, .no_wait = options.no_wait});
+    Options untimed = options;
+    untimed.timeout.reset();
+    const Value granted = ask(connection(), {"CHECKOUT", pool}, untimed);
     client::DropUnlessDone guard(*connection_);  // The worker would be held by nobody.
     Lease lease(connection_, granted);
     guard.done();

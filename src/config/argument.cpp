@@ -9,6 +9,7 @@
 #include <charconv>
 
 #include "base/units.hpp"
+#include "config/function.hpp"
 
 namespace procpool::config {
 namespace {
@@ -66,8 +67,8 @@ Outcome Argument::boolean(bool& field) const {
     return {};
 }
 
-Outcome Argument::count(std::size_t& field, std::size_t most) const {
-    return store(field, parse_count(text_, 0, most));
+Outcome Argument::count(std::size_t& field, std::size_t most, std::size_t least) const {
+    return store(field, parse_count(text_, least, most));
 }
 
 Outcome Argument::size(std::size_t& field, std::size_t least, std::size_t most) const {
@@ -130,6 +131,10 @@ Outcome Argument::address(Address& field, Result<Address> (*parse)(const std::st
     const auto parsed = parse(text_);
     if (parsed && parsed->port() == "0") return Problem{"the port must not be 0"};
     return store(field, parsed);
+}
+
+Outcome Argument::function(std::optional<Function>& field) const {
+    return store(field, parse_function(text_));
 }
 
 Outcome Argument::mode(mode_t& field) const {

@@ -21,7 +21,7 @@ public:
     [[nodiscard]] const std::string& raw() const { return text_; }
 
     Outcome boolean(bool& field) const;
-    Outcome count(std::size_t& field, std::size_t most) const;
+    Outcome count(std::size_t& field, std::size_t most, std::size_t least = 0) const;
     Outcome size(std::size_t& field, std::size_t least, std::size_t most) const;
     Outcome duration(Duration& field) const;
     Outcome timeout(Duration& field) const;  // A duration above zero.
@@ -32,6 +32,7 @@ public:
     Outcome regex(std::optional<Regex>& field) const;
     Outcome last_line(protocol::Framing& framing) const;
     Outcome address(Address& field, Result<Address> (*parse)(const std::string&)) const;
+    Outcome function(std::optional<Function>& field) const;
     Outcome mode(mode_t& field) const;
     Outcome group(std::optional<gid_t>& field) const;
     Outcome user(std::optional<User>& field) const;

@@ -61,12 +61,13 @@ bool mentions(const PoolSettings& pool, std::string_view text) {
 std::optional<Mistake> find_mistake(const PoolSettings& pool) {
     const protocol::Framing& framing = pool.framing;
     const pool::Rules& rules = pool.rules;
+    const bool batched = rules.traits.batch > 1;
     const bool awaits_nonce =
         contains(framing.until + framing.until_line, protocol::nonce_placeholder);
     const std::initializer_list<std::tuple<bool, const char*, const char*>> mistakes{
         {!is_name(pool.name), "", "a pool's name is 1 to 64 letters, digits, '.', '-' or '_'"},
         {pool.command.empty(), "",
-         "no program; give -- PROGRAM, --shell or --preset, or in a file, command"},
+         "no program; give -- PROGRAM, --shell, --function or --preset, or in a file, command"},
         {mentions(pool, std::string_view("\0", 1)), "command",
          "a command or variable cannot contain NUL"},
         {rules.capacity() == 0, "size",
@@ -79,6 +80,20 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
          "--until and --until-line need --framing line or nul"},
         {framing.kind == protocol::Framing::Kind::length && !framing.suffix.empty(), "suffix",
          "--suffix cannot be used with --framing length"},
+        {framing.tagged() && (pool.pty || pool.stderr_use != Stderr::log),
+         pool.pty ? "pty" : "stderr",
+         "all that a function or a `tagged` worker prints is logged, so it cannot have --pty or "
+         "--stderr"},
+        {framing.tagged() && (!framing.suffix.empty() || framing.fail_reply), "framing",
+         "a function or a `tagged` worker marks its own replies and errors, so it cannot have "
+         "--suffix or --fail-reply"},
+        {framing.tagged() && pool.gateway, "gateway",
+         "a function or a `tagged` worker does not read stdin, so it cannot have a --gateway"},
+        {batched && pool.one_shot(), "batch",
+         "under --framing eof a worker takes one request, so it cannot have --batch"},
+        {batched && pool.reset, "batch", "--reset follows each call, so it cannot go with --batch"},
+        {batched && pool.stderr_use != Stderr::log, "batch",
+         "in a --batch there is no telling which call wrote to stderr, so --stderr must be log"},
         {awaits_nonce && !framing.has_nonce(), framing.last_line ? "until-line" : "until",
          "the reply's end has %{nonce}, but --suffix does not tell it to the worker"},
         {pool.one_shot() && (pool.probe || pool.reset), "framing",

@@ -12,7 +12,7 @@ namespace procpool::config {
 
 std::span<const Preset> presets() {
     static constexpr auto all = std::to_array<Preset>({
-#include "presets.inc"  // The build makes it from presets/*.toml.
+#include "presets.inc"  // The build makes it from embedded/presets.
     });
     return all;
 }

@@ -7,7 +7,7 @@
 
 namespace procpool::config {
 
-// One of the TOML files in presets/. Its first line is a comment that sums it up.
+// One of the TOML files in embedded/presets. Its first line is a comment that sums it up.
 struct Preset {
     std::string_view name;
     std::string_view toml;

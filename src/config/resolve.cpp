@@ -9,6 +9,7 @@
 #include "base/units.hpp"
 #include "config/argument.hpp"
 #include "config/check.hpp"
+#include "config/function.hpp"
 #include "config/presets.hpp"
 #include "config/warnings.hpp"
 
@@ -45,9 +46,14 @@ std::string place_in_file(const Layers& layers, std::string_view key) {
 }
 
 Outcome apply(const Section& layer, Draft& draft) {
-    if (const Assignment* shell = last_of({&layer}, "shell"); shell && !layer.command.empty()) {
-        return Problem{"a program is given as well; give one or the other"}.within(shell->origin);
+    const Assignment* shell = last_of({&layer}, "shell");
+    const Assignment* function = last_of({&layer}, "function");
+    const bool names_program = shell != nullptr || !layer.command.empty();
+    if ((shell != nullptr && !layer.command.empty()) || (function != nullptr && names_program)) {
+        return Problem{"a program is given as well; give one or the other"}.within(
+            (function != nullptr ? function : shell)->origin);
     }
+    if (names_program) draft.pool.function.reset();
     if (!layer.command.empty()) draft.pool.command = layer.command;
     for (const auto& [setting, value, origin] : layer.assignments) {
         const auto applied = setting->apply(draft, Argument(*setting, value));
@@ -79,6 +85,22 @@ Result<Source> read_preset(const Layers& layers) {
                      "preset " + choice->value);
 }
 
+Outcome complete_function(PoolSettings& pool, const Layers& layers) {
+    if (!pool.function) {
+        for (const std::string_view key : {"interpreter", "data", "vectorized"}) {
+            if (const Assignment* given = last_of(layers, key)) {
+                return Problem{given->origin + " needs --function"};
+            }
+        }
+        return {};
+    }
+    if (const Assignment* framing = last_of(layers, "framing"); framing && !pool.framing.tagged()) {
+        return Problem{framing->origin + ": a --function always has the framing `tagged`"};
+    }
+    use_runner(pool);
+    return {};
+}
+
 Result<Draft> resolve_pool(const std::string& name, Layers layers) {
     const auto preset = read_preset(layers);
     if (!preset) return preset.problem();
@@ -91,7 +113,10 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
         if (const auto applied = apply(*layer, draft); !applied) return applied.problem();
     }
     PoolSettings& pool = draft.pool;
-    pool.rules.traits.has_readiness_check = pool.ready_output || pool.probe || pool.binds();
+    if (const auto completed = complete_function(pool, layers); !completed)
+        return completed.problem();
+    pool.rules.traits.has_readiness_check =
+        pool.framing.tagged() || pool.ready_output || pool.probe || pool.binds();
     pool.rules.traits.resets = pool.reset.has_value();
     pool.rules.traits.one_shot = pool.one_shot();
     pool.rules.traits.server = pool.worker_socket.has_value();

@@ -31,11 +31,35 @@ struct User {
     std::vector<gid_t> groups;
 };
 
+// What a function takes and returns.
+enum class Data { json, text, bytes };
+
+constexpr std::string_view name(Data data) {
+    return data == Data::json ? "json" : data == Data::text ? "text" : "bytes";
+}
+
+// The small program that loads a function and calls it for each request.
+struct Runner {
+    std::string_view name;
+    std::string_view source;
+};
+
+struct Function {
+    std::string file;
+    std::string name;
+    Runner runner;
+    std::string_view usual_interpreter;
+};
+
 struct PoolSettings {
     std::string name;
     pool::Rules rules;
 
     std::vector<std::string> command;
+    std::optional<Function> function;  // The command is then made from it.
+    std::string interpreter;
+    Data data = Data::json;
+    bool vectorized = false;
     std::map<std::string, std::string> env;
     std::string cwd;
     std::optional<User> user;

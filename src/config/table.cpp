@@ -19,6 +19,14 @@ constexpr std::size_t no_limit = std::size_t{1} << 50U;
 constexpr auto table = std::to_array<Setting>({
     {"shell", "COMMAND", "", Scope::pool, "The worker, run through sh -c",
      [](D d, A a) { d.pool.command = {"/bin/sh", "-c", a.raw()}; return Outcome(); }},
+    {"function", "FILE:NAME", "", Scope::stdio_pool, "The worker, a function in Python, Node, Ruby or R",
+     [](D d, A a) { return a.function(d.pool.function); }},
+    {"interpreter", "PATH", "", Scope::stdio_pool, "The program that runs the function",
+     [](D d, A a) { return a.path(d.pool.interpreter); }},
+    {"data", "json|text|bytes", "json", Scope::stdio_pool, "What the function takes and returns",
+     [](D d, A a) { return a.choice(d.pool.data); }},
+    {"vectorized", "", "", Scope::stdio_pool, "The function takes a batch, as a list",
+     [](D d, A a) { return a.boolean(d.pool.vectorized); }},
     {"preset", "NAME", "", Scope::pool, "Start from built-in settings",
      [](D, A) { return Outcome(); }},  // Read ahead of the others, since they override it.
     {"size", "N", "5", Scope::pool, "Workers that are always running",
@@ -49,7 +57,7 @@ constexpr auto table = std::to_array<Setting>({
     {"stop-timeout", "DURATION", "2s", Scope::pool, "Time from SIGTERM to SIGKILL",
      [](D d, A a) { return a.duration(d.pool.stop_timeout); }},
 
-    {"framing", "line|nul|length|eof", "line", Scope::stdio_pool, "What ends a request and a reply",
+    {"framing", "line|nul|length|eof|tagged", "line", Scope::stdio_pool, "What ends a request and a reply",
      [](D d, A a) { return a.choice(d.pool.framing.kind); }},
     {"suffix", "TEXT", "", Scope::stdio_pool, "Written after each request",
      [](D d, A a) { return a.text(d.pool.framing.suffix); }},
@@ -63,6 +71,8 @@ constexpr auto table = std::to_array<Setting>({
      [](D d, A a) { return a.choice(d.pool.stderr_use); }},
     {"pty", "", "", Scope::stdio_pool, "Make stdout a terminal, against buffering",
      [](D d, A a) { return a.boolean(d.pool.pty); }},
+    {"batch", "N", "1", Scope::stdio_pool, "The most waiting calls that a worker takes at once",
+     [](D d, A a) { return a.count(d.pool.rules.traits.batch, 4096, 1); }},
     {"max-request", "SIZE", "16M", Scope::stdio_pool, "Largest request",
      [](D d, A a) { return a.size(d.pool.framing.max_request, 1, largest_message); }},
     {"max-reply", "SIZE", "16M", Scope::stdio_pool, "Largest reply",

@@ -37,6 +37,8 @@ public:
     void withdraw(const Error& error);
     // Lets it go on though its client is paused.
     void urge() { loan_.urge(); }
+    // For a stream whose reader is behind. A few parts that were already read may still come.
+    void pause(bool paused) { loan_.pause_parts(paused); }
 
     [[nodiscard]] const RunningPool& pool() const { return loan_.pool(); }
 

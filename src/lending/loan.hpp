@@ -28,6 +28,7 @@ public:
         return pool_->send(ticket_, std::move(request));
     }
     void hurry() { pool_->hurry(ticket_); }
+    void pause_parts(bool paused) { pool_->pause_parts(ticket_, paused); }
     void note_reply() { pool_->note_reply(ticket_); }
     void checkin() { pool_->checkin(std::exchange(ticket_, {})); }
     void retire(Reason reason) { pool_->retire(ticket_, reason); }

@@ -60,6 +60,8 @@ public:
     Outcome send(pool::Ticket ticket, worker::Request request);
     // Gives the exchange only --drain-timeout more.
     void hurry(pool::Ticket ticket);
+    // Stops reading the parts of a stream, or goes on.
+    void pause_parts(pool::Ticket ticket, bool paused);
     // The worker has answered, other than to `send`.
     void note_reply(pool::Ticket ticket);
     // The borrower hears of no loss, and may retry.

@@ -94,6 +94,10 @@ void RunningPool::hurry(pool::Ticket ticket) {
     if (worker::StdioWorker* worker = loans_.at(ticket).member->stdio) worker->abandon();
 }
 
+void RunningPool::pause_parts(pool::Ticket ticket, bool paused) {
+    if (holds(ticket)) loans_.at(ticket).member->stdio->pause(paused);
+}
+
 void RunningPool::note_reply(pool::Ticket ticket) {
     Member& member = *loans_.at(ticket).member;
     if (member.worker->has_replied()) return;

@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "protocol/tagged.hpp"
 
 namespace procpool::protocol {
 namespace {
@@ -81,6 +82,10 @@ FramedRequest::FramedRequest(const Framing& framing, std::string request, std::s
         for (std::size_t i = 0; i < prefix_size; ++i) {
             bytes_[i] = static_cast<char>(size_ >> (8 * (prefix_size - 1 - i)));
         }
+    } else if (framing.tagged()) {
+        const std::string header = call_header(size_);
+        start_ = header.size();
+        bytes_.insert(0, header);
     } else if (!framing.suffix.empty()) {
         bytes_ += with_nonce(framing.suffix, nonce);
     } else if (framing.delimited()) {

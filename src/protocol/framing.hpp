@@ -19,7 +19,7 @@ constexpr std::string_view stand_in_nonce = "905718264309182736";
 
 // How requests and replies are told apart on a worker's stdin and stdout.
 struct Framing {
-    enum class Kind { line, nul, length, eof };
+    enum class Kind { line, nul, length, eof, tagged };
 
     Kind kind = Kind::line;
     std::string suffix{};  // Empty: the kind's own delimiter.
@@ -31,9 +31,11 @@ struct Framing {
     std::size_t max_reply = 0;
 
     [[nodiscard]] std::string_view name() const {
-        return std::array{"line", "nul", "length", "eof"}.at(static_cast<std::size_t>(kind));
+        return std::array{"line", "nul", "length", "eof", "tagged"}.at(
+            static_cast<std::size_t>(kind));
     }
     [[nodiscard]] bool delimited() const { return kind == Kind::line || kind == Kind::nul; }
+    [[nodiscard]] bool tagged() const { return kind == Kind::tagged; }
     [[nodiscard]] bool marked() const { return !until.empty() || last_line; }
     [[nodiscard]] bool has_nonce() const;
     [[nodiscard]] char delimiter() const { return kind == Kind::nul ? '\0' : '\n'; }
@@ -57,7 +59,8 @@ private:
     std::string bytes_;
 };
 
-// Finds the end of one reply, however its bytes are split, in time linear in its size.
+// For every framing but `tagged`. Finds the end of one reply, however its bytes are split, in time
+// linear in its size.
 class ReplyCollector {
 public:
     enum class Step { more, complete, too_large };

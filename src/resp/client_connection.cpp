@@ -191,6 +191,7 @@ void ClientConnection::judge_pace() {
     pace_ = behind ? Pace::behind : Pace::keeping_up;
     if (!behind) stall_.cancel();
     door_.context().pools.pause(id_, behind);
+    if (!behind) outbox_.resume();
 }
 
 void ClientConnection::on_stall() {

@@ -12,7 +12,7 @@ void ReplyTo::deliver(std::string bytes, bool crowded) const {
 }
 
 Door::Door(lending::Context context, Backend& backend)
-    : context_(context), backend_(backend), graveyard_(context.loop) {
+    : context_(context), backend_(backend), streams_(context), graveyard_(context.loop) {
     context_.log.follow([this](const io::Record& record) { publish(record); });
 }
 
@@ -39,6 +39,7 @@ void Door::remove(pool::ClientId id) {
     subscribers_.erase(id);
     graveyard_.bury(std::move(connections_.extract(id).mapped()));
     context_.leases.owner_left(id);
+    streams_.owner_left(id);
     if (connections_.empty() && none_left_) none_left_();
 }
 

@@ -8,6 +8,7 @@
 #include "lending/context.hpp"
 #include "resp/backend.hpp"
 #include "resp/client_connection.hpp"
+#include "resp/streams.hpp"
 
 namespace procpool::resp {
 
@@ -33,6 +34,7 @@ public:
     // For connections and their commands.
     [[nodiscard]] const lending::Context& context() const { return context_; }
     [[nodiscard]] Backend& backend() const { return backend_; }
+    Streams& streams() { return streams_; }
     [[nodiscard]] ClientConnection* find(pool::ClientId id) const;
     // How many commands one connection needs in flight to keep the largest batches full.
     [[nodiscard]] std::size_t batched_depth() const;
@@ -44,6 +46,7 @@ private:
 
     lending::Context context_;
     Backend& backend_;
+    Streams streams_;
     io::Callback none_left_;
     std::unordered_map<pool::ClientId, std::unique_ptr<ClientConnection>> connections_;
     std::unordered_set<pool::ClientId> subscribers_;

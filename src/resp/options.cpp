@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "lending/options.hpp"
 
 namespace procpool::resp {
 namespace {
@@ -34,6 +35,13 @@ Result<lending::CallOptions> parse_options(std::span<const std::string> words, A
             const auto limit = parse_limit(value(), 1);
             if (!limit) return limit.problem().within("TIMEOUT");
             options.timeout = *limit;
+        } else if (allowed.checkout && !checkout.key && same_word(name, "KEY")) {
+            if (i + 1 == words.size()) return Problem{"KEY needs its text"};
+            checkout.key = lending::hash_key(value());
+        } else if (allowed.checkout && same_word(name, "PRIORITY")) {
+            const auto priority = lending::parse_priority(value());
+            if (!priority) return priority.problem().within("PRIORITY");
+            checkout.priority = *priority;
         } else {
             return Problem{quote(name) + " is not an option here; quote a request with spaces"};
         }

@@ -10,7 +10,7 @@ namespace procpool::resp {
 
 // Which options a command takes.
 struct Allowed {
-    bool checkout = false;  // WAIT and NOWAIT.
+    bool checkout = false;  // WAIT, NOWAIT, KEY and PRIORITY.
     bool timeout = false;
 };
 

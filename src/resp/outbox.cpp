@@ -52,6 +52,12 @@ void Outbox::urge_first() {
     if (!places_.empty() && places_.front().command) places_.front().command->urge();
 }
 
+void Outbox::resume() {
+    for (const Entry& entry : places_) {
+        if (entry.command) entry.command->resume();
+    }
+}
+
 bool Outbox::drop_large_replies(const Error& error) {
     std::string notice;
     protocol::Writer(notice).error(error);

@@ -11,7 +11,7 @@ namespace procpool::resp {
 // What a command keeps while it awaits its reply. Destroying it gives the command up.
 class PendingCommand : Pinned {
 public:
-    enum class Awaits { worker, lease, report };
+    enum class Awaits { worker, lease, part, report };
 
     virtual ~PendingCommand() = default;
     [[nodiscard]] virtual Awaits awaits() const = 0;
@@ -19,6 +19,8 @@ public:
     virtual void withdraw(const Error& /*error*/) {}
     // Lets it go on though its client is paused.
     virtual void urge() {}
+    // Its client has caught up with its replies.
+    virtual void resume() {}
 };
 
 // The replies to one client. Commands are answered in any order, and the replies leave in theirs.
@@ -42,6 +44,7 @@ public:
 
     void withdraw(const Error& error, PendingCommand::Awaits awaited);
     void urge_first();
+    void resume();
     // Puts an error in the place of each large reply that is not yet ready. False if there is none.
     bool drop_large_replies(const Error& error);
     void clear();

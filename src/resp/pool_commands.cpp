@@ -108,6 +108,24 @@ void checkout(const Invocation& command) {
     queue_for_worker<PendingCheckout>(command, pool::Use::lease, 2);
 }
 
+void stream(const Invocation& command) {
+    auto pool = command.pool(1);
+    if (!pool) return;
+    const auto options = options_from(command, 3, {.checkout = true, .timeout = true});
+    if (!options) return;
+    const auto token =
+        command.door.streams().open(std::move(pool), std::move(command.words[2]), *options);
+    if (token) return command.to.text(*token);
+    command.to.fail({Code::full, "this connection has too many streams; read some to their end"});
+}
+
+void next(const Invocation& command) {
+    auto pending = std::make_unique<PendingNext>(command.to, command.connection);
+    if (!command.door.streams().next(command.words[1], *pending))
+        return command.to.fail(Streams::no_stream());
+    command.connection.keep(command.to, std::move(pending));
+}
+
 void send(const Invocation& command) {
     if (const auto options = options_from(command, 3, {.timeout = true})) {
         command.connection.keep(command.to,
@@ -127,9 +145,14 @@ void checkin(const Invocation& command) {
 }
 
 constexpr auto commands = std::to_array<Command>({
-    {"CALL", "pool request [NOWAIT | WAIT ms|FOREVER] [TIMEOUT ms]", 2, 6, call},
+    {"CALL",
+     "pool request [NOWAIT | WAIT ms|FOREVER] [TIMEOUT ms] [KEY text] [PRIORITY high|normal|low]",
+     2, 10, call},
+    {"STREAM", "pool request [options of CALL]", 2, 10, stream},
+    {"NEXT", "stream", 1, 1, next},
     {"SEND", "lease request [TIMEOUT ms]", 2, 4, send, Effect::lasting},
-    {"CHECKOUT", "pool [NOWAIT | WAIT ms|FOREVER]", 1, 3, checkout},
+    {"CHECKOUT", "pool [NOWAIT | WAIT ms|FOREVER] [KEY text] [PRIORITY high|normal|low]", 1, 7,
+     checkout},
     {"CHECKIN", "lease [FAIL]", 1, 2, checkin, Effect::lasting},
 });
 

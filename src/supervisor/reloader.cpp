@@ -77,6 +77,9 @@ void Reloader::on_loaded(Result<config::Settings> settings) {
                    Code::no_pool);
     }
     if (const auto prepared = prepare(*settings); !prepared) return end(prepared);
+    for (const std::string& warning : settings->warnings) {
+        context_.log.event({.level = io::Level::warn, .event = "hint", .message = warning});
+    }
     change_pools(std::move(*settings));
     step_.schedule();
 }

@@ -38,6 +38,8 @@ io::Fields report_status(const lending::RunningPool& pool) {
             {"starting", whole(census.starting)},
             {"stopping", whole(census.stopping)},
             {"framing", std::string(settings.worker_socket ? "" : settings.framing.name())},
+            {"data", std::string(settings.function ? name(settings.data) : "")},
+            {"batch", whole(rules.traits.batch)},
             {"last_error", pool.records().last_error()},
             {"checkouts", whole(stats.waits.count)},
             {"calls", whole(stats.calls.count)},

@@ -14,7 +14,16 @@ void Exchange::add(Request request, std::string nonce) {
         {std::move(framed), std::move(nonce), request.timeout, request.streams, start});
 }
 
+void Exchange::seal() {
+    if (!framing_.tagged() || calls_.size() < 2 || !header_.empty()) return;
+    header_ = protocol::batch_header(calls_.size());
+    total_ += header_.size();
+    for (Call& call : calls_) call.start += header_.size();
+}
+
 void Exchange::clear() {
+    header_.clear();
+    parts_.clear();
     calls_.clear();
     replies_.clear();
     collector_.reset();
@@ -24,9 +33,12 @@ void Exchange::clear() {
 // ---- Requests
 
 std::size_t Exchange::unwritten(std::span<std::string_view> pieces) const {
-    const std::size_t count = std::min(pieces.size(), calls_.size() - writing_);
-    for (std::size_t i = 0; i < count; ++i) pieces[i] = calls_[writing_ + i].request.bytes();
-    if (count > 0) pieces[0].remove_prefix(written_ - calls_[writing_].start);
+    std::size_t count = 0;
+    if (written_ < header_.size()) pieces[count++] = std::string_view(header_).substr(written_);
+    for (std::size_t i = writing_; i < calls_.size() && count < pieces.size(); ++i) {
+        const Call& call = calls_[i];
+        pieces[count++] = call.request.bytes().substr(std::max(written_, call.start) - call.start);
+    }
     return count;
 }
 
@@ -55,6 +67,11 @@ std::vector<std::string> Exchange::take_unread(std::size_t left_in_pipe) {
 
 Exchange::Step Exchange::feed(std::string_view& input) {
     using Collected = protocol::ReplyCollector::Step;
+    if (framing_.tagged()) return feed_tagged(input);
+    if (framing_.kind == protocol::Framing::Kind::eof && current().streams) {
+        parts_ = std::exchange(input, {});
+        return Step::part;
+    }
     if (!collector_) collector_.emplace(framing_, current().nonce);
     const Collected step = collector_->feed(input);
     if (step == Collected::more) return Step::more;
@@ -74,11 +91,36 @@ Exchange::Step Exchange::feed(std::string_view& input) {
     return Step::reply;
 }
 
+Exchange::Step Exchange::feed_tagged(std::string_view& input) {
+    using Tag = protocol::TaggedReader::Step;
+    const Tag tag = tags_.feed(input, framing_.max_reply - parts_.size());
+    if (tag == Tag::more) return Step::more;
+    std::string bytes = tags_.take();
+    if (tag == Tag::too_large) {
+        return complain(fmt::format("announced a reply of more than --max-reply {}: {}",
+                                    format_size(framing_.max_reply), quote(bytes)));
+    }
+    if (tag == Tag::malformed || tag == Tag::ready) {
+        return complain(fmt::format("wrote {} to descriptor 4, where part, reply or error was due",
+                                    quote(tag == Tag::ready ? "ready\n" : bytes)));
+    }
+    const bool streams = current().streams;
+    if (tag == Tag::error) {
+        parts_.clear();
+        replies_.push_back({{}, std::move(bytes), streams});
+        return Step::reply;
+    }
+    parts_.empty() ? parts_ = std::move(bytes) : parts_ += bytes;
+    if (tag == Tag::part) return streams && !parts_.empty() ? Step::part : Step::more;
+    replies_.push_back({take_part(), std::nullopt, streams});
+    return Step::reply;
+}
+
 void Exchange::end_reply() {
     if (!collector_) collector_.emplace(framing_, current().nonce);
     last_nonce_ = current().nonce;
     auto failure = collector_->failure();
-    replies_.push_back({collector_->take(), std::move(failure)});
+    replies_.push_back({collector_->take(), std::move(failure), current().streams});
     collector_.reset();
 }
 
@@ -93,7 +135,7 @@ std::string_view Exchange::partial_reply() const {
 }
 
 bool Exchange::replies_are_certain() const {
-    return contains(framing_.until, protocol::nonce_placeholder) ||
+    return framing_.tagged() || contains(framing_.until, protocol::nonce_placeholder) ||
            contains(framing_.until_line, protocol::nonce_placeholder);
 }
 

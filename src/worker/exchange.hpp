@@ -3,10 +3,12 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/time.hpp"
 #include "protocol/framing.hpp"
+#include "protocol/tagged.hpp"
 
 namespace procpool::worker {
 
@@ -27,11 +29,19 @@ public:
         bool streams;
         std::size_t start;  // Where it is in all that is written.
     };
-    enum class Step { more, reply, bad };
+    struct Reply {
+        std::string text;
+        // Why it is none: under `tagged` in the worker's words, else in words that follow its name.
+        std::optional<std::string> failure;
+        bool streams;
+    };
+    enum class Step { more, part, reply, bad };
 
     explicit Exchange(const protocol::Framing& framing) : framing_(framing) {}
 
     void add(Request request, std::string nonce);
+    // No more will be added.
+    void seal();
     void clear();
     // Whether any call has yet to be answered, or to have its reply taken.
     explicit operator bool() const { return taken_ < calls_.size(); }
@@ -46,22 +56,21 @@ public:
     [[nodiscard]] std::size_t total() const { return total_; }
     [[nodiscard]] bool all_written() const { return written_ == total_; }
 
-    // Uses input up to the end of the next reply. After `bad`, see `complaint`.
+    // Uses input up to the end of the next reply, or of the next part of one that streams. After
+    // `bad`, see `complaint`.
     Step feed(std::string_view& input);
+    std::string take_part() { return std::exchange(parts_, {}); }
     // Under `eof` framing, the reply ends with the worker.
     void end_reply();
     // For a probe, whose answer may follow a banner: drops the last reply, and awaits it anew.
     std::string retract_reply();
     [[nodiscard]] const std::string& complaint() const { return complaint_; }
     [[nodiscard]] std::string_view partial_reply() const;
-    [[nodiscard]] const std::string& last_reply() const { return replies_.back().text; }
+    [[nodiscard]] const Reply& last_reply() const { return replies_.back(); }
     [[nodiscard]] bool all_answered() const { return answered() == calls_.size(); }
 
-    struct Reply {
-        std::string text;
-        std::optional<std::string> failure;
-    };
-    // Without a nonce, replies in the middle of a batch may have shifted: only its end shows that.
+    // Without a nonce or tags, replies in the middle of a batch may have shifted: only its end
+    // shows that.
     [[nodiscard]] bool replies_are_certain() const;
     // Replaces the contents of `replies` with those not yet taken.
     void take_replies(std::vector<Reply>& replies);
@@ -73,15 +82,19 @@ public:
 
 private:
     [[nodiscard]] std::size_t answered() const { return taken_ + replies_.size(); }
+    Step feed_tagged(std::string_view& input);
     Step complain(std::string complaint);
 
     const protocol::Framing& framing_;
+    std::string header_;  // Goes before the calls.
     std::vector<Call> calls_;
     std::size_t total_ = 0;
     std::size_t written_ = 0;
     std::size_t writing_ = 0;  // The first call that is not all written.
 
     std::optional<protocol::ReplyCollector> collector_;
+    protocol::TaggedReader tags_;
+    std::string parts_;  // Of the reply that is due.
     std::vector<Reply> replies_;
     std::size_t taken_ = 0;
     std::string last_nonce_;  // Of the reply before, also across exchanges.

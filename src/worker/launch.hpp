@@ -4,6 +4,7 @@
 
 #include "base/address.hpp"
 #include "base/fd.hpp"
+#include "config/settings.hpp"
 
 namespace procpool::worker {
 
@@ -22,5 +23,9 @@ struct Launch {
     Fd requests{};
     Fd answers{};
 };
+
+inline std::string runner_path(const config::Function& function, const Launch& launch) {
+    return launch.directory + "/" + std::string(function.runner.name);
+}
 
 }  // namespace procpool::worker

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "base/text.hpp"
+#include "config/function.hpp"
 #include "worker/launcher.hpp"
 #include "worker/launcher_protocol.hpp"
 
@@ -71,7 +72,10 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
     if (launch.listener) step(launcher::pass_listener, "");
     if (launch.requests) step(launcher::pass_tagged_streams, "");
     step(launcher::run, "-");
-    for (const std::string& word : settings.command) words.push_back(fill_in(word, launch));
+    for (const std::string& word : settings.command) {
+        const bool runner = settings.function && word == config::runner_placeholder;
+        words.push_back(runner ? runner_path(*settings.function, launch) : fill_in(word, launch));
+    }
     return words;
 }
 

@@ -83,7 +83,7 @@ void StdioWorker::on_first_read(bool output_came_first, std::string output) {
     if (!reply.empty()) take_output(reply);
     if (!output_ && !settings().one_shot()) return on_closed("stdout");
     if (progress_ == Progress::sent) write_requests();
-    output_.want({.read = true});
+    output_.want({.read = !paused_});
 }
 
 void StdioWorker::take_banner(std::string_view bytes) {
@@ -110,6 +110,9 @@ void StdioWorker::take_probe_answer(std::string_view bytes) {
             return report({.reason = Reason::probe_failed,
                            .detail = exchange_.complaint() + ", to --probe",
                            .never_served = true});
+        }
+        if (auto error = probe_error()) {
+            return report({.reason = Reason::probe_failed, .detail = *error, .never_served = true});
         }
         const std::string answer = exchange_.retract_reply();
         const bool answered =

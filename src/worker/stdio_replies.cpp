@@ -19,7 +19,7 @@ std::string stray_complaint(std::string_view output) {
 
 // Returns how much there was to read.
 std::size_t StdioWorker::read_output() {
-    if (!output_ || first_read_.watching()) return 0;
+    if (!output_ || first_read_.watching() || paused_) return 0;
     if (keeps_early_output()) {
         output_.want({});
         return 0;
@@ -42,6 +42,7 @@ void StdioWorker::drain() {
 
 void StdioWorker::take_output(std::string_view bytes) {
     if (progress_ == Progress::discarded) return;
+    if (greeting_) return take_greeting(bytes);
     if (exchange_ && progress_ == Progress::sent) {
         return warming_up() ? take_probe_answer(bytes) : take_replies(bytes);
     }
@@ -64,7 +65,10 @@ void StdioWorker::take_replies(std::string_view bytes) {
             return fail_exchange(Reason::bad_reply, exchange_.complaint());
         }
         if (exchange_.all_answered()) return check_last_reply(bytes);
-        answered = answered || step == Exchange::Step::reply;
+        answered = answered || step != Exchange::Step::more;
+        if (step != Exchange::Step::part) continue;
+        observer_.on_part(exchange_.take_part());
+        if (stopping()) return;
     }
     if (!answered) return;
     due_since_ = io::now();
@@ -77,10 +81,11 @@ void StdioWorker::check_last_reply(std::string_view extra) {
     // a system call, so it is left out while two calls fit in a millisecond. A worker as quick as
     // that has mostly read on before it can be caught.
     const bool worth_asking =
-        !has_replied() || exchange_.size() > 1 || io::now() - last_sent_at_ > 1ms;
+        !settings().framing.tagged() &&
+        (!has_replied() || exchange_.size() > 1 || io::now() - last_sent_at_ > 1ms);
     if (worth_asking && exchange_.answered_unread(left_in_pipe())) {
         progress_ = Progress::discarded;
-        return condemn(Reason::stray_output, stray_complaint(exchange_.last_reply()));
+        return condemn(Reason::stray_output, stray_complaint(exchange_.last_reply().text));
     }
     if (!exchange_.all_written()) {
         return fail_exchange(Reason::bad_reply, "replied before it had the whole request");
@@ -88,15 +93,18 @@ void StdioWorker::check_last_reply(std::string_view extra) {
     if (!extra.empty()) {
         return fail_exchange(
             Reason::bad_reply,
-            fmt::format("gave more than one reply: {} came after {}; for replies of many lines, "
-                        "give --until or --until-line",
-                        quote(extra), quote(exchange_.last_reply())));
+            fmt::format("gave more than one reply: {} came after {}{}", quote(extra),
+                        quote(exchange_.last_reply().text),
+                        settings().framing.delimited()
+                            ? "; for replies of many lines, give --until or --until-line"
+                            : ""));
     }
+    if (auto error = probe_error()) return fail_exchange(Reason::probe_failed, *error);
     const std::optional<Regex>& expected = settings().probe_reply;
-    if (purpose_ == Purpose::probe && expected && !expected->matches(exchange_.last_reply())) {
+    if (purpose_ == Purpose::probe && expected && !expected->matches(exchange_.last_reply().text)) {
         note_reply();
         return fail_exchange(Reason::probe_failed,
-                             "answered --probe with " + quote(exchange_.last_reply()));
+                             "answered --probe with " + quote(exchange_.last_reply().text));
     }
     deliver_replies();
 }
@@ -105,22 +113,30 @@ void StdioWorker::check_last_reply(std::string_view extra) {
 void StdioWorker::deliver_replies() {
     exchange_.take_replies(delivering_);
     if (!exchange_) timeout_.cancel();
+    if (!exchange_ && std::exchange(paused_, false)) output_.want({.read = true});
     for (Exchange::Reply& reply : delivering_) {
         if (stopping()) break;
         note_reply();
-        observer_.on_reply(judge(std::move(reply)));
+        const bool streams = reply.streams;
+        Result<std::string> outcome = judge(std::move(reply));
+        const bool has_parts = settings().framing.tagged() || settings().one_shot();
+        if (streams && outcome && !(has_parts && outcome->empty())) {
+            observer_.on_part(std::exchange(*outcome, {}));
+        }
+        if (!stopping()) observer_.on_reply(std::move(outcome));
     }
     delivering_.clear();
 }
 
 Result<std::string> StdioWorker::judge(Exchange::Reply reply) {
+    if (reply.failure && settings().framing.tagged()) return explain_error(*reply.failure);
     const bool stderr_fails = settings().stderr_use == config::Stderr::fail;
     if (stderr_fails || reply.failure) diagnostics_.drain();
     if (reply.failure) {
         // In a batch, there is no telling whose it is.
         const bool own = !diagnostics_.silent() && settings().rules.traits.batch == 1;
         return Problem{fmt::format("worker {} {}{}", pid(), *reply.failure,
-                                   own ? "; stderr: " + diagnostics_.tail() : "")};
+                                   own ? std::string(stderr_mark) + diagnostics_.tail() : "")};
     }
     if (stderr_fails && !diagnostics_.silent()) {
         return Problem{fmt::format("worker {} wrote to stderr: {}", pid(), diagnostics_.tail())};

@@ -49,12 +49,15 @@ Outcome StdioWorker::prepare(Launch& launch) {
     auto output = settings().pty ? make_output_terminal() : make_output_pipe();
     if (!input) return input.problem();
     if (!output) return output.problem();
-    launch.input = std::move(input->reader);
-    launch.output = std::move(output->writer);
+    const bool tagged = settings().framing.tagged();
+    (tagged ? launch.requests : launch.input) = std::move(input->reader);
+    (tagged ? launch.answers : launch.output) = std::move(output->writer);
     input_.open(std::move(input->writer));
     output_.open(std::move(output->reader));
     output_.want({.read = true});
-    return first_read_.prepare();
+    if (!tagged) return first_read_.prepare();
+    greeting_.emplace();
+    return {};
 }
 
 void StdioWorker::confirm_ready() {
@@ -73,6 +76,7 @@ Duration StdioWorker::hang_up(bool healthy) {
     first_read_.finish();
     exchange_.clear();
     progress_ = Progress::discarded;
+    paused_ = false;
     timeout_.cancel();
     would_run ? input_.want({}) : input_.close();
     output_.want({.read = true});  // So that last words do not block it.
@@ -81,6 +85,7 @@ Duration StdioWorker::hang_up(bool healthy) {
 
 void StdioWorker::conclude(const Exit& exit, Fault& fault) {
     if (first_read_.watching()) on_first_signs({.output_came_first = true, .input_changed = false});
+    paused_ = false;
     // The exit can be seen before the last output. If that completes a reply, the pool may hand
     // this worker its next request at once, which is then given back below.
     drain();
@@ -108,7 +113,8 @@ void StdioWorker::conclude_one_shot(const Exit& exit, Fault& fault) {
     }
     exchange_.clear();
     note_reply();
-    const std::string said = diagnostics_.silent() ? "" : "; stderr: " + diagnostics_.tail();
+    const std::string said =
+        diagnostics_.silent() ? "" : std::string(stderr_mark) + diagnostics_.tail();
     observer_.on_reply(Problem{fmt::format("worker {} {}{}", pid(), exit.describe(), said)});
 }
 
@@ -149,6 +155,7 @@ void StdioWorker::send(Request request, Time now, Purpose purpose) {
 
 void StdioWorker::begin_exchange() {
     if (!exchange_ || dying()) return;
+    exchange_.seal();
     set_timeout();
     if (closed_stream_ != nullptr) return;
     if (was_just_killed()) return on_closed("stdin");
@@ -168,7 +175,7 @@ void StdioWorker::write_requests() {
     if (!transfer.ended) progress_ = Progress::sent;
     const bool more = !transfer.ended && !exchange_.all_written();
     input_.want({.write = more});
-    output_.want({.read = true});
+    output_.want({.read = !paused_});
     // A one-shot worker is free to stop reading once it has seen enough.
     if (!more && settings().one_shot() && progress_ == Progress::sent) return input_.close();
     if (transfer.ended) return on_closed("stdin");
@@ -178,12 +185,21 @@ void StdioWorker::write_requests() {
 // ---- Time limits
 
 void StdioWorker::abandon() {
-    if (!exchange_) return;
+    if (!exchange_ || dying()) return;
     abandoned_at_ = std::min(abandoned_at_, io::now());
+    pause(false);
+    set_timeout();
+}
+
+void StdioWorker::pause(bool paused) {
+    if (!exchange_ || dying() || std::exchange(paused_, paused) == paused) return;
+    output_.want({.read = !paused && !first_read_.watching()});
+    due_since_ = io::now();
     set_timeout();
 }
 
 void StdioWorker::set_timeout() {
+    if (paused_) return timeout_.cancel();
     const std::optional<Duration> own = exchange_.current().timeout;
     if (!loading()) {
         return timeout_.set(std::min(due_since_ + own.value_or(settings().call_timeout),
@@ -200,7 +216,7 @@ void StdioWorker::on_timeout() {
     const Time overdue = due_since_;
     if (first_read_.watching()) on_first_signs({.output_came_first = true, .input_changed = false});
     drain();
-    if (!exchange_ || due_since_ != overdue || timeout_.pending() || dying()) return;
+    if (!exchange_ || due_since_ != overdue || timeout_.pending() || paused_ || dying()) return;
     if (closed_stream_ != nullptr) return;
 
     const std::optional<Duration> own = exchange_.current().timeout;
@@ -237,7 +253,7 @@ void StdioWorker::on_closed(const char* stream) {
 }
 
 std::string StdioWorker::silence_hint() const {
-    if (has_replied() || dying() || settings().one_shot()) return {};
+    if (has_replied() || dying() || settings().one_shot() || settings().framing.tagged()) return {};
     if (awaits_ready_output()) {
         return "it is waiting for input, but no line has matched --ready-output; if it buffers its "
                "output, make it flush or give --pty";

@@ -19,6 +19,8 @@ public:
     void send(Request request, Time now, Purpose purpose = Purpose::call);
     // Every caller has left, so the exchange gets only --drain-timeout more.
     void abandon();
+    // While the caller of a stream is behind, the worker is not read, and its time does not run.
+    void pause(bool paused);
 
     std::optional<Streams> connect() override;
     [[nodiscard]] std::string silence_hint() const override;
@@ -48,6 +50,12 @@ private:
     void take_probe_answer(std::string_view bytes);
     [[nodiscard]] bool keeps_early_output() const;
 
+    // stdio_tags.cpp.
+    [[nodiscard]] bool awaits_greeting() const override { return greeting_.has_value(); }
+    void take_greeting(std::string_view bytes);
+    [[nodiscard]] std::optional<std::string> probe_error() const;
+    Problem explain_error(std::string_view text);
+
     // stdio_replies.cpp: what it prints afterwards.
     std::size_t read_output();
     void drain();
@@ -69,6 +77,7 @@ private:
     io::Watch input_;
     io::Watch output_;
     FirstRead first_read_;
+    std::optional<protocol::TaggedReader> greeting_;
     char first_byte_ = 0;
     Transcript banner_{*this};
     io::Deferred write_soon_;
@@ -82,6 +91,7 @@ private:
     Purpose purpose_ = Purpose::call;
     std::vector<Exchange::Reply> delivering_;
     QuickReads quick_reads_;
+    bool paused_ = false;
     Time sent_at_{};
     Time last_sent_at_{};
     Time due_since_{};  // When the time for the next reply began.

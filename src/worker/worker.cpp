@@ -72,7 +72,7 @@ void Worker::on_lines(std::string_view lines) {
 }
 
 void Worker::advance() {
-    if (phase_ != Phase::loading || awaits_output_ || dying()) return;
+    if (phase_ != Phase::loading || awaits_output_ || awaits_greeting() || dying()) return;
     phase_ = Phase::confirming;
     confirm_ready();
 }
@@ -91,6 +91,7 @@ void Worker::on_start_timeout() {
     advance();
     if (!warming_up() || dying()) return;
     const char* awaited = awaits_output_       ? "print a line that matches --ready-output"
+                          : awaits_greeting()  ? "load and say that it is ready"
                           : settings().binds() ? "listen on its address"
                           : settings().probe   ? "answer --probe"
                                                : "start";
@@ -145,7 +146,7 @@ void Worker::on_gone(const Exit& exit) {
 
 void Worker::add_stderr(Fault& fault) {
     diagnostics_.drain();
-    if (!diagnostics_.silent()) fault.detail += "; stderr: " + diagnostics_.tail();
+    if (!diagnostics_.silent()) fault.detail.append(stderr_mark).append(diagnostics_.tail());
 }
 
 }  // namespace procpool::worker

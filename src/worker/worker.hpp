@@ -12,6 +12,10 @@
 
 namespace procpool::worker {
 
+// In a message about a worker, what follows one of these is the worker's own account.
+constexpr std::string_view stderr_mark = "; stderr: ";
+constexpr std::string_view details_mark = "; details: ";
+
 // Why a worker can serve no more.
 struct Fault {
     Reason reason;
@@ -87,6 +91,8 @@ public:
 protected:
     // Makes the worker's streams.
     virtual Outcome prepare(Launch& launch) = 0;
+    // Whether it has yet to say that it is ready, in its protocol. Then it calls `advance_soon`.
+    [[nodiscard]] virtual bool awaits_greeting() const { return false; }
     // The last step to readiness, which ends in `become_ready` or a fault.
     virtual void confirm_ready() = 0;
     // Looks once more for signs of readiness, as time runs out.
@@ -108,6 +114,7 @@ protected:
 
     // To be asked just before it is given something.
     bool was_just_killed();
+    void advance_soon() { advance_.schedule(); }
     void become_ready();
     void report(Fault fault);
     // The detail, with the hint if it is asleep on its stdin.

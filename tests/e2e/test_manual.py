@@ -47,7 +47,7 @@ def test_the_version(sandbox):
 
 
 def test_each_preset_is_printed_as_it_is_kept(sandbox):
-    kept = {path.stem: path.read_text() for path in (ROOT / "src/config/presets").iterdir()}
+    kept = {path.stem: path.read_text() for path in (ROOT / "src/embedded/presets").iterdir()}
     listed = [line.split()[0] for line in sandbox.procpool("presets").stdout.splitlines()]
     assert {name: sandbox.procpool("presets", name).stdout for name in listed} == kept
 

@@ -11,6 +11,7 @@
 #include "protocol/line_splitter.hpp"
 #include "protocol/reply_reader.hpp"
 #include "protocol/resp_writer.hpp"
+#include "protocol/tagged.hpp"
 
 namespace procpool::fuzz {
 namespace {
@@ -173,9 +174,36 @@ bool text(std::string_view bytes) {
            splits_agree(bytes, longest, lines);
 }
 
+Transcript read_tags(const Reads& reads) {
+    using Step = TaggedReader::Step;
+    TaggedReader reader;
+    Transcript transcript;
+    for (std::string_view input : reads) {
+        while (!input.empty()) {
+            const Step step = reader.feed(input, 16);
+            if (step == Step::more) continue;
+            transcript.push_back(std::to_string(static_cast<int>(step)));
+            // How much of a bad line is quoted depends on how much had come.
+            if (step == Step::malformed || step == Step::too_large) return transcript;
+            transcript.push_back(reader.take());
+        }
+    }
+    return transcript;
+}
+
+bool tagged(std::string_view bytes) {
+    const unsigned longest = take_byte(bytes);
+    const std::string part(bytes.substr(0, 16));
+    const std::string message = "part " + std::to_string(part.size()) + "\n" + part;
+    const auto short_enough = [](const std::string& each) { return each.size() <= 16; };
+    return splits_agree(bytes, longest, read_tags) && read_tags({message}).back() == part &&
+           std::ranges::all_of(read_tags({bytes}), short_enough);
+}
+
 constexpr auto all = std::to_array<Target>({{"commands", commands},
                                             {"replies", replies},
                                             {"framing", framings},
+                                            {"tagged", tagged},
                                             {"units", units},
                                             {"text", text}});
 

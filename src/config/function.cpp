@@ -1,0 +1,75 @@
+#include "config/function.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <filesystem>
+
+#include "base/text.hpp"
+
+namespace procpool::config {
+namespace {
+
+constexpr auto runners = std::to_array<Runner>({
+#include "runners.inc"  // The build makes it from embedded/runners.
+});
+
+struct Language {
+    std::string_view extension;
+    std::string_view runner;
+    std::string_view interpreter;
+};
+
+constexpr auto languages = std::to_array<Language>({{".py", "runner.py", "python3"},
+                                                    {".js", "runner.mjs", "node"},
+                                                    {".mjs", "runner.mjs", "node"},
+                                                    {".cjs", "runner.mjs", "node"},
+                                                    {".rb", "runner.rb", "ruby"},
+                                                    {".R", "runner.R", "Rscript"},
+                                                    {".r", "runner.R", "Rscript"}});
+
+// `package.module`, unless a file has that name: `model.ts` is in a language that there is no
+// runner for.
+bool is_python_module(const std::string& text) {
+    std::error_code ignored;
+    return !std::filesystem::is_regular_file(text, ignored) &&
+           std::ranges::all_of(text, [](unsigned char c) {
+               return std::isalnum(c) != 0 || c == '_' || c == '.' || c >= 0x80;
+           });
+}
+
+}  // namespace
+
+Result<Function> parse_function(const std::string& text) {
+    const std::size_t colon = text.rfind(':');
+    if (colon == std::string::npos || colon == 0 || colon + 1 == text.size()) {
+        return Problem{quote(text) + " is not FILE:NAME, as in model.py:predict"};
+    }
+    const std::string file = text.substr(0, colon);
+    const auto* language = std::ranges::find_if(
+        languages, [&](const Language& each) { return file.ends_with(each.extension); });
+    if (language == languages.end() && !is_python_module(file)) {
+        return Problem{quote(file) +
+                       " does not end in .py, .js, .mjs, .cjs, .rb or .R; for another "
+                       "language, see --framing tagged in procpool-worker(7)"};
+    }
+    if (language == languages.end()) language = languages.begin();
+    return Function{.file = file,
+                    .name = text.substr(colon + 1),
+                    .runner = *std::ranges::find(runners, language->runner, &Runner::name),
+                    .usual_interpreter = language->interpreter};
+}
+
+void use_runner(PoolSettings& pool) {
+    const Function& function = *pool.function;
+    pool.framing.kind = protocol::Framing::Kind::tagged;
+    pool.command = {
+        pool.interpreter.empty() ? std::string(function.usual_interpreter) : pool.interpreter,
+        std::string(runner_placeholder),
+        function.file,
+        function.name,
+        std::string(name(pool.data)),
+        pool.vectorized ? "vectorized" : "single"};
+}
+
+}  // namespace procpool::config
