@@ -1,6 +1,6 @@
 #include "protocol/command_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <optional>

@@ -31,13 +31,15 @@ public:
         const std::size_t dropped = std::exchange(dropped_, 0);
         const std::string_view line = chomp(kept);
         if (line.size() <= longest_line) return visit(line);
-        const std::string_view start = first_bytes(line, longest_line - kept_end);
+        const std::string_view start = first_bytes(line, kept_start);
         const std::string_view end = last_bytes(line, kept_end);
         const std::size_t cut = dropped + line.size() - start.size() - end.size();
         visit(std::string(start) + "[" + std::to_string(cut) + " bytes cut]" + std::string(end));
     }
 
 private:
+    // With the mark they fit `longest_line`, so a line that was cut is never cut again.
+    static constexpr std::size_t kept_start = 3000;
     static constexpr std::size_t kept_end = 1024;
 
     // Keeps `longest_line` bytes at each end, which is more than `finish` looks at.

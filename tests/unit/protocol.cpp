@@ -109,7 +109,7 @@ TEST_CASE("a line that is too long loses its middle, however it arrives") {
     const std::string fits(LineSplitter::longest_line, 'a');
     const std::string input = fits + "\r\n<" + std::string(20'000, 'b') + ">\r\nc";
     const std::vector<std::string> expected{
-        fits, "<" + std::string(3071, 'b') + "[15906 bytes cut]" + std::string(1023, 'b') + ">",
+        fits, "<" + std::string(2999, 'b') + "[15978 bytes cut]" + std::string(1023, 'b') + ">",
         "c"};
     for (const std::size_t step : {1, 4097, 100'000}) {
         std::vector<std::string> lines;
