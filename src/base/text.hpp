@@ -47,6 +47,8 @@ inline bool contains(std::string_view text, std::string_view part) {
 
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+std::size_t count_lines(std::string_view text);
+
 // A line without its LF or CRLF.
 std::string_view chomp(std::string_view line);
 

@@ -1,6 +1,5 @@
 #include "io/line_writer.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <deque>
@@ -8,6 +7,7 @@
 #include <utility>
 
 #include "base/fd.hpp"
+#include "base/text.hpp"
 #include "base/time.hpp"
 
 namespace procpool::io {
@@ -41,7 +41,7 @@ struct LineWriter::Shared {
         std::string text;
         const auto flush = [&] {
             if (!write_all(fd, text)) {
-                lost += static_cast<std::uint64_t>(std::ranges::count(text, '\n'));
+                lost += count_lines(text);
             }
             text.clear();
         };

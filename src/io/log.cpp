@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
 #include <ctime>
 
@@ -69,7 +68,7 @@ void Log::output(std::string_view pool, int pid, std::string_view lines) {
     if (Level::warn < level_) return;
     // Only half of the room, so that a flood does not crowd out the events.
     if (writer_.backlog() >= LineWriter::backlog_limit / 2) {
-        return writer_.count_lost(static_cast<std::uint64_t>(std::ranges::count(lines, '\n')));
+        return writer_.count_lost(count_lines(lines));
     }
     report_losses();
     writer_.write(lines.size(), [format = format_, time = timestamp(), pool = std::string(pool),

@@ -49,6 +49,12 @@ Outcome StdioWorker::prepare(Launch& launch) {
     auto output = settings().pty ? make_output_terminal() : make_output_pipe();
     if (!input) return input.problem();
     if (!output) return output.problem();
+    // Programs open their streams by name, as /dev/stdin or /dev/fd/4, and that needs permission.
+    if (const auto& user = settings().user) {
+        for (const Fd* end : {&input->reader, &output->writer}) {
+            if (::fchown(end->get(), user->uid, user->gid) != 0) return system_problem("cannot give a pipe to --user");
+        }
+    }
     const bool tagged = settings().framing.tagged();
     (tagged ? launch.requests : launch.input) = std::move(input->reader);
     (tagged ? launch.answers : launch.output) = std::move(output->writer);

@@ -81,7 +81,7 @@ def complete(request, sandbox, need):
     ("procpool serve --size 2 --det", "--detach"),
     ("procpool status --w", "--watch --workers"),
     ("procpool call --w", "--wait"),
-    ("procpool serve --framing ", "line nul length eof"),
+    ("procpool serve --framing ", "line nul length eof tagged"),
     ("procpool map --framing l", "line length"),
     ("procpool serve --preset ex", "exiftool"),
     ("procpool presets sq", "sqlite3"),

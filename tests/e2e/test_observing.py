@@ -67,7 +67,7 @@ def test_a_retirement_has_the_same_name_everywhere_and_json_stays_valid(sandbox)
     assert pool.call(rb"err \xff\xfe\n; \xff\xfe") == b"\xff\xfe"
     pool.client().refused("CRASHED", "CALL", "default", r'err \xff"\x1b\n; exit 1')
     assert pool.retired("crashed") == 1
-    assert "\ufffd" in json.loads(sandbox.procpool("status", "--json").stdout)["last_error"]
+    assert r"\xff" in json.loads(sandbox.procpool("status", "--json").stdout)["last_error"]
     pool.await_rest()
     pool.stop()
     events = [json.loads(line) for line in follower.stdout]
