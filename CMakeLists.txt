@@ -42,6 +42,18 @@ if(PROCPOOL_SANITIZE)
     add_link_options(-fsanitize=${PROCPOOL_SANITIZE})
 endif()
 
+# Compiles each folder of a target as one unit. Most of a file's cost is its headers, so this makes
+# the build, and clang-tidy, about three times quicker.
+function(compile_by_folder target)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    get_target_property(sources ${target} SOURCES)
+    foreach(source IN LISTS sources)
+        get_filename_component(folder ${source} DIRECTORY)
+        get_filename_component(folder "${folder}" NAME)
+        set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${folder}")
+    endforeach()
+endfunction()
+
 # The public library. It needs only the standard library, so that it brings no other with it.
 set(client_sources
     src/base/socket_path.cpp src/client/client.cpp src/client/connection.cpp
@@ -92,6 +104,10 @@ set_source_files_properties(src/worker/launcher_linux.cpp PROPERTIES
     COMPILE_DEFINITIONS LAUNCHER_FILE="${PROJECT_BINARY_DIR}/procpool-launcher"
     COMPILE_OPTIONS -fno-lto  # Which would part the assembly from the code that uses it.
     OBJECT_DEPENDS procpool-launcher)
+
+foreach(target procpool-core procpool-server procpool)
+    compile_by_folder(${target})
+endforeach()
 
 # A call passes through many small files. The public library is left out, to suit any compiler.
 include(CheckIPOSupported)

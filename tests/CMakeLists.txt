@@ -8,9 +8,12 @@ target_compile_definitions(unit-tests PRIVATE PROCPOOL_BINARY="$<TARGET_FILE:pro
 target_include_directories(unit-tests PRIVATE .)
 target_link_libraries(unit-tests PRIVATE procpool-server doctest::doctest)
 add_dependencies(unit-tests procpool)
+compile_by_folder(unit-tests)
+set_source_files_properties(unit/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(pool-property property/main.cpp property/callers.cpp property/world.cpp)
 target_link_libraries(pool-property PRIVATE procpool-core rapidcheck)
+compile_by_folder(pool-property)
 
 # The same checks run under libFuzzer, and in the unit tests on seeds and random bytes.
 target_sources(unit-tests PRIVATE fuzz/targets.cpp)

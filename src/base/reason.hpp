@@ -27,14 +27,16 @@ enum class Reason {
     stray_output,   // It wrote to the reply stream when no reply was due.
     closed_stream,  // It closed stdin, stdout or its listener, and lived on.
     probe_failed,
+    requested,  // The operator named it.
 };
 
 constexpr auto reason_names = std::to_array<std::string_view>(
     {"overflow",      "spent",        "max_uses",      "max_age",       "max_memory",
      "reload",        "stop",         "exited",        "crashed",       "start_failed",
      "start_timeout", "call_timeout", "lease_timeout", "drain_timeout", "holder_died",
-     "holder_failed", "bad_reply",    "stray_output",  "closed_stream", "probe_failed"});
-static_assert(reason_names.size() == static_cast<std::size_t>(Reason::probe_failed) + 1);
+     "holder_failed", "bad_reply",    "stray_output",  "closed_stream", "probe_failed",
+     "requested"});
+static_assert(reason_names.size() == static_cast<std::size_t>(Reason::requested) + 1);
 
 constexpr std::string_view name(Reason reason) {
     return reason_names.at(static_cast<std::size_t>(reason));
@@ -44,7 +46,7 @@ constexpr std::string_view name(Reason reason) {
 constexpr bool is_routine(Reason reason) {
     return reason == Reason::overflow || reason == Reason::spent || reason == Reason::max_uses ||
            reason == Reason::max_age || reason == Reason::max_memory || reason == Reason::reload ||
-           reason == Reason::stop;
+           reason == Reason::stop || reason == Reason::requested;
 }
 
 }  // namespace procpool

@@ -53,6 +53,7 @@ Command events_command();
 Command metrics_command();
 Command resize_command();
 Command reload_command();
+Command retire_command();
 Command stop_command();
 Command presets_command();
 Command completion_command();

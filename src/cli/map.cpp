@@ -93,7 +93,8 @@ private:
 
 bool suits_private_pool(const config::Setting& setting) {
     if (setting.scope == config::Scope::supervisor) return setting.name == "log-level";
-    return setting.name != "worker-socket" && setting.name != "gateway" &&
+    return setting.scope != config::Scope::server_pool && setting.name != "gateway-http" &&
+           setting.name != "worker-socket" && setting.name != "gateway" &&
            setting.name != "lease-timeout" && setting.name != "wait-timeout";
 }
 

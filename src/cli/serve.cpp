@@ -25,8 +25,9 @@ Result<std::string> choose_socket(const config::Settings& settings,
     if (!settings.supervisor.socket.empty()) return settings.supervisor.socket;
     for (const auto& entry : passed) {
         const std::string& path = entry.first;
-        const bool gateway = std::ranges::any_of(
-            settings.pools, [&](const auto& pool) { return pool.gateway.text() == path; });
+        const bool gateway = std::ranges::any_of(settings.pools, [&](const auto& pool) {
+            return pool.gateway.text() == path || pool.listen.text() == path;
+        });
         if (path.starts_with('/') && !path.ends_with(".admin") && !gateway) return path;
     }
     return default_socket_path();

@@ -78,8 +78,22 @@ void redraw(std::string_view picture) {
     }
 }
 
+int check(Client& client, const Arguments& arguments) {
+    client.command({"PING"});  // It fails once the supervisor is stopping.
+    int status = EX_OK;
+    for (const Value& pool : take_snapshot(client, arguments)) {
+        if (pool["idle"].integer + pool["busy"].integer > 0) continue;
+        const std::string& error = pool["last_error"].text;
+        complain("pool " + pool["pool"].text + " has no idle or busy worker" +
+                 (error.empty() ? "" : "; last error: " + printable(error)));
+        status = EX_TEMPFAIL;
+    }
+    return status;
+}
+
 int status(const Arguments& arguments) {
     Client client(socket_of(arguments));
+    if (arguments.has("check")) return check(client, arguments);
     if (arguments.has("watch")) watch(client, arguments);
     const Snapshot pools = take_snapshot(client, arguments);
     const Style style = style_of_stdout();
@@ -101,7 +115,8 @@ Command status_command() {
                         {"pool", "NAME", "Only this pool"},
                         {"workers", "", "Show each worker too"},
                         {"json", "", "Print a line of JSON for each pool"},
-                        {"watch", "", "Show a live view, until interrupted"}},
+                        {"watch", "", "Show a live view, until interrupted"},
+                        {"check", "", "Print nothing if the pools can serve; else say why"}},
             .run = status};
 }
 

@@ -88,9 +88,11 @@ std::string live_pool(const Value& pool, const Value& before, double seconds, co
     const auto gain = [&](std::string_view field) {
         return static_cast<double>(std::max<std::int64_t>(0, now(field) - before[field].integer));
     };
-    const auto mean = [&](std::string_view sum, std::string_view count) {
-        return gain(count) > 0 ? rough_time(gain(sum) / gain(count) / 1e6) : "-";
+    const auto mean = [](double micros, double count) {
+        return count > 0 ? rough_time(micros / count / 1e6) : "-";
     };
+    // To people, a connection to the gateway is a call.
+    const double calls = gain("calls") + gain("relays");
     const std::string& state = pool["state"].text;
     std::string text = fmt::format(
         "{}  {}  size {}, max overflow {}\n  {}\n", paint(style, bold, pool["pool"].text),
@@ -101,10 +103,12 @@ std::string live_pool(const Value& pool, const Value& before, double seconds, co
         paint(style, green, "-"), now("idle"), now("starting"),
         paint(style, now("waiting") > 0 ? red : none, fmt::format("waiting {}", now("waiting"))));
     text += fmt::format("  {:.0f} calls/s   {:.0f} checkouts/s   mean wait {}   mean call {}\n",
-                        gain("calls") / seconds, gain("checkouts") / seconds,
-                        mean("wait_us", "checkouts"), mean("call_us", "calls"));
-    text += fmt::format("  in all: {} calls, {} failed, {} refused, {} crashes\n", now("calls"),
-                        now("failures"), now("refusals"), now("crashes"));
+                        calls / seconds, gain("checkouts") / seconds,
+                        mean(gain("wait_us"), gain("checkouts")),
+                        mean(gain("call_us") + gain("relay_us"), calls));
+    text +=
+        fmt::format("  in all: {} calls, {} failed, {} refused, {} crashes\n",
+                    now("calls") + now("relays"), now("failures"), now("refusals"), now("crashes"));
     if (const std::string& error = pool["last_error"].text; !error.empty()) {
         const std::string line = printable("  last error: " + error);
         text += paint(style, faint, std::string(first_bytes(line, style.columns - 1))) + "\n";
@@ -124,7 +128,9 @@ std::string pool_table(const Snapshot& pools, const Style& style) {
         };
         rows.push_back({pool["pool"].text, pool["state"].text, count("size"), count("idle"),
                         count("busy"), count("overflow") + "/" + count("max_overflow"),
-                        count("waiting"), count("calls"), count("failures"), count("crashes")});
+                        count("waiting"),
+                        std::to_string(pool["calls"].integer + pool["relays"].integer),
+                        count("failures"), count("crashes")});
         if (const std::string& error = pool["last_error"].text; !error.empty()) {
             errors += fmt::format("Last error in {}: {}\n", pool["pool"].text, printable(error));
         }
@@ -133,7 +139,7 @@ std::string pool_table(const Snapshot& pools, const Style& style) {
 }
 
 std::string worker_table(const Snapshot& pools, const Style& style) {
-    std::vector<Row> rows{{"POOL", "PID", "SLOT", "STATE", "USES", "AGE", "MEMORY", ""}};
+    std::vector<Row> rows{{"POOL", "PID", "SLOT", "STATE", "USES", "AGE", "BUSY", "MEMORY", ""}};
     for (const Value& pool : pools) {
         for (const Value& worker : pool["workers"].items) {
             const auto number = [&](std::string_view field) { return worker[field].integer; };
@@ -141,12 +147,14 @@ std::string worker_table(const Snapshot& pools, const Style& style) {
                 {pool["pool"].text, std::to_string(number("pid")), std::to_string(number("slot")),
                  worker["state"].text, std::to_string(number("uses")),
                  rough_time(static_cast<double>(number("age_ms")) / 1000),
+                 number("holders") > 0 ? rough_time(static_cast<double>(number("busy_ms")) / 1000)
+                                       : "-",
                  fmt::format("{:.1f}M", static_cast<double>(number("memory_bytes")) / 0x1p20),
                  worker["address"].text});
             if (!worker["address"].text.empty()) rows[0].back() = "ADDRESS";
         }
     }
-    return table(rows, "lrrsrrrl", style);
+    return table(rows, "lrrsrrrrl", style);
 }
 
 std::string live_view(const Snapshot& pools, const Snapshot& before, Duration elapsed,

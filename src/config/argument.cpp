@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <cstring>
 
 #include "base/units.hpp"
 #include "config/function.hpp"
@@ -155,16 +156,36 @@ Outcome Argument::group(std::optional<gid_t>& field) const {
 
 Outcome Argument::user(std::optional<User>& field) const {
     if (text_.empty()) return unset(field);
-    const auto id = numeric_id(text_);
+    const std::string name = text_.substr(0, text_.find(':'));
+    std::optional<gid_t> gid;
+    if (name.size() < text_.size()) {
+        if (auto found = Argument(setting_, text_.substr(name.size() + 1)).group(gid); !found)
+            return found;
+    }
+    const auto id = numeric_id(name);
     std::vector<char> storage;
     const auto entry = id ? look_up<passwd>(::getpwuid_r, *id, storage)
-                          : look_up<passwd>(::getpwnam_r, text_.c_str(), storage);
-    if (!entry) return Problem{"there is no user " + quote(text_)};
-    if (entry->pw_uid == ::geteuid()) return unset(field);
+                          : look_up<passwd>(::getpwnam_r, name.c_str(), storage);
+    if (!entry && !id) return Problem{"there is no user " + quote(name)};
+    // A bare number has the group of the same number: root's would give it too much.
+    User user = entry ? User{entry->pw_name, entry->pw_dir, entry->pw_uid, entry->pw_gid, {}}
+                      : User{name, "/", *id, *id, {}};
+    if (user.uid == ::geteuid() && gid.value_or(::getegid()) == ::getegid()) return unset(field);
     if (::geteuid() != 0) return Problem{"only root can run workers as another user"};
-    field = User{entry->pw_name, entry->pw_dir, entry->pw_uid, entry->pw_gid, {}};
-    field->groups = groups_of(*field);
+    user.gid = gid.value_or(user.gid);
+    user.groups = entry && !gid ? groups_of(user) : std::vector{user.gid};
+    field = std::move(user);
     return {};
+}
+
+Outcome Argument::signal(int& field) const {
+    std::string_view name = text_;
+    if (same_word(name.substr(0, 3), "SIG")) name.remove_prefix(3);
+    for (int number = 1; number < SIGRTMIN; ++number) {
+        const char* known = ::sigabbrev_np(number);
+        if (known != nullptr && same_word(known, name)) return store(field, Result(number));
+    }
+    return Problem{quote(text_) + " is not the name of a signal, such as TERM, INT or QUIT"};
 }
 
 Outcome Argument::variable(std::map<std::string, std::string>& field) const {

@@ -25,6 +25,11 @@ bool is_name(std::string_view name) {
     });
 }
 
+bool is_http_target(std::string_view text) {
+    return text.starts_with('/') &&
+           std::ranges::all_of(text, [](char c) { return c > ' ' && c < 0x7f; });
+}
+
 bool is_program(const fs::path& path) {
     std::error_code ignored;
     return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
@@ -98,9 +103,18 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
          "the reply's end has %{nonce}, but --suffix does not tell it to the worker"},
         {pool.one_shot() && (pool.probe || pool.reset), "framing",
          "under --framing eof a worker is used once, so it cannot have --probe or --reset"},
-        {!pool.probe && (pool.probe_reply || rules.traits.probe_every < forever),
+        {!pool.has_probe() && (pool.probe_reply || rules.traits.probe_every < forever),
          pool.probe_reply ? "probe-reply" : "probe-every",
-         "--probe-reply and --probe-every need --probe"},
+         "--probe-reply and --probe-every need --probe or --probe-http"},
+        {pool.probe && !pool.probe_http.empty(), "probe-http",
+         "give --probe or --probe-http, not both"},
+        {!pool.probe_http.empty() && !is_http_target(pool.probe_http), "probe-http",
+         "--probe-http takes a path such as /health, with no space in it"},
+        {!pool.probe_http.empty() && pool.worker_socket == WorkerSocket::fastcgi, "probe-http",
+         "a FastCGI worker does not speak HTTP, so it cannot have --probe-http"},
+        {pool.gateway_http && !pool.gateway, "gateway-http", "--gateway-http needs --gateway"},
+        {pool.listen && pool.binds(), "listen",
+         "--listen needs workers that inherit their listener: --worker-socket fastcgi or systemd"},
         {mentions(pool, "%{port}") && pool.worker_socket != WorkerSocket::port, "command",
          "%{port} needs --worker-socket port"},
         {mentions(pool, "%{socket}") &&
@@ -113,7 +127,7 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
         if (made) return Mistake{key, message};
     }
     for (const auto& [key, request] : {std::pair("probe", pool.probe), {"reset", pool.reset}}) {
-        if (const auto fits = framing.check(request.value_or("")); !fits) {
+        if (const auto fits = framing.check(request.value_or("")); !fits && !pool.worker_socket) {
             return Mistake{key, fmt::format("--{}: {}", key, fits.problem().message)};
         }
     }
@@ -132,9 +146,11 @@ Outcome check_addresses(const Settings& settings) {
     if (const auto fits = unix_address(admin); !fits) return fits.problem().within("--socket");
     std::set<std::string> taken{supervisor.socket, admin, supervisor.metrics_listen.text()};
     for (const PoolSettings& pool : settings.pools) {
-        if (pool.gateway && !taken.insert(pool.gateway.text()).second) {
-            return Problem{fmt::format("pool {}: --gateway {} is given for something else too",
-                                       pool.name, pool.gateway.text())};
+        const Address& address = pool.listen ? pool.listen : pool.gateway;
+        if (address && !taken.insert(address.text()).second) {
+            return Problem{fmt::format("pool {}: --{} {} is given for something else too",
+                                       pool.name, pool.listen ? "listen" : "gateway",
+                                       address.text())};
         }
     }
     return {};

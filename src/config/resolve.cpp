@@ -101,6 +101,24 @@ Outcome complete_function(PoolSettings& pool, const Layers& layers) {
     return {};
 }
 
+// With --listen, the workers take their connections straight from the kernel.
+Outcome complete_listen(PoolSettings& pool, const Layers& layers) {
+    if (!pool.listen) return {};
+    for (const std::string_view key :
+         {"gateway", "gateway-http", "concurrency", "overflow-linger", "spares", "strategy",
+          "max-waiting", "wait-timeout", "call-timeout", "lease-timeout", "drain-timeout",
+          "slow-call", "max-uses", "probe", "probe-http", "max-overflow"}) {
+        const Assignment* given = last_of(layers, key);
+        if (given == nullptr || given->value.empty() || given->value == "0") continue;
+        return Problem{given->origin +
+                       " does not go with --listen, since procpool then sees no "
+                       "connection and cannot choose a worker; use --gateway if you need it"};
+    }
+    pool.rules.max_overflow = 0;
+    pool.rules.traits.unseen = true;
+    return {};
+}
+
 Result<Draft> resolve_pool(const std::string& name, Layers layers) {
     const auto preset = read_preset(layers);
     if (!preset) return preset.problem();
@@ -116,7 +134,7 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
     if (const auto completed = complete_function(pool, layers); !completed)
         return completed.problem();
     pool.rules.traits.has_readiness_check =
-        pool.framing.tagged() || pool.ready_output || pool.probe || pool.binds();
+        pool.framing.tagged() || pool.ready_output || pool.has_probe() || pool.binds();
     pool.rules.traits.resets = pool.reset.has_value();
     pool.rules.traits.one_shot = pool.one_shot();
     pool.rules.traits.server = pool.worker_socket.has_value();
@@ -128,6 +146,14 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
         return Problem{stdio_only->origin + " is for stdio workers, but the workers of pool " +
                        printable(name) + " are servers (--worker-socket)"};
     }
+    const Assignment* server_only = last_assignment(
+        layers, [](const Assignment& each) { return each.setting->scope == Scope::server_pool; });
+    if (!pool.worker_socket && server_only != nullptr) {
+        return Problem{server_only->origin + " is for servers, but the workers of pool " +
+                       printable(name) + " are not; give --worker-socket"};
+    }
+    if (const auto completed = complete_listen(pool, layers); !completed)
+        return completed.problem();
     if (const auto mistake = find_mistake(pool)) {
         const Problem problem = Problem{mistake->message}.within("pool " + printable(name));
         const std::string place = place_in_file(layers, mistake->key);

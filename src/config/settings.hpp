@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <csignal>
 #include <map>
 #include <optional>
 #include <string>
@@ -61,6 +62,7 @@ struct PoolSettings {
     Data data = Data::json;
     bool vectorized = false;
     std::map<std::string, std::string> env;
+    bool clear_env = false;
     std::string cwd;
     std::optional<User> user;
     std::map<int, rlim_t> rlimits;
@@ -70,22 +72,28 @@ struct PoolSettings {
     bool pty = false;
     std::optional<Regex> ready_output;
     std::optional<std::string> probe;
+    std::string probe_http;  // A path.
     std::optional<Regex> probe_reply;
     std::optional<std::string> reset;
 
     std::optional<WorkerSocket> worker_socket;
     Address gateway;
+    bool gateway_http = false;
+    Address listen;  // All workers inherit one listener on it.
 
     Duration call_timeout{};
     Duration drain_timeout{};
     Duration exit_timeout{};  // For stdio workers only.
     Duration stop_timeout{};
+    int stop_signal = SIGTERM;
+    Duration slow_call = forever;
     std::uint64_t max_memory = 0;  // 0 for no limit.
 
     // The worker makes its own listener, instead of inheriting one.
     [[nodiscard]] bool binds() const {
         return worker_socket == WorkerSocket::path || worker_socket == WorkerSocket::port;
     }
+    [[nodiscard]] bool has_probe() const { return probe || !probe_http.empty(); }
     [[nodiscard]] bool one_shot() const { return framing.kind == protocol::Framing::Kind::eof; }
 };
 

@@ -19,7 +19,8 @@ struct Draft {
 
 enum class Scope {
     pool,
-    stdio_pool,  // It makes no sense for a socket worker.
+    stdio_pool,   // It makes no sense for a socket worker.
+    server_pool,  // It makes sense only for one.
     supervisor,
 };
 

@@ -98,7 +98,7 @@ Warning about_worker_text(std::string_view text) {
 
 Warning about(const Setting& setting, std::string_view value) {
     const std::string_view name = setting.name;
-    if (name == "gateway") return about_gateway(value);
+    if (name == "gateway" || name == "listen") return about_gateway(value);
     if (setting.metavar == "PATH") return about_path(value);
     if (name == "max-memory") return about_size(value, mebibyte);
     if (name == "max-request" || name == "max-reply") return about_size(value, 65);

@@ -16,12 +16,22 @@ void Door::add(const std::string& address, Fd client) {
     added.begin();
 }
 
-void Door::turn_away(const std::string& address) {
+void Door::turn_away(const std::string& address, Fd client) {
     const auto pool = pool_at(address);
     if (!pool) return;
     pool->records().connected();
     pool->records().count(Code::full);
     pool->records().closed_client({Code::full, "too many clients"});
+    if (!pool->settings().gateway_http) return;
+    const io::Chunk request(client.get());  // A close with this unread would destroy the answer.
+    io::write_some(client.get(), http_refusal(Code::full));
+}
+
+void Door::stop() {
+    std::vector<GatewayConnection*> all;
+    all.reserve(connections_.size());
+    for (const auto& entry : connections_) all.push_back(entry.second.get());
+    for (GatewayConnection* connection : all) connection->wait_no_longer();
 }
 
 std::shared_ptr<lending::RunningPool> Door::pool_at(const std::string& address) const {

@@ -20,7 +20,9 @@ public:
 
     void add(const std::string& address, Fd client);
     // For a client that there is no room for.
-    void turn_away(const std::string& address);
+    void turn_away(const std::string& address, Fd client);
+    // Just before the pools stop.
+    void stop();
 
     [[nodiscard]] std::size_t count() const { return connections_.size(); }
     [[nodiscard]] std::shared_ptr<lending::RunningPool> pool_at(

@@ -6,6 +6,9 @@
 
 namespace procpool::gateway {
 
+// What a client of --gateway-http gets in place of a worker.
+std::string http_refusal(Code code);
+
 // One client of a gateway. It gives a relay real sockets, a timer and a loan.
 class GatewayConnection final : Pinned, lending::Borrower, Relay::Surroundings {
 public:
@@ -24,6 +27,8 @@ public:
     GatewayConnection(const lending::Context& context, Router& router, std::string address,
                       Fd client);
     void begin();
+    // The supervisor stops. One that is waiting for its first byte has had its chance.
+    void wait_no_longer();
     void finish() { relay_.finish(); }
 
 private:
@@ -37,6 +42,8 @@ private:
         bool open(worker::Streams streams);
         void close() { streams_ = {}; }
         void shut();
+        // Whether there is a byte to read; nothing, if there is none yet.
+        [[nodiscard]] std::optional<bool> peek() const;
 
         io::Transfer read(std::span<char> buffer) override;
         io::Transfer write(std::string_view bytes) override;
@@ -52,14 +59,19 @@ private:
         bool follows_writes_ = false;
     };
 
+    // What is waited for before the relay can begin.
+    enum class Wait { nothing, first_byte, pool, room_at_worker };
+
+    void on_client(io::Edge edge);
     void route();
+    void connect();
+    void wait_for(Wait what, Duration delay);
+    void on_wait_over();
     [[nodiscard]] bool address_has_moved() const;
 
     void on_grant() override;
     void on_refusal(const Error& error) override;
-    void on_loss(lending::Loss loss) override {
-        relay_.on_loss(loss.reason, loss.connection_unaccepted);
-    }
+    void on_loss(lending::Loss loss) override;
 
     Endpoint& client() override { return client_; }
     Endpoint& worker() override { return worker_; }
@@ -68,6 +80,7 @@ private:
     void pump_soon() override { pump_.schedule_next_turn(); }
     bool worker_listens() override;
     void shut_worker() override { worker_.shut(); }
+    void note_request(std::string_view bytes) override;
     void note_reply() override { loan_->note_reply(); }
     void checkin() override { loan_->checkin(); }
     void retire(Reason reason) override { loan_->retire(reason); }
@@ -83,7 +96,10 @@ private:
     Relay relay_{*this};
     io::Deferred pump_;
     io::Timer timer_;
-    io::Timer reroute_;
+    Wait wait_ = Wait::nothing;
+    io::Timer wait_timer_;
+    Time give_up_at_{};
+    bool speaks_http_ = false;
     std::optional<lending::Loan> loan_;
 };
 

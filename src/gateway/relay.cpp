@@ -34,11 +34,24 @@ void Relay::on_grant(const config::PoolSettings& settings, bool connected) {
     around_.pump_soon();
 }
 
+void Relay::on_refusal(std::string_view farewell) {
+    if (farewell.empty()) return finish();
+    terms_ = {
+        .kind = {}, .binds = false, .silence_limit = time_to_exit, .drain_limit = time_to_exit};
+    last_traffic_ = around_.now();
+    phase_ = Phase::closing;
+    up_.lose_sink();
+    down_.replay(farewell);
+    down_.end_source();
+    wind_down(terms_.drain_limit);
+    around_.pump_soon();
+}
+
 void Relay::on_loss(Reason reason, bool unaccepted) {
     const bool exited = reason == Reason::exited || reason == Reason::spent;
     hold_ = exited ? Hold::exited_cleanly : Hold::let_go;
-    if (phase_ == Phase::refused || (phase_ == Phase::unanswered && unaccepted) ||
-        (phase_ == Phase::in_doubt && exited)) {
+    if (phase_ == Phase::waiting || phase_ == Phase::refused ||
+        (phase_ == Phase::unanswered && unaccepted) || (phase_ == Phase::in_doubt && exited)) {
         return start_over();
     }
     if (phase_ == Phase::in_doubt || (!exited && reason != Reason::crashed)) return finish();
@@ -110,6 +123,7 @@ bool Relay::pump_up() {
     const bool flushed = up_.flush(around_.worker());
     Buffer buffer;
     const std::string_view bytes = up_.pass(around_.client(), around_.worker(), buffer);
+    if (!bytes.empty() && hold_ == Hold::held) around_.note_request(bytes);
     if (up_.was_reset()) down_.lose_sink();
     if (kept_.size() + bytes.size() > replay_limit) stop_keeping();
     if (phase_ == Phase::unanswered) kept_ += bytes;

@@ -30,6 +30,7 @@ public:
         // Whether anything takes connections at the worker's address.
         virtual bool worker_listens() = 0;
         virtual void shut_worker() = 0;
+        virtual void note_request(std::string_view bytes) = 0;
         virtual void note_reply() = 0;
         virtual void checkin() = 0;
         virtual void retire(Reason reason) = 0;
@@ -45,6 +46,8 @@ public:
 
     // `connected` is false if the worker did not take the connection.
     void on_grant(const config::PoolSettings& settings, bool connected);
+    // It gets no worker, but these last words.
+    void on_refusal(std::string_view farewell);
     void on_loss(Reason reason, bool unaccepted);
     void on_client(io::Edge edge);
     void on_worker(io::Edge edge);

@@ -41,6 +41,7 @@ Outcome Listener::open(const Address& address, const Access& access) {
 
 void Listener::watch_file() {
     inode_ = inode_of(path_);
+    if (!accepted_) return;
     file_events_.open(this, uv_fs_event_init, loop_.raw());
     // Not at once: whoever is deleting its directory would find that not empty.
     const uv_fs_event_cb changed = [](uv_fs_event_t* handle, const char*, int, int) noexcept {
@@ -53,12 +54,13 @@ void Listener::watch_file() {
 
 void Listener::restore_file() {
     const ino_t found = inode_of(path_);
-    if (found == inode_) return restore_.set_after(watched_ ? forever : 5s);
+    if (found == inode_)
+        return restore_.set_after(watched_ || !accepted_ || path_.empty() ? forever : 5s);
     const auto by_path = Address::from_path(path_);
     // A file of someone else's is left alone.
     auto listener = found == 0 ? listen_on(by_path ? *by_path : address_, access_) : Problem{};
-    if (!listener) return restore_.set_after(1s);
-    accept();
+    if (!listener) return restore_.set_after(accepted_ ? 1s : forever);
+    if (accepted_) accept();
     socket_.close();
     adopt(std::move(*listener));
     watch_file();
@@ -66,7 +68,14 @@ void Listener::restore_file() {
 
 void Listener::adopt(Fd listener) {
     socket_.open(std::move(listener));
-    socket_.want({.read = true});
+    if (accepted_) return socket_.want({.read = true});
+    ::fcntl(fd(), F_SETFL, ::fcntl(fd(), F_GETFL) & ~O_NONBLOCK);
+}
+
+void Listener::leave_to_successor() {
+    if (address_) return;
+    pause_.cancel();
+    socket_.want({});
 }
 
 void Listener::accept() {

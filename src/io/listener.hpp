@@ -9,19 +9,25 @@ namespace procpool::io {
 // removes it in the end.
 class Listener : Pinned {
 public:
+    // With no `accepted`, the socket is left blocking, for others to accept on.
     Listener(Loop& loop, std::function<void(Fd)> accepted);
     ~Listener();
 
     Outcome open(const Address& address, const Access& access);
     // Takes a listener whose file belongs to someone else.
     void adopt(Fd listener);
+    // Leaves further clients in the backlog, if the listener was adopted and so will outlive us.
+    void leave_to_successor();
+    [[nodiscard]] int fd() const { return socket_.fd(); }
+    // Makes the socket again if its file is gone. That happens by itself, unless others accept on
+    // it.
+    void restore_file();
     // That listener, if it was adopted.
     Fd give_back() { return address_ ? Fd() : socket_.release(); }
 
 private:
     void accept();
     void watch_file();
-    void restore_file();
 
     Loop& loop_;
     std::function<void(Fd)> accepted_;

@@ -57,6 +57,13 @@ void Crew::launch_one() {
     observer_.on_started(member);
 }
 
+Member* Crew::find(pid_t pid) const {
+    for (const auto& [id, member] : members_) {
+        if (member->worker->pid() == pid) return member.get();
+    }
+    return nullptr;
+}
+
 std::vector<const worker::Worker*> Crew::workers() const {
     std::vector<const worker::Worker*> all;
     all.reserve(members_.size());

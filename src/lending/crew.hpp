@@ -40,9 +40,11 @@ public:
     std::unique_ptr<worker::Worker> worker;
     worker::StdioWorker* stdio = nullptr;  // The same, if it is one.
     std::deque<pool::Ticket> holders;
+    Time lent_at{};             // While it has any.
     std::size_t deserters = 0;  // Holders whose callers have left.
     std::deque<Sent> calls;     // Those that await a reply, oldest first.
     std::optional<worker::Fault> fault;
+    std::uint64_t first_size = 0;  // Of its memory, when that was first looked at.
 
 private:
     void on_ready() override { observer_.on_ready(*this); }
@@ -70,6 +72,7 @@ public:
     void add(const pool::Start& start);
     void remove(pool::WorkerId id);
     [[nodiscard]] Member& at(pool::WorkerId id) const { return *members_.at(id); }
+    [[nodiscard]] Member* find(pid_t pid) const;
     [[nodiscard]] bool empty() const { return members_.empty(); }
     [[nodiscard]] std::vector<const worker::Worker*> workers() const;
 

@@ -63,11 +63,15 @@ std::string explain_retirement(Reason reason, const config::PoolSettings& settin
         case Reason::stop:
             return in_use ? "was ended by a stop, when --shutdown-timeout had passed"
                           : "was stopped with its pool";
+        case Reason::requested: return "was retired by the operator";
         case Reason::call_timeout:
             return "had a connection that was silent for " + format_duration(settings.call_timeout);
         case Reason::lease_timeout:
             return "was held past --lease-timeout " + format_duration(settings.rules.lease_timeout);
-        case Reason::drain_timeout: return "was still busy after its client had left";
+        case Reason::drain_timeout:
+            return settings.rules.traits.shared()
+                       ? "still had a client, past --drain-timeout or behind too many newer workers"
+                       : "was still busy after its client had left";
         case Reason::holder_died: return "was not checked in before its holder left";
         case Reason::holder_failed: return "was checked in with FAIL";
         case Reason::closed_stream: return "can no longer be reached at its address";

@@ -50,6 +50,13 @@ void Leases::remember(const std::string& token, const Error& error) {
     loss_order_.pop_front();
 }
 
+void LeaseRequest::start() {
+    const Outcome lendable = check_lendable(loan_.pool().settings());
+    if (lendable) return loan_.checkout(checkout_);
+    loan_.close();
+    sink_.on_error({Code::bad_request, lendable.problem().message});
+}
+
 void LeaseRequest::withdraw(const Error& error) {
     if (!loan_.waiting()) return;
     loan_.close();

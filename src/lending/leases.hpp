@@ -55,7 +55,7 @@ public:
         : leases_(leases), checkout_(checkout), sink_(sink), loan_(std::move(pool), *this) {}
 
     // As for a Call.
-    void start() { loan_.checkout(checkout_); }
+    void start();
     void withdraw(const Error& error);
     void urge() { loan_.urge(); }
 

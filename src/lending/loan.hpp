@@ -29,6 +29,7 @@ public:
     }
     void hurry() { pool_->hurry(ticket_); }
     void pause_parts(bool paused) { pool_->pause_parts(ticket_, paused); }
+    void describe(std::string_view request) { pool_->describe(ticket_, request); }
     void note_reply() { pool_->note_reply(ticket_); }
     void checkin() { pool_->checkin(std::exchange(ticket_, {})); }
     void retire(Reason reason) { pool_->retire(ticket_, reason); }

@@ -34,6 +34,11 @@ void Pools::stop_all(Time deadline) {
     sweep_.schedule();
 }
 
+bool Pools::replace(pid_t pid, bool now, const Done& done) {
+    const auto has_it = [&](const auto& pool) { return pool->replace(pid, now, done); };
+    return std::ranges::any_of(named_, has_it) || std::ranges::any_of(removed_, has_it);
+}
+
 void Pools::sweep() {
     const auto empty = [](const auto& pool) { return pool->crew().empty(); };
     std::erase_if(removed_, empty);

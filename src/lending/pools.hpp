@@ -20,6 +20,9 @@ public:
     void remove(std::string_view name, Time deadline);
     void stop_all(Time deadline);
 
+    // As RunningPool::replace, in whichever pool has that worker.
+    bool replace(pid_t pid, bool now, const Done& done);
+
     // A number for one who may have many checkouts at once, and may be paused; see pool::Pool.
     pool::ClientId new_client() { return pool::ClientId{++last_client_}; }
     void pause(pool::ClientId client, bool paused);

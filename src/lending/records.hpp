@@ -19,6 +19,7 @@ public:
     void retired(const pool::Retire& retire, pid_t pid, const worker::Fault& fault);
     void waited(Duration time) { stats_.waits.observe(time); }
     void called(Duration time) { stats_.calls.observe(time); }
+    void relayed(Duration time) { stats_.relays.observe(time); }
     void connected() { ++stats_.connections; }
     void count(Code code) { stats_.count(code); }
     // For a client that cannot itself be told why it was refused.

@@ -14,6 +14,7 @@ RunningPool::RunningPool(worker::Host& host, MemoryGauge& gauge, config::PoolSet
       crew_(host, *this, std::move(settings)),
       records_(host.log, name()),
       hints_(host.loop, host.log, name(), [this] { return crew_.workers(); }),
+      slow_calls_(host.loop, host.log, name()),
       pool_(io::now(), this->settings().rules, static_cast<std::uint32_t>(random_number())),
       deadline_(host.loop,
                 [this] {
@@ -54,12 +55,36 @@ void RunningPool::reload(config::PoolSettings settings, Done done) {
     act();
 }
 
+bool RunningPool::replace(pid_t pid, bool now, const Done& done) {
+    const Member* member = crew_.find(pid);
+    if (member == nullptr) return false;
+    replacements_.push_back({member->id, records_.stats().failed_starts, done});
+    now ? pool_.retire(io::now(), member->id, {Reason::requested})
+        : pool_.replace(io::now(), member->id, Reason::requested);
+    act();
+    return true;
+}
+
 void RunningPool::stop(Time deadline) {
     pool_.stop(io::now(), deadline);
     act();
 }
 
+void RunningPool::report_replacements() {
+    for (Replacement& each : std::exchange(replacements_, {})) {
+        if (!pool_.roster().stays(each.worker)) {
+            each.done({});
+        } else if (records_.stats().failed_starts > each.failed_starts + 1) {
+            each.done(Problem{"it stays until a new worker starts, and that keeps failing: " +
+                              records_.start_error()});
+        } else {
+            replacements_.push_back(std::move(each));
+        }
+    }
+}
+
 void RunningPool::report_progress() {
+    report_replacements();
     if (pool_.stopping() && crew_.empty()) emptied_();
     Outcome outcome;
     if (pool_.stopping()) {
@@ -111,10 +136,14 @@ void RunningPool::check_idle_memory() {
     if (limit == 0 || pool_.stopping()) return;
     memory_timer_.set_after(1s);
     for (const pool::WorkerRecord& idle : pool_.roster().in(pool::Stage::idle)) {
-        const pid_t pid = crew_.at(idle.id).worker->pid();
+        Member& member = crew_.at(idle.id);
+        const pid_t pid = member.worker->pid();
         const std::uint64_t size = gauge_.of(pid);
+        if (member.first_size == 0) member.first_size = size;
         if (size <= limit) continue;
-        if (idle.uses == 0) {
+        // Where uses cannot be seen, growth has to stand for them.
+        if (idle.traits.unseen ? size <= member.first_size + member.first_size / 10
+                               : idle.uses == 0) {
             hints_.too_large_unused(pid, size, limit);
             continue;
         }
@@ -136,7 +165,7 @@ void RunningPool::act() {
     // Ringing early does no harm, and under load the deadline moves later with every call.
     const Time next = pool_.next_deadline();
     if (next < deadline_.due() || next >= forever) deadline_.set(next);
-    if (!awaiting_.empty() || pool_.stopping()) progress_.schedule();
+    if (!awaiting_.empty() || !replacements_.empty() || pool_.stopping()) progress_.schedule();
 }
 
 void RunningPool::take(const pool::Start& start) {
@@ -145,14 +174,10 @@ void RunningPool::take(const pool::Start& start) {
 }
 
 void RunningPool::take(const pool::Tend& tend) {
-    using Purpose = worker::StdioWorker::Purpose;
-    worker::StdioWorker& worker = *crew_.at(tend.worker).stdio;
-    const config::PoolSettings& settings = worker.settings();
-    if (tend.chore == pool::Chore::probe) {
-        worker.send({*settings.probe}, io::now(), Purpose::probe);
-    } else {
-        worker.send({*settings.reset}, io::now(), Purpose::reset);
-    }
+    const Member& member = crew_.at(tend.worker);
+    if (tend.chore == pool::Chore::probe) return member.worker->probe();
+    member.stdio->send({*member.worker->settings().reset}, io::now(),
+                       worker::StdioWorker::Purpose::reset);
 }
 
 void RunningPool::take(const pool::Retire& retire) {

@@ -8,12 +8,15 @@
 #include "lending/hints.hpp"
 #include "lending/memory_gauge.hpp"
 #include "lending/records.hpp"
+#include "lending/slow_calls.hpp"
 #include "pool/pool.hpp"
 
 namespace procpool::lending {
 
 using Done = std::function<void(const Outcome&)>;
 
+// Refuses any checkout from a pool with --listen.
+Outcome check_lendable(const config::PoolSettings& settings);
 // Refuses what the pool's stdio workers could not be sent, and any request to a socket worker.
 Outcome check_request(const config::PoolSettings& settings, std::string_view request);
 
@@ -32,6 +35,9 @@ public:
     void await_established(Done done, bool patient = false);
     void resize(std::size_t size, std::size_t max_overflow);
     void reload(config::PoolSettings settings, Done done);
+    // Calls back once that worker is lent no more. With `now`, its call is ended too. False if the
+    // pool has no such worker.
+    bool replace(pid_t pid, bool now, const Done& done);
     void stop(Time deadline);
 
     [[nodiscard]] const std::string& name() const { return settings().name; }
@@ -62,6 +68,10 @@ public:
     void hurry(pool::Ticket ticket);
     // Stops reading the parts of a stream, or goes on.
     void pause_parts(pool::Ticket ticket, bool paused);
+    // The start of what a connection has sent, for --slow-call.
+    void describe(pool::Ticket ticket, std::string_view request) {
+        slow_calls_.describe(ticket, request);
+    }
     // The worker has answered, other than to `send`.
     void note_reply(pool::Ticket ticket);
     // The borrower hears of no loss, and may retry.
@@ -82,12 +92,19 @@ private:
         Borrower* borrower;  // None once it is abandoned.
         Stage stage = Stage::waiting;
         pool::ClientId client{};
-        Time asked_at{};
+        pool::Use use{};
+        Time since{};              // When it asked, and then when it got its worker.
         Member* member = nullptr;  // While it is holding.
     };
     struct Awaiting {
         Done done;
         bool patient;
+    };
+
+    struct Replacement {
+        pool::WorkerId worker;
+        std::uint64_t failed_starts;  // Before it began.
+        Done done;
     };
 
     void on_started(Member& member) override;
@@ -102,6 +119,7 @@ private:
     void take(const pool::Start& start);
     void take(const pool::Grant& grant);
     void take(const pool::Refuse& refuse);
+    void take(const pool::Evict& evict);
     void take(const pool::Tend& tend);
     void take(const pool::Retire& retire);
     void take(const pool::Adopt& adopt);
@@ -110,6 +128,7 @@ private:
     Member& let_go(pool::Ticket ticket, LoanRecord& loan);
     void tell_holders(Member& member, worker::Fault& fault);
     void report_progress();
+    void report_replacements();
     void check_idle_memory();
 
     MemoryGauge& gauge_;
@@ -117,6 +136,7 @@ private:
     Crew crew_;
     Records records_;
     Hints hints_;
+    SlowCalls slow_calls_;
 
     pool::Pool pool_;
     std::vector<pool::Action> actions_;
@@ -130,6 +150,7 @@ private:
     io::Background::Job memory_reading_;
     io::Deferred progress_;
     std::vector<Awaiting> awaiting_;
+    std::vector<Replacement> replacements_;
     bool start_timed_out_ = false;
     Done reloading_;
 };

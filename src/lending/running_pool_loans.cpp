@@ -7,8 +7,15 @@
 
 namespace procpool::lending {
 
+Outcome check_lendable(const config::PoolSettings& settings) {
+    if (!settings.listen) return {};
+    return Problem{"the workers of pool " + settings.name +
+                   " share one listener, and are not lent; connect to " + settings.listen.text()};
+}
+
 Outcome check_request(const config::PoolSettings& settings, std::string_view request) {
     if (!settings.worker_socket) return settings.framing.check(request);
+    if (settings.listen) return check_lendable(settings);
     return Problem{"the workers of pool " + settings.name +
                    " are servers; connect to the address that CHECKOUT gives, or to the gateway"};
 }
@@ -36,8 +43,9 @@ void RunningPool::close_loan(pool::Ticket ticket) {
 void RunningPool::checkout(pool::Ticket ticket, const pool::Checkout& request) {
     LoanRecord& loan = loans_.at(ticket);
     loan.client = request.client;
-    loan.asked_at = io::now();
-    pool_.checkout(loan.asked_at, ticket, request);
+    loan.use = request.use;
+    loan.since = io::now();
+    pool_.checkout(loan.since, ticket, request);
     act();
 }
 
@@ -62,10 +70,16 @@ void RunningPool::take(const pool::Grant& grant) {
     const auto found = loans_.find(grant.ticket);
     if (found == loans_.end()) return pool_.checkin(io::now(), grant.worker, grant.ticket);
     LoanRecord& loan = found->second;
-    if (loan.stage == LoanRecord::Stage::waiting) records_.waited(io::now() - loan.asked_at);
+    const Time now = io::now();
+    if (loan.stage == LoanRecord::Stage::waiting) records_.waited(now - loan.since);
+    loan.since = now;
     loan.stage = LoanRecord::Stage::holding;
     loan.member = &crew_.at(grant.worker);
+    if (loan.member->holders.empty()) loan.member->lent_at = now;
     loan.member->holders.push_back(grant.ticket);
+    if (const worker::Worker& worker = *loan.member->worker; loan.use == pool::Use::connection) {
+        slow_calls_.begin(grant.ticket, worker.pid(), worker.settings().slow_call);
+    }
     loan.borrower->on_grant();
 }
 
@@ -80,10 +94,15 @@ void RunningPool::take(const pool::Refuse& refuse) {
 // ---- Holding
 
 Outcome RunningPool::send(pool::Ticket ticket, worker::Request request) {
-    Member& member = *loans_.at(ticket).member;
+    const LoanRecord& loan = loans_.at(ticket);
+    Member& member = *loan.member;
     // A reload may have changed the framing since the request was first checked.
     if (auto fits = check_request(member.worker->settings(), request.bytes); !fits) return fits;
-    const Time now = member.calls.empty() ? io::now() : member.calls.back().at;
+    const Time now = loan.use == pool::Use::lease ? io::now() : loan.since;
+    if (const Duration slow = member.worker->settings().slow_call; slow < forever) {
+        slow_calls_.begin(ticket, member.worker->pid(), slow);
+        slow_calls_.describe(ticket, request.bytes);
+    }
     member.calls.push_back({ticket, now});
     member.stdio->send(std::move(request), now);
     hints_.output_is_due();
@@ -108,7 +127,7 @@ void RunningPool::note_reply(pool::Ticket ticket) {
 
 void RunningPool::retire(pool::Ticket ticket, Reason reason) {
     const pool::WorkerId id = let_go(ticket, loans_.at(ticket)).id;
-    pool_.retire(io::now(), id, {reason});
+    pool_.give_up(io::now(), id, ticket, reason);
     act();
 }
 
@@ -116,7 +135,7 @@ void RunningPool::checkin(pool::Ticket ticket) {
     const Member& member = let_go(ticket, loans_.extract(ticket).mapped());
     const Time now = io::now();
     const std::uint64_t limit = member.worker->settings().max_memory;
-    if (limit > 0 && member.holders.empty() && gauge_.estimate(member.worker->pid()) > limit) {
+    if (limit > 0 && member.calls.empty() && gauge_.estimate(member.worker->pid()) > limit) {
         pool_.outgrew(now, member.id);
     }
     pool_.checkin(now, member.id, ticket);
@@ -132,7 +151,11 @@ void RunningPool::abandon(pool::Ticket ticket) {
 Member& RunningPool::let_go(pool::Ticket ticket, LoanRecord& loan) {
     Member& member = *std::exchange(loan.member, nullptr);
     loan.stage = LoanRecord::Stage::stranded;
-    member.holders.erase(std::ranges::find(member.holders, ticket));
+    const auto place = member.holders.back() == ticket ? member.holders.end() - 1
+                                                       : std::ranges::find(member.holders, ticket);
+    member.holders.erase(place);
+    slow_calls_.end(ticket);
+    if (loan.use == pool::Use::connection) records_.relayed(io::now() - loan.since);
     if (loan.borrower == nullptr) --member.deserters;
     return member;
 }
@@ -148,18 +171,28 @@ void RunningPool::on_part(Member& member, std::string part) {
 void RunningPool::on_reply(Member& member, Result<std::string> reply) {
     const Time now = io::now();
     hints_.output_came();
-    pool_.replied(now, member.id);
+    if (member.stdio != nullptr) pool_.replied(now, member.id);
     if (member.calls.empty()) {
         pool_.tended(now, member.id);
         return act();
     }
     const auto [ticket, began] = member.calls.front();
     member.calls.pop_front();
+    slow_calls_.end(ticket);
     records_.called(now - began);
     if (!reply) records_.count(Code::failed);
     Borrower* borrower = loans_.at(ticket).borrower;
     borrower != nullptr ? borrower->on_reply(std::move(reply)) : checkin(ticket);
     act();
+}
+
+void RunningPool::take(const pool::Evict& evict) {
+    if (!holds(evict.ticket)) return;
+    LoanRecord& loan = loans_.at(evict.ticket);
+    const worker::Worker& worker = *let_go(evict.ticket, loan).worker;
+    const worker::Fault fault{Reason::lease_timeout,
+                              explain_retirement(Reason::lease_timeout, worker.settings(), true)};
+    loan.borrower->on_loss({fault.reason, fault.detail, explain_loss(worker.pid(), fault)});
 }
 
 void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
@@ -174,13 +207,13 @@ void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
             fault.unread.pop_back();
         }
     }
+    // With several, there is no telling whose connection is the one that was not accepted.
+    const bool unaccepted = fault.connection_unaccepted && member.holders.size() == 1;
     // Last first, since each that retries goes to the front of the queue.
     while (!member.holders.empty()) {
         const pool::Ticket ticket = member.holders.back();
-        member.holders.pop_back();
         LoanRecord& loan = loans_.at(ticket);
-        loan.stage = LoanRecord::Stage::stranded;
-        loan.member = nullptr;
+        let_go(ticket, loan);
         if (loan.borrower == nullptr) {
             close_loan(ticket);
             continue;
@@ -188,7 +221,7 @@ void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
         auto request = unread.extract(ticket);
         loan.borrower->on_loss({fault.reason, fault.detail, error,
                                 request ? std::optional(std::move(request.mapped())) : std::nullopt,
-                                fault.connection_unaccepted});
+                                unaccepted});
     }
 }
 

@@ -30,8 +30,9 @@ struct Histogram {
 
 // What one pool has done since it began.
 struct Stats {
-    Histogram waits;  // One for each checkout that got a worker.
-    Histogram calls;  // One for each CALL or SEND that reached a worker.
+    Histogram waits;   // One for each checkout that got a worker.
+    Histogram calls;   // One for each CALL or SEND that reached a worker.
+    Histogram relays;  // One for each gateway connection that had a worker.
     std::uint64_t connections = 0;
     std::uint64_t starts = 0;
     std::uint64_t failed_starts = 0;

@@ -47,7 +47,14 @@ struct Refuse {
     bool operator==(const Refuse&) const = default;
 };
 
-// Send the worker the chore's request, then report `tended`.
+// This holder's time with a shared worker is over. The others keep theirs.
+struct Evict {
+    Ticket ticket;
+    WorkerId worker;
+    bool operator==(const Evict&) const = default;
+};
+
+// Send the worker the chore's request, then report `tended`. A shared one may be lent meanwhile.
 struct Tend {
     WorkerId worker;
     Chore chore;
@@ -76,6 +83,6 @@ struct Reloaded {
     bool operator==(const Reloaded&) const = default;
 };
 
-using Action = std::variant<Start, Grant, Refuse, Tend, Retire, Adopt, Reloaded>;
+using Action = std::variant<Start, Grant, Refuse, Evict, Tend, Retire, Adopt, Reloaded>;
 
 }  // namespace procpool::pool

@@ -11,7 +11,7 @@ void Pool::checkout(Time now, Ticket ticket, const Checkout& request) {
     catch_up(now);
     serve_waiters();
     const Caller caller{ticket, request, now};
-    if (closed() || !backlog_.defer(caller)) admit(caller);
+    if (closed_to(caller) || !backlog_.defer(caller)) admit(caller);
     settle();
 }
 
@@ -24,9 +24,28 @@ void Pool::checkin(Time now, WorkerId id, Ticket ticket) {
         if (use == Use::connection && !worker->traits.server) {
             dismiss_when_free(*worker, Reason::spent);
         }
+        roster_.count_vacancies(*worker);
         if (worker->holders.empty()) take_back(*worker);
     } else {
         stranded_.erase(ticket);
+    }
+    settle();
+}
+
+void Pool::give_up(Time now, WorkerId id, Ticket ticket, Reason reason) {
+    catch_up(now);
+    if (WorkerRecord* worker = roster_.find(id)) {
+        const auto holders = worker->holders.all();
+        const auto holder = std::ranges::find(holders, ticket, &Caller::ticket);
+        if (holder != holders.end() && worker->traits.shared() && holders.size() > 1) {
+            part_from(*worker, *holder);
+            // These two are said of the worker, and the rest only of this holder's connection.
+            if (reason == Reason::closed_stream || reason == Reason::holder_failed) {
+                dismiss_when_free(*worker, reason);
+            }
+        } else if (holder != holders.end()) {
+            dismiss(*worker, {reason});
+        }
     }
     settle();
 }
@@ -64,9 +83,11 @@ void Pool::urge(Time now, Ticket ticket, ClientId client) {
 
 void Pool::admit(const Caller& caller) {
     const Patience::Kind patience = caller.request.patience.kind;
-    const bool full = !caller.retried && demand() >= rules_.capacity();
-    if (const auto refusal = closed()) return refuse(caller.ticket, *refusal);
-    if (roster_.count(Stage::idle) > 0 && queue_.empty()) return lend(caller);
+    if (const auto refusal = closed_to(caller)) return refuse(caller.ticket, *refusal);
+    if (has_vacancy() && queue_.empty()) return lend(caller);
+    const std::size_t taken =
+        roster_.busy() - roster_.count(Stage::tending) + queue_.size() / rules_.traits.concurrency;
+    const bool full = !caller.retried && taken >= rules_.capacity();
     if (full && patience == Patience::Kind::none) return refuse(caller.ticket, Refusal::full);
     if (full && queue_.size() >= rules_.max_waiting) {
         return refuse(caller.ticket, Refusal::queue_full);
@@ -82,12 +103,14 @@ void Pool::admit(const Caller& caller) {
 }
 
 void Pool::serve_waiters() {
-    if (const auto refusal = closed()) {
-        while (!queue_.empty()) refuse(queue_.next().ticket, *refusal);
-        for (const Caller& caller : backlog_.take_all()) refuse(caller.ticket, *refusal);
+    if (stopping() || unavailable()) {
+        const Refusal refusal = stopping() ? Refusal::stopping : Refusal::unavailable;
+        serving_last_ = serving_last_ && !unavailable();
+        while (!serving_last_ && !queue_.empty()) refuse(queue_.next().ticket, refusal);
+        for (const Caller& caller : backlog_.take_all()) refuse(caller.ticket, refusal);
     }
     while (true) {
-        while (!queue_.empty() && roster_.count(Stage::idle) > 0) lend(take_next_waiter());
+        while (!queue_.empty() && has_vacancy()) lend(take_next_waiter());
         const auto due = backlog_.take_due();
         if (!due) return;
         admit(*due);
@@ -116,35 +139,59 @@ void Pool::refuse(Ticket ticket, Refusal refusal) {
     actions_.emplace_back(Refuse{ticket, refusal});
 }
 
-std::optional<Refusal> Pool::closed() const {
-    if (stopping()) return Refusal::stopping;
-    if (backoff_.failing() && roster_.count(Stage::idle) + roster_.busy() == 0) {
-        return Refusal::unavailable;
+std::optional<Refusal> Pool::closed_to(const Caller& caller) const {
+    if (stopping() && !(serving_last_ && caller.retried && caller.request.use == Use::connection)) {
+        return Refusal::stopping;
     }
-    return std::nullopt;
+    return unavailable() ? std::optional(Refusal::unavailable) : std::nullopt;
+}
+
+bool Pool::unavailable() const {
+    return backoff_.failing() && roster_.count(Stage::idle) + roster_.busy() == 0;
 }
 
 // ---- Holding
 
-void Pool::lend(const Caller& caller) {
-    const Use use = caller.request.use;
+WorkerRecord& Pool::choose_worker(const Checkout& request) {
     auto& idle = roster_.in(Stage::idle);
-    WorkerRecord* chosen =
-        caller.request.key ? homes_.idle_worker_for(*caller.request.key, roster_) : nullptr;
-    if (chosen == nullptr)
-        chosen = rules_.strategy == Strategy::fifo ? &idle.front() : &idle.back();
-    WorkerRecord& worker = *chosen;
+    if (idle.empty()) return *roster_.least_shared();
+    WorkerRecord* home = request.key ? homes_.idle_worker_for(*request.key, roster_) : nullptr;
+    if (home != nullptr) return *home;
+    return rules_.strategy == Strategy::fifo ? idle.front() : idle.back();
+}
 
-    const bool loading =
-        use != Use::lease && worker.uses == 0 && !worker.traits.has_readiness_check;
-    roster_.move(worker, loading ? Stage::loading : Stage::serving);
-    roster_.set_alarm(worker, Alarm::probe, forever);
-    if (use != Use::call) roster_.set_alarm(worker, Alarm::lease, now_ + rules_.lease_timeout);
-    if (use == Use::lease) worker.was_leased = true;
+void Pool::lend(Caller caller) {
+    const Use use = caller.request.use;
+    WorkerRecord& worker = choose_worker(caller.request);
+    const Traits& traits = worker.traits;
+    if (use != Use::call) caller.held_until = now_ + rules_.lease_timeout;
     worker.holders.add(caller);
+    worker.was_leased = worker.was_leased || use == Use::lease;
     actions_.emplace_back(Grant{caller.ticket, worker.id});
+
+    const bool loading = use != Use::lease && worker.uses == 0 && !traits.has_readiness_check;
+    roster_.move(worker, loading && !traits.shared() ? Stage::loading : Stage::serving);
+    // A server may die under a wrapper that lives on, and its holders would not tell.
+    if (!traits.server) roster_.set_alarm(worker, Alarm::probe, forever);
+    roster_.advance_alarm(worker, Alarm::lease, caller.held_until);
+    if (traits.shared() && worker.uses + worker.holders.size() == traits.max_uses) {
+        dismiss_when_free(worker, Reason::max_uses);
+    }
     // Calls are not made to wait for a worker that loads, while a warm one may come back.
-    if (use == Use::call && !loading && idle.empty()) fill_batch(worker);
+    if (use == Use::call && !loading && !has_vacancy()) fill_batch(worker);
+}
+
+void Pool::end_leases(WorkerRecord& worker) {
+    const auto all = worker.holders.all();
+    for (const Caller& holder : std::vector(all.begin(), all.end())) {
+        if (holder.held_until > now_) {
+            roster_.advance_alarm(worker, Alarm::lease, holder.held_until);
+            continue;
+        }
+        if (worker.holders.size() == 1) return dismiss(worker, {Reason::lease_timeout});
+        part_from(worker, holder);
+        actions_.emplace_back(Evict{holder.ticket, worker.id});
+    }
 }
 
 void Pool::fill_batch(WorkerRecord& worker) {
@@ -162,14 +209,19 @@ void Pool::fill_batch(WorkerRecord& worker) {
     }
 }
 
+// One of several holders loses a shared worker.
+void Pool::part_from(WorkerRecord& worker, Caller holder) {
+    strand(holder, worker);
+    worker.holders.remove(holder.ticket);
+    ++worker.uses;
+    roster_.count_vacancies(worker);
+}
+
 // Workers that die together, or wear out together, may be met one after another. But if even new
 // ones die before they read, moving on would never end.
-void Pool::strand_holders(WorkerRecord& worker) {
-    for (const Caller& caller : worker.holders.all()) {
-        const bool untried = !worker.has_replied && worker.started_at >= caller.asked_at;
-        stranded_.emplace(caller.ticket, Stranded{caller, !(caller.retried && untried)});
-    }
-    worker.holders = {};
+void Pool::strand(const Caller& caller, const WorkerRecord& worker) {
+    const bool untried = !worker.has_replied && worker.started_at >= caller.asked_at;
+    stranded_.emplace(caller.ticket, Stranded{caller, !(caller.retried && untried)});
 }
 
 }  // namespace procpool::pool

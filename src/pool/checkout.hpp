@@ -45,7 +45,8 @@ struct Caller {
     Ticket ticket{};
     Checkout request{};
     Time asked_at{};
-    bool retried = false;  // It has lost a worker that had not read its request.
+    Time held_until = forever;  // Once it has a worker.
+    bool retried = false;       // It has lost a worker that had not read its request.
 
     // When a wait that began at `start` ends, if the caller named a limit.
     [[nodiscard]] Time named_deadline(Time start) const {

@@ -59,7 +59,12 @@ void Pool::replied(Time now, WorkerId id) {
 void Pool::tended(Time now, WorkerId id) {
     catch_up(now);
     WorkerRecord* worker = roster_.find(id);
-    if (worker != nullptr && worker->busy() && worker->holders.empty()) rest(*worker);
+    if (worker != nullptr && worker->stage != Stage::stopping && worker->traits.shared()) {
+        worker->probe_is_due = false;
+        roster_.set_alarm(*worker, Alarm::probe, now + worker->traits.probe_every);
+    } else if (worker != nullptr && worker->busy() && worker->holders.empty()) {
+        rest(*worker);
+    }
     settle();
 }
 
@@ -67,6 +72,7 @@ void Pool::outgrew(Time now, WorkerId id) {
     catch_up(now);
     // The replacement of one that has not been used would be as large.
     WorkerRecord* worker = roster_.find(id);
+    if (worker != nullptr && worker->traits.unseen) return replace(now, id, Reason::max_memory);
     if (worker != nullptr && (worker->uses > 0 || !worker->holders.empty())) {
         dismiss_when_free(*worker, Reason::max_memory);
     }
@@ -93,7 +99,7 @@ void Pool::resize(Time now, std::size_t size, std::size_t max_overflow) {
     catch_up(now);
     const auto resized = [&](Rules rules) {
         rules.size = size;
-        rules.max_overflow = max_overflow;
+        rules.max_overflow = rules.traits.unseen ? 0 : max_overflow;
         return rules;
     };
     if (reload_) reload_->other_rules = resized(reload_->other_rules);
@@ -104,7 +110,13 @@ void Pool::resize(Time now, std::size_t size, std::size_t max_overflow) {
 void Pool::stop(Time now, Time deadline) {
     stop_deadline_ = std::min(deadline, stop_deadline_.value_or(forever));
     if (reload_) end_reload(Reloaded::Verdict::stopped);
-    for (const WorkerId id : roster_.ids()) dismiss_when_free(*roster_.find(id), Reason::stop);
+    while (roster_.count(Stage::successor) > 0)
+        dismiss(roster_.in(Stage::successor).front(), {Reason::stop});
+    // Only the client of a connection can be told nothing, and so would not know to try again.
+    for (const Caller& caller : queue_.all()) {
+        if (caller.request.use != Use::connection) refuse(caller.ticket, Refusal::stopping);
+    }
+    serving_last_ = !queue_.empty();
     advance(now);
 }
 
@@ -128,6 +140,7 @@ void Pool::catch_up(Time now) {
     if (reload_ && reload_->deadline <= now) give_up_waiting();
     if (stopping() && *stop_deadline_ <= now) {
         stop_deadline_ = forever;
+        serving_last_ = false;
         for (const WorkerId id : roster_.ids()) dismiss(*roster_.find(id), {Reason::stop});
     }
 }
@@ -136,13 +149,14 @@ void Pool::ring(WorkerRecord& worker, Alarm alarm, Duration lateness) {
     switch (alarm) {
         case Alarm::proof: watch_proof(worker, lateness); break;
         case Alarm::age:
-            if (worker.staying()) aged_.insert(worker.id);
+            if (worker.staying() && aged_.insert(worker.id).second)
+                worker.leaves_for = Reason::max_age;
             break;
-        case Alarm::probe: tend(worker, Chore::probe); break;
+        case Alarm::probe: probe(worker); break;
         case Alarm::chore:
             if (worker.stage == Stage::tending) roster_.move(worker, Stage::serving);
             break;
-        case Alarm::lease: dismiss(worker, {Reason::lease_timeout}); break;
+        case Alarm::lease: end_leases(worker); break;
     }
 }
 
@@ -161,7 +175,8 @@ Time Pool::next_deadline() const {
     Time next = std::min({queue_.next_deadline(), backlog_.next_deadline(), roster_.next_alarm(),
                           stop_deadline_.value_or(forever), reload_ ? reload_->deadline : forever});
     if (!above_size_ && linger_until_ > now_ && has_surplus()) next = std::min(next, linger_until_);
-    if (!stopping() && backoff_.next_start() > now_) next = std::min(next, backoff_.next_start());
+    if ((!stopping() || serving_last_) && backoff_.next_start() > now_)
+        next = std::min(next, backoff_.next_start());
     if (room_expected_by_ > now_) next = std::min(next, room_expected_by_);
     return next;
 }
@@ -173,9 +188,16 @@ void Pool::settle() {
     serve_waiters();
     above_size_ = demand() > excess(rules_.size, rules_.spares);
     if (above_size_) linger_until_ = now_ + rules_.overflow_linger;
-    if (stopping()) return;
+    if (serving_last_ && queue_.empty()) serving_last_ = false;
+    if (stopping() && !serving_last_) return wind_down();
     stop_surplus();
     start_missing();
+}
+
+void Pool::wind_down() {
+    if (roster_.in_place() == roster_.count(Stage::leaving) + roster_.count(Stage::stopping))
+        return;
+    for (const WorkerId id : roster_.ids()) dismiss_when_free(*roster_.find(id), Reason::stop);
 }
 
 void Pool::stop_surplus() {
@@ -184,10 +206,19 @@ void Pool::stop_surplus() {
         WorkerRecord& worker = least_valuable_idle();
         dismiss(worker, {outdated_.contains(worker.id) ? Reason::reload : Reason::overflow});
     }
+    // Under load, a shared worker is never idle.
+    for (WorkerRecord* worker; kept() > rules_.capacity() && (worker = roster_.least_shared());) {
+        dismiss_when_free(*worker, Reason::overflow);
+    }
+    while (roster_.count(Stage::draining) > most_draining * rules_.capacity()) {
+        WorkerRecord& oldest = roster_.in(Stage::draining).front();
+        dismiss(oldest, {Reason::drain_timeout});
+    }
 }
 
 void Pool::start_missing() {
-    while (missing() > 0 && roster_.total() < rules_.capacity() && backoff_.next_start() <= now_) {
+    while (missing() > 0 && roster_.in_place() < rules_.capacity() &&
+           backoff_.next_start() <= now_) {
         start(Stage::starting,
               rules_.traits.indexed ? roster_.take_index(rules_.capacity()) : std::nullopt);
     }
@@ -226,6 +257,17 @@ void Pool::take_back(WorkerRecord& worker) {
     }
 }
 
+void Pool::probe(WorkerRecord& worker) {
+    if (worker.traits.shared()) {
+        worker.probe_is_due = true;  // Until it is over.
+        actions_.emplace_back(Tend{worker.id, Chore::probe});
+    } else if (worker.stage == Stage::idle) {
+        tend(worker, Chore::probe);
+    } else {
+        worker.probe_is_due = true;
+    }
+}
+
 void Pool::tend(WorkerRecord& worker, Chore chore) {
     roster_.move(worker, Stage::tending);
     roster_.set_alarm(worker, Alarm::chore, now_ + moment);
@@ -233,10 +275,14 @@ void Pool::tend(WorkerRecord& worker, Chore chore) {
 }
 
 void Pool::rest(WorkerRecord& worker) {
-    if (worker.stage == Stage::leaving) return dismiss(worker, {worker.leaves_for});
+    if (!worker.staying()) return dismiss(worker, {worker.leaves_for});
+    if (!worker.traits.shared() && std::exchange(worker.probe_is_due, false)) {
+        return tend(worker, Chore::probe);
+    }
     roster_.move(worker, Stage::idle);
     roster_.set_alarm(worker, Alarm::chore, forever);
-    roster_.set_alarm(worker, Alarm::probe, now_ + worker.traits.probe_every);
+    if (!worker.probe_is_due)
+        roster_.advance_alarm(worker, Alarm::probe, now_ + worker.traits.probe_every);
 }
 
 void Pool::prove(WorkerRecord& worker) {
@@ -250,9 +296,10 @@ void Pool::prove(WorkerRecord& worker) {
 void Pool::dismiss_when_free(WorkerRecord& worker, Reason reason) {
     if (!worker.busy()) return dismiss(worker, {reason});
     if (worker.staying() || reason == Reason::spent) worker.leaves_for = reason;
+    if (!worker.staying()) return;
     outdated_.erase(worker.id);
     aged_.erase(worker.id);
-    roster_.move(worker, Stage::leaving);
+    roster_.move(worker, worker.traits.shared() ? Stage::draining : Stage::leaving);
 }
 
 void Pool::dismiss(WorkerRecord& worker, Ending ending) {
@@ -263,7 +310,8 @@ void Pool::dismiss(WorkerRecord& worker, Ending ending) {
     const bool fails_reload =
         worker.stage == Stage::successor && reload_ && worker.generation == reload_->generation;
     actions_.emplace_back(Retire{worker.id, ending.reason, failed_start});
-    strand_holders(worker);
+    for (const Caller& holder : worker.holders.all()) strand(holder, worker);
+    worker.holders = {};
     outdated_.erase(worker.id);
     aged_.erase(worker.id);
     roster_.clear_alarms(worker);
@@ -286,7 +334,7 @@ void Pool::set_rules(const Rules& rules) {
     linger_until_ = Time::min();
     const auto shown = [&](WorkerId id) {
         const WorkerRecord& worker = roster_.at(id);
-        return (worker.stage == Stage::idle || worker.busy()) &&
+        return (worker.stage == Stage::idle || worker.busy()) && worker.stage != Stage::draining &&
                (worker.proven || worker.traits.has_readiness_check);
     };
     const auto count = static_cast<std::size_t>(std::ranges::count_if(roster_.ids(), shown));
@@ -296,14 +344,19 @@ void Pool::set_rules(const Rules& rules) {
 // ---- Questions
 
 // A worker at a chore is nearly idle: a caller waits for it rather than cause a start.
+// It is in workers, so shared ones count by their places.
 std::size_t Pool::demand() const {
-    return roster_.busy() - roster_.count(Stage::tending) + queue_.size();
+    const std::size_t places = rules_.traits.concurrency;
+    return excess(
+        roster_.busy() - roster_.count(Stage::tending) + (queue_.size() + places - 1) / places,
+        roster_.vacancies() / places);
 }
 
 std::size_t Pool::missing() const {
     // A failing pool refuses its callers, so with size 0 nothing else would make it try again.
     const std::size_t trial = backoff_.failing() ? 1 : 0;
-    const std::size_t wanted = std::max({rules_.size, demand() + rules_.spares, trial});
+    const std::size_t wanted =
+        stopping() ? demand() : std::max({rules_.size, demand() + rules_.spares, trial});
     return excess(std::min(wanted, rules_.capacity()),
                   roster_.count(Stage::starting) + roster_.count(Stage::idle) + roster_.busy());
 }
@@ -335,12 +388,12 @@ Census Pool::census() const {
     const std::size_t idle = roster_.count(Stage::idle);
     const std::size_t busy = roster_.busy();
     std::string_view state = busy < rules_.size ? "starting" : "overflow";
-    if (busy + queue_.size() >= rules_.capacity()) state = "full";
-    if (idle > 0) state = "ready";
+    if (busy + queue_.size() / rules_.traits.concurrency >= rules_.capacity()) state = "full";
+    if (has_vacancy()) state = "ready";
     return {.starting = roster_.count(Stage::starting) + roster_.count(Stage::successor),
             .idle = idle,
             .busy = busy,
-            .stopping = roster_.count(Stage::stopping),
+            .stopping = roster_.count(Stage::stopping) + roster_.count(Stage::draining),
             .overflow = excess(idle + busy, rules_.size),
             .waiting = queue_.size(),
             .state = state};

@@ -36,6 +36,9 @@ public:
     static constexpr Duration proof_time = 1s;
     // How long a busy worker is expected back before it is treated as held.
     static constexpr Duration moment = 1s;
+    // For each place in the pool, this many shared workers may drain. Past that, the oldest is cut
+    // off.
+    static constexpr std::size_t most_draining = 8;
     // A batch takes no further call that would bring its requests above this.
     static constexpr std::size_t largest_batch = std::size_t{16} << 20U;
 
@@ -44,8 +47,12 @@ public:
     // From callers. Each checkout leads to one Grant or Refuse, unless it is cancelled first.
     void checkout(Time now, Ticket ticket, const Checkout& request);
     void checkin(Time now, WorkerId id, Ticket ticket);
-    // A holder whose worker is retired must do one of these two. It may retry only if that worker
-    // certainly had not read its request, and then gets another Grant or Refuse.
+    // The holder gives up a worker that it cannot vouch for. That is retired, but for a shared one:
+    // there the others keep theirs.
+    void give_up(Time now, WorkerId id, Ticket ticket, Reason reason);
+    // A holder that has lost its worker, or given it up, must do one of these two. It may retry
+    // only if that worker certainly had not read its request, and then gets another Grant or
+    // Refuse.
     void cancel(Time now, Ticket ticket, ClientId client);
     void retry(Time now, Ticket ticket);
     // A client that is behind with its replies is paused: no more of its checkouts join the queue,
@@ -65,7 +72,10 @@ public:
     // From the operator. One reload runs at a time.
     void resize(Time now, std::size_t size, std::size_t max_overflow);
     Generation reload(Time now, const Rules& rules);
-    // Refuses every caller, and retires busy workers as they come back or at `deadline`.
+    // Has a successor take this worker's place.
+    void replace(Time now, WorkerId id, Reason reason);
+    // Refuses every caller but the connections that wait already, and once those are served,
+    // retires workers as they come back. At `deadline` it retires the rest.
     void stop(Time now, Time deadline);
 
     // To be called once `next_deadline` has come.
@@ -102,22 +112,31 @@ private:
     void admit(const Caller& caller);
     void serve_waiters();
     void expire(const Waiter& waiter);
-    void lend(const Caller& caller);
+    void lend(Caller caller);
+    [[nodiscard]] WorkerRecord& choose_worker(const Checkout& request);
+    void end_leases(WorkerRecord& worker);
     void fill_batch(WorkerRecord& worker);
     Caller take_next_waiter();
     void refuse(Ticket ticket, Refusal refusal);
-    void strand_holders(WorkerRecord& worker);
-    [[nodiscard]] std::optional<Refusal> closed() const;
+    void part_from(WorkerRecord& worker, Caller holder);
+    void strand(const Caller& caller, const WorkerRecord& worker);
+    [[nodiscard]] bool has_vacancy() const {
+        return roster_.count(Stage::idle) + roster_.vacancies() > 0;
+    }
+    [[nodiscard]] std::optional<Refusal> closed_to(const Caller& caller) const;
+    [[nodiscard]] bool unavailable() const;
 
     // pool.cpp: which workers there are.
     void catch_up(Time now);
     void ring(WorkerRecord& worker, Alarm alarm, Duration lateness);
     void watch_proof(WorkerRecord& worker, Duration lateness);
     void settle();
+    void wind_down();
     void stop_surplus();
     void start_missing();
     void start(Stage stage, std::optional<std::size_t> index);
     void take_back(WorkerRecord& worker);
+    void probe(WorkerRecord& worker);
     void tend(WorkerRecord& worker, Chore chore);
     void rest(WorkerRecord& worker);
     void prove(WorkerRecord& worker);
@@ -167,10 +186,11 @@ private:
     std::size_t unproven_ = 0;
     std::size_t starts_ = 0;  // Under the present program.
     std::optional<Time> stop_deadline_;
+    bool serving_last_ = false;  // It is stopping, and connections still wait.
 
     std::optional<Reload> reload_;
-    std::set<WorkerId> outdated_;  // Staying, and of another generation.
-    std::set<WorkerId> aged_;
+    std::set<WorkerId> outdated_;   // Staying, and of another generation.
+    std::set<WorkerId> aged_;       // Or due to be replaced for another reason of their own.
     bool owes_retirement_ = false;  // A successor has come, and its predecessor has yet to go.
     Time room_expected_by_ = Time::min();  // From a predecessor that is leaving.
 };

@@ -32,6 +32,14 @@ bool Queue::among_first(Ticket ticket, std::size_t count) const {
     return false;
 }
 
+std::vector<Caller> Queue::all() const {
+    std::vector<Caller> callers;
+    for (const Line& line : lines_) {
+        for (const Place& place : line.places) callers.push_back(place.waiter.caller);
+    }
+    return callers;
+}
+
 void Queue::add(const Waiter& waiter) {
     auto& line = line_of(waiter.caller).places;
     const auto place = line.insert(waiter.caller.retried ? line.begin() : line.end(), {waiter});

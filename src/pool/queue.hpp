@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <unordered_map>
+#include <vector>
 
 #include "pool/checkout.hpp"
 
@@ -16,7 +17,7 @@ struct Waiter {
     Time start_deadline;  // Its deadline if a start is under way for it.
 };
 
-// The waiters, in order of priority and arrival, and of deadline. Nothing here walks all of them.
+// The waiters, in order of priority and arrival, and of deadline.
 class Queue {
 public:
     // A priority that has waiters gets one of this many turns, or more.
@@ -31,6 +32,9 @@ public:
         return deadlines_.empty() ? forever : deadlines_.begin()->first;
     }
     [[nodiscard]] bool among_first(Ticket ticket, std::size_t count) const;
+
+    // The one thing that walks them all, for a stop.
+    [[nodiscard]] std::vector<Caller> all() const;
 
     // One that is retried goes to the front of its priority.
     void add(const Waiter& waiter);

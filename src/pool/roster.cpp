@@ -34,6 +34,22 @@ WorkerRecord& Roster::add(WorkerRecord worker) {
 void Roster::move(WorkerRecord& worker, Stage stage) {
     in(stage).splice(in(stage).end(), in(worker.stage), workers_.at(worker.id));
     worker.stage = stage;
+    count_vacancies(worker);
+}
+
+WorkerRecord* Roster::least_shared() {
+    return shared_.empty() ? nullptr : find(shared_.begin()->second);
+}
+
+void Roster::count_vacancies(WorkerRecord& worker) {
+    const std::size_t places = worker.traits.concurrency;
+    if (places == 1) return;
+    shared_.erase({places - worker.vacancies, worker.id});
+    vacancies_ -= worker.vacancies;
+    const bool lent = worker.stage == Stage::serving;
+    worker.vacancies = lent ? places - worker.holders.size() : 0;
+    vacancies_ += worker.vacancies;
+    if (worker.vacancies > 0) shared_.emplace(worker.holders.size(), worker.id);
 }
 
 void Roster::remove(WorkerRecord& worker, bool keep_numbers) {

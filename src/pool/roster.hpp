@@ -22,11 +22,23 @@ public:
     [[nodiscard]] const List& in(Stage stage) const { return stages_[position(stage)]; }
     [[nodiscard]] std::size_t count(Stage stage) const { return in(stage).size(); }
     [[nodiscard]] std::size_t total() const { return workers_.size(); }
+    // Neither of these counts those that are draining.
     [[nodiscard]] std::size_t busy() const;
+    [[nodiscard]] std::size_t in_place() const { return total() - count(Stage::draining); }
     [[nodiscard]] WorkerRecord* find(WorkerId id);
     [[nodiscard]] const WorkerRecord& at(WorkerId id) const { return *workers_.at(id); }
+    [[nodiscard]] bool stays(WorkerId id) const {
+        return workers_.contains(id) && at(id).staying();
+    }
     // Oldest first.
     [[nodiscard]] std::vector<WorkerId> ids() const;
+
+    // Of the shared workers that are lent and can take more: the one with the fewest holders,
+    [[nodiscard]] WorkerRecord* least_shared();
+    // and how many more they can take in all.
+    [[nodiscard]] std::size_t vacancies() const { return vacancies_; }
+    // After its holders have changed.
+    void count_vacancies(WorkerRecord& worker);
 
     // Gives it an id and a slot.
     WorkerRecord& add(WorkerRecord worker);
@@ -39,6 +51,10 @@ public:
 
     // `forever` turns the alarm off.
     void set_alarm(WorkerRecord& worker, Alarm alarm, Time due);
+    // The same, unless it is set to ring sooner.
+    void advance_alarm(WorkerRecord& worker, Alarm alarm, Time due) {
+        if (due < worker.alarms[position(alarm)]) set_alarm(worker, alarm, due);
+    }
     void clear_alarms(WorkerRecord& worker);
     [[nodiscard]] Time next_alarm() const;
     // Turns off the next alarm, and says whose it was.
@@ -50,9 +66,11 @@ private:
     }
     std::size_t take_slot();
 
-    std::array<List, 8> stages_;
+    std::array<List, 9> stages_;
     std::unordered_map<WorkerId, List::iterator> workers_;
     std::set<std::tuple<Time, WorkerId, Alarm>> alarms_;
+    std::set<std::pair<std::size_t, WorkerId>> shared_;  // By the number of holders.
+    std::size_t vacancies_ = 0;
     std::set<std::size_t> free_slots_;
     std::set<std::size_t> kept_slots_;
     std::set<std::size_t> kept_indexes_;

@@ -15,11 +15,15 @@ struct Traits {
     bool resets = false;               // It is cleaned after each use.
     bool one_shot = false;             // It answers one request.
     bool server = false;               // It can serve more than one connection.
+    bool unseen = false;               // It finds its own work, and so always looks idle.
     bool indexed = false;              // It is told its index.
     Duration probe_every = forever;
     Duration max_age = forever;
-    std::uint64_t max_uses = 0;  // 0 for no limit.
-    std::size_t batch = 1;       // The most calls that it takes in one exchange.
+    std::uint64_t max_uses = 0;   // 0 for no limit.
+    std::size_t batch = 1;        // The most calls that it takes in one exchange.
+    std::size_t concurrency = 1;  // The most borrowers that it has at once, if it is a server.
+
+    [[nodiscard]] bool shared() const { return concurrency > 1; }
 };
 
 struct Rules {

@@ -19,6 +19,18 @@ Generation Pool::reload(Time now, const Rules& rules) {
     return generation;
 }
 
+void Pool::replace(Time now, WorkerId id, Reason reason) {
+    catch_up(now);
+    WorkerRecord* worker = roster_.find(id);
+    if (worker != nullptr && worker->stage == Stage::starting) {
+        dismiss(*worker, {reason});
+    } else if (worker != nullptr && worker->staying()) {
+        aged_.insert(id);
+        worker->leaves_for = reason;
+    }
+    settle();
+}
+
 void Pool::advance_succession() {
     if (roster_.count(Stage::successor) > 0) return;
     if (owes_retirement_) owes_retirement_ = !retire_predecessor();
@@ -27,8 +39,10 @@ void Pool::advance_succession() {
 
     if (owes_retirement_ && !proposing()) {
         if (reload_) reload_->deadline = std::min(reload_->deadline, now_ + moment);
-    } else if (roster_.total() > rules_.capacity()) {
+    } else if (roster_.in_place() > rules_.capacity()) {
         make_room();
+        // One that drains gives up its place at once, and no exit follows to bring us back here.
+        if (roster_.in_place() <= rules_.capacity()) advance_succession();
     } else if (reload_ || backoff_.next_start() <= now_) {
         start_successor();
     }
@@ -66,8 +80,12 @@ std::optional<std::size_t> Pool::index_for_successor(std::size_t capacity) {
 bool Pool::retire_predecessor() {
     const bool reloading = !outdated_.empty();
     for (const WorkerId id : reloading ? outdated_ : aged_) {
-        if (WorkerRecord& worker = *roster_.find(id); worker.stage == Stage::idle) {
-            dismiss(worker, {reloading ? Reason::reload : Reason::max_age});
+        WorkerRecord& worker = *roster_.find(id);
+        const Reason reason = reloading ? Reason::reload : worker.leaves_for;
+        // A shared one may never be idle, and one that the operator named may be stuck.
+        if (worker.stage == Stage::idle ||
+            (worker.busy() && (worker.traits.shared() || reason == Reason::requested))) {
+            dismiss_when_free(worker, reason);
             return true;
         }
     }
@@ -80,8 +98,8 @@ bool Pool::retire_namesake(const WorkerRecord& successor) {
     for (const WorkerId id : roster_.ids()) {
         WorkerRecord& worker = *roster_.find(id);
         if (id == successor.id || worker.index != successor.index || !worker.staying()) continue;
-        if (worker.busy()) room_expected_by_ = now_ + moment;
-        dismiss_when_free(worker, aged_.contains(id) ? Reason::max_age : Reason::reload);
+        if (worker.busy() && !worker.traits.shared()) room_expected_by_ = now_ + moment;
+        dismiss_when_free(worker, aged_.contains(id) ? worker.leaves_for : Reason::reload);
         return true;
     }
     return false;
@@ -106,6 +124,8 @@ void Pool::make_room() {
     }
     if (proposing() && roster_.count(Stage::idle) > 0) {
         dismiss(least_valuable_idle(), {Reason::reload});
+    } else if (WorkerRecord* shared = proposing() ? roster_.least_shared() : nullptr) {
+        dismiss_when_free(*shared, Reason::reload);
     } else if (proposing() || !retire_predecessor()) {
         if (!reload_) return;
         const Duration patience = proposing() ? rules_.start_timeout : moment;

@@ -16,10 +16,11 @@ enum class Stage {
     starting,
     successor,  // Starting, to take the place of a worker that still runs.
     idle,
-    serving,  // Busy.
-    loading,  // Busy with its first call, and perhaps not yet warm.
-    tending,  // Busy with a chore that should be over in a moment.
-    leaving,  // Busy, and to be retired when it comes back.
+    serving,   // Busy.
+    loading,   // Busy with its first call, and perhaps not yet warm.
+    tending,   // Busy with a chore that should be over in a moment.
+    leaving,   // Busy, and to be retired when it comes back.
+    draining,  // The same for a shared worker. That may take days, so it has given up its place.
     stopping,
 };
 
@@ -63,8 +64,9 @@ struct WorkerRecord {
     Time started_at{};
 
     Stage stage = Stage::starting;
-    Reason leaves_for{};  // While it is leaving.
+    Reason leaves_for{};  // Once it is due to be replaced.
     Holders holders{};
+    std::size_t vacancies = 0;  // As the roster last counted them.
     std::uint64_t uses = 0;
     std::optional<std::size_t> home{};  // The share of the keys that it serves.
 
@@ -72,6 +74,7 @@ struct WorkerRecord {
     bool proven = false;  // It has replied, or lived for a second.
     bool has_replied = false;
     bool was_leased = false;
+    bool probe_is_due = false;  // It came due while the worker was lent.
     std::array<Time, 5> alarms{forever, forever, forever, forever, forever};
 
     [[nodiscard]] bool starting() const {
@@ -82,7 +85,7 @@ struct WorkerRecord {
     }
     // Whether it may be lent again.
     [[nodiscard]] bool staying() const {
-        return stage != Stage::leaving && stage != Stage::stopping;
+        return stage != Stage::leaving && stage != Stage::draining && stage != Stage::stopping;
     }
     [[nodiscard]] bool spent() const { return !staying() && leaves_for == Reason::spent; }
 };

@@ -1,5 +1,7 @@
 #include <array>
+#include <limits>
 
+#include "base/text.hpp"
 #include "resp/commands.hpp"
 
 namespace procpool::resp {
@@ -24,12 +26,28 @@ void resize(const Invocation& command) {
     if (*size + *max_overflow == 0) {
         return command.to.fail({Code::other, "size and max_overflow cannot both be 0"});
     }
+    if (pool->settings().listen && *max_overflow > 0) {
+        return command.to.fail({Code::other, "a pool with --listen has no overflow"});
+    }
     command.door.backend().resize(*pool, *size, *max_overflow, reply_when_done(command.to));
 }
 
 void reload(const Invocation& command) {
     command.door.backend().reload(command.words.size() > 1 ? command.words[1] : "",
                                   reply_when_done(command.to));
+}
+
+void retire(const Invocation& command) {
+    const auto pid = parse_count(command.words[1], 1, std::numeric_limits<pid_t>::max());
+    const bool now = command.words.size() > 2;
+    if (!pid) return command.to.fail({Code::other, pid.problem().within("the pid").message});
+    if (now && !same_word(command.words[2], "NOW"))
+        return command.to.fail({Code::other, quote(command.words[2]) + " is not NOW"});
+    if (!command.door.context().pools.replace(static_cast<pid_t>(*pid), now,
+                                              reply_when_done(command.to))) {
+        command.to.fail(
+            {Code::other, "no worker has pid " + command.words[1] + "; WORKERS lists them"});
+    }
 }
 
 void stop(const Invocation& command) {
@@ -41,15 +59,16 @@ void events(const Invocation& command) {
     command.door.subscribe(command.connection);
 }
 
-constexpr auto commands = std::to_array<Command>({
+constexpr auto admin_table = std::to_array<Command>({
     {"RESIZE", "pool size [max_overflow]", 2, 3, resize, Effect::lasting},
     {"RELOAD", "[pool]", 0, 1, reload, Effect::lasting},
+    {"RETIRE", "pid [NOW]", 1, 2, retire, Effect::lasting},
     {"STOP", "alone", 0, 0, stop, Effect::lasting},
     {"EVENTS", "alone", 0, 0, events},
 });
 
 }  // namespace
 
-std::span<const Command> admin_commands() { return commands; }
+std::span<const Command> admin_commands() { return admin_table; }
 
 }  // namespace procpool::resp

@@ -144,7 +144,7 @@ void checkin(const Invocation& command) {
     }
 }
 
-constexpr auto commands = std::to_array<Command>({
+constexpr auto pool_table = std::to_array<Command>({
     {"CALL",
      "pool request [NOWAIT | WAIT ms|FOREVER] [TIMEOUT ms] [KEY text] [PRIORITY high|normal|low]",
      2, 10, call},
@@ -158,6 +158,6 @@ constexpr auto commands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> pool_commands() { return commands; }
+std::span<const Command> pool_commands() { return pool_table; }
 
 }  // namespace procpool::resp

@@ -75,7 +75,7 @@ void quit(const Invocation& command) {
     command.connection.close_after_replies();
 }
 
-constexpr auto commands = std::to_array<Command>({
+constexpr auto redis_table = std::to_array<Command>({
     {"PING", "[text]", 0, 1, ping},
     {"ECHO", "text", 1, 1, echo},
     {"HELLO", "[2|3]", 0, any, hello},
@@ -88,6 +88,6 @@ constexpr auto commands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> redis_commands() { return commands; }
+std::span<const Command> redis_commands() { return redis_table; }
 
 }  // namespace procpool::resp

@@ -47,7 +47,7 @@ void workers(const Invocation& command) {
 
 void metrics(const Invocation& command) { command.to.text(command.door.backend().metrics()); }
 
-constexpr auto commands = std::to_array<Command>({
+constexpr auto report_table = std::to_array<Command>({
     {"POOLS", "alone", 0, 0, pools},
     {"STATUS", "pool", 1, 1, status},
     {"WORKERS", "pool", 1, 1, workers},
@@ -56,6 +56,6 @@ constexpr auto commands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> report_commands() { return commands; }
+std::span<const Command> report_commands() { return report_table; }
 
 }  // namespace procpool::resp

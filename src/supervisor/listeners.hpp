@@ -26,6 +26,8 @@ public:
     void close(const std::string& address);
     [[nodiscard]] bool is_open(const std::string& address) const { return open_.contains(address); }
 
+    io::Listener& at(const std::string& address) { return *open_.at(address); }
+
     // Clients of a socket that nothing accepts on would hang.
     [[nodiscard]] Outcome check_all_taken() const;
 

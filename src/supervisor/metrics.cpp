@@ -119,6 +119,8 @@ std::string render_metrics(const Pools& pools, const Totals& totals) {
                   [&](auto& pool) { page.sample(pool.records().stats().waits); });
     page.per_pool("call_seconds", "Time from a request to its reply or failure.",
                   [&](auto& pool) { page.sample(pool.records().stats().calls); });
+    page.per_pool("relay_seconds", "Time for which a gateway connection had a worker.",
+                  [&](auto& pool) { page.sample(pool.records().stats().relays); });
     page.global("clients", "Connections to the socket and the admin socket.", totals.clients);
     page.global("buffered_bytes", "Requests and replies held for clients.", totals.buffered_bytes);
     page.global("refused_clients_total", "Connections over the limit on clients.",

@@ -26,9 +26,11 @@ Outcome check_unchanged(const config::SupervisorSettings& now,
 
 }  // namespace
 
-Reloader::Reloader(const lending::Context& context, Target& target, Load load)
+Reloader::Reloader(const lending::Context& context, Target& target, PoolAddresses& addresses,
+                   Load load)
     : context_(context),
       target_(target),
+      addresses_(addresses),
       load_(std::move(load)),
       loader_(context.loop),
       step_(context.loop, [this] { step(); }) {}
@@ -89,7 +91,7 @@ Outcome Reloader::prepare(const config::Settings& settings) {
     Outcome done = check_unchanged(target_.settings(), settings.supervisor);
     if (done) done = target_.check_room(settings);
     for (const config::PoolSettings& wanted : settings.pools) {
-        if (done && concerns(wanted.name)) done = target_.open_gateway(wanted.gateway);
+        if (done && concerns(wanted.name)) done = addresses_.open(wanted);
     }
     return done ? target_.configure(settings.supervisor) : done;
 }
@@ -130,7 +132,7 @@ void Reloader::end(const Outcome& outcome, Code code) {
     for (const auto& name : outcome ? reload.dropped_pools : reload.failed_new_pools) {
         context_.pools.remove(name, deadline);
     }
-    target_.close_unused_gateways();
+    addresses_.close_unused(context_.pools);
     outcome || reload.some_succeeded ? directory_.stay() : directory_.go_back();
 
     context_.log.event({.level = outcome ? io::Level::info : io::Level::error,

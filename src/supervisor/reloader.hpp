@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lending/context.hpp"
+#include "supervisor/pool_addresses.hpp"
 #include "supervisor/working_directory.hpp"
 
 namespace procpool::supervisor {
@@ -26,15 +27,12 @@ public:
         [[nodiscard]] virtual Outcome check_room(const config::Settings& settings) const = 0;
         // The settings that can change while it runs.
         virtual Outcome configure(const config::SupervisorSettings& settings) = 0;
-        // Does nothing for no address, or one that is open.
-        virtual Outcome open_gateway(const Address& address) = 0;
-        virtual void close_unused_gateways() = 0;
 
     protected:
         ~Target() = default;
     };
 
-    Reloader(const lending::Context& context, Target& target, Load load);
+    Reloader(const lending::Context& context, Target& target, PoolAddresses& addresses, Load load);
 
     // Of all pools, if `pool` is empty. It joins a like one that has not begun. `ended` may be
     // empty.
@@ -68,6 +66,7 @@ private:
 
     lending::Context context_;
     Target& target_;
+    PoolAddresses& addresses_;
     Load load_;
     WorkingDirectory directory_;
     io::Background loader_;  // Reading settings looks up names and compiles patterns.

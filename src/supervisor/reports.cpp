@@ -17,7 +17,7 @@ std::int64_t total(const lending::Stats& stats, const auto& codes) {
 
 const char* state_of(const pool::WorkerRecord& worker) {
     if (worker.starting()) return "starting";
-    if (worker.busy()) return "busy";
+    if (worker.busy() && worker.stage != pool::Stage::draining) return "busy";
     return worker.stage == pool::Stage::idle ? "idle" : "stopping";
 }
 
@@ -44,6 +44,8 @@ io::Fields report_status(const lending::RunningPool& pool) {
             {"checkouts", whole(stats.waits.count)},
             {"calls", whole(stats.calls.count)},
             {"connections", whole(stats.connections)},
+            {"relays", whole(stats.relays.count)},
+            {"relay_us", stats.relays.sum.count()},
             {"refusals", total(stats, protocol::refusals)},
             {"failures", total(stats, protocol::failures)},
             {"starts", whole(stats.starts)},
@@ -63,14 +65,18 @@ std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
     std::ranges::sort(ids, {}, [&](pool::WorkerId id) { return roster.at(id).slot; });
     std::vector<io::Fields> workers;
     for (const pool::WorkerId id : ids) {
-        const worker::Worker& worker = *pool.crew().at(id).worker;
-        workers.push_back({{"pid", worker.pid()},
-                           {"slot", whole(roster.at(id).slot)},
-                           {"state", state_of(roster.at(id))},
-                           {"uses", whole(roster.at(id).uses)},
-                           {"age_ms", (io::now() - worker.started_at()) / 1ms},
-                           {"memory_bytes", whole(gauge.of(worker.pid()))},
-                           {"address", worker.address().text()}});
+        const lending::Member& member = pool.crew().at(id);
+        const worker::Worker& worker = *member.worker;
+        workers.push_back(
+            {{"pid", worker.pid()},
+             {"slot", whole(roster.at(id).slot)},
+             {"state", state_of(roster.at(id))},
+             {"uses", whole(roster.at(id).uses)},
+             {"age_ms", (io::now() - worker.started_at()) / 1ms},
+             {"busy_ms", member.holders.empty() ? 0 : (io::now() - member.lent_at) / 1ms},
+             {"holders", whole(member.holders.size())},
+             {"memory_bytes", whole(gauge.of(worker.pid()))},
+             {"address", worker.address().text()}});
     }
     return workers;
 }

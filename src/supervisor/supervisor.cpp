@@ -63,8 +63,12 @@ Supervisor::Supervisor(io::Loop& loop, io::Log& log, const Descriptors& descript
       pools_(host_, [this] { finish_stopping(); }),
       budget_(loop, [this] { warn_of_shedding(); }),
       leases_(loop, budget_),
-      reloader_(context(), *this, std::move(setup.load)),
       listeners_(loop, std::move(setup.inherited), settings_),
+      pool_addresses_(listeners_, host_,
+                      [this](const std::string& address, Fd client) {
+                          accept_at_gateway(address, std::move(client));
+                      }),
+      reloader_(context(), *this, pool_addresses_, std::move(setup.load)),
       clients_(context(), *this),
       gateways_(context(),
                 [this](const std::string& address) { return listeners_.is_open(address); }),
@@ -92,25 +96,9 @@ Outcome Supervisor::listen(const config::Settings& settings) {
                            [this](Fd client) { metrics_server_.add(std::move(client)); });
     if (!done) return done.problem().within("--metrics-listen");
     for (const config::PoolSettings& pool : settings.pools) {
-        if (done) done = open_gateway(pool.gateway);
+        if (done) done = pool_addresses_.open(pool);
     }
     return done ? listeners_.check_all_taken() : done;
-}
-
-Outcome Supervisor::open_gateway(const Address& address) {
-    const auto opened = listeners_.open(address, [this, text = address.text()](Fd client) {
-        has_room(0) ? gateways_.add(text, std::move(client)) : gateways_.turn_away(text);
-    });
-    if (!opened) return opened.problem().within("--gateway");
-    if (address) gateway_addresses_.insert(address.text());
-    return {};
-}
-
-void Supervisor::close_unused_gateways() {
-    std::erase_if(gateway_addresses_, [this](const std::string& address) {
-        if (!gateways_.pool_at(address)) listeners_.close(address);
-        return !listeners_.is_open(address);
-    });
 }
 
 Outcome Supervisor::check_room(const config::Settings& settings) const {
@@ -141,6 +129,12 @@ void Supervisor::watch_signals(bool reloads) {
             stop(cause, {});
         });
     }
+    signals_.emplace_back(host_.loop, SIGUSR1, [this] {
+        if (const auto opened = host_.log.configure(settings_); !opened) {
+            host_.log.event(
+                {.level = io::Level::error, .event = "limit", .message = opened.problem().message});
+        }
+    });
     signals_.emplace_back(host_.loop, SIGHUP, [this, reloads] {
         if (reloads) reloader_.request("", {});
     });
@@ -152,6 +146,11 @@ void Supervisor::accept(Fd client, bool admin) {
     if (!has_room(admin ? Descriptors::admin_extra : 0))
         return resp::Door::turn_away(std::move(client));
     clients_.add(std::move(client), admin);
+}
+
+void Supervisor::accept_at_gateway(const std::string& address, Fd client) {
+    if (!has_room(0)) return gateways_.turn_away(address, std::move(client));
+    gateways_.add(address, std::move(client));
 }
 
 bool Supervisor::has_room(std::size_t extra) {
@@ -220,6 +219,8 @@ void Supervisor::stop(std::string_view cause, io::Callback stopped) {
     systemd::notify_stopping();
     stop_deadline_ = io::now() + settings_.shutdown_timeout;
     reloader_.stop();
+    pool_addresses_.leave_to_successor();
+    gateways_.stop();
     pools_.stop_all(stop_deadline_);
 }
 

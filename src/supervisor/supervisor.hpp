@@ -2,7 +2,6 @@
 
 #include <list>
 #include <memory>
-#include <set>
 
 #include "gateway/door.hpp"
 #include "resp/door.hpp"
@@ -50,8 +49,6 @@ private:
     [[nodiscard]] const config::SupervisorSettings& settings() const override { return settings_; }
     [[nodiscard]] Outcome check_room(const config::Settings& settings) const override;
     Outcome configure(const config::SupervisorSettings& settings) override;
-    Outcome open_gateway(const Address& address) override;
-    void close_unused_gateways() override;
 
     lending::Context context();
     Outcome listen(const config::Settings& settings);
@@ -59,6 +56,7 @@ private:
                      std::function<bool(const Outcome&)> report);
     void watch_signals(bool reloads);
     void accept(Fd client, bool admin);
+    void accept_at_gateway(const std::string& address, Fd client);
     bool has_room(std::size_t extra);
     [[nodiscard]] std::size_t most_workers() const;
     void warn_of_shedding();
@@ -73,10 +71,10 @@ private:
     lending::Pools pools_;
     lending::Budget budget_;
     lending::Leases leases_;
+    Listeners listeners_;
+    PoolAddresses pool_addresses_;
     Reloader reloader_;
     std::optional<Startup> startup_;
-    Listeners listeners_;
-    std::set<std::string> gateway_addresses_;
 
     resp::Door clients_;
     gateway::Door gateways_;

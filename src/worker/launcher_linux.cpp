@@ -93,7 +93,9 @@ std::vector<std::string> Launcher::environment(const config::PoolSettings& setti
     std::vector<std::string> variables;
     for (char** entry = environ; *entry != nullptr; ++entry) {
         const std::string_view variable = *entry;
-        if (!is_private(variable) && !own.contains(variable.substr(0, variable.find('=')))) {
+        const bool cleared = settings.clear_env && !variable.starts_with("PATH=");
+        if (!cleared && !is_private(variable) &&
+            !own.contains(variable.substr(0, variable.find('=')))) {
             variables.emplace_back(variable);
         }
     }

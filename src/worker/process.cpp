@@ -39,11 +39,12 @@ Outcome Process::start(Origin& origin, Launch launch) {
     return {};
 }
 
-void Process::terminate(Duration patience, Duration grace) {
+void Process::terminate(Duration patience, Duration grace, int signal) {
     if (state_ != State::running) return;
     if (pid() == 0) return kill();
     state_ = State::finishing;
     grace_ = grace;
+    stop_signal_ = signal;
     if (patience == Duration::zero()) return escalate();
     signal_group(SIGCONT);
     escalation_.set_after(patience);
@@ -52,8 +53,8 @@ void Process::terminate(Duration patience, Duration grace) {
 void Process::escalate() {
     if (state_ == State::finishing) {
         state_ = State::terminated;
-        signal_group(SIGTERM);
-        signal_group(SIGCONT);  // A stopped process cannot act on SIGTERM.
+        signal_group(stop_signal_);
+        signal_group(SIGCONT);  // A stopped process cannot act on that.
         escalation_.set_after(grace_);
     } else if (state_ == State::terminated) {
         kill();

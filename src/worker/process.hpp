@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <optional>
 
 #include "worker/host.hpp"
@@ -20,9 +21,9 @@ public:
     Process(Host& host, Callbacks callbacks);
 
     Outcome start(Origin& origin, Launch launch);
-    // Leaves the group `patience` to end by itself. Then it gets SIGTERM, and after `grace`
+    // Leaves the group `patience` to end by itself. Then it gets the signal, and after `grace`
     // SIGKILL.
-    void terminate(Duration patience, Duration grace);
+    void terminate(Duration patience, Duration grace, int signal = SIGTERM);
     void kill();
 
     // 0 until the leader exists.
@@ -49,6 +50,7 @@ private:
     io::Timer recheck_;
     State state_ = State::unstarted;
     Duration grace_{};
+    int stop_signal_ = SIGTERM;
     std::optional<Exit> exit_;
 };
 

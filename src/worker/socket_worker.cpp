@@ -9,7 +9,9 @@
 namespace procpool::worker {
 
 SocketWorker::SocketWorker(Host& host, Observer& observer, Identity identity)
-    : Worker(host, observer, std::move(identity)), retry_(host.loop, [this] { confirm_ready(); }) {}
+    : Worker(host, observer, std::move(identity)),
+      retry_(host.loop, [this] { confirm_ready(); }),
+      probe_(host.loop, settings(), [this](const Outcome& outcome) { on_verdict(outcome); }) {}
 
 SocketWorker::~SocketWorker() { host_.ports.erase(port_); }
 
@@ -21,10 +23,21 @@ Outcome SocketWorker::prepare(Launch& launch) {
         input_ = std::move(input->writer);
     }
     if (settings().worker_socket == config::WorkerSocket::port) return choose_port(launch);
+    if (settings().listen) {
+        const auto shared = host_.listeners.find(settings().listen.text());
+        if (shared == host_.listeners.end())
+            return Problem{"the listener of --listen has been closed"};
+        launch.address = settings().listen;
+        return pass_listener(launch, shared->second);
+    }
     const auto address = Address::from_path(launch.directory + "/socket");
     if (!address) return Problem{address.problem().message + "; set a shorter TMPDIR"};
     launch.address = *address;
-    return settings().binds() ? Outcome() : pass_listener(launch);
+    if (settings().binds()) return {};
+    auto listener = io::listen_on(launch.address, {});
+    if (!listener) return listener.problem();
+    listener_ = std::move(*listener);
+    return pass_listener(launch, listener_.get());
 }
 
 // The kernel picks a free port, but another process may take it before the worker does.
@@ -41,21 +54,18 @@ Outcome SocketWorker::choose_port(Launch& launch) {
 }
 
 // The listener stays blocking: php-cgi exits at once if it is not.
-Outcome SocketWorker::pass_listener(Launch& launch) {
-    auto listener = io::listen_on(launch.address, {});
-    if (!listener) return listener.problem();
-    listener_ = std::move(*listener);
+Outcome SocketWorker::pass_listener(Launch& launch, int listener) {
     Fd& place = launch.input ? launch.listener : launch.input;
-    place = Fd(::fcntl(listener_.get(), F_DUPFD_CLOEXEC, 0));
+    place = Fd(::fcntl(listener, F_DUPFD_CLOEXEC, 0));
     return place ? Outcome() : system_problem("cannot pass the listener");
 }
 
 void SocketWorker::confirm_ready() {
     // An inherited listener takes connections with nobody accepting, so there is nothing to test.
-    if (!settings().binds()) return become_ready();
     if (dying()) return;
+    if (!settings().binds() || !setback_.empty()) return on_listening();
     if (!io::accepts(address())) return try_again();
-    if (port_.empty()) return become_ready();
+    if (port_.empty()) return on_listening();
     const uid_t user = settings().user ? settings().user->uid : ::geteuid();
     port_scan_ = host_.scans.run(
         [port = port_, leader = pid(), user] { return find_port_owner(port, leader, user); },
@@ -63,12 +73,30 @@ void SocketWorker::confirm_ready() {
 }
 
 void SocketWorker::judge_port(PortOwner owner) {
-    if (owner == PortOwner::worker) return become_ready();
+    if (owner == PortOwner::worker) return on_listening();
     if (owner == PortOwner::stranger) {
         return report({.reason = Reason::start_failed,
                        .detail = fmt::format("lost port {} to another process", port_),
                        .never_served = true});
     }
+    try_again();
+}
+
+void SocketWorker::on_listening() {
+    if (!settings().has_probe()) return become_ready();
+    if (setback_.empty()) setback_ = "has not answered";
+    probe_.begin(address(), forever);
+}
+
+void SocketWorker::on_verdict(const Outcome& outcome) {
+    if (dying()) return;
+    if (!warming_up()) {
+        return outcome ? observer_.on_reply(std::string())
+                       : report({Reason::probe_failed, outcome.problem().message});
+    }
+    if (outcome) return become_ready();
+    // Many servers listen first, and refuse requests until they have loaded.
+    setback_ = outcome.problem().message;
     try_again();
 }
 
@@ -85,6 +113,7 @@ void SocketWorker::catch_up() {
 Duration SocketWorker::hang_up(bool /*healthy*/) {
     retry_.cancel();
     port_scan_ = {};
+    probe_.cancel();
     input_.close();
     return {};
 }
@@ -98,12 +127,15 @@ void SocketWorker::conclude(const Exit& /*exit*/, Fault& fault) {
 
 // Cleaners of the temp directory remove sockets too.
 bool SocketWorker::reachable() const {
-    return !port_.empty() || ::access(address().text().c_str(), F_OK) == 0 || errno != ENOENT;
+    return !port_.empty() || settings().listen || ::access(address().text().c_str(), F_OK) == 0 ||
+           errno != ENOENT;
 }
 
 std::optional<Streams> SocketWorker::connect() {
+    crowded_ = false;
     if (dying() || was_just_killed()) return std::nullopt;
     Fd socket = io::connect_to(address());
+    crowded_ = !socket && errno == EAGAIN;
     const bool refused =
         !socket || (!port_.empty() && (io::poll_now(socket.get(), 0) & POLLERR) != 0);
     if (refused) return std::nullopt;

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "worker/procfs.hpp"
+#include "worker/socket_probe.hpp"
 #include "worker/worker.hpp"
 
 namespace procpool::worker {
 
-// A worker that is a server, on an address of its own.
+// A worker that is a server, on an address of its own or on that of --listen.
 class SocketWorker final : public Worker {
 public:
     SocketWorker(Host& host, Observer& observer, Identity identity);
@@ -13,13 +14,18 @@ public:
 
     [[nodiscard]] bool reachable() const override;
     std::optional<Streams> connect() override;
+    [[nodiscard]] bool was_crowded() const override { return crowded_; }
+    void probe() override { probe_.begin(address(), settings().call_timeout); }
 
 private:
     Outcome prepare(Launch& launch) override;
     Outcome choose_port(Launch& launch);
-    Outcome pass_listener(Launch& launch);
+    Outcome pass_listener(Launch& launch, int listener);
     void confirm_ready() override;
     void judge_port(PortOwner owner);
+    void on_listening();
+    void on_verdict(const Outcome& outcome);
+    [[nodiscard]] std::string last_setback() const override { return setback_; }
     void try_again();
     void catch_up() override;
     Duration hang_up(bool healthy) override;
@@ -30,7 +36,10 @@ private:
     std::string port_;
     io::Timer retry_;
     io::Background::Job port_scan_;
+    SocketProbe probe_;
+    std::string setback_;  // Why the last probe of its start failed.
     bool connected_ = false;
+    bool crowded_ = false;
 };
 
 }  // namespace procpool::worker

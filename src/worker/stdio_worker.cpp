@@ -52,7 +52,8 @@ Outcome StdioWorker::prepare(Launch& launch) {
     // Programs open their streams by name, as /dev/stdin or /dev/fd/4, and that needs permission.
     if (const auto& user = settings().user) {
         for (const Fd* end : {&input->reader, &output->writer}) {
-            if (::fchown(end->get(), user->uid, user->gid) != 0) return system_problem("cannot give a pipe to --user");
+            if (::fchown(end->get(), user->uid, user->gid) != 0)
+                return system_problem("cannot give a pipe to --user");
         }
     }
     const bool tagged = settings().framing.tagged();

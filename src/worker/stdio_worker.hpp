@@ -23,6 +23,7 @@ public:
     void pause(bool paused);
 
     std::optional<Streams> connect() override;
+    void probe() override { send({*settings().probe}, io::now(), Purpose::probe); }
     [[nodiscard]] std::string silence_hint() const override;
 
 private:

@@ -51,7 +51,7 @@ void Worker::stop(bool healthy) {
     healthy = healthy && phase_ == Phase::ready;
     phase_ = Phase::stopping;
     start_timer_.cancel();
-    process_.terminate(hang_up(healthy), settings().stop_timeout);
+    process_.terminate(hang_up(healthy), settings().stop_timeout, settings().stop_signal);
 }
 
 // A killed process that has not run since still takes what arrives in its pipe, and the request
@@ -90,14 +90,17 @@ void Worker::on_start_timeout() {
     catch_up();
     advance();
     if (!warming_up() || dying()) return;
+    const std::string setback = last_setback();
     const char* awaited = awaits_output_       ? "print a line that matches --ready-output"
                           : awaits_greeting()  ? "load and say that it is ready"
+                          : !setback.empty()   ? "pass its probe"
                           : settings().binds() ? "listen on its address"
                           : settings().probe   ? "answer --probe"
                                                : "start";
     report({.reason = Reason::start_timeout,
-            .detail = explain_silence(fmt::format("did not {} within --start-timeout {}", awaited,
-                                                  format_duration(settings().rules.start_timeout))),
+            .detail = explain_silence(fmt::format("did not {} within --start-timeout {}{}", awaited,
+                                                  format_duration(settings().rules.start_timeout),
+                                                  setback.empty() ? "" : "; it " + setback)),
             .never_served = true});
 }
 

@@ -71,6 +71,10 @@ public:
     [[nodiscard]] virtual bool reachable() const { return true; }
     // For one gateway connection. None if the worker does not take it.
     virtual std::optional<Streams> connect() = 0;
+    // Whether that was only because too many connections wait for it.
+    [[nodiscard]] virtual bool was_crowded() const { return false; }
+    // The answer to a probe is a reply, or else a fault.
+    virtual void probe() = 0;
     // The gateway saw it answer.
     void note_reply() { has_replied_ = true; }
 
@@ -93,6 +97,8 @@ protected:
     virtual Outcome prepare(Launch& launch) = 0;
     // Whether it has yet to say that it is ready, in its protocol. Then it calls `advance_soon`.
     [[nodiscard]] virtual bool awaits_greeting() const { return false; }
+    // What kept it from being ready, if it has tried.
+    [[nodiscard]] virtual std::string last_setback() const { return {}; }
     // The last step to readiness, which ends in `become_ready` or a fault.
     virtual void confirm_ready() = 0;
     // Looks once more for signs of readiness, as time runs out.

@@ -34,6 +34,11 @@ Rules random_rules(unsigned pick) {
                     .max_uses = sometimes(random() % 5, 0UL),
                     .batch = sometimes(2 + random() % 3, 1UL)};
     if (rules.traits.one_shot) rules.traits.batch = 1;
+    if (rules.traits.server && !rules.traits.one_shot && random() % 2 == 0) {
+        rules.traits.concurrency = 2 + random() % 3;
+        rules.traits.batch = 1;
+        rules.traits.resets = false;
+    }
     return rules;
 }
 
@@ -68,7 +73,21 @@ void World::take(const Step& step) {
         case Kind::retry: retry(pick); break;
         case Kind::reply: reply(choose({lent}, pick)); break;
         case Kind::outgrow: pool_.outgrew(now_, choose({ready, lent, tending}, pick)); break;
-        case Kind::checkin: give_back(choose({lent, tending}, pick)); break;
+        case Kind::give_up:
+            give_up(choose({lent}, pick / 2),
+                    pick % 2 == 0 ? Reason::holder_died : Reason::holder_failed);
+            break;
+        case Kind::replace:
+            replaced_ = true;
+            pool_.replace(now_, choose({starting, ready, lent, tending}, pick), Reason::requested);
+            break;
+        case Kind::checkin:
+            for (auto& [id, worker] : workers_) {
+                if (std::exchange(worker.probed, false)) pool_.tended(now_, id);
+            }
+            observe();
+            give_back(choose({lent, tending}, pick));
+            break;
         case Kind::ready: become_ready(choose({starting}, pick)); break;
         case Kind::exit: end(choose({stopping}, pick), {Reason::stop}); break;
         case Kind::crash:
@@ -150,6 +169,22 @@ void World::give_back(WorkerId id) {
     pool_.checkin(now_, id, holder.ticket);
 }
 
+void World::give_up(WorkerId id, Reason reason) {
+    pool_.advance(now_);
+    observe();
+    if (id == WorkerId{} || workers_.at(id).holders.empty()) return;
+    Process& worker = workers_.at(id);
+    const Caller holder = worker.holders.back();
+    const bool others_stay = worker.traits.shared() && worker.holders.size() > 1;
+    if (others_stay) {
+        see(Evict{holder.ticket, id});
+    }
+    pool_.give_up(now_, id, holder.ticket, reason);
+    observe();
+    require(others_stay || worker.state == State::stopping,
+            "a worker in an unknown state is retired");
+}
+
 void World::become_ready(WorkerId id) {
     if (id == WorkerId{}) return;
     workers_.at(id).state = State::ready;
@@ -190,6 +225,12 @@ WorkerId World::choose(std::initializer_list<State> states, unsigned pick) const
 std::size_t World::count(State state) const {
     return std::ranges::count_if(workers_,
                                  [&](const auto& each) { return each.second.state == state; });
+}
+
+std::size_t World::shared_in_use() const {
+    return std::ranges::count_if(workers_, [](const auto& each) {
+        return each.second.traits.shared() && each.second.state == State::lent;
+    });
 }
 
 bool World::has_outdated() const {
@@ -242,18 +283,20 @@ void World::observe() {
 }
 
 void World::see(const Start& start) {
-    require(!stopped_, "a stopped pool starts nothing");
+    require(!stopped_ || !callers_.empty(),
+            "a stopped pool starts workers only for its last connections");
     const bool candidate = start.generation != generation_;
     require(!candidate || (reloading_ && start.generation == proposed_),
             "a worker starts under the pool's settings, or those that a reload proposes");
     const Rules& rules = candidate ? other_rules_ : rules_;
     require(rules.traits.indexed ? start.index && *start.index < rules.capacity() : !start.index,
             "an index is below capacity");
-    const bool replacing =
-        reloading_ || has_outdated() || std::ranges::any_of(workers_, [](const auto& each) {
-            return each.second.traits.max_age < forever;
-        });
-    require(workers_.size() < rules_.capacity() + (replacing ? 1 : 0), "capacity is not exceeded");
+    const bool replacing = reloading_ || replaced_ || has_outdated() ||
+                           std::ranges::any_of(workers_, [](const auto& each) {
+                               return each.second.traits.max_age < forever;
+                           });
+    require(workers_.size() < rules_.capacity() + (replacing ? 1 : 0) + shared_in_use(),
+            "capacity is not exceeded");
     require(
         std::ranges::none_of(workers_, [&](auto& each) { return each.second.slot == start.slot; }),
         "no two workers share a slot");
@@ -267,7 +310,11 @@ void World::see(const Start& start) {
 void World::see(const Grant& grant) {
     Process& worker = workers_.at(grant.worker);
     const Caller caller = callers_.serve(grant.ticket, now_);
-    if (worker.state == State::lent) {
+    require(!stopped_ || caller.request.use == Use::connection, "a stop serves only connections");
+    if (worker.state == State::lent && worker.traits.shared()) {
+        require(worker.holders.size() < worker.traits.concurrency,
+                "a worker has only so many places");
+    } else if (worker.state == State::lent) {
         require(worker.lent_in_step == observations_, "a batch is made at once");
         require(caller.request.use == Use::call && worker.holders[0].request.use == Use::call,
                 "only calls share a worker");
@@ -292,8 +339,21 @@ void World::see(const Refuse& refuse) {
     require((refuse.refusal == Refusal::unread) <= caller.retried, "only a retry is given up");
 }
 
+void World::see(const Evict& evict) {
+    Process& worker = workers_.at(evict.worker);
+    require(worker.traits.shared(), "only a shared worker is taken from one of its holders");
+    const auto holder = std::ranges::find(worker.holders, evict.ticket, &Caller::ticket);
+    if (holder == worker.holders.end()) return;  // It crossed with the checkin.
+    stranded_.push_back(*holder);
+    worker.holders.erase(holder);
+    ++worker.uses;
+}
+
 void World::see(const Tend& tend) {
     Process& worker = workers_.at(tend.worker);
+    if (worker.traits.shared()) {
+        return require(!std::exchange(worker.probed, true), "a worker has one probe at a time");
+    }
     require(worker.state == State::ready, "only a ready worker with no holder is tended");
     worker.state = State::tending;
 }
@@ -302,7 +362,16 @@ void World::see(const Retire& retire) {
     Process& worker = workers_.at(retire.worker);
     require(worker.state != State::stopping, "a worker is retired once");
     const bool forced = retire.reason == Reason::stop || retire.reason == Reason::lease_timeout ||
-                        retire.reason == Reason::crashed || retire.reason == Reason::bad_reply;
+                        retire.reason == Reason::crashed || retire.reason == Reason::bad_reply ||
+                        retire.reason == Reason::drain_timeout ||
+                        retire.reason == Reason::holder_died ||
+                        retire.reason == Reason::holder_failed;
+    const bool for_a_holder = retire.reason == Reason::holder_died ||
+                              retire.reason == Reason::holder_failed ||
+                              retire.reason == Reason::lease_timeout;
+    require(!for_a_holder || !worker.traits.shared() || worker.holders.size() <= 1,
+            "no holder ends a worker that others are using");
+    worker.probed = false;
     require(worker.state != State::lent || forced, "none is recycled mid-use");
     require(retire.reason != Reason::max_memory || worker.uses > 0,
             "one that has not been used is never too large");
@@ -326,10 +395,18 @@ void World::check() const {
     const Census census = pool_.census();
     callers_.check_queue(census.waiting, rules_);
     require(census.waiting == 0 || census.idle == 0, "no waiter waits beside an idle worker");
-    require(census.busy == count(State::lent) + count(State::tending) &&
-                census.stopping == count(State::stopping) &&
+    require(census.busy + draining() == count(State::lent) + count(State::tending) &&
+                census.stopping == count(State::stopping) + draining() &&
                 census.starting + census.idle == count(State::starting) + count(State::ready),
             "no worker is lost or invented");
+    for (const WorkerRecord& worker : pool_.roster().in(Stage::serving)) {
+        const Process& known = workers_.at(worker.id);
+        require(census.waiting == 0 || !known.traits.shared() ||
+                    known.holders.size() == known.traits.concurrency,
+                "no waiter waits beside a free place");
+    }
+    require(draining() <= Pool::most_draining * rules_.capacity() || stopped_,
+            "only so many drain");
     const auto& idle = pool_.roster().in(Stage::idle);
     std::set<std::size_t> indexes;
     for (const WorkerRecord& worker : idle) {

@@ -21,6 +21,8 @@ struct Step {
         retry,
         reply,
         outgrow,
+        give_up,
+        replace,
         checkin,
         ready,
         exit,
@@ -60,6 +62,7 @@ private:
         std::vector<Caller> holders{};
         int lent_in_step = 0;
         bool spent = false;
+        bool probed = false;  // It is shared, and has a probe to answer.
     };
 
     void checkout(unsigned pick);
@@ -68,18 +71,23 @@ private:
     void retry(unsigned pick);
     void reply(WorkerId id);
     void give_back(WorkerId id);
+    void give_up(WorkerId id, Reason reason);
     void become_ready(WorkerId id);
     void end(WorkerId id, Ending ending);
     void pass(Duration delay);
     void reload(unsigned pick);
     [[nodiscard]] WorkerId choose(std::initializer_list<State> states, unsigned pick) const;
     [[nodiscard]] std::size_t count(State state) const;
+    [[nodiscard]] std::size_t draining() const { return pool_.roster().count(Stage::draining); }
+    // Any of them may be draining, and so be outside the capacity.
+    [[nodiscard]] std::size_t shared_in_use() const;
     [[nodiscard]] bool has_outdated() const;
 
     void observe();
     void see(const Start& start);
     void see(const Grant& grant);
     void see(const Refuse& refuse);
+    void see(const Evict& evict);
     void see(const Tend& tend);
     void see(const Retire& retire);
     void see(const Adopt& adopt);
@@ -103,6 +111,7 @@ private:
     std::set<Generation> adopted_{Generation{}};
     bool reloading_ = false;
     bool stopped_ = false;
+    bool replaced_ = false;  // The operator has asked for some worker to be.
     std::string story_;
 };
 

@@ -68,6 +68,7 @@ struct Stage final : Relay::Surroundings {
     void pump_soon() override { wants_pump = true; }
     bool worker_listens() override { return listens; }
     void shut_worker() override { story += "shut;"; }
+    void note_request(std::string_view /*bytes*/) override {}
     void note_reply() override {}
     void checkin() override { story += "checkin;"; }
     void retire(Reason reason) override { story.append(name(reason)).append(";"); }
@@ -182,6 +183,16 @@ TEST_CASE("a worker that refuses a connection has a moment to turn out dead") {
         stage.pass(1s);
         CHECK(stage.told() == "closed_stream;retry;");
     }
+}
+
+TEST_CASE("a refused client gets its last words, and its request is read so that they arrive") {
+    Stage stage(WorkerSocket::path, false);
+    stage.lose(Reason::crashed);
+    stage.relay.on_refusal("sorry");
+    stage.relay.on_client({.readable = true});
+    CHECK((stage.client_end.received == "sorry<end>" && stage.client_end.incoming.empty()));
+    stage.pass(1s);
+    CHECK(stage.told() == "retry;close;");
 }
 
 TEST_CASE("what a stdio worker wrote before it went is delivered, though its stdout stays open") {
