@@ -7,6 +7,7 @@ from __future__ import annotations
 import atexit
 import functools
 import importlib.util
+import io
 import json
 import os
 import sys
@@ -116,7 +117,8 @@ class Channel:
     """Descriptors 3 and 4, which no child process of the function gets."""
 
     def __init__(self) -> None:
-        self.requests, self.answers = open(3, "rb", 1 << 16), open(4, "wb")
+        self.requests = io.BufferedReader(io.FileIO(3), 1 << 16)
+        self.answers = io.BufferedWriter(io.FileIO(4, "w"))
         self.may_be_template = False
         os.set_inheritable(3, False)
         os.set_inheritable(4, False)
