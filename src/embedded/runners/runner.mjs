@@ -160,6 +160,7 @@ async function load() {
   const [first, ...path] = name.split(".");
   let owner = module.default;
   let found = Object.hasOwn(exported, first) ? exported[first] : undefined;
+  if (!(first in Function.prototype)) found ??= owner?.[first]; // A method of an instance.
   for (const key of path) [owner, found] = [found, found?.[key]];
   if (typeof found === "function") return found.bind(owner);
   const names = Object.keys(exported).filter((key) => key && typeof exported[key] === "function");
