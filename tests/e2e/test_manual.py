@@ -67,6 +67,12 @@ EXPECTED = {
                        (["exiftool"], r"^640\n$"), (["bc"], r"^\n42\n$"),
                        ([], r"^HELLO\na\nb\n$"), (["curl"], r"^HTTP/1.0 200")],
     "man/procpool-protocol.7": [(["redis-cli", "socat"], r"^hello\n\$9\ntwo words\nOK\n$")],
+    "man/procpool-worker.7": [
+        ([], r'^{"mean":3}\nthe call failed'), ([], r'^{"word":"one"}\n{"word":"by"}\n.*\n$'),
+        ([], r"^2.0\n\n3.0\none line failed\n$"), (["node"], r"^example.org\n$"),
+        (["ruby"], r'^{"a":2,"b":1}\n$'), (["Rscript"], r"^2\n$"), ([], r"^3\n5\n$"),
+        (["bc"], r'"reply":"".*\n.*"reply":"42\\n"'), ([], r'^{\n    "a": 1\n}\n$'),
+        ([], r"^HELLO\n\nWORLD\none line failed\n$"), (["curl"], r"^hello\n$")],
     "man/procpool.toml.5": [(["exiftool", "jq"], r"pool sums is valid.*\n\[6\]\n$")],
     "README.md": [(["redis-cli"], r"^6\n6\nPOOL .*\n.*\n3\n7\n$")],
 }

@@ -30,20 +30,6 @@ def test_the_pdf(sandbox, need):
     assert is_pdf(sandbox.path / "letter.pdf")
 
 
-def test_the_python_worker(sandbox):
-    assert follow_recipe(sandbox, "worker") == "3\n0\n7\n"
-
-
-def test_a_stray_print_on_every_tenth_request_spoils_no_reply(sandbox, serve):
-    copy_example("worker", sandbox.path)
-    pool = serve("--config", "pool.toml")
-    lists = [[n, 1000] if n % 10 else [] for n in range(100)]
-    replies = sandbox.procpool("map", "-j", 8, input="".join(f"{each}\n" for each in lists)).stdout
-    assert replies.splitlines() == [str(sum(each)) for each in lists]
-    pool.stop()
-    assert pool.log().count("nothing to add") == 10
-
-
 def test_the_cpp_client(sandbox, serve, need):
     need("g++")
     sandbox.run("g++", "-std=c++20", *["-fsanitize=address,undefined"] * SANITIZED,
