@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -16,9 +17,11 @@ from .resp import Connection, Refusal, Word, connect, encode
 from .rig import Rig
 
 BANNERS = re.compile(rb"\A(?:%s)+" % worker.BANNER)
+WORKER_PID = re.compile(r"CRASHED worker (\d+)")
 FAULT_RATE = 0.02
 MOST_DAEMONS = 5  # They stay until the supervisor stops.
-WAITS: Sequence[Sequence[Word]] = ((), (), (), ("NOWAIT",), ("WAIT", 2), ("WAIT", "FOREVER"))
+OPTIONS: Sequence[Sequence[Word]] = ((), (), (), ("NOWAIT",), ("WAIT", 2), ("WAIT", "FOREVER"),
+                                     ("PRIORITY", "high"), ("PRIORITY", "low"), ("KEY", "k"))
 
 
 class Client:
@@ -58,6 +61,35 @@ class Client:
                 f"a lease did not have worker {pid} to itself, in order: {stamps}")
         return len(held)
 
+    async def streams(self) -> int:
+        async with connect(self._rig.socket) as connection:
+            requests = [self._request() for _ in range(5)]
+            return sum([bool(self._ledger.parts(each, *await self._stream(connection, each)))
+                        for each in requests])
+
+    async def kill_in_stream(self) -> int:
+        request = self._ledger.open(self._pool, "killed", 0)
+        async with connect(self._rig.socket) as connection:
+            parts, ending = await self._stream(connection, request)
+        self._ledger.parts(request, parts, ending)
+        return bool(parts)
+
+    async def kill_in_batch(self) -> int:
+        """Large requests leave the end of the batch in the pipe, and small ones leave nothing."""
+        size = self._random.choice((100, 20_000))
+        requests = [self._ledger.open(self._pool, "killed" if place == 40 else "echo", size)
+                    for place in range(50)]
+        async with connect(self._rig.socket) as connection:
+            for request in requests:
+                connection.send("CALL", self._pool, request.text)
+            replies = [await connection.receive(request) for request in requests]
+        for request, reply in zip(requests, replies):
+            self._ledger.answer(request, reply)
+        losses = Counter(match[1] for reply in replies if isinstance(reply, Refusal)
+                         and (match := WORKER_PID.match(reply.text)))
+        # Only in a batch can one death fail two calls.
+        return max(losses.values(), default=0) > 1
+
     async def gateway(self) -> int:
         request = self._request(pools.COMMON_FAULTS)
         return bool(await self._visit(pools.gateway(self._rig.directory, self._pool), request))
@@ -80,6 +112,16 @@ class Client:
                 connection.send("CALL", self._pool, request.text)
             for request in heard:
                 self._ledger.answer(request, await connection.receive(request))
+        return 1
+
+    async def vanish_in_stream(self) -> int:
+        async with connect(self._rig.socket) as connection:
+            for request in self._abandoned(2, self._random.choice((100, 500_000))):
+                token = await connection.ask("STREAM", self._pool, request.text)
+                if isinstance(token, bytes) and self._random.random() < 0.5:
+                    connection.send("NEXT", token)
+                    break
+            await self._linger()
         return 1
 
     async def vanish_in_sends(self) -> int:
@@ -135,14 +177,26 @@ class Client:
     async def _call(self, connection: Connection, depth: int, half_close: bool = False) -> int:
         requests = [self._request() for _ in range(depth)]
         for request in requests:
-            connection.send("CALL", self._pool, request.text, *self._random.choice(WAITS))
+            connection.send("CALL", self._pool, request.text, *self._random.choice(OPTIONS))
         if half_close:
             connection.writer.write_eof()
         return sum([bool(self._ledger.answer(request, await connection.receive(request)))
                     for request in requests])
 
+    async def _stream(self, connection: Connection, request: Request) -> tuple[list[bytes], object]:
+        """The parts, and what ended them."""
+        token = await connection.ask("STREAM", self._pool, request.text,
+                                     *self._random.choice(OPTIONS))
+        if not isinstance(token, bytes):
+            return [], token
+        parts = []
+        while isinstance(part := await connection.ask("NEXT", token), bytes):
+            parts.append(part)
+            await self._linger()
+        return parts, part
+
     async def _checkout(self, connection: Connection) -> Any:
-        reply = await connection.ask("CHECKOUT", self._pool, *self._random.choice(WAITS))
+        reply = await connection.ask("CHECKOUT", self._pool, *self._random.choice(OPTIONS))
         if not isinstance(reply, Refusal):
             return reply
         require(reply.code in NO_WORKER, f"wrong error: CHECKOUT got {reply.text}")

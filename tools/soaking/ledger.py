@@ -8,12 +8,12 @@ from typing import BinaryIO, NamedTuple
 
 from . import worker
 from .checks import Violation, require
-from .pools import ALL_FAULTS
+from .pools import ALL_FAULTS, BATCHED
 from .resp import Refusal
 
 HARMLESS = ("echo", "slow")
 ACTS = (*HARMLESS, *ALL_FAULTS)
-NEVER_REPLIED = ("crash", "hang", "close-stdout", "oversize", "double")
+NEVER_REPLIED = ("crash", "hang", "close-stdout", "oversize", "double", "killed", "raise")
 NO_WORKER = ("FULL", "WAITTIMEOUT", "UNAVAILABLE")
 MAY_HAVE_RUN = ("CRASHED", "CALLTIMEOUT", "BADREPLY")
 NO_ROOM_FOR_REPLY = "FAILED the call ran, but --max-buffered left no room for its reply"
@@ -85,14 +85,33 @@ class Ledger:
         if reply.text == NO_ROOM_FOR_REPLY:
             self.close(request, "reply-dropped", Verdict.RAN)
             return None
+        if reply.code == "FAILED" and request.act == "raise" and worker.RAISED in reply.text:
+            self.close(request, "raised", Verdict.RAN)
+            return None
         unseen = reply.code in (("NOLEASE", "FULL") if leased else NO_WORKER)
         if late_copy := LATE_COPY.match(reply.text):
             self._blamed_for_late_copy.add(int(late_copy[1]))
         # Under a lease, the blame for a late stray line falls on the next request.
-        unjust = reply.code == "BADREPLY" and request.act in HARMLESS and not (leased or late_copy)
+        # In a batch, a reply that is too large takes its neighbours with it.
+        excused = leased or late_copy or (request.pool in BATCHED and "--max-reply" in reply.text)
+        unjust = reply.code == "BADREPLY" and request.act in HARMLESS and not excused
         require(unseen or (reply.code in MAY_HAVE_RUN and not unjust),
                 f"wrong error: {request} got {reply.text}")
         self.close(request, reply.code, Verdict.DID_NOT_RUN if unseen else Verdict.MAY_HAVE_RUN)
+        return None
+
+    def parts(self, request: Request, parts: list[bytes], ending: object) -> Stamp | None:
+        """Judges a STREAM. Even before an error, its parts must be the start of the right reply."""
+        data = b"".join(parts)
+        if ending is None:
+            return self._reply(request, data)
+        require(request.text.startswith(data[:len(request.text)]),
+                f"wrong reply: {request} got {data[:200]!r}")
+        self.answer(request, ending)
+        if parts:
+            self._verdicts[request.id] = Verdict.RAN
+            require(isinstance(ending, Refusal) and ending.code not in NO_WORKER,
+                    f"wrong error: {request} got parts, and then {ending}")
         return None
 
     def stream(self, request: Request, data: bytes) -> Stamp | None:

@@ -13,7 +13,7 @@ from .checks import PATIENCE, require
 from .client import Client
 from .ledger import Ledger
 from .neighbour import Neighbour
-from .pools import ALL_FAULTS, POOLS, STDIO
+from .pools import ALL_FAULTS, BATCHED, POOLS, STDIO
 from .rig import Rig
 
 GATEWAYS = tuple(name for name, pool in POOLS.items() if pool.has_gateway)
@@ -24,10 +24,15 @@ TRAFFIC = (
     (Client.calls, STDIO, 4, 0.01),
     (Client.pipeline, STDIO, 2, 0.03),
     (Client.lease, tuple(POOLS), 2, 0.02),
+    (Client.streams, ("function",), 3, 0.01),
+    (Client.streams, ("line",), 1, 0.05),
     (Client.gateway, ("server",), 4, 0.01),
     (Client.gateway, ("line",), 1, 0.2),
 )
-DESERTIONS = (
+MISHAPS = (
+    (Client.kill_in_batch, BATCHED, 1, 0.8),
+    (Client.kill_in_stream, ("function",), 1, 0.8),
+    (Client.vanish_in_stream, ("line", "function"), 1, 0.6),
     (Client.vanish_in_call, STDIO, 1, 0.4),
     (Client.vanish_in_pipeline, STDIO, 1, 0.8),
     (Client.vanish_in_sends, STDIO, 1, 2.0),
@@ -70,7 +75,7 @@ class Load:
         return [kind for kind, count in {**self.traffic, **self.faults()}.items() if count == 0]
 
     def _start(self) -> None:
-        for table, counts in ((TRAFFIC, self.traffic), (DESERTIONS, self._faults)):
+        for table, counts in ((TRAFFIC, self.traffic), (MISHAPS, self._faults)):
             for visit, pools, clients, pause in table:
                 for pool in pools * clients:
                     client = Client(self._rig, self._ledger, pool, self._random())

@@ -14,7 +14,12 @@ MAX_BUFFERED = 8 << 20  # Small enough that the load reaches it.
 COMMON_FAULTS = ("crash", "exit", "hang", "flood", "orphan", "setsid", "daemon", "litter")
 STDIO_FAULTS = (*COMMON_FAULTS, "double", "oversize", "close-stdout")
 # Only a nonce keeps these from shifting the replies.
-ALL_FAULTS = (*STDIO_FAULTS, "stray", "late-stray", "late-double")
+NONCE_FAULTS = (*STDIO_FAULTS, "stray", "late-stray", "late-double")
+# In a batch of plain lines, a doubled reply would pass for the next one.
+BATCH_FAULTS = (*COMMON_FAULTS, "oversize", "close-stdout", "killed")
+FUNCTION_FAULTS = (*(fault for fault in COMMON_FAULTS if fault != "exit"),
+                   "stray", "raise", "killed")
+ALL_FAULTS = (*NONCE_FAULTS, "killed", "raise")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,13 @@ class Pool:
     settings: str
     has_gateway: bool = False
     stdio: bool = True
+    batch: int = 1
+    script: str | None = "line"  # The argument of worker.py, unless the settings name a function.
+
+
+def quoted(value: object) -> str:
+    """As TOML."""
+    return json.dumps(value, ensure_ascii=False)
 
 
 POOLS = {
@@ -32,7 +44,7 @@ POOLS = {
         max-reply = {worker.MAX_REPLY}
         overflow-linger = "200ms"
     """),
-    "nonce": Pool(ALL_FAULTS, settings=f"""
+    "nonce": Pool(NONCE_FAULTS, script="nonce", settings=f"""
         max-reply = {worker.MAX_REPLY}
         suffix = ' %{{nonce}}\\n'
         until = '\\nEND%{{nonce}}\\n'
@@ -40,7 +52,15 @@ POOLS = {
         strategy = "lifo"
         max-uses = 200
     """),
-    "server": Pool(COMMON_FAULTS, has_gateway=True, stdio=False, settings="""
+    "batch": Pool(BATCH_FAULTS, batch=8, settings=f"""
+        max-reply = {worker.MAX_REPLY}
+    """),
+    "function": Pool(FUNCTION_FAULTS, batch=8, script=None, settings=f"""
+        function = {quoted(f"{Path(__file__).with_name('function.py')}:answer")}
+        interpreter = {quoted(sys.executable)}
+        data = "bytes"
+    """),
+    "server": Pool(COMMON_FAULTS, has_gateway=True, stdio=False, script="server", settings="""
         worker-socket = "systemd"
         ready-output = "^ready"
         overflow-linger = "200ms"
@@ -56,7 +76,6 @@ COMMON_SETTINGS = f"""
     lease-timeout = "1s"
     drain-timeout = "40ms"
     start-timeout = "3s"
-    exit-timeout = "3s"
 """
 
 # Pools of other programs. Those that flood have workers only while they are called, so that the
@@ -88,15 +107,20 @@ NEIGHBOUR_SETTINGS = """
 """
 
 STDIO = tuple(name for name, pool in POOLS.items() if pool.stdio)
+BATCHED = tuple(name for name, pool in POOLS.items() if pool.batch > 1)
 ALL_POOLS = (*POOLS, *NEIGHBOURS)
 
 
 def settings(directory: Path, journal: Path) -> str:
     lines = [f"max-buffered = {MAX_BUFFERED}", 'stop-timeout = "100ms"']
     for name, pool in POOLS.items():
-        command = [sys.executable, "-ISB", worker.__file__, name, str(journal)]
-        lines += [f"[pools.{name}]", f"command = {json.dumps(command, ensure_ascii=False)}",
+        lines += [f"[pools.{name}]", f"env.JOURNAL = {quoted(str(journal))}",
                   COMMON_SETTINGS, pool.settings]
+        if pool.stdio:
+            lines += ['exit-timeout = "3s"', f"batch = {pool.batch}"]
+        if pool.script:
+            command = [sys.executable, "-ISB", worker.__file__, pool.script]
+            lines.append(f"command = {quoted(command)}")
         if pool.has_gateway:
             lines.append(f"gateway = '{gateway(directory, name)}'")
     for name, own_settings in NEIGHBOURS.items():

@@ -1,10 +1,10 @@
-"""The worker of every pool: `worker.py line|nonce|server JOURNAL`.
+"""The worker of every pool: `worker.py line|nonce|server`, with a file's path in $JOURNAL.
 
 A request is `ID ACT FILLER`. The worker adds the id to the journal and does the act, which for
 most is to repeat the request with its own pid and the number of requests that it has had.
 
 A stdio worker is as careless as a user's: it prints while it loads, and saves its work, which is
-its pid, in JOURNAL.saved only when stdin ends.
+its pid, in $JOURNAL.saved only when stdin ends.
 """
 
 import itertools
@@ -20,6 +20,7 @@ BANNER = b"loading\n"
 SAVED_SUFFIX = ".saved"
 STRAY = b"stray\n"
 FLOOD = b"flood " * 100 + b"\n"
+RAISED = "told to raise"
 AN_AGE = 3600
 
 serials = itertools.count(1)
@@ -48,7 +49,7 @@ def litter(name: str) -> None:
     nest = f"{os.environ['TMPDIR']}/{name}/nest"
     os.makedirs(nest)
     # A removal that followed this link would take the journal with it.
-    os.symlink(os.path.dirname(sys.argv[2]), f"{nest}/link")
+    os.symlink(os.path.dirname(os.environ["JOURNAL"]), f"{nest}/link")
     os.mkfifo(f"{nest}/fifo")
     os.chmod(nest, 0o500)
 
@@ -58,12 +59,17 @@ def hang() -> None:
     time.sleep(AN_AGE)
 
 
-def perform(act: str, output: int, reply: bytes) -> None:
+def misbehave(act: str, output: int) -> None:
+    """The acts that come before the reply is complete."""
     match act:
         case "slow":
             time.sleep(0.05)
         case "crash":
             os._exit(3)
+        case "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "raise":
+            raise ValueError(RAISED)
         case "hang":
             hang()
         case "close-stdout":
@@ -71,8 +77,6 @@ def perform(act: str, output: int, reply: bytes) -> None:
             hang()
         case "oversize":
             write(output, b"x" * 2 * MAX_REPLY)
-        case "double":
-            reply *= 2  # In one write: without a nonce, a later copy cannot be told from a reply.
         case "stray":
             write(output, STRAY)
         case "flood":
@@ -85,13 +89,30 @@ def perform(act: str, output: int, reply: bytes) -> None:
             leave_child(AN_AGE, escape=True)
         case "litter":
             litter(os.urandom(8).hex())
-    write(output, reply)
+
+
+def perform(act: str, output: int, reply: bytes) -> None:
+    misbehave(act, output)
+    # In one write: without a nonce, a later copy cannot be told from a reply.
+    write(output, reply * 2 if act == "double" else reply)
     match act:
         case "exit":
             os._exit(0)
         case "late-stray" | "late-double":
             time.sleep(0.005)
             write(output, STRAY if act == "late-stray" else reply)
+
+
+def open_journal() -> int:
+    return os.open(os.environ["JOURNAL"], os.O_WRONLY | os.O_APPEND)
+
+
+def record(request: bytes, journal: int) -> tuple[str, bytes]:
+    """Adds the request to the journal, and returns its act and its reply."""
+    words = request.split(b" ")
+    number = int(words[0]) if len(words) == 3 and words[0].isdigit() else GARBLED
+    os.write(journal, number.to_bytes(RECORD_SIZE, "little"))
+    return words[1].decode(), b"%s %d %d" % (request, os.getpid(), next(serials))
 
 
 def handle(line: bytes, output: int, journal: int) -> None:
@@ -101,11 +122,8 @@ def handle(line: bytes, output: int, journal: int) -> None:
     if sys.argv[1] == "nonce":
         request, _, nonce = request.rpartition(b" ")
         ending = b"\nEND%s\n" % nonce
-    words = request.split(b" ")
-    number = int(words[0]) if len(words) == 3 and words[0].isdigit() else GARBLED
-    os.write(journal, number.to_bytes(RECORD_SIZE, "little"))
-    reply = b"%s %d %d%s" % (request, os.getpid(), next(serials), ending)
-    perform(words[1].decode(), output, reply)
+    act, reply = record(request, journal)
+    perform(act, output, reply + ending)
 
 
 def serve(journal: int) -> None:
@@ -132,12 +150,12 @@ def load() -> None:
 def save() -> None:
     time.sleep(0.02)
     write(1, b"saving\n")
-    with open(sys.argv[2] + SAVED_SUFFIX, "a") as saved:
+    with open(os.environ["JOURNAL"] + SAVED_SUFFIX, "a") as saved:
         saved.write(f"{os.getpid()}\n")
 
 
 def main() -> None:
-    journal = os.open(sys.argv[2], os.O_WRONLY | os.O_APPEND)
+    journal = open_journal()
     write(2, b"ready\n")
     if sys.argv[1] == "server":
         serve(journal)
