@@ -17,11 +17,12 @@ class Load:
     clients: int
     pipeline: int
     calls: int
+    request: str = REQUEST
 
     def run(self, server: Server, under: Command = ()) -> Speed:
         output = output_of([*under, "redis-benchmark", "--csv", "-s", server.socket,
                             "-c", self.clients, "-P", self.pipeline, "-n", self.calls,
-                            *server.echo, REQUEST])
+                            *server.echo, self.request])
         # It gives up at the first error reply, so a refusal never counts as a call.
         report = next(csv.DictReader(output.splitlines()), None)
         if report is None:

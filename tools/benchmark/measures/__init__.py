@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from ..results import Result
 from ..rig import Rig
-from . import (batch, calls, footprint, gateway, growth, memory, neighbours, python, request_size,
-               starts)
+from . import (batch, calls, footprint, functions, gateway, growth, memory, neighbours, python,
+               queueing, request_size, starts)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "poolboy": calls.against_poolboy,
@@ -14,6 +14,12 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "baseline": calls.against_baseline,
     "baseline-sys": calls.system_calls_against_baseline,
     "python": python.callers,
+    "batches": calls.batches,
+    "function": functions.trivial,
+    "forest": functions.forest,
+    "stream": functions.stream,
+    "priority": queueing.priority,
+    "keys": queueing.keys,
     "map": batch.map_lines,
     "gateway": gateway.against_php_fpm,
     "respawn": starts.respawn,

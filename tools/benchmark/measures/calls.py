@@ -27,6 +27,16 @@ def against_baseline(rig: Rig) -> Iterator[Result]:
     return race(rig, servers.baseline, {SINGLE: 1, CONCURRENT: 1, PIPELINED: 1})
 
 
+def batches(rig: Rig) -> Iterator[Result]:
+    """pipelined CALLs with --batch 16, against poolboy"""
+    rig.need("redis-benchmark")
+    rig.enter_context(one_core())
+    peer, pool = servers.poolboy(rig), servers.cat_pool(rig, "--batch", "16")
+    ours, theirs = rig.interleave(partial(PIPELINED.run, pool), partial(PIPELINED.run, peer))
+    yield from compare_speeds(f"CALL, {PIPELINED.name}, --batch 16", ratio_at_least(3),
+                              ours, peer.name, theirs)
+
+
 def race(rig: Rig, start: Callable[[Rig], Server], targets: dict[Load, float],
          judge_p99: Collection[Load] = ()) -> Iterator[Result]:
     rig.need("redis-benchmark")

@@ -1,0 +1,17 @@
+"""Functions for --function."""
+
+import time
+from collections.abc import Iterator
+
+
+def echo(request: object) -> object:
+    return request
+
+
+def gush(request: bytes) -> Iterator[bytes]:
+    """Tells the time, pauses, and then gives so many parts of so many bytes."""
+    count, size = map(int, request.split())
+    yield b"%f" % time.monotonic()
+    time.sleep(0.5)
+    for number in range(count):
+        yield (b"%d" % number).ljust(size)
