@@ -115,6 +115,12 @@ def test_text(sandbox, serve, acts):
     assert pool.status()["data"] == "text"
 
 
+def test_text_is_utf_8_with_no_locale(serve, acts):
+    pool = serve(*ONE, "--function", f"{acts}:act", env={"LANG": ""})
+    assert ask(pool, "städt") == "städt"
+    assert "é" in pool.call('"count"') and "städt" in failure(pool, '"fail"')
+
+
 def test_bytes(sandbox, serve, acts):
     pool = serve(*ONE, "--data", "bytes", "--function", f"{acts}:act")
     for data in (b"", b"\n", b"no newline", bytes(range(256)) * 4096):

@@ -108,6 +108,15 @@ def test_python_async_has_one_loop_for_life(run):
     assert "ZeroDivisionError" in error and "asyncio/" not in error
 
 
+def test_python_signals_do_not_cut_a_large_reply_short(run):
+    assert run("f.py:f", """
+        import signal
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        def f(size):
+            signal.setitimer(signal.ITIMER_REAL, *[0.0005 if size else 0] * 2)
+            return "x" * size""", 3_000_000, 0) == [json.dumps("x" * 3_000_000), '""']
+
+
 def test_python_async_and_vectorized(run):
     assert run("f.py:f", "async def f(xs): return tuple(-x for x in xs)", 1, 2,
                flags=["--vectorized", "--batch", 4]) == ["-1", "-2"]
@@ -125,14 +134,15 @@ def test_numpy_values_become_json(sandbox, serve, need, run):
 
 
 def test_python_errors_of_any_size_and_spelling(run):
-    long, odd, deep, fine = run("f.py:f", """
+    long, odd, deep, circle, fine = run("f.py:f", """
         def f(x):
             if x == "deep": f(x)
+            if x == "circle": return (ring := [], ring.append(ring))
             if x == "long": raise KeyError("k" * 20_000_000)
             if x == "odd": raise OSError("\\udcff")
             return "\\ud800"
-        """, "long", "odd", "deep", "fine")
-    assert "KeyError" in long and len(long) < 20_000
+        """, "long", "odd", "deep", "circle", "fine")
+    assert "KeyError" in long and len(long) < 20_000 and "not JSON" in circle
     assert "OSError" in odd and "RecursionError" in deep and fine == r'"\ud800"'
 
 

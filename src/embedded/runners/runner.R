@@ -152,6 +152,8 @@ local(envir = new.env(parent = baseenv()), {
     functions[[name]]
   }
 
+  # With no locale, as in a container, R would turn an accent in the file into "<c3><a9>".
+  if (Sys.getlocale("LC_CTYPE") == "C") Sys.setlocale("LC_CTYPE", "C.UTF-8")
   options(warn = 1) # Or R would keep the warnings until it exits.
   handler <- load_function(arguments$file, arguments$name)
   answer <- if (arguments$mode == "vectorized") answer_together else answer_each

@@ -42,15 +42,19 @@ def with_plain_keys(value: Any) -> Any:
     return [with_plain_keys(item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
-parse_json = json.JSONDecoder(parse_constant=refuse_constant).decode
-format_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"),
-                               default=from_numpy).encode
+decoder = json.JSONDecoder(parse_constant=refuse_constant)
+# JSONEncoder.encode makes one of these for each value, which takes longer than using it.
+json_pieces = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    markers=None, default=from_numpy, encoder=json.encoder.encode_basestring, indent=None,
+    key_separator=":", item_separator=",", sort_keys=False, skipkeys=False, allow_nan=False)
 
 
 def decode(request: bytes, data: str) -> Any:
     try:
         if data == "json":
-            return parse_json(request.decode().lstrip("\ufeff"))
+            text = request.decode().strip("\ufeff \t\r\n")
+            value, end = decoder.raw_decode(text)
+            return value if end == len(text) else decoder.decode(text)  # Which says what is wrong.
         return request.decode() if data == "text" else request
     except (ValueError, RecursionError) as error:
         raise Unfit(f"the request is not {FORMS[data]}: {error}") from None
@@ -60,9 +64,9 @@ def encode(value: Any, data: str) -> bytes:
     try:
         if data == "json":
             try:
-                text = format_json(value)
+                text = "".join(json_pieces(value, 0))
             except TypeError:  # The encoder asks `from_numpy` about values, but not about keys.
-                text = format_json(with_plain_keys(value))
+                text = "".join(json_pieces(with_plain_keys(value), 0))
             return text.encode("utf-8", "backslashreplace")  # JSON's own escape for a surrogate.
         if data == "text" and isinstance(value, str):
             return value.encode()
@@ -118,7 +122,7 @@ class Channel:
 
     def __init__(self) -> None:
         self.requests = io.BufferedReader(io.FileIO(3), 1 << 16)
-        self.answers = io.BufferedWriter(io.FileIO(4, "w"))
+        self.answers = io.FileIO(4, "w")
         self.may_be_template = False
         os.set_inheritable(3, False)
         os.set_inheritable(4, False)
@@ -127,11 +131,11 @@ class Channel:
     def close_in_fork(self) -> None:
         if not self.may_be_template:
             self.requests.raw.close()  # Another thread may have held the buffer's lock.
-            self.answers.raw.close()
+            self.answers.close()
 
     def send(self, messages: bytes) -> None:
-        self.answers.write(messages)
-        self.answers.flush()
+        while messages:  # A signal can cut a write short.
+            messages = messages[self.answers.write(messages):]
 
     def await_first_call(self) -> None:
         """--preload forks its workers here, and those do need the descriptors."""
@@ -144,7 +148,10 @@ class Channel:
         kind, number = header.split()
         if kind == b"call":
             return [self.requests.read(int(number))]
-        return [self.read_calls(self.requests.readline())[0] for _ in range(int(number))]
+        return self.read_batch(int(number))
+
+    def read_batch(self, count: int) -> list[bytes]:
+        return [self.read_calls(self.requests.readline())[0] for _ in range(count)]
 
 
 class Runner:
@@ -182,7 +189,7 @@ class Runner:
             try:
                 result = self.function(decode(request, self.data))
                 reply = encode(result, self.data) if type(result) in PLAIN else self.finish(result)
-                answer = message(b"reply", reply)
+                answer = b"reply %d\n%b" % (len(reply), reply)
             except BaseException as error:
                 answer = self.failed(error)
             self.channel.send(answer)

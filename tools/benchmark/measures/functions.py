@@ -41,7 +41,7 @@ def trivial(rig: Rig) -> Iterator[Result]:
     pool = function_pool(rig, "functions.py:echo")
     expect_replies(pool, [(number, number) for number in range(100)])
     for load in (SINGLE, CONCURRENT):
-        run = replace(load, request=json.dumps(REQUEST)).run
+        run = replace(load, request=json.dumps({"id": 1, "text": REQUEST[:40]})).run
         ours, theirs = rig.interleave(partial(run, pool), partial(run, loop))
         yield from compare_speeds(f"A trivial Python function, {load.name}", ratio_at_least(0.7),
                                   ours, "a bare loop", theirs)
