@@ -43,9 +43,10 @@ def with_plain_keys(value: Any) -> Any:
 
 
 decoder = json.JSONDecoder(parse_constant=refuse_constant)
+encoders: Any = json.encoder
 # JSONEncoder.encode makes one of these for each value, which takes longer than using it.
-json_pieces = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
-    markers=None, default=from_numpy, encoder=json.encoder.encode_basestring, indent=None,
+json_pieces = encoders.c_make_encoder(
+    markers=None, default=from_numpy, encoder=encoders.encode_basestring, indent=None,
     key_separator=":", item_separator=",", sort_keys=False, skipkeys=False, allow_nan=False)
 
 
