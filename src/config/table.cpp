@@ -16,7 +16,7 @@ constexpr std::size_t largest_message = 1024 * mebibyte;
 constexpr std::size_t no_limit = std::size_t{1} << 50U;
 
 // clang-format off
-constexpr auto table = std::to_array<Setting>({
+constexpr auto all_settings = std::to_array<Setting>({
     {"shell", "COMMAND", "", Scope::pool, "The worker, run through sh -c",
      [](D d, A a) { d.pool.command = {"/bin/sh", "-c", a.raw()}; return Outcome(); }},
     {"function", "FILE:NAME", "", Scope::stdio_pool, "The worker, a function in Python, Node, Ruby or R",
@@ -147,11 +147,11 @@ constexpr auto table = std::to_array<Setting>({
 
 }  // namespace
 
-std::span<const Setting> settings_table() { return table; }
+std::span<const Setting> settings_table() { return all_settings; }
 
 const Setting* find_setting(std::string_view name) {
-    const auto* found = std::ranges::find(table, name, &Setting::name);
-    return found == table.end() ? nullptr : found;
+    const auto* found = std::ranges::find(all_settings, name, &Setting::name);
+    return found == all_settings.end() ? nullptr : found;
 }
 
 }  // namespace procpool::config
