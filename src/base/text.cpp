@@ -91,6 +91,22 @@ bool same_word(std::string_view a, std::string_view b) {
 
 std::string printable(std::string_view text) { return escaped(text, is_control); }
 
+std::string fold(std::string_view lines) {
+    std::string doubled;
+    for (const char c : lines) doubled.append(c == '\\' ? 2 : 1, c);
+    return printable(doubled);
+}
+
+std::string unfold(std::string_view text) {
+    std::string lines;
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        const std::string_view pair = text.substr(i, 2);
+        lines += pair == R"(\n)" ? '\n' : text[i];
+        if (pair == R"(\n)" || pair == R"(\\)") ++i;
+    }
+    return lines;
+}
+
 std::string quote(std::string_view text) {
     const std::string_view start = first_bytes(text, 120);
     return '"' + escaped(start, is_control_or_unseen) +

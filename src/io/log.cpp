@@ -64,19 +64,21 @@ void Log::event(const Record& record) {
     if (follower_) follower_(record);
 }
 
-void Log::output(std::string_view pool, int pid, std::string_view lines) {
-    if (Level::warn < level_) return;
+void Log::output(std::string_view pool, int pid, std::string_view lines, Level level) {
+    if (level < level_) return;
     // Only half of the room, so that a flood does not crowd out the events.
     if (writer_.backlog() >= LineWriter::backlog_limit / 2) {
         return writer_.count_lost(count_lines(lines));
     }
     report_losses();
-    writer_.write(lines.size(), [format = format_, time = timestamp(), pool = std::string(pool),
-                                 pid, text = std::string(lines)](const LineWriter::Emit& emit) {
-        protocol::LineSplitter().feed(text, [&](std::string_view line) {
-            if (!line.empty()) emit(format({Level::warn, "output", pool, pid, {}, line}, time));
-        });
-    });
+    writer_.write(lines.size(),
+                  [format = format_, level, time = timestamp(), pool = std::string(pool), pid,
+                   text = std::string(lines)](const LineWriter::Emit& emit) {
+                      protocol::LineSplitter().feed(text, [&](std::string_view line) {
+                          if (!line.empty())
+                              emit(format({level, "output", pool, pid, {}, line}, time));
+                      });
+                  });
 }
 
 void Log::report_losses() {

@@ -53,7 +53,7 @@ public:
     // Logs an event, and hands it to the follower whatever its level.
     void event(const Record& record);
     // Whole lines that a worker printed. They cost the loop one copy, however many there are.
-    void output(std::string_view pool, int pid, std::string_view lines);
+    void output(std::string_view pool, int pid, std::string_view lines, Level level = Level::warn);
 
     void follow(std::function<void(const Record&)> follower) { follower_ = std::move(follower); }
     [[nodiscard]] std::uint64_t lost() const { return writer_.lost(); }

@@ -41,6 +41,6 @@ void Diagnostics::forget(bool surely) {
     tail_.clear();
 }
 
-std::string Diagnostics::tail() const { return printable(chomp(tail_)); }
+std::string Diagnostics::tail() const { return fold(chomp(tail_)); }
 
 }  // namespace procpool::worker

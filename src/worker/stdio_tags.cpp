@@ -37,8 +37,8 @@ Problem StdioWorker::explain_error(std::string_view text) {
                                 printable(first_bytes(chomp(summary), longest)))};
     if (rest.empty()) return problem;
     const std::string_view details = last_bytes(rest, longest);
-    host_.log.output(settings().name, pid(), std::string(details) + '\n');
-    problem.message.append(details_mark).append(printable(details));
+    host_.log.output(settings().name, pid(), std::string(details) + '\n', io::Level::info);
+    problem.message.append(details_mark).append(fold(details));
     return problem;
 }
 

@@ -7,14 +7,11 @@
 
 #include "base/reason.hpp"
 #include "worker/diagnostics.hpp"
+#include "worker/marks.hpp"
 #include "worker/process.hpp"
 #include "worker/program.hpp"
 
 namespace procpool::worker {
-
-// In a message about a worker, what follows one of these is the worker's own account.
-constexpr std::string_view stderr_mark = "; stderr: ";
-constexpr std::string_view details_mark = "; details: ";
 
 // Why a worker can serve no more.
 struct Fault {
