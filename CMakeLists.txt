@@ -27,6 +27,8 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-con
                     $<$<BOOL:${PROCPOOL_WERROR}>:-Werror>)
 # GCC 12 sees an overlap in any "text" + std::string at -O3 (its bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# A call runs with caches that a switch of process has just emptied, so small code is quick code.
+add_compile_options($<$<CONFIG:Release>:-O2> -fno-plt)
 include_directories(src)
 
 # Made before the sanitizers are turned on, since they cannot be linked statically.

@@ -31,19 +31,36 @@ void Loop::end_turn() {
     }
     next_turn_.clear();
     run(after_turn_);
-    if (!at_lull_.empty() && (lull || now() >= lull_due_)) {
-        lull_due_ = forever;
-        run(at_lull_);
-        run(after_turn_);
+    if (!at_lull_.empty()) {
+        if (const Time until = lull ? forever : now(); until >= lull_due_) release_held(until);
     }
-    if (!at_lull_.empty() && lull_due_ == forever) {
-        lull_due_ = now() + Deferred::longest_wait_for_lull;
+    const bool awake = !at_lull_.empty() || !next_turn_.empty();
+    if (std::exchange(awake_, awake) == awake) return;
+    awake ? uv_idle_start(stay_awake_.get(), [](uv_idle_t*) {}) : uv_idle_stop(stay_awake_.get());
+}
+
+void Loop::release_held(Time until) {
+    lull_due_ = forever;
+    std::size_t kept = 0;
+    for (Deferred* task : at_lull_) {
+        if (task == nullptr) continue;
+        if (task->due_ <= until) {
+            task->list_ = nullptr;
+            task->schedule();
+        } else {
+            at_lull_[task->place_ = kept++] = task;
+            lull_due_ = std::min(lull_due_, task->due_);
+        }
     }
-    if (at_lull_.empty() && next_turn_.empty()) {
-        uv_idle_stop(stay_awake_.get());
-    } else {
-        uv_idle_start(stay_awake_.get(), [](uv_idle_t*) {});
-    }
+    at_lull_.resize(kept);
+    run(after_turn_);
+}
+
+void Deferred::schedule_at_lull(Duration patience) {
+    if (list_ != nullptr) return;
+    join(loop_.at_lull_);
+    due_ = now() + patience;
+    loop_.lull_due_ = std::min(loop_.lull_due_, due_);
 }
 
 void Loop::run(Tasks& tasks) {
@@ -59,20 +76,23 @@ void Loop::run(Tasks& tasks) {
 
 void Timer::set(Time due) {
     due_ = std::min(due, forever);
-    if (pending()) {
-        arm();
-    } else if (handle_.get() != nullptr) {
-        uv_timer_stop(handle_.get());
-    }
+    // One that rings too early is set again then, which is cheaper than moving it each time.
+    if (due_ < armed_for_) return arm();
+    if (pending() || armed_for_ == forever) return;
+    armed_for_ = forever;
+    uv_timer_stop(handle_.get());
 }
 
 void Timer::arm() {
+    armed_for_ = due_;
     if (handle_.get() == nullptr) handle_.open(this, uv_timer_init, loop_.raw());
     // Never 0: libuv 1.44 would run such a timer again and again without polling in between.
     const std::int64_t delay = std::chrono::ceil<std::chrono::milliseconds>(due_).count() -
                                static_cast<std::int64_t>(uv_now(&loop_.raw()));
     const auto ring = [](uv_timer_t* handle) noexcept {
         auto& timer = owner_of<Timer>(handle);
+        timer.armed_for_ = forever;
+        if (!timer.pending()) return;
         if (now() < timer.due_) return timer.arm();
         timer.due_ = forever;
         timer.callback_();

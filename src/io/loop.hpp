@@ -36,6 +36,7 @@ private:
     using Tasks = std::vector<Deferred*>;
 
     void end_turn();
+    void release_held(Time until);
     static void run(Tasks& tasks);
 
     uv_loop_t loop_{};
@@ -44,21 +45,21 @@ private:
     Tasks after_turn_;
     Tasks next_turn_;
     Tasks at_lull_;
-    Time lull_due_ = forever;
+    Time lull_due_ = forever;  // The first time at which one of those is due.
+    bool awake_ = false;
 };
 
 // Runs once, however often it was scheduled.
 class Deferred : Pinned {
 public:
-    static constexpr Duration longest_wait_for_lull = 300us;
-
     Deferred(Loop& loop, Callback callback) : loop_(loop), callback_(std::move(callback)) {}
     ~Deferred() { cancel(); }
 
     // After all the events of this turn.
     void schedule() { join(loop_.after_turn_); }
-    // After the first turn that brings no work, so always before the loop sleeps.
-    void schedule_at_lull() { join(loop_.at_lull_); }
+    // After the first turn that brings no work, so always before the loop sleeps; or if there
+    // is no such lull, after `patience`.
+    void schedule_at_lull(Duration patience);
     // Once everything else has had a turn: for work that has used up its share of this one.
     void schedule_next_turn() { join(loop_.next_turn_); }
     void cancel() {
@@ -79,6 +80,7 @@ private:
     Callback callback_;
     Loop::Tasks* list_ = nullptr;
     std::size_t place_ = 0;
+    Time due_{};  // If no lull comes.
 };
 
 class Timer : Pinned {
@@ -89,6 +91,9 @@ public:
     void set(Time due);
     void set_after(Duration delay) { set(now() + delay); }
     void cancel() { set(forever); }
+    // Like `cancel`, for a timer that is about to be set again. It is cheaper, but the loop may
+    // wake once for nothing.
+    void suspend() { due_ = forever; }
     [[nodiscard]] Time due() const { return due_; }
     [[nodiscard]] bool pending() const { return due_ < forever; }
 
@@ -99,6 +104,7 @@ private:
     Callback callback_;
     Handle<uv_timer_t> handle_;
     Time due_ = forever;
+    Time armed_for_ = forever;
 };
 
 class Signal : Pinned {

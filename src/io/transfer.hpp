@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -10,7 +11,8 @@
 
 namespace procpool::io {
 
-// What one read or write on a non-blocking descriptor came to.
+// What one read or write on a non-blocking descriptor came to. They go by `syscall`, since in a
+// program with threads, `read` and `write` spend a fiftieth of a call on being cancellable.
 struct Transfer {
     std::size_t count = 0;
     bool ended = false;  // No more will ever pass.
@@ -29,7 +31,7 @@ public:
     static constexpr std::size_t capacity = 65536;
 
     explicit Chunk(int fd, std::size_t most = capacity) {
-        Transfer::operator=(from(::read(fd, data_.data(), most)));
+        Transfer::operator=(from(::syscall(SYS_read, fd, data_.data(), most)));
     }
     [[nodiscard]] std::string_view bytes() const { return {data_.data(), count}; }
 
@@ -38,7 +40,8 @@ private:
 };
 
 inline Transfer write_some(int fd, std::string_view bytes) {
-    return bytes.empty() ? Transfer{} : Transfer::from(::write(fd, bytes.data(), bytes.size()));
+    return bytes.empty() ? Transfer{}
+                         : Transfer::from(::syscall(SYS_write, fd, bytes.data(), bytes.size()));
 }
 
 constexpr std::size_t most_pieces = 256;

@@ -43,6 +43,7 @@ public:
     Time lent_at{};             // While it has any.
     std::size_t deserters = 0;  // Holders whose callers have left.
     std::deque<Sent> calls;     // Those that await a reply, oldest first.
+    bool has_replied = false;   // As far as the pool has been told.
     std::optional<worker::Fault> fault;
     std::uint64_t first_size = 0;  // Of its memory, when that was first looked at.
 

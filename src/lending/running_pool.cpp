@@ -162,9 +162,7 @@ void RunningPool::act() {
         }
     }
     acting_ = false;
-    // Ringing early does no harm, and under load the deadline moves later with every call.
-    const Time next = pool_.next_deadline();
-    if (next < deadline_.due() || next >= forever) deadline_.set(next);
+    deadline_.set(pool_.next_deadline());
     if (!awaiting_.empty() || !replacements_.empty() || pool_.stopping()) progress_.schedule();
 }
 

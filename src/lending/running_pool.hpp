@@ -145,6 +145,7 @@ private:
 
     std::unordered_map<pool::Ticket, LoanRecord> loans_;
     std::uint64_t last_ticket_ = 0;
+    std::optional<Time> replied_at_;  // While a reply is passed on, which saves reading the clock.
 
     io::Timer memory_timer_;
     io::Background::Job memory_reading_;

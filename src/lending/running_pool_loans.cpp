@@ -70,7 +70,7 @@ void RunningPool::take(const pool::Grant& grant) {
     const auto found = loans_.find(grant.ticket);
     if (found == loans_.end()) return pool_.checkin(io::now(), grant.worker, grant.ticket);
     LoanRecord& loan = found->second;
-    const Time now = io::now();
+    const Time now = pool_.now();
     if (loan.stage == LoanRecord::Stage::waiting) records_.waited(now - loan.since);
     loan.since = now;
     loan.stage = LoanRecord::Stage::holding;
@@ -133,7 +133,7 @@ void RunningPool::retire(pool::Ticket ticket, Reason reason) {
 
 void RunningPool::checkin(pool::Ticket ticket) {
     const Member& member = let_go(ticket, loans_.extract(ticket).mapped());
-    const Time now = io::now();
+    const Time now = replied_at_ ? *replied_at_ : io::now();
     const std::uint64_t limit = member.worker->settings().max_memory;
     if (limit > 0 && member.calls.empty() && gauge_.estimate(member.worker->pid()) > limit) {
         pool_.outgrew(now, member.id);
@@ -171,7 +171,8 @@ void RunningPool::on_part(Member& member, std::string part) {
 void RunningPool::on_reply(Member& member, Result<std::string> reply) {
     const Time now = io::now();
     hints_.output_came();
-    if (member.stdio != nullptr) pool_.replied(now, member.id);
+    const bool first = member.stdio != nullptr && !std::exchange(member.has_replied, true);
+    if (first) pool_.replied(now, member.id);
     if (member.calls.empty()) {
         pool_.tended(now, member.id);
         return act();
@@ -182,8 +183,10 @@ void RunningPool::on_reply(Member& member, Result<std::string> reply) {
     records_.called(now - began);
     if (!reply) records_.count(Code::failed);
     Borrower* borrower = loans_.at(ticket).borrower;
+    replied_at_ = now;
     borrower != nullptr ? borrower->on_reply(std::move(reply)) : checkin(ticket);
-    act();
+    replied_at_.reset();
+    if (first) act();
 }
 
 void RunningPool::take(const pool::Evict& evict) {

@@ -9,7 +9,6 @@ namespace procpool::pool {
 
 void Pool::checkout(Time now, Ticket ticket, const Checkout& request) {
     catch_up(now);
-    serve_waiters();
     const Caller caller{ticket, request, now};
     if (closed_to(caller) || !backlog_.defer(caller)) admit(caller);
     settle();
@@ -86,7 +85,7 @@ void Pool::admit(const Caller& caller) {
     if (const auto refusal = closed_to(caller)) return refuse(caller.ticket, *refusal);
     if (has_vacancy() && queue_.empty()) return lend(caller);
     const std::size_t taken =
-        roster_.busy() - roster_.count(Stage::tending) + queue_.size() / rules_.traits.concurrency;
+        roster_.busy() - roster_.count(Stage::tending) + in_workers(queue_.size());
     const bool full = !caller.retried && taken >= rules_.capacity();
     if (full && patience == Patience::Kind::none) return refuse(caller.ticket, Refusal::full);
     if (full && queue_.size() >= rules_.max_waiting) {

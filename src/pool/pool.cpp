@@ -184,7 +184,7 @@ Time Pool::next_deadline() const {
 // ---- Settling, after every event
 
 void Pool::settle() {
-    if (!stopping()) advance_succession();
+    if (!stopping() && (wants_successor() || owes_retirement_)) advance_succession();
     serve_waiters();
     above_size_ = demand() > excess(rules_.size, rules_.spares);
     if (above_size_) linger_until_ = now_ + rules_.overflow_linger;
@@ -346,10 +346,9 @@ void Pool::set_rules(const Rules& rules) {
 // A worker at a chore is nearly idle: a caller waits for it rather than cause a start.
 // It is in workers, so shared ones count by their places.
 std::size_t Pool::demand() const {
-    const std::size_t places = rules_.traits.concurrency;
-    return excess(
-        roster_.busy() - roster_.count(Stage::tending) + (queue_.size() + places - 1) / places,
-        roster_.vacancies() / places);
+    const std::size_t for_waiters = in_workers(queue_.size() + rules_.traits.concurrency - 1);
+    return excess(roster_.busy() - roster_.count(Stage::tending) + for_waiters,
+                  in_workers(roster_.vacancies()));
 }
 
 std::size_t Pool::missing() const {
@@ -388,7 +387,7 @@ Census Pool::census() const {
     const std::size_t idle = roster_.count(Stage::idle);
     const std::size_t busy = roster_.busy();
     std::string_view state = busy < rules_.size ? "starting" : "overflow";
-    if (busy + queue_.size() / rules_.traits.concurrency >= rules_.capacity()) state = "full";
+    if (busy + in_workers(queue_.size()) >= rules_.capacity()) state = "full";
     if (has_vacancy()) state = "ready";
     return {.starting = roster_.count(Stage::starting) + roster_.count(Stage::successor),
             .idle = idle,

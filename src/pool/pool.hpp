@@ -85,6 +85,8 @@ public:
     // Replaces the contents of `actions` with all those not yet taken, in order.
     void take_actions(std::vector<Action>& actions);
 
+    // Of the last event.
+    [[nodiscard]] Time now() const { return now_; }
     [[nodiscard]] const Rules& rules() const { return rules_; }
     [[nodiscard]] const Roster& roster() const { return roster_; }
     [[nodiscard]] Census census() const;
@@ -143,6 +145,10 @@ private:
     void dismiss_when_free(WorkerRecord& worker, Reason reason);
     void dismiss(WorkerRecord& worker, Ending ending);
     void set_rules(const Rules& rules);
+    // How many workers so many holders fill.
+    [[nodiscard]] std::size_t in_workers(std::size_t holders) const {
+        return rules_.traits.shared() ? holders / rules_.traits.concurrency : holders;
+    }
     [[nodiscard]] std::size_t demand() const;
     [[nodiscard]] std::size_t missing() const;
     [[nodiscard]] std::size_t kept() const;

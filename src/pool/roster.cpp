@@ -61,6 +61,7 @@ void Roster::remove(WorkerRecord& worker, bool keep_numbers) {
 }
 
 void Roster::forget_kept_numbers() {
+    if (kept_slots_.empty() && kept_indexes_.empty()) return;
     kept_slots_.clear();
     kept_indexes_.clear();
 }

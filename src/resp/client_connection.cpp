@@ -152,7 +152,7 @@ void ClientConnection::settle(bool may_hold) {
     const std::size_t ready = outbox_.ready().size();
     const bool hold =
         may_hold && (outbox_.pending() > 0 || crowded_) && ready > 0 && ready < largest_gathering;
-    hold ? flush_.schedule_at_lull() : write();
+    hold ? flush_.schedule_at_lull(gathering_time()) : write();
     if (!socket_) return;
     judge_pace();
     // The replies that are held back can go only once the first has been made.
@@ -167,8 +167,14 @@ void ClientConnection::settle(bool may_hold) {
     if (!reading && !hang_up_.following() && !hang_up_.follow_hang_up(socket_.fd())) close();
 }
 
+// A client whose further calls are in a queue loses nothing by waiting for those.
+Duration ClientConnection::gathering_time() const {
+    return crowded_ && outbox_.pending() > 0 ? 2ms : 250us;
+}
+
 void ClientConnection::write() {
     if (outbox_.ready().empty()) return;
+    flush_.cancel();
     const io::Transfer transfer = io::write_some(socket_.fd(), outbox_.ready());
     if (transfer.ended) return on_hang_up();
     outbox_.consume(transfer.count);

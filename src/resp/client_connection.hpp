@@ -80,6 +80,7 @@ private:
     void on_stall();
 
     void settle(bool may_hold);
+    [[nodiscard]] Duration gathering_time() const;
     void write();
     void judge_pace();
 

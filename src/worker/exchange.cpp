@@ -32,14 +32,14 @@ void Exchange::clear() {
 
 // ---- Requests
 
-std::size_t Exchange::unwritten(std::span<std::string_view> pieces) const {
-    std::size_t count = 0;
-    if (written_ < header_.size()) pieces[count++] = std::string_view(header_).substr(written_);
-    for (std::size_t i = writing_; i < calls_.size() && count < pieces.size(); ++i) {
+std::span<const std::string_view> Exchange::unwritten(std::size_t most) {
+    pieces_.clear();
+    if (written_ < header_.size()) pieces_.push_back(std::string_view(header_).substr(written_));
+    for (std::size_t i = writing_; i < calls_.size() && pieces_.size() < most; ++i) {
         const Call& call = calls_[i];
-        pieces[count++] = call.request.bytes().substr(std::max(written_, call.start) - call.start);
+        pieces_.push_back(call.request.bytes().substr(std::max(written_, call.start) - call.start));
     }
-    return count;
+    return pieces_;
 }
 
 void Exchange::wrote(std::size_t count) {

@@ -49,8 +49,8 @@ public:
     // The one whose reply is due.
     [[nodiscard]] Call& current() { return calls_[answered()]; }
 
-    // Fills `pieces` with the next bytes to write, and returns how many it filled.
-    std::size_t unwritten(std::span<std::string_view> pieces) const;
+    // The next bytes to write, in at most so many pieces.
+    std::span<const std::string_view> unwritten(std::size_t most);
     void wrote(std::size_t count);
     [[nodiscard]] std::size_t written() const { return written_; }
     [[nodiscard]] std::size_t total() const { return total_; }
@@ -88,6 +88,7 @@ private:
     const protocol::Framing& framing_;
     std::string header_;  // Goes before the calls.
     std::vector<Call> calls_;
+    std::vector<std::string_view> pieces_;
     std::size_t total_ = 0;
     std::size_t written_ = 0;
     std::size_t writing_ = 0;  // The first call that is not all written.

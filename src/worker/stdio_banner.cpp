@@ -22,8 +22,7 @@ void StdioWorker::offer_first_byte() {
     if (!first_read_.watch(input_.fd(), output_.fd())) {
         return condemn(Reason::start_failed, system_problem("cannot be watched").message);
     }
-    std::string_view first;
-    exchange_.unwritten({&first, 1});
+    const std::string_view first = exchange_.unwritten(1)[0];
     if (io::write_some(input_.fd(), first.substr(0, 1)).count == 0) {
         output_.want({.read = true});
         return on_closed("stdin");

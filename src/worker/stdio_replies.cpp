@@ -112,7 +112,7 @@ void StdioWorker::check_last_reply(std::string_view extra) {
 // The last of them may bring the next exchange, and any of them the worker's retirement.
 void StdioWorker::deliver_replies() {
     exchange_.take_replies(delivering_);
-    if (!exchange_) timeout_.cancel();
+    if (!exchange_) timeout_.suspend();
     if (!exchange_ && std::exchange(paused_, false)) output_.want({.read = true});
     for (Exchange::Reply& reply : delivering_) {
         if (stopping()) break;

@@ -175,9 +175,7 @@ void StdioWorker::begin_exchange() {
 
 void StdioWorker::write_requests() {
     if (!exchange_ || dying() || closed_stream_ != nullptr) return input_.want({});
-    std::array<std::string_view, io::most_pieces> pieces;
-    const io::Transfer transfer =
-        io::write_some(input_.fd(), std::span(pieces).first(exchange_.unwritten(pieces)));
+    const io::Transfer transfer = io::write_some(input_.fd(), exchange_.unwritten(io::most_pieces));
     exchange_.wrote(transfer.count);
     if (!transfer.ended) progress_ = Progress::sent;
     const bool more = !transfer.ended && !exchange_.all_written();

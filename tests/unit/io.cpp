@@ -17,7 +17,7 @@ TEST_CASE("a deferred task runs once in a turn, and not at all once it is destro
     Deferred kept(loop, [&] { story += "kept "; });
     Deferred last(loop, [&] { story += "lull"; });
     std::optional<Deferred> dropped(std::in_place, loop, [&] { story += "dropped "; });
-    last.schedule_at_lull();
+    last.schedule_at_lull(1h);
     dropped->schedule();
     kept.schedule();
     kept.schedule();

@@ -1,7 +1,5 @@
 #include <doctest/doctest.h>
 
-#include <array>
-
 #include "base/text.hpp"
 #include "unit/loop_driver.hpp"
 #include "worker/exchange.hpp"
@@ -23,10 +21,8 @@ std::string write_out(Exchange& exchange, std::size_t portion) {
     std::string written;
     exchange.seal();
     while (!exchange.all_written()) {
-        std::array<std::string_view, 2> pieces;
         std::string offered;
-        for (const auto piece : std::span(pieces).first(exchange.unwritten(pieces)))
-            offered += piece;
+        for (const auto piece : exchange.unwritten(2)) offered += piece;
         written += offered.substr(0, portion);
         exchange.wrote(std::min(portion, offered.size()));
     }
