@@ -10,6 +10,9 @@ Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string requ
       sink_(sink),
       loan_(std::move(pool), *this) {
     options_.checkout.bytes = request_.bytes().size();
+    // When its own time ran out, the replies that were held back with it would be lost.
+    options_.checkout.alone =
+        options.timeout && !loan_.pool().settings().framing.identifies_replies();
 }
 
 Call::~Call() {

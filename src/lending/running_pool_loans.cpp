@@ -110,7 +110,7 @@ Outcome RunningPool::send(pool::Ticket ticket, worker::Request request) {
 }
 
 void RunningPool::hurry(pool::Ticket ticket) {
-    if (worker::StdioWorker* worker = loans_.at(ticket).member->stdio) worker->abandon();
+    if (worker::StdioWorker* worker = loans_.at(ticket).member->stdio) worker->hurry();
 }
 
 void RunningPool::pause_parts(pool::Ticket ticket, bool paused) {
@@ -138,6 +138,7 @@ void RunningPool::checkin(pool::Ticket ticket) {
     if (limit > 0 && member.calls.empty() && gauge_.estimate(member.worker->pid()) > limit) {
         pool_.outgrew(now, member.id);
     }
+    if (member.deserters > 0 && member.deserters == member.holders.size()) member.stdio->hurry();
     pool_.checkin(now, member.id, ticket);
     act();
 }
@@ -210,8 +211,9 @@ void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
             fault.unread.pop_back();
         }
     }
-    // With several, there is no telling whose connection is the one that was not accepted.
-    const bool unaccepted = fault.connection_unaccepted && member.holders.size() == 1;
+    // If it was shared, there is no telling whose connection is the one that was not accepted.
+    const bool unaccepted =
+        fault.connection_unaccepted && !member.worker->settings().rules.traits.shared();
     // Last first, since each that retries goes to the front of the queue.
     while (!member.holders.empty()) {
         const pool::Ticket ticket = member.holders.back();

@@ -177,7 +177,7 @@ void Pool::lend(Caller caller) {
         dismiss_when_free(worker, Reason::max_uses);
     }
     // Calls are not made to wait for a worker that loads, while a warm one may come back.
-    if (use == Use::call && !loading && !has_vacancy()) fill_batch(worker);
+    if (caller.request.batches() && !loading && !has_vacancy()) fill_batch(worker);
 }
 
 void Pool::end_leases(WorkerRecord& worker) {
@@ -201,7 +201,7 @@ void Pool::fill_batch(WorkerRecord& worker) {
     while (worker.holders.size() < most && !queue_.empty()) {
         const Checkout& request = queue_.next().request;
         bytes += request.bytes;
-        if (request.use != Use::call || bytes > largest_batch) return;
+        if (!request.batches() || bytes > largest_batch) return;
         const Caller caller = take_next_waiter();
         worker.holders.add(caller);
         actions_.emplace_back(Grant{caller.ticket, worker.id});

@@ -38,6 +38,9 @@ struct Checkout {
     Priority priority = Priority::normal;
     std::optional<std::uint64_t> key{};  // A hash.
     std::size_t bytes = 0;               // Of a call's request.
+    bool alone = false;                  // The call may not be in a batch.
+
+    [[nodiscard]] bool batches() const { return use == Use::call && !alone; }
 };
 
 // A checkout, from when it was asked for until it is over.

@@ -17,7 +17,7 @@ enum class Stage {
     successor,  // Starting, to take the place of a worker that still runs.
     idle,
     serving,   // Busy.
-    loading,   // Busy with its first call, and perhaps not yet warm.
+    loading,   // Busy with its first call. It may be cold, so no warm one retires in its favour.
     tending,   // Busy with a chore that should be over in a moment.
     leaving,   // Busy, and to be retired when it comes back.
     draining,  // The same for a shared worker. That may take days, so it has given up its place.

@@ -60,6 +60,11 @@ std::optional<std::string_view> matching_line(const Regex& regex, std::string_vi
 
 bool Framing::has_nonce() const { return contains(suffix, nonce_placeholder); }
 
+bool Framing::identifies_replies() const {
+    return tagged() || contains(until, nonce_placeholder) ||
+           contains(until_line, nonce_placeholder);
+}
+
 Outcome Framing::check(std::string_view request) const {
     if (request.size() > max_request) {
         return Problem{fmt::format("the request has {} bytes, over --max-request {}",

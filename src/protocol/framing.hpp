@@ -38,6 +38,8 @@ struct Framing {
     [[nodiscard]] bool tagged() const { return kind == Kind::tagged; }
     [[nodiscard]] bool marked() const { return !until.empty() || last_line; }
     [[nodiscard]] bool has_nonce() const;
+    // Whether a reply shows which request it is to, so that no stray line can pass for one.
+    [[nodiscard]] bool identifies_replies() const;
     [[nodiscard]] char delimiter() const { return kind == Kind::nul ? '\0' : '\n'; }
 
     // Refuses a request that the worker would take for more than one, or that is too large.

@@ -42,24 +42,24 @@ void OpenStream::on_part(std::string part) {
 }
 
 void OpenStream::on_reply(std::string /*reply*/) {
-    outcome_.emplace();
+    over_ = true;
     deliver();
 }
 
 void OpenStream::on_error(const Error& error) {
-    outcome_.emplace(error);
+    over_ = true;
+    error_ = error;
     deliver();
 }
 
 // A reply may pause its connection, and with that the NEXTs that follow.
 void OpenStream::deliver() {
-    while (!waiting_.empty() && waiting_.front()->may_have_part() &&
-           (!parts_.empty() || outcome_)) {
+    while (!waiting_.empty() && waiting_.front()->may_have_part() && (!parts_.empty() || over_)) {
         const ReplyTo to = waiting_.front()->to_;
         waiting_.front()->stream_ = nullptr;
         waiting_.pop_front();
         if (parts_.empty()) {
-            *outcome_ ? to.fail(**outcome_) : to.reply([](auto& out) { out.null(); });
+            error_ ? to.fail(*error_) : to.reply([](auto& out) { out.null(); });
             return give_up();
         }
         const std::string part = parts_.front().release();
@@ -67,12 +67,12 @@ void OpenStream::deliver() {
         account_.note_progress();
         to.text(part);
     }
-    if (call_ && !outcome_) call_->pause(account_.held() > most_buffered);
+    if (call_ && !over_) call_->pause(account_.held() > most_buffered);
 }
 
 void OpenStream::give_up() {
     // A call that has its outcome may be what is calling.
-    if (!outcome_) call_.reset();
+    if (!over_) call_.reset();
     parts_.clear();
     for (PendingNext* next : std::exchange(waiting_, {})) {
         next->stream_ = nullptr;

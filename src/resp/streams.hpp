@@ -60,7 +60,8 @@ private:
     lending::Account account_;
     io::Callback ended_;
     std::deque<lending::Payload> parts_;
-    std::optional<std::optional<Error>> outcome_;  // It follows the parts.
+    bool over_ = false;           // The end follows the parts,
+    std::optional<Error> error_;  // or this does.
     std::deque<PendingNext*> waiting_;
     std::optional<lending::Call> call_;
 };

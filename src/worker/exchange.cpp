@@ -134,11 +134,6 @@ std::string_view Exchange::partial_reply() const {
     return collector_ ? collector_->bytes() : std::string_view();
 }
 
-bool Exchange::replies_are_certain() const {
-    return framing_.tagged() || contains(framing_.until, protocol::nonce_placeholder) ||
-           contains(framing_.until_line, protocol::nonce_placeholder);
-}
-
 void Exchange::take_replies(std::vector<Reply>& replies) {
     replies.clear();
     replies.swap(replies_);

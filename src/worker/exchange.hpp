@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -46,8 +47,8 @@ public:
     // Whether any call has yet to be answered, or to have its reply taken.
     explicit operator bool() const { return taken_ < calls_.size(); }
     [[nodiscard]] std::size_t size() const { return calls_.size(); }
-    // The one whose reply is due.
-    [[nodiscard]] Call& current() { return calls_[answered()]; }
+    // The one whose reply is due, or else the last.
+    [[nodiscard]] Call& current() { return calls_[std::min(answered(), size() - 1)]; }
 
     // The next bytes to write, in at most so many pieces.
     std::span<const std::string_view> unwritten(std::size_t most);

@@ -14,7 +14,7 @@ void StdioWorker::offer_first_byte() {
     // A request of one byte is whole as soon as it is read, and its reply could not be told from
     // a banner that came just before. So it is kept back while the worker is plainly not reading.
     if (exchange_.total() == 1 && !settings().one_shot() && !may_await_stdin(pid())) {
-        return offer_timer_.set_after(5ms);
+        return look_again_.set_after(5ms);
     }
     drain();
     if (closed_stream_ != nullptr) return;
@@ -40,7 +40,9 @@ void StdioWorker::on_first_signs(FirstRead::Signs signs) {
         if (chunk.ended) output_.close();
     }
     // Asked after the output was taken: if it has still not read, all of that came before.
-    if (left_in_pipe() == 0 || (signs.input_changed && settings().one_shot())) {
+    // A one-shot worker need never read, and its stream begins with its first output.
+    const bool streaming = !output.empty() && exchange_.current().streams;
+    if (left_in_pipe() == 0 || (settings().one_shot() && (signs.input_changed || streaming))) {
         return on_first_read(signs.output_came_first, std::move(output));
     }
     settings().one_shot() ? take_replies(output) : take_banner(output);

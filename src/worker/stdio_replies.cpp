@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <thread>
+
 #include "base/text.hpp"
+#include "worker/procfs.hpp"
 #include "worker/stdio_worker.hpp"
 #include "worker/streams.hpp"
 
@@ -58,6 +61,7 @@ void StdioWorker::take_stray(std::string_view bytes) {
 }
 
 void StdioWorker::take_replies(std::string_view bytes) {
+    if (exchange_.all_answered()) return check_last_reply(bytes);
     bool answered = false;
     while (!bytes.empty()) {
         const Exchange::Step step = exchange_.feed(bytes);
@@ -73,7 +77,7 @@ void StdioWorker::take_replies(std::string_view bytes) {
     if (!answered) return;
     due_since_ = io::now();
     set_timeout();
-    if (exchange_.replies_are_certain()) deliver_replies();
+    if (settings().framing.identifies_replies()) deliver_replies();
 }
 
 void StdioWorker::check_last_reply(std::string_view extra) {
@@ -106,7 +110,20 @@ void StdioWorker::check_last_reply(std::string_view extra) {
         return fail_exchange(Reason::probe_failed,
                              "answered --probe with " + quote(exchange_.last_reply().text));
     }
-    deliver_replies();
+    exchange_.size() > 1 && !settings().framing.identifies_replies() ? await_rest()
+                                                                     : deliver_replies();
+}
+
+// With one stray line, a batch looks complete while its last reply is still to come, and the worker
+// has all its requests in a buffer of its own. It is complete only if the worker wants more.
+void StdioWorker::await_rest() {
+    if (!exchange_ || !exchange_.all_answered() || progress_ != Progress::sent || dying()) return;
+    // It has usually just been interrupted on its way to the read.
+    if (!may_await_stdin(pid()) && (std::this_thread::yield(), !may_await_stdin(pid()))) {
+        return look_again_.set_after({});
+    }
+    drain();
+    if (progress_ == Progress::sent) deliver_replies();
 }
 
 // The last of them may bring the next exchange, and any of them the worker's retirement.

@@ -39,7 +39,8 @@ StdioWorker::StdioWorker(Host& host, Observer& observer, Identity identity)
                         condemn(Reason::closed_stream,
                                 fmt::format("closed its {}", closed_stream_));
                     }),
-      offer_timer_(host.loop, [this] { begin_exchange(); }),
+      look_again_(host.loop,
+                  [this] { progress_ == Progress::unsent ? begin_exchange() : await_rest(); }),
       exchange_(settings().framing) {}
 
 // ---- Start and end
@@ -91,7 +92,7 @@ Duration StdioWorker::hang_up(bool healthy) {
 }
 
 void StdioWorker::conclude(const Exit& exit, Fault& fault) {
-    if (first_read_.watching()) on_first_signs({.output_came_first = true, .input_changed = false});
+    look_for_first_read();
     paused_ = false;
     // The exit can be seen before the last output. If that completes a reply, the pool may hand
     // this worker its next request at once, which is then given back below.
@@ -189,7 +190,7 @@ void StdioWorker::write_requests() {
 
 // ---- Time limits
 
-void StdioWorker::abandon() {
+void StdioWorker::hurry() {
     if (!exchange_ || dying()) return;
     abandoned_at_ = std::min(abandoned_at_, io::now());
     pause(false);
@@ -208,7 +209,7 @@ void StdioWorker::set_timeout() {
     const std::optional<Duration> own = exchange_.current().timeout;
     if (!loading()) {
         return timeout_.set(std::min(due_since_ + own.value_or(settings().call_timeout),
-                                     std::min(abandoned_at_ + settings().drain_timeout, forever)));
+                                     abandoned_at_ + settings().drain_timeout));
     }
     // Loading is not calling, except to a caller with a limit of its own. While it warms up, the
     // start has a timer.
@@ -219,7 +220,7 @@ void StdioWorker::set_timeout() {
 void StdioWorker::on_timeout() {
     // The supervisor may have been the one that stalled, and the next call may now begin.
     const Time overdue = due_since_;
-    if (first_read_.watching()) on_first_signs({.output_came_first = true, .input_changed = false});
+    look_for_first_read();
     drain();
     if (!exchange_ || due_since_ != overdue || timeout_.pending() || paused_ || dying()) return;
     if (closed_stream_ != nullptr) return;
@@ -235,7 +236,8 @@ void StdioWorker::on_timeout() {
     if (!loading() && abandoned_at_ + settings().drain_timeout <= io::now()) {
         return fail_exchange(Reason::drain_timeout, "was still busy after its client had left");
     }
-    const char* awaited = purpose_ == Purpose::call    ? "reply"
+    const char* awaited = exchange_.all_answered()     ? "go back to reading after its batch"
+                          : purpose_ == Purpose::call  ? "reply"
                           : purpose_ == Purpose::probe ? "answer --probe"
                                                        : "answer --reset";
     fail_exchange(purpose_ == Purpose::probe ? Reason::probe_failed : Reason::call_timeout,

@@ -18,7 +18,7 @@ public:
     // Each request ends in a reply or a fault. Those of one turn of the loop are one exchange.
     void send(Request request, Time now, Purpose purpose = Purpose::call);
     // Every caller has left, so the exchange gets only --drain-timeout more.
-    void abandon();
+    void hurry();
     // While the caller of a stream is behind, the worker is not read, and its time does not run.
     void pause(bool paused);
 
@@ -45,6 +45,10 @@ private:
 
     // stdio_banner.cpp: what it prints before it has read.
     void offer_first_byte();
+    void look_for_first_read() {
+        if (first_read_.watching())
+            on_first_signs({.output_came_first = true, .input_changed = false});
+    }
     void on_first_signs(FirstRead::Signs signs);
     void on_first_read(bool output_came_first, std::string output);
     void take_banner(std::string_view bytes);
@@ -64,6 +68,7 @@ private:
     void take_stray(std::string_view bytes);
     void take_replies(std::string_view bytes);
     void check_last_reply(std::string_view extra);
+    void await_rest();
     void deliver_replies();
     [[nodiscard]] Result<std::string> judge(Exchange::Reply reply);
     [[nodiscard]] std::size_t left_in_pipe() const;
@@ -84,7 +89,7 @@ private:
     io::Deferred write_soon_;
     io::Timer timeout_;
     io::Timer closed_timer_;
-    io::Timer offer_timer_;
+    io::Timer look_again_;  // At what the worker is doing.
     const char* closed_stream_ = nullptr;
 
     Exchange exchange_;

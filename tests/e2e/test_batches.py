@@ -1,6 +1,6 @@
 """--batch: several waiting calls in one exchange, and each reply still with its own caller."""
 import pytest
-from harness import MEGABYTE, ONE, PUPPET, PYTHON, Load, eventually, kill
+from harness import MEGABYTE, ONE, PUPPET, PYTHON, WORKERS, Load, eventually, kill
 from queueing import held, queued
 from resp import encode
 from tagging import TAGGED
@@ -226,3 +226,32 @@ def test_settings_that_do_not_go_with_it(sandbox, flags):
 @pytest.mark.parametrize("flags", [[4096], [1, "--framing", "eof"]])
 def test_settings_that_do(sandbox, flags):
     assert "valid" in sandbox.procpool("serve", "--check", "--batch", *flags, "--", "cat").stdout
+
+
+def test_a_stray_line_in_a_batch_that_the_worker_has_buffered_shifts_no_reply(serve):
+    pool = serve(*ONE, "--batch", 3, "--", *PUPPET)
+    pool.call("warm")
+    assert queued(pool, r"out stray\n; a", "b", "sleep 0.2; c").outcomes() == ["BADREPLY"] * 3
+    assert pool.call("next") == "next"
+
+
+def test_one_callers_own_time_limit_does_not_cost_another_its_reply(serve):
+    pool = serve(*ONE, "--batch", 2, "--", *PUPPET)
+    with held(pool) as queue:
+        queue.call("quick")
+        queue.call("sleep 999", "TIMEOUT", 100)
+    assert queue.outcomes() == ["quick", "CALLTIMEOUT"]
+
+
+def test_a_deserted_call_gets_the_drain_timeout_once_the_others_are_answered(sandbox, serve):
+    sandbox.write("f.py", f"import sys; sys.path.insert(0, {str(WORKERS)!r})\n"
+                          "from puppet import perform")
+    pool = serve(*ONE, "--batch", 2, "--drain-timeout", "50ms", "--call-timeout", "forever",
+                 "--function", "f.py:perform", "--data", "text",
+                 "--env", "PYTHONDONTWRITEBYTECODE=1")
+    staying, leaving = queued(pool, "await go; mine", "sleep 999").callers
+    leaving.close()
+    pool.await_status(waiting=0)
+    sandbox.write("go", "")
+    assert staying.receive() == "mine"
+    eventually(lambda: pool.retired("drain_timeout") == 1)

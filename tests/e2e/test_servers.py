@@ -266,8 +266,9 @@ def test_a_stop_serves_the_connections_that_wait(sandbox, gateway, worker):
 
 def test_a_stop_leaves_new_clients_of_a_listener_from_systemd_to_the_next(sandbox, gateway):
     def start():
-        return sandbox.serve(*ONE, "--gateway", gateway, *server("systemd"), stdin=listener, prefix=[
-            "sh", "-c", 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null', "sh"])
+        passing = 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null'
+        return sandbox.serve(*ONE, "--gateway", gateway, *server("systemd"), stdin=listener,
+                             prefix=["sh", "-c", passing, "sh"])
 
     with socket.create_server(str(gateway), family=socket.AF_UNIX) as listener:
         pool = start()

@@ -225,3 +225,16 @@ def test_call_prints_the_same_with_and_without_stream(sandbox, serve):
     serve(*ONE, "--", *PUPPET)
     assert [sandbox.procpool("call", *flag, "a").stdout for flag in ([], ["--stream"])] == [
         "a\n", "a\n"]
+
+
+def test_a_one_shot_worker_that_never_reads_is_held_back_and_given_up_like_any_other(serve):
+    pool = serve(*ONE, "--framing", "eof", "--max-buffered", "4M", "--drain-timeout", "50ms",
+                 "--", "yes")
+    client = pool.client()
+    token = client.ask("STREAM", "default", "unread")
+    eventually(lambda: pool.metrics()["procpool_buffered_bytes"] > 256 << 10)
+    for _ in range(100):
+        assert pool.metrics()["procpool_buffered_bytes"] < 1 << 20
+    assert client.ask("NEXT", token).startswith("y\n")
+    client.close()
+    eventually(lambda: pool.retired("drain_timeout") == 1)

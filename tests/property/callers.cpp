@@ -17,7 +17,8 @@ Checkout Callers::random_request(unsigned pick) const {
             .client = client,
             .paused = paused_.contains(client),
             .priority = mixed ? priorities.at((pick / 36 + shift) % 3) : Priority::normal,
-            .key = pick % 5 == 0 ? std::optional(pick) : std::nullopt};
+            .key = pick % 5 == 0 ? std::optional(pick) : std::nullopt,
+            .alone = pick % 11 == 10};
 }
 
 void Callers::add(const Caller& caller, Time now, const Rules& rules) {

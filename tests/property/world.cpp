@@ -316,7 +316,7 @@ void World::see(const Grant& grant) {
                 "a worker has only so many places");
     } else if (worker.state == State::lent) {
         require(worker.lent_in_step == observations_, "a batch is made at once");
-        require(caller.request.use == Use::call && worker.holders[0].request.use == Use::call,
+        require(caller.request.batches() && worker.holders[0].request.batches(),
                 "only calls share a worker");
         require(worker.holders.size() < worker.traits.batch, "a batch has a limit");
     } else {

@@ -65,7 +65,6 @@ TEST_CASE("only a request of which no byte was read is given back") {
         CHECK(!exchange.answered_unread(8));
         CHECK(feed(exchange, "stray\n") == Step::reply);
         CHECK(exchange.answered_unread(8));
-        CHECK(!exchange.replies_are_certain());
     }
 }
 
