@@ -1,16 +1,10 @@
 #pragma once
 
-#include <string>
+#include "io/json.hpp"
 
-#include "io/log.hpp"
-#include "procpool/value.hpp"
-
-// One line of JSON, without its newline. Bytes that are not UTF-8 become U+FFFD.
 namespace procpool::cli {
 
-std::string to_json(const io::Fields& fields);
-
-// From a map, in which an array is an array of maps.
-std::string map_to_json(const Value& map);
+using io::map_to_json;
+using io::to_json;
 
 }  // namespace procpool::cli

@@ -28,7 +28,8 @@ Result<std::string> choose_socket(const config::Settings& settings,
         const bool gateway = std::ranges::any_of(settings.pools, [&](const auto& pool) {
             return pool.gateway.text() == path || pool.listen.text() == path;
         });
-        if (path.starts_with('/') && !path.ends_with(".admin") && !gateway) return path;
+        const bool taken = gateway || settings.supervisor.http.address.text() == path;
+        if (path.starts_with('/') && !path.ends_with(".admin") && !taken) return path;
     }
     return default_socket_path();
 }

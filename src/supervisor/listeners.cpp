@@ -24,7 +24,7 @@ void Listeners::close(const std::string& address) {
 Outcome Listeners::check_all_taken() const {
     if (inherited_.empty()) return {};
     return Problem{"systemd passed a socket on " + inherited_.begin()->first +
-                   ", which is not the --socket, a --gateway or --metrics-listen"};
+                   ", which is not the --socket, a --gateway, --http or --metrics-listen"};
 }
 
 }  // namespace procpool::supervisor

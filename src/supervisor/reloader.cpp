@@ -18,7 +18,8 @@ Outcome check_unchanged(const config::SupervisorSettings& now,
          {std::pair(now.socket != next.socket, "socket"),
           {now.socket_mode != next.socket_mode, "socket-mode"},
           {now.socket_group != next.socket_group, "socket-group"},
-          {now.metrics_listen.text() != next.metrics_listen.text(), "metrics-listen"}}) {
+          {now.metrics_listen.text() != next.metrics_listen.text(), "metrics-listen"},
+          {now.http.address.text() != next.http.address.text(), "http"}}) {
         if (changed) return Problem{std::string("a change of ") + key + " needs a restart"};
     }
     return {};

@@ -72,7 +72,8 @@ Supervisor::Supervisor(io::Loop& loop, io::Log& log, const Descriptors& descript
       clients_(context(), *this),
       gateways_(context(),
                 [this](const std::string& address) { return listeners_.is_open(address); }),
-      metrics_server_(loop, [this] { return metrics(); }),
+      http_clients_(context(), *this, http::Offer::everything),
+      scrapers_(context(), *this, http::Offer::metrics),
       last_replies_(loop, [this] { finish_stopping(); }) {}
 
 lending::Context Supervisor::context() {
@@ -93,8 +94,11 @@ Outcome Supervisor::listen(const config::Settings& settings) {
     if (done) done = listeners_.open(*Address::from_path(settings_.socket), accept_as(false));
     if (!done) return done;
     done = listeners_.open(settings_.metrics_listen,
-                           [this](Fd client) { metrics_server_.add(std::move(client)); });
+                           [this](Fd client) { accept_scraper(std::move(client)); });
     if (!done) return done.problem().within("--metrics-listen");
+    done = listeners_.open(settings_.http.address,
+                           [this](Fd client) { accept_http(std::move(client)); });
+    if (!done) return done.problem().within("--http");
     for (const config::PoolSettings& pool : settings.pools) {
         if (done) done = pool_addresses_.open(pool);
     }
@@ -153,10 +157,23 @@ void Supervisor::accept_at_gateway(const std::string& address, Fd client) {
     gateways_.add(address, std::move(client));
 }
 
+void Supervisor::accept_http(Fd client) {
+    has_room(0) ? http_clients_.add(std::move(client)) : http::Door::turn_away(std::move(client));
+}
+
+// Scrapers have places of their own, so that a supervisor which is full can still be watched.
+void Supervisor::accept_scraper(Fd client) {
+    constexpr std::size_t most_scrapers = 8;
+    const bool room = scrapers_.count() < most_scrapers || scrapers_.make_room();
+    room ? scrapers_.add(std::move(client)) : http::Door::turn_away(std::move(client));
+}
+
 bool Supervisor::has_room(std::size_t extra) {
     // A gateway connection has a second descriptor, to its worker.
-    const std::size_t taken = clients_.count() + 2 * gateways_.count();
+    const std::size_t taken = clients_.count() + http_clients_.count() + 2 * gateways_.count();
     if (taken < descriptors_.client_limit(most_workers()) + extra) return true;
+    // Anyone who can reach the port can connect, so an idle connection must not keep others out.
+    if (http_clients_.make_room()) return true;
     ++refused_clients_;
     return false;
 }
@@ -185,7 +202,7 @@ void Supervisor::reload(std::string pool, Ended ended) {
 }
 
 std::string Supervisor::metrics() const {
-    return render_metrics(pools_, {.clients = clients_.count(),
+    return render_metrics(pools_, {.clients = clients_.count() + http_clients_.count(),
                                    .buffered_bytes = budget_.held(),
                                    .refused_clients = refused_clients_,
                                    .lost_log_lines = host_.log.lost(),
@@ -219,6 +236,8 @@ void Supervisor::stop(std::string_view cause, io::Callback stopped) {
     systemd::notify_stopping();
     stop_deadline_ = io::now() + settings_.shutdown_timeout;
     reloader_.stop();
+    if (const Address& http = settings_.http.address)
+        listeners_.at(http.text()).leave_to_successor();
     pool_addresses_.leave_to_successor();
     gateways_.stop();
     pools_.stop_all(stop_deadline_);
@@ -230,13 +249,23 @@ void Supervisor::finish_stopping() {
     const bool first_time = workers_gone_at_ == forever;
     workers_gone_at_ = std::min(workers_gone_at_, now);
     for (const io::Callback& stopped : std::exchange(on_stopped_, {})) stopped();
-    const bool delivering = clients_.delivering() || gateways_.count() > 0;
-    if (first_time || (delivering && now < stop_deadline_) ||
-        (clients_.has_callers() && now < workers_gone_at_ + 200ms)) {
+    const bool delivering =
+        clients_.delivering() || http_clients_.delivering() || gateways_.count() > 0;
+    if (first_time || (delivering && now < stop_deadline_) || expects_requests(now)) {
         return last_replies_.set_after(1ms);
     }
     clients_.bid_farewell();
+    http_clients_.bid_farewell();
     host_.loop.stop();
+}
+
+// A request that meets a closing socket cannot tell whether it ran. One that is refused can.
+bool Supervisor::expects_requests(Time now) const {
+    const bool connected = clients_.has_callers() || http_clients_.count() > 0;
+    if (connected && now < workers_gone_at_ + 200ms) return true;
+    // A load balancer goes on sending calls until its next check.
+    return http_clients_.called_since(now - 200ms) &&
+           now < std::min(workers_gone_at_ + 2s, stop_deadline_);
 }
 
 }  // namespace procpool::supervisor

@@ -4,10 +4,10 @@
 #include <memory>
 
 #include "gateway/door.hpp"
+#include "http/door.hpp"
 #include "resp/door.hpp"
 #include "supervisor/descriptors.hpp"
 #include "supervisor/listeners.hpp"
-#include "supervisor/metrics_server.hpp"
 #include "supervisor/reloader.hpp"
 #include "supervisor/socket_lock.hpp"
 #include "supervisor/startup.hpp"
@@ -15,7 +15,7 @@
 namespace procpool::supervisor {
 
 // Owns everything, and decides when it begins and ends.
-class Supervisor final : Pinned, resp::Backend, Reloader::Target {
+class Supervisor final : Pinned, resp::Backend, http::Backend, Reloader::Target {
 public:
     struct Setup {
         config::Settings settings;
@@ -57,10 +57,13 @@ private:
     void watch_signals(bool reloads);
     void accept(Fd client, bool admin);
     void accept_at_gateway(const std::string& address, Fd client);
+    void accept_http(Fd client);
+    void accept_scraper(Fd client);
     bool has_room(std::size_t extra);
     [[nodiscard]] std::size_t most_workers() const;
     void warn_of_shedding();
     void finish_stopping();
+    [[nodiscard]] bool expects_requests(Time now) const;
 
     config::SupervisorSettings settings_;
     Descriptors descriptors_;
@@ -78,7 +81,8 @@ private:
 
     resp::Door clients_;
     gateway::Door gateways_;
-    MetricsServer metrics_server_;
+    http::Door http_clients_;
+    http::Door scrapers_;
 
     std::uint64_t refused_clients_ = 0;
     io::Throttle shedding_warnings_;

@@ -1,10 +1,10 @@
-#include "cli/json.hpp"
+#include "io/json.hpp"
 
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
-namespace procpool::cli {
+namespace procpool::io {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -38,17 +38,27 @@ Json from_map(const Value& map) {
     return object;
 }
 
-}  // namespace
-
-std::string to_json(const io::Fields& fields) {
+Json from_fields(const Fields& fields) {
     Json object = Json::object();
     for (const auto& [key, value] : fields) {
         Json& field = object[std::string(key)];
         std::visit([&field](const auto& each) { field = each; }, value);
+    }
+    return object;
+}
+
+}  // namespace
+
+std::string to_json(const Fields& fields) { return dump(from_fields(fields)); }
+
+std::string report_to_json(const Fields& fields) {
+    Json object = from_fields(fields);
+    for (Json& field : object) {
+        if (field.is_string() && field.get_ref<const std::string&>().empty()) field = nullptr;
     }
     return dump(object);
 }
 
 std::string map_to_json(const Value& map) { return dump(from_map(map)); }
 
-}  // namespace procpool::cli
+}  // namespace procpool::io

@@ -1,0 +1,113 @@
+#include "config/http.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+#include "base/fd.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace procpool::config {
+namespace {
+
+bool is_visible(char c) { return c > ' ' && c <= '~'; }
+
+bool is_local(const Address& address) {
+    const std::string& text = address.text();
+    return address.family() == AF_UNIX || text.starts_with("127.") || text.starts_with("[::1]") ||
+           text.starts_with("[::ffff:127.");
+}
+
+Result<std::vector<std::string>> read_tokens(const std::string& path) {
+    if (std::error_code ignored; std::filesystem::is_other(path, ignored)) {
+        return Problem{printable(path) + " is not a regular file, which a reload can read again"};
+    }
+    const auto text = read_file(path, 64 * kibibyte);
+    if (!text) return text.problem();
+    auto tokens = parse_tokens(*text);
+    return tokens ? tokens : tokens.problem().within(printable(path));
+}
+
+}  // namespace
+
+Outcome add_origin(std::vector<std::string>& origins, std::string_view text) {
+    if (text.empty()) {
+        origins.clear();
+        return {};
+    }
+    const std::size_t colon = text.find("://");
+    const std::string_view host = colon == std::string_view::npos ? "" : text.substr(colon + 3);
+    if (colon == 0 || host.empty() || host.find_first_of("/*,?#@") != std::string_view::npos ||
+        !std::ranges::all_of(text, is_visible)) {
+        return Problem{quote(text) + " is not one origin, such as https://example.com or " +
+                       "http://localhost:3000, with no final slash or wildcard"};
+    }
+    // As a browser writes it: in lower case, and without the scheme's usual port.
+    std::string& origin = origins.emplace_back(text);
+    for (char& c : origin) c = static_cast<char>(std::tolower(c));
+    if ((origin.starts_with("http:") && origin.ends_with(":80")) ||
+        (origin.starts_with("https:") && origin.ends_with(":443"))) {
+        origin.erase(origin.rfind(':'));
+    }
+    return {};
+}
+
+Outcome set_reply_type(std::string& type, std::string_view text) {
+    const bool one_line =
+        std::ranges::all_of(text, [](char c) { return c == ' ' || is_visible(c); });
+    if (!text.empty() && (!one_line || !contains(text, "/"))) {
+        return Problem{quote(text) + " is not a media type such as image/png"};
+    }
+    type = text;
+    return {};
+}
+
+std::string_view reply_type(const PoolSettings& pool) {
+    if (!pool.reply_type.empty()) return pool.reply_type;
+    if (pool.function && pool.data == Data::json) return "application/json";
+    return pool.textual() ? "text/plain" : "application/octet-stream";
+}
+
+Result<std::vector<std::string>> parse_tokens(std::string_view text) {
+    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+    std::vector<std::string> tokens;
+    std::size_t number = 0;
+    for (const std::string_view line : split(text, '\n')) {
+        ++number;
+        const std::string_view token = trim(line);
+        if (!std::ranges::all_of(token, is_visible)) {
+            return Problem{
+                fmt::format("line {} is not a token, which is ASCII with no spaces; if "
+                            "the file is UTF-16, save it as UTF-8",
+                            number)};
+        }
+        if (!token.empty()) tokens.emplace_back(token);
+    }
+    if (tokens.empty()) return Problem{"there is no token in it"};
+    return tokens;
+}
+
+Outcome complete_http(HttpSettings& http) {
+    const bool has_token = !http.token_file.empty();
+    if (!http.address) {
+        if (!has_token && !http.open && http.origins.empty()) return {};
+        return Problem{"--http-token-file, --http-open and --http-origin need --http"};
+    }
+    if (has_token && http.open) return Problem{"give --http-token-file or --http-open, not both"};
+    if (!has_token) {
+        if (http.open || is_local(http.address)) return {};
+        return Problem{"--http " + http.address.text() +
+                       " can be reached from other machines; give --http-token-file, or to let "
+                       "anyone call, --http-open"};
+    }
+    auto tokens = read_tokens(http.token_file);
+    if (!tokens) return tokens.problem().within("--http-token-file");
+    http.tokens = std::move(*tokens);
+    return {};
+}
+
+}  // namespace procpool::config

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "config/settings.hpp"
+#include "http/head.hpp"
+#include "http/response.hpp"
+
+// Who may ask. Each check gives the refusal, if there is one.
+namespace procpool::http {
+
+std::optional<Response> check_origin(const Head& head, const config::HttpSettings& settings);
+std::optional<Response> check_token(const Head& head, const config::HttpSettings& settings);
+
+// For the OPTIONS with which a browser asks what a page may send.
+Response preflight();
+
+}  // namespace procpool::http

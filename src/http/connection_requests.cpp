@@ -1,0 +1,127 @@
+// A connection's requests: from their bytes to their responses.
+
+#include "http/connection.hpp"
+#include "http/door.hpp"
+#include "http/pages.hpp"
+#include "http/problems.hpp"
+
+namespace procpool::http {
+
+void Connection::take(std::string_view bytes) {
+    if (kept_.empty()) {
+        parse(bytes);
+        kept_.append(bytes);
+    } else {
+        kept_.append(bytes);
+        std::string_view rest = kept_.view();
+        parse(rest);
+        kept_.consume(kept_.size() - rest.size());
+    }
+    unparsed_ = stage_ != Stage::receiving && !kept_.empty();
+    recharge();
+}
+
+void Connection::parse(std::string_view& input) {
+    using Step = RequestReader::Step;
+    while (stage_ == Stage::receiving) {
+        switch (reader_.read(input)) {
+            case Step::more: return;
+            case Step::head: on_head(); break;
+            case Step::body:
+                stage_ = Stage::calling;
+                door_.note_call();
+                call_->start(account_, reader_.take_body());
+                break;
+            case Step::too_large: refuse(too_large(call_->settings())); break;
+            case Step::malformed: refuse(reader_.complaint()); break;
+        }
+    }
+}
+
+void Connection::on_head() {
+    door_.list(*this, false);
+    Route route = find_route(reader_.head(), door_.offer(), door_.settings());
+    manner_ = std::move(route.manner);
+    if (const auto* call = std::get_if<CallRoute>(&route.to)) return begin_call(*call);
+    if (const auto* page = std::get_if<PageRoute>(&route.to)) {
+        return respond_to_head(render_page(*page, door_.context().pools, door_.backend()));
+    }
+    respond_to_head(std::get<Response>(std::move(route.to)));
+}
+
+void Connection::begin_call(const CallRoute& route) {
+    auto chosen = choose_pool(door_.context().pools, route.pool);
+    if (auto* refusal = std::get_if<Response>(&chosen)) return respond_to_head(std::move(*refusal));
+    PendingCall::Responder& self = *this;
+    call_ = std::make_unique<PendingCall>(std::get<0>(std::move(chosen)), route.options, self);
+
+    const Head& head = reader_.head();
+    const bool may_fit = head.length.value_or(0) <= call_->largest_body();
+    if (head.expects_continue && head.length != 0U && may_fit) outbox_.add_continue();
+    reader_.keep_body(call_->largest_body());
+}
+
+void Connection::respond_to_head(Response response) {
+    const Head& head = reader_.head();
+    // A client that expects 100 may now send its body, or not.
+    const std::size_t most = head.expects_continue ? 0 : largest_skipped_body;
+    if (!head.length || *head.length > most) manner_.keep_alive = false;
+    reader_.skip_body();
+    respond(std::move(response));
+}
+
+// For a request whose end will not be found.
+void Connection::refuse(Response response) {
+    manner_.keep_alive = false;
+    manner_.head_only =
+        reader_.stage() != RequestReader::Stage::between && reader_.head().method == Method::head;
+    reader_.take_body();
+    respond(std::move(response));
+}
+
+void Connection::respond(Response response) {
+    if (door_.backend().stopping()) manner_.keep_alive = false;
+    outbox_.add(std::move(response), manner_);
+    stage_ = Stage::responding;
+    settle_.schedule();
+}
+
+void Connection::send_events(std::string_view events, bool last) {
+    if (manner_.old) manner_.keep_alive = false;
+    outbox_.add_events(events, manner_);
+    if (last) {
+        outbox_.end_events(manner_);
+        stage_ = Stage::responding;
+    }
+    settle_.schedule();
+}
+
+// ---- Memory
+
+void Connection::recharge() {
+    const bool idle = stage_ == Stage::receiving || stage_ == Stage::closing;
+    input_charge_.resize(kept_.size() + reader_.held() + (idle ? idle_charge : 0));
+}
+
+// Frees some of what it holds, in the way that loses least.
+void Connection::shed() {
+    const std::size_t before = account_.held();
+    if (stage_ == Stage::receiving) {
+        if (!call_) return dismiss(lending::Budget::refusal());
+        kept_.clear();
+        refuse(problem(lending::Budget::refusal()));
+    } else if (!kept_.empty()) {
+        // HTTP lets a server close before the requests that were sent ahead.
+        kept_.clear();
+        manner_.keep_alive = false;
+    } else if (stage_ == Stage::calling && outbox_.empty()) {
+        call_->withdraw(lending::Budget::refusal());
+        if (stage_ == Stage::responding) return;
+    } else if (call_ && outbox_.size() > kibibyte && outbox_.take_back()) {
+        respond(problem(lending::Budget::lost_reply()));
+    }
+    recharge();
+    if (account_.held() >= before) close();
+}
+
+}  // namespace procpool::http

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace procpool::http {
+
+enum class Method { get, head, post, options, other };
+
+// All that matters of a request's first line and headers.
+struct Head {
+    Method method = Method::other;
+    std::string target{};
+    bool old = false;  // HTTP/1.0.
+    bool keep_alive = false;
+    std::optional<std::uint64_t> length = 0;  // Of the body; none if that is chunked.
+    bool expects_continue = false;
+    bool wants_events = false;
+    std::optional<std::string> origin{};
+    std::optional<std::string> authorization{};
+};
+
+}  // namespace procpool::http

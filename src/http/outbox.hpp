@@ -1,0 +1,44 @@
+#pragma once
+
+#include "base/byte_queue.hpp"
+#include "http/response.hpp"
+#include "io/transfer.hpp"
+#include "lending/budget.hpp"
+
+namespace procpool::http {
+
+// What is still to be written to one client: the response to one request, whole or as it comes.
+class Outbox {
+public:
+    explicit Outbox(lending::Account& account) : charge_(account, 0) {}
+
+    void add_continue();
+    void add(Response response, const Manner& manner);
+    // The first of these brings the head.
+    void add_events(std::string_view events, const Manner& manner);
+    void end_events(const Manner& manner);
+    // Takes back a whole response. False if some of it has been written.
+    bool take_back();
+    void clear();
+
+    io::Transfer write(int fd);
+    // Writes the first byte of the next response, whatever that will be. It must be empty.
+    io::Transfer write_ahead(int fd);
+
+    [[nodiscard]] bool empty() const { return size() == 0; }
+    [[nodiscard]] std::size_t size() const { return charge_.bytes(); }
+    // Between the first event and the end.
+    [[nodiscard]] bool in_stream() const { return in_stream_; }
+
+private:
+    void recharge() { charge_.resize(front_.size() + large_body_.size()); }
+
+    ByteQueue front_;
+    ByteQueue large_body_;  // It follows the front, and is spared a copy.
+    lending::Charge charge_;
+    std::size_t written_ahead_ = 0;
+    bool untouched_ = false;  // It holds one whole response, and no write has been tried.
+    bool in_stream_ = false;
+};
+
+}  // namespace procpool::http

@@ -1,0 +1,77 @@
+#include "http/pending_call.hpp"
+
+#include "base/text.hpp"
+#include "config/http.hpp"
+#include "config/resolve.hpp"
+#include "http/problems.hpp"
+#include "protocol/error_groups.hpp"
+
+namespace procpool::http {
+namespace {
+
+EventWriter::Parts parts_of(const config::PoolSettings& settings) {
+    if (settings.one_shot()) return EventWriter::Parts::pieces;
+    const bool json = settings.function && settings.data == config::Data::json;
+    return json ? EventWriter::Parts::lines : EventWriter::Parts::whole;
+}
+
+}  // namespace
+
+std::variant<std::shared_ptr<lending::RunningPool>, Response> choose_pool(
+    const lending::Pools& pools, std::string_view name) {
+    const std::string_view wanted = name.empty() ? config::default_pool : name;
+    auto pool =
+        name.empty() && pools.list().size() == 1 ? pools.list().front() : pools.find(wanted);
+    if (!pool) return problem(pools.no_pool(wanted));
+    if (!pool->settings().worker_socket) return pool;
+    return bad_request(400,
+                       "the workers of pool " + pool->name() + " are servers; use its gateway");
+}
+
+PendingCall::PendingCall(std::shared_ptr<lending::RunningPool> pool,
+                         const lending::CallOptions& options, Responder& responder)
+    : pool_(std::move(pool)), options_(options), responder_(responder) {}
+
+std::size_t PendingCall::largest_body() const {
+    return settings().framing.max_request + (settings().textual() ? 1 : 0);
+}
+
+void PendingCall::start(lending::Account& account, std::string body) {
+    if (settings().textual() && body.ends_with('\n')) body.pop_back();
+    if (body.size() > settings().framing.max_request) {
+        return responder_.respond(too_large(settings()));
+    }
+    lending::CallSink& self = *this;
+    call_.emplace(pool_, account, std::move(body), options_, self).start();
+}
+
+void PendingCall::withdraw(const Error& error) {
+    if (call_) call_->withdraw(error);
+}
+
+void PendingCall::pause(bool paused) {
+    if (call_ && events_) call_->pause(paused);
+}
+
+void PendingCall::on_part(std::string part) { responder_.send_events(events().part(part), false); }
+
+void PendingCall::on_reply(std::string reply) {
+    if (streams()) return responder_.send_events(events().last("done", ""), true);
+    responder_.respond({.type = config::reply_type(settings()), .body = std::move(reply)});
+}
+
+void PendingCall::on_error(const Error& error) {
+    const bool shared = settings().vectorized && settings().rules.traits.batch > 1 && !streams();
+    Response response = problem(error, shared);
+    // A stream that no worker saw gets a status, so that a proxy can send it elsewhere.
+    if (!streams() || (!events_ && !protocol::is_among(protocol::failures, error.code()))) {
+        return responder_.respond(std::move(response));
+    }
+    responder_.send_events(events().last("error", chomp(response.body)), true);
+}
+
+EventWriter& PendingCall::events() {
+    return events_ ? *events_ : events_.emplace(parts_of(settings()));
+}
+
+}  // namespace procpool::http

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "lending/call.hpp"
+
+namespace procpool::http {
+
+// What follows the `?` of a call.
+Result<lending::CallOptions> parse_query(std::string_view query);
+
+}  // namespace procpool::http

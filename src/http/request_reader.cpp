@@ -1,0 +1,245 @@
+// The one file that includes Boost.Beast, which is slow to compile.
+
+#include "http/request_reader.hpp"
+
+// Boost 1.74 wrongly asserts that a last chunk never arrives a byte at a time.
+#define BOOST_DISABLE_ASSERTS
+#include <boost/beast/http/basic_parser.hpp>
+#include <boost/version.hpp>
+#include <limits>
+#include <utility>
+
+#include "base/text.hpp"
+#include "http/problems.hpp"
+
+namespace procpool::http {
+namespace {
+
+namespace beast = boost::beast;
+using beast::error_code;
+using beast::http::field;
+using beast::http::verb;
+using Text = beast::string_view;
+
+// A request as far as it has come.
+struct Request {
+    Head head{};
+    std::string body{};
+    std::optional<std::size_t> room{};  // For the body, unless that is skipped.
+    int status = 0;                     // Once something is wrong.
+    std::string complaint{};
+
+    // The first complaint stands.
+    void refuse(int new_status, std::string_view why) {
+        if (status != 0) return;
+        status = new_status;
+        complaint = why;
+    }
+};
+
+bool accepts_events(std::string_view accept) {
+    if (accept.size() < std::string_view("text/event-stream").size()) return false;
+    for (const std::string_view range : split(accept, ',')) {
+        const auto parts = split(range, ';');
+        if (parts.empty() || !same_word(trim(parts.front()), "text/event-stream")) continue;
+        const std::string_view last = trim(parts.back());
+        return !last.starts_with("q=") || last.find_first_not_of("0.", 2) != std::string_view::npos;
+    }
+    return false;
+}
+
+// For one request.
+class Parser final : public beast::http::basic_parser<true> {
+public:
+    explicit Parser(Request& request) : request_(request) {
+        header_limit(2 * RequestReader::longest_head + 2);
+        body_limit(std::numeric_limits<std::uint64_t>::max());
+    }
+
+    // Returns how much it took.
+    std::size_t feed(std::string_view bytes) {
+        error_code error;
+        const std::size_t taken = put(boost::asio::const_buffer(bytes.data(), bytes.size()), error);
+        if (error && error != beast::http::error::need_more) {
+            request_.refuse(400, "this is not well-formed HTTP/1.1: " + error.message());
+        }
+        return taken;
+    }
+
+private:
+    void on_request_impl(verb method, Text, Text target, int version, error_code&) override {
+        Head& head = request_.head;
+        head.method = method == verb::post      ? Method::post
+                      : method == verb::get     ? Method::get
+                      : method == verb::head    ? Method::head
+                      : method == verb::options ? Method::options
+                                                : Method::other;
+        head.target.assign(target.data(), target.size());
+        head.old = version < 11;
+    }
+
+    void on_field_impl(field name, Text, Text text, error_code&) override {
+        if (is_header_done()) return;  // A trailer has no say.
+        const std::string_view value(text.data(), text.size());
+        Head& head = request_.head;
+        if (name == field::origin) return set_once(head.origin, value);
+        if (name == field::authorization) return set_once(head.authorization, value);
+        if (name == field::accept) head.wants_events = head.wants_events || accepts_events(value);
+        if (name == field::expect && !head.old) {
+            head.expects_continue = true;
+            if (!same_word(value, "100-continue")) {
+                request_.refuse(417, "Expect can only be 100-continue");
+            }
+        }
+        // Beast would take such a body for the next request.
+        if (name == field::transfer_encoding && (head.old || !same_word(value, "chunked"))) {
+            request_.refuse(400, "Transfer-Encoding can only be chunked, and needs HTTP/1.1");
+        }
+        if (name == field::content_encoding && !value.empty() && !same_word(value, "identity")) {
+            request_.refuse(415, "the body cannot have a Content-Encoding");
+        }
+    }
+
+    void set_once(std::optional<std::string>& header, std::string_view value) {
+        if (header) request_.refuse(400, "Origin or Authorization is given twice");
+        header = value;
+    }
+
+    void on_chunk_header_impl(std::uint64_t size, Text, error_code&) override {
+        if (request_.room && size > *request_.room - request_.body.size()) request_.refuse(413, "");
+    }
+
+    std::size_t on_body_impl(Text bytes, error_code&) override {
+        if (request_.room) request_.body.append(bytes.data(), bytes.size());
+        return bytes.size();
+    }
+
+    std::size_t on_chunk_body_impl(std::uint64_t, Text bytes, error_code& error) override {
+        return on_body_impl(bytes, error);
+    }
+
+    void on_response_impl(int, Text, int, error_code&) override {}
+    void on_header_impl(error_code&) override {}
+    void on_body_init_impl(const boost::optional<std::uint64_t>&, error_code&) override {}
+    void on_finish_impl(error_code&) override {}
+#if BOOST_VERSION >= 109000
+    void on_trailer_field_impl(field, Text, Text, error_code&) {}
+#endif
+
+    Request& request_;
+};
+
+// The size of the head that `bytes` begin with, or 0 if its empty line has not come.
+std::size_t measure_head(std::string_view bytes, std::size_t from) {
+    for (; (from = bytes.find('\n', from)) != std::string_view::npos; ++from) {
+        const std::string_view next = bytes.substr(from + 1);
+        if (next.starts_with("\r\n")) return from + 3;
+        if (next.starts_with('\n')) return from + 2;
+    }
+    return 0;
+}
+
+// So that a connection does not hold on to the memory of a long head.
+void forget_text(Head& head) {
+    std::string().swap(head.target);
+    head.origin.reset();
+    head.authorization.reset();
+}
+
+std::string with_crlf(std::string_view lines) {
+    std::string out;
+    for (const char c : lines) c == '\n' ? out += "\r\n" : out += c;
+    return out;
+}
+
+}  // namespace
+
+struct RequestReader::State {
+    Request request;
+    std::optional<Parser> parser;
+};
+
+RequestReader::RequestReader() : state_(std::make_unique<State>()) {}
+RequestReader::~RequestReader() = default;
+
+RequestReader::Step RequestReader::read(std::string_view& input) {
+    if (stage_ != Stage::body) return read_head(input);
+    const Step step = read_body(input);
+    return step == Step::body && !state_->request.room ? read_head(input) : step;
+}
+
+// The parser is given only whole heads, so that the limit is the same however they are split.
+RequestReader::Step RequestReader::read_head(std::string_view& input) {
+    auto& [request, parser] = *state_;
+    if (stage_ == Stage::between) {
+        // Some clients send an empty line after a body.
+        input.remove_prefix(std::min(input.size(), input.find_first_not_of("\r\n")));
+        if (input.empty()) return Step::more;
+        stage_ = Stage::head;
+        searched_ = 0;
+        request = {};
+        // So that a client which speaks TLS does not wait for the time limit.
+        if (input[0] == '\x16') request.refuse(400, "this is TLS, but procpool speaks plain HTTP");
+    }
+    const std::string_view head =
+        input.substr(0, measure_head(input.substr(0, longest_head), searched_));
+    if (head.empty()) {
+        searched_ = input.size() - std::min<std::size_t>(input.size(), 2);
+        if (input.size() >= longest_head) {
+            request.refuse(431, "the head is over " + format_size(longest_head));
+        }
+        return request.status == 0 ? Step::more : Step::malformed;
+    }
+    input.remove_prefix(head.size());
+    parser.emplace(request);
+    // Lines may end in LF, as from netcat, but only if all do: a proxy may read a mix otherwise.
+    contains(head, "\r") ? parser->feed(head) : parser->feed(with_crlf(head));
+    if (!parser->is_header_done()) request.refuse(400, "the lines of the head must end in CRLF");
+    if (request.status != 0) return Step::malformed;
+
+    request.head.keep_alive = parser->keep_alive();
+    request.head.length = parser->content_length().value_or(0);
+    if (parser->chunked()) request.head.length.reset();
+    stage_ = Stage::body;
+    return Step::head;
+}
+
+RequestReader::Step RequestReader::read_body(std::string_view& input) {
+    auto& [request, parser] = *state_;
+    while (request.status == 0 && !parser->is_done()) {
+        if (input.empty()) return Step::more;
+        const std::size_t taken =
+            parser->feed(request.head.length ? input : input.substr(0, longest_head));
+        input.remove_prefix(taken);
+        if (taken > 0 || request.status != 0) continue;
+        if (input.size() < longest_head) return Step::more;
+        request.refuse(400, "a chunk's first line, or its trailers, are too long");
+    }
+    if (request.status != 0) return request.status == 413 ? Step::too_large : Step::malformed;
+    stage_ = Stage::between;
+    return Step::body;
+}
+
+const Head& RequestReader::head() const { return state_->request.head; }
+
+void RequestReader::keep_body(std::size_t most) {
+    Request& request = state_->request;
+    forget_text(request.head);
+    request.room = most;
+    if (request.head.length.value_or(0) > most) request.refuse(413, "");
+}
+
+void RequestReader::skip_body() {
+    forget_text(state_->request.head);
+    if (head().length == 0U) stage_ = Stage::between;
+}
+
+std::string RequestReader::take_body() { return std::exchange(state_->request.body, {}); }
+
+Response RequestReader::complaint() const {
+    return bad_request(state_->request.status, state_->request.complaint);
+}
+
+std::size_t RequestReader::held() const { return state_->request.body.size(); }
+
+}  // namespace procpool::http

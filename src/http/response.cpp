@@ -1,0 +1,90 @@
+#include "http/response.hpp"
+
+#include <array>
+#include <charconv>
+#include <ctime>
+
+namespace procpool::http {
+namespace {
+
+void write_number(std::string& out, std::size_t number, int base = 10) {
+    std::array<char, 20> digits{};
+    out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number, base).ptr);
+}
+
+// It is made once in a second.
+std::string_view date_header() {
+    static std::time_t made_at = -1;
+    static std::array<char, 64> text{};
+    static std::size_t size = 0;
+    if (const std::time_t now = std::time(nullptr); now != made_at) {
+        made_at = now;
+        std::tm parts{};
+        size = std::strftime(text.data(), text.size(), "Date: %a, %d %b %Y %T GMT\r\n",
+                             ::gmtime_r(&now, &parts));
+    }
+    return {text.data(), size};
+}
+
+void begin_head(std::string& out, int status, const Manner& manner) {
+    out += "HTTP/1.1 ";
+    write_number(out, status);
+    out.append(" ").append(reason_phrase(status)).append("\r\n").append(date_header());
+    if (!manner.keep_alive) out += "Connection: close\r\n";
+    if (manner.keep_alive && manner.old) out += "Connection: keep-alive\r\n";
+    if (manner.origin.empty()) return;
+    out.append("Access-Control-Allow-Origin: ").append(manner.origin);
+    out += "\r\nAccess-Control-Expose-Headers: Retry-After\r\nVary: Origin\r\n";
+}
+
+}  // namespace
+
+std::string_view reason_phrase(int status) {
+    switch (status) {
+        case 200: return "OK";
+        case 204: return "No Content";
+        case 400: return "Bad Request";
+        case 401: return "Unauthorized";
+        case 403: return "Forbidden";
+        case 404: return "Not Found";
+        case 405: return "Method Not Allowed";
+        case 408: return "Request Timeout";
+        case 413: return "Content Too Large";
+        case 415: return "Unsupported Media Type";
+        case 417: return "Expectation Failed";
+        case 422: return "Unprocessable Content";
+        case 431: return "Request Header Fields Too Large";
+        case 501: return "Not Implemented";
+        case 502: return "Bad Gateway";
+        case 503: return "Service Unavailable";
+        case 504: return "Gateway Timeout";
+        default: return "Internal Server Error";
+    }
+}
+
+void write_head(std::string& out, const Response& response, const Manner& manner) {
+    begin_head(out, response.status, manner);
+    if (response.status != 204) {
+        out.append("Content-Type: ").append(response.type).append("\r\nContent-Length: ");
+        write_number(out, response.body.size());
+        out += "\r\n";
+    }
+    out.append(response.headers).append("\r\n");
+}
+
+void write_stream_head(std::string& out, const Manner& manner) {
+    begin_head(out, 200, manner);
+    if (!manner.old) out += "Transfer-Encoding: chunked\r\n";
+    // The last keeps nginx from gathering the events.
+    out +=
+        "Content-Type: text/event-stream\r\nCache-Control: no-cache\r\n"
+        "X-Accel-Buffering: no\r\n\r\n";
+}
+
+void write_chunk(std::string& out, std::string_view bytes) {
+    if (bytes.empty()) return;  // It would end the body.
+    write_number(out, bytes.size(), 16);
+    out.append("\r\n").append(bytes).append("\r\n");
+}
+
+}  // namespace procpool::http

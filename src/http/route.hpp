@@ -1,0 +1,33 @@
+#pragma once
+
+#include <variant>
+
+#include "http/head.hpp"
+#include "http/response.hpp"
+#include "lending/call.hpp"
+
+namespace procpool::http {
+
+// What a listener is for: --http, or --metrics-listen.
+enum class Offer { everything, metrics };
+
+struct PageRoute {
+    enum class Page { health, ready, status, metrics };
+    Page page;
+    std::string_view pool{};  // Empty for all.
+};
+
+struct CallRoute {
+    std::string_view pool;  // Empty for the default.
+    lending::CallOptions options;
+};
+
+// What a request asks for and may have; or else, its response. It refers to the head's text.
+struct Route {
+    std::variant<Response, PageRoute, CallRoute> to;
+    Manner manner;
+};
+
+Route find_route(const Head& head, Offer offer, const config::HttpSettings& settings);
+
+}  // namespace procpool::http
