@@ -120,7 +120,7 @@ def test_the_metrics_port_shrugs_off_bad_clients(serve):
     port = free_port()
     serve(*ONE, "--metrics-listen", port, "--", "cat")
     idlers = [socket.create_connection(("127.0.0.1", port)) for _ in range(50)]
-    idlers[-1].sendall(b"x" * 9000)
+    idlers[-1].sendall(b"x" * 20_000)
     assert idlers[-1].recv(12) == b"HTTP/1.1 431"
     with pytest.raises(urllib.error.HTTPError, match="404"):
         get(port, "/other")

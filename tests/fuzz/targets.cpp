@@ -2,39 +2,23 @@
 
 #include <algorithm>
 #include <array>
-#include <random>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "http.hpp"
 #include "protocol/command_reader.hpp"
 #include "protocol/framing.hpp"
 #include "protocol/line_splitter.hpp"
 #include "protocol/reply_reader.hpp"
 #include "protocol/resp_writer.hpp"
 #include "protocol/tagged.hpp"
+#include "reads.hpp"
 
 namespace procpool::fuzz {
 namespace {
 
 using namespace protocol;
-using Reads = std::vector<std::string_view>;
 using Transcript = std::vector<std::string>;
-
-unsigned take_byte(std::string_view& bytes) {
-    if (bytes.empty()) return 0;
-    const auto byte = static_cast<unsigned char>(bytes[0]);
-    bytes.remove_prefix(1);
-    return byte;
-}
-
-Reads cut(std::string_view bytes, unsigned longest) {
-    std::minstd_rand random(longest);
-    Reads reads;
-    while (!bytes.empty()) {
-        bytes.remove_prefix(reads.emplace_back(bytes.substr(0, 1 + random() % longest)).size());
-    }
-    return reads;
-}
 
 // Any split of the bytes into reads gives the same result.
 template <class Parse> bool splits_agree(std::string_view bytes, unsigned longest, Parse parse) {
@@ -204,6 +188,8 @@ constexpr auto all = std::to_array<Target>({{"commands", commands},
                                             {"replies", replies},
                                             {"framing", framings},
                                             {"tagged", tagged},
+                                            {"http", http_requests},
+                                            {"events", http_events},
                                             {"units", units},
                                             {"text", text}});
 

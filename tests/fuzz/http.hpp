@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace procpool::fuzz {
+
+bool http_requests(std::string_view bytes);
+bool http_events(std::string_view bytes);
+
+}  // namespace procpool::fuzz
