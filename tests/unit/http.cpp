@@ -43,7 +43,7 @@ TEST_CASE("a body past the limit is refused before it comes") {
     CHECK(body_of("Content-Length: 8\r\n\r\n12345678") == "12345678");
     CHECK(body_of("Content-Length: 9\r\n\r\n") == "413");
     CHECK(body_of(chunked + "\r\n5\r\n12345\r\n4\r\n") == "413");
-    CHECK(body_of(chunked + "\r\n1\r\na\r\nffffffffffffffff\r\n") == "413");
+    CHECK(body_of(chunked + "\r\n1\r\na\r\n7fffffffffffffff\r\n") == "413");
 }
 
 TEST_CASE("a request whose end two parsers could disagree on is refused") {

@@ -97,7 +97,7 @@ def against_resp(rig: Rig) -> Iterator[Result]:
 
 
 def race_sum(rig: Rig, peer: str, target: float, port: int) -> Iterator[Result]:
-    ours = function(rig, "web_sum.py:total", "--batch", "16")
+    ours = function(rig, "web_sum.py:total")
     return race(rig, f"HTTP, a function, to {peer.split()[0]}", SUM, ours, peer, target, port)
 
 
