@@ -39,7 +39,7 @@ void Connection::parse(std::string_view& input) {
 }
 
 void Connection::on_head() {
-    door_.list(*this, false);
+    door_.list(*this, true);
     Route route = find_route(reader_.head(), door_.offer(), door_.settings());
     manner_ = std::move(route.manner);
     if (const auto* call = std::get_if<CallRoute>(&route.to)) return begin_call(*call);
@@ -52,6 +52,7 @@ void Connection::on_head() {
 void Connection::begin_call(const CallRoute& route) {
     auto chosen = choose_pool(door_.context().pools, route.pool);
     if (auto* refusal = std::get_if<Response>(&chosen)) return respond_to_head(std::move(*refusal));
+    door_.list(*this, false);
     PendingCall::Responder& self = *this;
     call_ = std::make_unique<PendingCall>(std::get<0>(std::move(chosen)), route.options, self);
 

@@ -32,7 +32,7 @@ void Door::turn_away(Fd socket) {
     write_head(bytes, response, {});
     io::write_some(socket.get(), bytes + response.body);
     // Closing with a request unread would reset the connection.
-    const io::Chunk request(socket.get());
+    static_cast<void>(io::Chunk(socket.get()));
 }
 
 bool Door::make_room() {
@@ -53,7 +53,6 @@ bool Door::delivering() const {
 }
 
 void Door::list(Connection& connection, bool idle) {
-    if (idle == connection.listed_as_idle_) return;
     List& to = idle ? idle_ : busy_;
     to.splice(to.end(), list_of(connection), connection.place_);
     connection.listed_as_idle_ = idle;

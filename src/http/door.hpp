@@ -19,12 +19,12 @@ public:
     void add(Fd socket);
     // For a client that there is no room for.
     static void turn_away(Fd socket);
-    // Closes the connection that has gone longest without a request. False if each has one.
+    // Closes the connection that has gone longest without a request. False if each is in a call.
     bool make_room();
     void bid_farewell();
 
     [[nodiscard]] std::size_t count() const { return idle_.size() + busy_.size(); }
-    // Whether any is still taking a response that waits for it.
+    // Whether any is still taking the response to a call.
     [[nodiscard]] bool delivering() const;
     [[nodiscard]] bool called_since(Time time) const { return last_call_ && *last_call_ >= time; }
 
@@ -34,6 +34,7 @@ public:
     [[nodiscard]] const config::HttpSettings& settings() const { return backend_.settings().http; }
     [[nodiscard]] Offer offer() const { return offer_; }
     void note_call() { last_call_ = context_.loop.turn_began(); }
+    // Puts it last among the idle or the busy. Only a call, which may need a token, makes it busy.
     void list(Connection& connection, bool idle);
     void remove(Connection& connection);
 

@@ -164,8 +164,8 @@ void Supervisor::accept_http(Fd client) {
 // Scrapers have places of their own, so that a supervisor which is full can still be watched.
 void Supervisor::accept_scraper(Fd client) {
     constexpr std::size_t most_scrapers = 8;
-    const bool room = scrapers_.count() < most_scrapers || scrapers_.make_room();
-    room ? scrapers_.add(std::move(client)) : http::Door::turn_away(std::move(client));
+    if (scrapers_.count() == most_scrapers) scrapers_.make_room();
+    scrapers_.add(std::move(client));
 }
 
 bool Supervisor::has_room(std::size_t extra) {

@@ -8,7 +8,7 @@ import socket
 import pytest
 from harness import CAPPED, MEGABYTE, ONE, PUPPET, PYTHON, ROOT, SANITIZED, eventually, peak_memory
 from http_clients import HttpLoad, Site, call_on, post
-from resp import TIMEOUT
+from resp import TIMEOUT, as_map
 
 STREAM = "Accept: text/event-stream"
 CHUNKED = b"POST /call HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -192,9 +192,12 @@ def test_bodies_and_replies_count_towards_max_buffered(sandbox):
     site.pool.await_status(busy=1)
     request = post("x" * MEGABYTE)
     clients = [site.raw(request[:-1] if number % 2 else request) for number in range(60)]
-    # There is room for three.
-    eventually(lambda: len(select.select([each.socket for each in clients], [], [], 0)[0]) >= 57)
-    assert {each.receive().problem for each in clients[:40]} == {(503, "FULL")}
+
+    def answered():
+        return [each for each in clients if select.select([each.socket], [], [], 0)[0]]
+
+    eventually(lambda: len(answered()) >= 57)  # There is room for three.
+    assert {each.receive().problem for each in answered()} == {(503, "FULL")}
     assert SANITIZED or peak_memory(site.pool.pid) < 40 * MEGABYTE
     sandbox.write("go", "")
     assert holder.receive().text == "done"
@@ -210,6 +213,27 @@ def test_idle_connections_count_towards_max_buffered(sandbox):
     assert running.receive().text == "done" and site.call("x").text == "x"
 
 
+def test_a_call_is_refused_when_every_place_has_one(sandbox):
+    site = Site(sandbox, *ONE, "--wait-timeout", "forever", "--", *PUPPET,
+                prefix=["prlimit", "--nofile=90"], address=sandbox.path / "door")
+    admin, clients = site.pool.client(admin=True), []
+
+    def is_answered():
+        return bool(select.select([clients[-1].socket], [], [], 0)[0])
+
+    def calls():
+        status = as_map(admin.ask("STATUS", "default"))
+        return status["busy"] + status["waiting"]
+
+    while not clients or not is_answered():
+        with site.pool.paused():
+            clients.append(site.raw(post("await go")))
+        eventually(lambda: calls() == len(clients) or is_answered())
+    assert clients.pop().receive().problem == (503, "FULL")
+    sandbox.write("go", "")
+    assert {client.receive().text for client in clients} == {"done"}
+
+
 def test_idle_connections_give_way_when_descriptors_run_out(sandbox):
     site = Site(sandbox, *ONE, "--wait-timeout", "forever", "--", *PUPPET,
                 prefix=["prlimit", "--nofile=100"])
@@ -220,6 +244,19 @@ def test_idle_connections_give_way_when_descriptors_run_out(sandbox):
     assert idlers[0].file.read(12) == b"HTTP/1.1 503"
     sandbox.write("go", "")
     assert running.receive().text == "done"
+
+
+def test_clients_with_no_token_cannot_keep_their_places_by_not_reading(sandbox):
+    site = Site(sandbox, *ONE, "--http-token-file", sandbox.write("tokens", "t"), "--", "cat",
+                prefix=["prlimit", "--nofile=90"], address=sandbox.path / "door")
+    hogs = [site.raw() for _ in range(30)]
+    for hog in hogs:
+        with contextlib.suppress(ConnectionError):
+            hog.send(HEALTH * 1000)
+    watcher = site.pool.client(admin=True)
+    for _ in range(1000):  # Each takes a turn of the loop, as each of their requests does.
+        watcher.ask("PING")
+    assert site.raw(post("x", "/call", "Authorization: Bearer t")).receive().text == "x"
 
 
 def test_ten_thousand_idle_connections(sandbox):

@@ -49,7 +49,7 @@ class Traffic:
 
 
 SUM = Traffic([1, 2, 3], {"total": 6}, connections=16)
-IRIS = Traffic([6.7, 3.0, 5.2, 2.3], 2, connections=64, seconds=3)
+ROW = Traffic([0.9, 0.5, *[0.3] * 8], True, connections=64, seconds=3)
 # In JSON, it is as long as what redis-benchmark sends.
 ECHO = Traffic(REQUEST[2:], REQUEST[2:], connections=CONCURRENT.clients)
 
@@ -81,8 +81,8 @@ def forest_against_flask(rig: Rig) -> Iterator[Result]:
     """a scikit-learn forest, in batches, against gunicorn with Flask"""
     need_module("sklearn")
     peer = gunicorn(rig, "forest")
-    ours = function(rig, "web_forest.py:predict", "--batch", "64", "--vectorized")
-    return race(rig, "HTTP, a forest", IRIS, ours, "gunicorn with Flask", 10, peer)
+    ours = function(rig, "forest.py:predict", "--batch", "64", "--vectorized")
+    return race(rig, "HTTP, a forest", ROW, ours, "gunicorn with Flask", 10, peer)
 
 
 def against_resp(rig: Rig) -> Iterator[Result]:

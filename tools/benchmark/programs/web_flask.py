@@ -1,4 +1,4 @@
-"""Flask in front of web_sum.py or web_forest.py, as factories for gunicorn."""
+"""Flask in front of web_sum.py or forest.py, as factories for gunicorn."""
 
 import importlib
 from collections.abc import Callable
@@ -19,5 +19,5 @@ def total() -> Any:
 
 
 def forest() -> Any:
-    predict = importlib.import_module("web_forest").predict
-    return serving(lambda row: predict([row])[0])
+    predict = importlib.import_module("forest").predict
+    return serving(lambda row: bool(predict([row])[0]))
