@@ -18,6 +18,9 @@ STATUSES = {"FAILED": 422, "CRASHED": 502, "BADREPLY": 502, "CALLTIMEOUT": 504,
 # A connection that holds a request this large, or its reply, may be closed for --max-buffered.
 LARGE = 20_000
 
+# The parts of a reply, and the error that ended it.
+Outcome = tuple[list[bytes], Refusal | None]
+
 
 class HttpClient(Client):
     async def http_calls(self) -> int:
@@ -71,7 +74,7 @@ class HttpClient(Client):
             for request in requests:
                 async with in_time(f"unanswered: {request} is open"):
                     outcome, stays_open = await read_response(connection.reader)
-                replies += self._judge(request, outcome)
+                replies += self._judge(request, *outcome)
                 answered += 1
         for request in requests[answered:]:
             require(any(len(each.text) > LARGE for each in requests),
@@ -79,15 +82,15 @@ class HttpClient(Client):
             self._ledger.close(request, "connection-closed", Verdict.MAY_HAVE_RUN)
         return replies, stays_open and answered == len(requests)
 
-    def _judge(self, request: Request, outcome: bytes | Refusal) -> bool:
-        # Over HTTP, the error does not say that a late copy of the reply before was to blame.
-        if isinstance(outcome, Refusal) and outcome.code == "BADREPLY" and self._pool == "nonce":
-            self._ledger.close(request, outcome.code, Verdict.MAY_HAVE_RUN)
+    def _judge(self, request: Request, parts: list[bytes], error: Refusal | None) -> bool:
+        # Over HTTP, the error does not say when the request before or beside it was to blame.
+        if error and error.code == "BADREPLY" and self._pool in ("nonce", *pools.BATCHED):
+            self._ledger.close(request, error.code, Verdict.MAY_HAVE_RUN)
             return False
-        return bool(self._ledger.answer(request, outcome))
+        return bool(self._ledger.parts(request, parts, error))
 
 
-async def read_response(reader: asyncio.StreamReader) -> tuple[bytes | Refusal, bool]:
+async def read_response(reader: asyncio.StreamReader) -> tuple[Outcome, bool]:
     """The outcome, and whether the connection stays open."""
     head = await reader.readuntil(b"\r\n\r\n")
     require(head.startswith(b"HTTP/1.1 "), f"wrong reply: a response began {head[:200]!r}")
@@ -95,21 +98,21 @@ async def read_response(reader: asyncio.StreamReader) -> tuple[bytes | Refusal, 
     if not (length := re.search(rb"Content-Length: (\d+)", head)):
         return await read_events(reader), stays_open
     body = await reader.readexactly(int(length[1]))
-    return body if status == 200 else as_refusal(body, status), stays_open
+    return ([body], None) if status == 200 else ([], as_refusal(body, status)), stays_open
 
 
-async def read_events(reader: asyncio.StreamReader) -> bytes | Refusal:
+async def read_events(reader: asyncio.StreamReader) -> Outcome:
     stream = b""
     while size := int(await reader.readuntil(b"\r\n"), 16):
         stream += (await reader.readexactly(size + 2))[:-2]
     await reader.readexactly(2)
     events = [each for each in stream.split(b"\n\n") if each not in (b"", b":")]
-    match [re.sub(rb"(?m)^data: ", b"", event) for event in events]:
-        case [part, b"event: done\n"]:
-            return bytes(part)
-        case [last] if last.startswith(b"event: error\n"):
-            problem = last.partition(b"\n")[2]
-            return as_refusal(problem, json.loads(problem)["status"])
+    *parts, last = [re.sub(rb"(?m)^data: ", b"", event) for event in events]
+    name, _, data = last.partition(b"\n")
+    if name == b"event: done":
+        return parts, None
+    if name == b"event: error":
+        return parts, as_refusal(data, json.loads(data)["status"])
     raise Violation(f"wrong reply: the events were {stream[:200]!r}")
 
 
