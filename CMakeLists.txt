@@ -19,6 +19,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_path(BEAST_INCLUDE_DIR boost/beast/http/basic_parser.hpp REQUIRED)
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_path(LIBUV_INCLUDE_DIR uv.h REQUIRED)
 find_library(LIBUV_LIBRARY uv REQUIRED)
@@ -92,11 +93,15 @@ embed(runners NAME)
 
 # What runs on the event loop.
 file(GLOB server_sources CONFIGURE_DEPENDS src/io/*.cpp src/worker/*.cpp src/lending/*.cpp
-     src/resp/*.cpp src/gateway/*.cpp src/supervisor/*.cpp)
+     src/resp/*.cpp src/http/*.cpp src/gateway/*.cpp src/supervisor/*.cpp)
 add_library(procpool-server STATIC ${server_sources})
 target_compile_definitions(procpool-server PUBLIC PROCPOOL_VERSION="${PROJECT_VERSION}")
-target_include_directories(procpool-server SYSTEM PUBLIC ${LIBUV_INCLUDE_DIR})
-target_link_libraries(procpool-server PUBLIC procpool-core ${LIBUV_LIBRARY} Threads::Threads)
+target_include_directories(procpool-server SYSTEM PUBLIC ${LIBUV_INCLUDE_DIR}
+                                                  PRIVATE ${BEAST_INCLUDE_DIR})
+target_link_libraries(procpool-server PUBLIC procpool-core ${LIBUV_LIBRARY} Threads::Threads
+                                      PRIVATE nlohmann_json::nlohmann_json)
+# Only this file needs Beast.
+set_source_files_properties(src/http/request_reader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(procpool ${cli_sources})

@@ -53,6 +53,12 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 std::size_t count_lines(std::string_view text);
 
+// Without the spaces, tabs and CRs at its ends.
+inline std::string_view trim(std::string_view text) {
+    text = text.substr(0, text.find_last_not_of(" \t\r") + 1);
+    return text.empty() ? text : text.substr(text.find_first_not_of(" \t\r"));
+}
+
 // A line without its LF or CRLF.
 std::string_view chomp(std::string_view line);
 

@@ -145,6 +145,9 @@ Outcome check_addresses(const Settings& settings) {
     const std::string admin = admin_socket_path(supervisor.socket);
     if (const auto fits = unix_address(admin); !fits) return fits.problem().within("--socket");
     std::set<std::string> taken{supervisor.socket, admin, supervisor.metrics_listen.text()};
+    if (const Address& http = supervisor.http.address; http && !taken.insert(http.text()).second) {
+        return Problem{"--http " + http.text() + " is given for something else too"};
+    }
     for (const PoolSettings& pool : settings.pools) {
         const Address& address = pool.listen ? pool.listen : pool.gateway;
         if (address && !taken.insert(address.text()).second) {

@@ -10,6 +10,7 @@
 #include "config/argument.hpp"
 #include "config/check.hpp"
 #include "config/function.hpp"
+#include "config/http.hpp"
 #include "config/presets.hpp"
 #include "config/warnings.hpp"
 
@@ -218,6 +219,7 @@ Result<Settings> resolve(const Source& flags, const std::string& file) {
         settings.supervisor = std::move(draft->supervisor);  // The same each time.
         settings.pools.push_back(std::move(draft->pool));
     }
+    if (const auto http = complete_http(settings.supervisor.http); !http) return http.problem();
     for (const Source* source : {&*config, &flags}) {
         std::ranges::move(find_warnings(*source), std::back_inserter(settings.warnings));
     }

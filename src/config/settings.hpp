@@ -75,6 +75,7 @@ struct PoolSettings {
     std::string probe_http;  // A path.
     std::optional<Regex> probe_reply;
     std::optional<std::string> reset;
+    std::string reply_type;  // Empty for the usual one.
 
     std::optional<WorkerSocket> worker_socket;
     Address gateway;
@@ -95,6 +96,19 @@ struct PoolSettings {
     }
     [[nodiscard]] bool has_probe() const { return probe || !probe_http.empty(); }
     [[nodiscard]] bool one_shot() const { return framing.kind == protocol::Framing::Kind::eof; }
+    // Whether a final newline is no part of a request.
+    [[nodiscard]] bool textual() const {
+        return framing.delimited() || (framing.tagged() && data != Data::bytes);
+    }
+};
+
+struct HttpSettings {
+    Address address;
+    Duration timeout{};
+    std::vector<std::string> origins;
+    bool open = false;
+    std::string token_file;
+    std::vector<std::string> tokens;  // From that file. None is empty.
 };
 
 struct SupervisorSettings {
@@ -107,6 +121,7 @@ struct SupervisorSettings {
     std::size_t max_buffered = 0;
     Duration shutdown_timeout{};
     Address metrics_listen;
+    HttpSettings http;
 };
 
 struct Settings {

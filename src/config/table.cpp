@@ -5,6 +5,7 @@
 
 #include "base/units.hpp"
 #include "config/argument.hpp"
+#include "config/http.hpp"
 
 namespace procpool::config {
 namespace {
@@ -81,6 +82,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.size(d.pool.framing.max_request, 1, largest_message); }},
     {"max-reply", "SIZE", "16M", Scope::stdio_pool, "Largest reply",
      [](D d, A a) { return a.size(d.pool.framing.max_reply, 1, largest_message); }},
+    {"reply-type", "TYPE", "", Scope::stdio_pool, "The Content-Type of replies over HTTP",
+     [](D d, A a) { return set_reply_type(d.pool.reply_type, a.raw()); }},
 
     {"ready-output", "REGEX", "", Scope::pool, "Ready at the first line that matches",
      [](D d, A a) { return a.regex(d.pool.ready_output); }},
@@ -142,6 +145,16 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.duration(d.supervisor.shutdown_timeout); }},
     {"metrics-listen", "[HOST:]PORT", "", Scope::supervisor, "Serve Prometheus metrics",
      [](D d, A a) { return a.address(d.supervisor.metrics_listen, Address::from_port); }},
+    {"http", "ADDRESS", "", Scope::supervisor, "Take calls over HTTP on PATH or [HOST:]PORT",
+     [](D d, A a) { return a.address(d.supervisor.http.address, Address::parse); }},
+    {"http-token-file", "PATH", "", Scope::supervisor, "HTTP clients must send a token from this file",
+     [](D d, A a) { return a.path(d.supervisor.http.token_file); }},
+    {"http-open", "", "", Scope::supervisor, "Let other machines call with no token",
+     [](D d, A a) { return a.boolean(d.supervisor.http.open); }},
+    {"http-origin", "ORIGIN", "", Scope::supervisor, "Let the web pages of this origin call",
+     [](D d, A a) { return add_origin(d.supervisor.http.origins, a.raw()); }},
+    {"http-timeout", "DURATION", "75s", Scope::supervisor, "Longest silence of an HTTP client",
+     [](D d, A a) { return a.timeout(d.supervisor.http.timeout); }},
 });
 // clang-format on
 

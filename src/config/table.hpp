@@ -33,8 +33,10 @@ struct Setting {
     std::string_view help;
     Outcome (*apply)(Draft& draft, const Argument& value);
 
-    // Whether it takes NAME=VALUE, and so may be given many times.
-    [[nodiscard]] bool repeats() const { return metavar.find('=') != std::string_view::npos; }
+    // Whether it may be given many times.
+    [[nodiscard]] bool repeats() const {
+        return metavar.find('=') != std::string_view::npos || metavar == "ORIGIN";
+    }
 };
 
 std::span<const Setting> settings_table();

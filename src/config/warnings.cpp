@@ -122,7 +122,9 @@ void look_through(const Section& section, std::vector<std::string>& warnings) {
     for (const auto& [setting, value, origin] : section.assignments) {
         note(origin, about(*setting, value));
         // Giving another setting twice is a usual way to override it. These look as if they add up.
-        if (!is_among(setting->name, {"shell", "preset", "gateway", "metrics-listen"})) continue;
+        if (!is_among(setting->name, {"shell", "preset", "gateway", "metrics-listen", "http"})) {
+            continue;
+        }
         const std::string_view before = std::exchange(earlier[setting->name], value);
         if (before.empty() || value.empty() || before == value) continue;
         const bool of_pool = setting->scope != Scope::supervisor;

@@ -11,6 +11,7 @@ from .bystander import Bystander
 from .chaos import Chaos
 from .checks import PATIENCE, require
 from .client import Client
+from .http_client import HttpClient
 from .ledger import Ledger
 from .neighbour import Neighbour
 from .pools import ALL_FAULTS, BATCHED, POOLS, STDIO
@@ -23,6 +24,8 @@ GATEWAYS = tuple(name for name, pool in POOLS.items() if pool.has_gateway)
 TRAFFIC = (
     (Client.calls, STDIO, 4, 0.01),
     (Client.pipeline, STDIO, 2, 0.03),
+    (HttpClient.http_calls, STDIO, 2, 0.01),
+    (HttpClient.http_pipeline, STDIO, 1, 0.03),
     (Client.lease, tuple(POOLS), 2, 0.02),
     (Client.streams, ("function",), 3, 0.01),
     (Client.streams, ("line",), 1, 0.05),
@@ -37,6 +40,7 @@ MISHAPS = (
     (Client.vanish_in_pipeline, STDIO, 1, 0.8),
     (Client.vanish_in_sends, STDIO, 1, 2.0),
     (Client.vanish_in_lease, STDIO, 1, 0.6),
+    (HttpClient.vanish_in_http, STDIO, 1, 0.4),
     (Client.vanish_in_gateway, GATEWAYS, 1, 0.5),
 )
 # What is done, with what mean pause.
@@ -78,7 +82,7 @@ class Load:
         for table, counts in ((TRAFFIC, self.traffic), (MISHAPS, self._faults)):
             for visit, pools, clients, pause in table:
                 for pool in pools * clients:
-                    client = Client(self._rig, self._ledger, pool, self._random())
+                    client = HttpClient(self._rig, self._ledger, pool, self._random())
                     self._repeat(partial(visit, client), pause, counts, f"{visit.__name__}/{pool}")
         self._repeat(self.bystander.call, 0.02, self.traffic, "calls/quiet")
         for nuisance, pause in NEIGHBOURS:

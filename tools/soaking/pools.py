@@ -112,7 +112,8 @@ ALL_POOLS = (*POOLS, *NEIGHBOURS)
 
 
 def settings(directory: Path, journal: Path) -> str:
-    lines = [f"max-buffered = {MAX_BUFFERED}", 'stop-timeout = "100ms"']
+    lines = [f"max-buffered = {MAX_BUFFERED}", 'stop-timeout = "100ms"',
+             f"http = '{http_door(directory)}'"]
     for name, pool in POOLS.items():
         lines += [f"[pools.{name}]", f"env.JOURNAL = {quoted(str(journal))}",
                   COMMON_SETTINGS, pool.settings]
@@ -126,6 +127,10 @@ def settings(directory: Path, journal: Path) -> str:
     for name, own_settings in NEIGHBOURS.items():
         lines += [f"[pools.{name}]", NEIGHBOUR_SETTINGS, own_settings]
     return "\n".join(lines)
+
+
+def http_door(directory: Path) -> Path:
+    return directory / "http.sock"
 
 
 def gateway(directory: Path, pool: str) -> Path:

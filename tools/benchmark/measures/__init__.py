@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from ..results import Result
 from ..rig import Rig
-from . import (batch, calls, footprint, functions, gateway, growth, memory, neighbours, python,
-               queueing, request_size, starts)
+from . import (batch, calls, footprint, functions, gateway, growth, http, memory, neighbours,
+               python, queueing, request_size, starts)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "poolboy": calls.against_poolboy,
@@ -22,6 +22,11 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "keys": queueing.keys,
     "map": batch.map_lines,
     "gateway": gateway.against_php_fpm,
+    "http-flask": http.against_flask,
+    "http-uwsgi": http.against_uwsgi,
+    "http-granian": http.against_granian,
+    "http-forest": http.forest_against_flask,
+    "http-resp": http.against_resp,
     "respawn": starts.respawn,
     "start": starts.thousand_workers,
     "reload": starts.reload,
