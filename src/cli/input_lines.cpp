@@ -5,6 +5,7 @@
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "cli/command.hpp"
 
 namespace procpool::cli {
@@ -15,29 +16,36 @@ void InputLines::read() {
     bytes_.append(chunk);
 }
 
-std::optional<std::string> InputLines::next() {
+std::optional<Result<std::string>> InputLines::next() {
     const std::size_t end = bytes_.view().find(separator_, searched_);
-    if (end == std::string_view::npos && (!ended_ || bytes_.empty())) {
+    if (end == std::string_view::npos && (!ended_ || exhausted())) {
+        if (skipped_ + bytes_.size() > longest_) {
+            skipped_ += bytes_.size();
+            bytes_.clear();
+        }
         searched_ = bytes_.size();
-        if (searched_ <= longest_line) return std::nullopt;
-        throw Failure(EX_USAGE, fmt::format("line {} is longer than {}", lines_ + 1,
-                                            format_size(longest_line)));
+        return std::nullopt;
     }
-    ++lines_;
     const std::string_view whole = bytes_.view().substr(0, end);
-    std::string line(raw_ ? whole : tidy(whole));
     const std::size_t used = std::min(bytes_.size(), whole.size() + 1);
-    offset_ += used;
+    const std::size_t size = skipped_ + whole.size();
+    ++lines_;
+    Result<std::string> line;
+    if (size > longest_) {
+        line = Problem{fmt::format("the line has {} bytes, over the limit of {}", size,
+                                   format_size(longest_))};
+    } else {
+        line->assign(raw_ ? whole : tidy(whole));
+    }
+    offset_ += skipped_ + used;
     bytes_.consume(used);
-    searched_ = 0;
+    searched_ = skipped_ = 0;
     return line;
 }
 
 std::string_view InputLines::tidy(std::string_view line) const {
     const bool only_line = lines_ == 1 && line.size() == bytes_.size();
-    while (line.ends_with('\r')) line.remove_suffix(1);
-    // On any line, since files are joined with cat.
-    if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
+    line = without_bom_and_cr(line);  // On any line, since files are joined with cat.
     if (lines_ == 1 && (line.starts_with("\xff\xfe") || line.starts_with("\xfe\xff"))) {
         throw Failure(EX_USAGE, "the input is UTF-16; convert it to UTF-8, as with iconv");
     }
@@ -46,6 +54,12 @@ std::string_view InputLines::tidy(std::string_view line) const {
                       R"(the input's lines end in CR alone; convert it with tr '\r' '\n')");
     }
     return line;
+}
+
+std::string_view without_bom_and_cr(std::string_view text) {
+    while (text.ends_with('\r')) text.remove_suffix(1);
+    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    return text;
 }
 
 }  // namespace procpool::cli

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/byte_queue.hpp"
+#include "base/result.hpp"
 #include "base/units.hpp"
 
 namespace procpool::cli {
@@ -11,18 +12,17 @@ namespace procpool::cli {
 // The lines of stdin, as people really save them.
 class InputLines {
 public:
-    static constexpr std::size_t longest_line = 1024 * mebibyte;
-
     // Unless `raw`, a BOM and the CR of a CRLF are dropped.
-    InputLines(char separator, bool raw) : separator_(separator), raw_(raw || separator != '\n') {}
+    InputLines(char separator, bool raw, std::size_t longest = 1024 * mebibyte)
+        : separator_(separator), raw_(raw || separator != '\n'), longest_(longest) {}
 
     // One read, which waits if there is no input.
     void read();
-    // The next line that has been read whole.
-    std::optional<std::string> next();
+    // The next line that has been read whole. One that is too long is skipped, and is a problem.
+    std::optional<Result<std::string>> next();
 
-    [[nodiscard]] bool exhausted() const { return ended_ && bytes_.empty(); }
-    [[nodiscard]] std::size_t line_number() const { return lines_; }
+    [[nodiscard]] bool exhausted() const { return ended_ && bytes_.empty() && skipped_ == 0; }
+    [[nodiscard]] std::size_t count() const { return lines_; }
     // Of the input, up to the end of the last line given.
     [[nodiscard]] std::size_t offset() const { return offset_; }
 
@@ -31,11 +31,16 @@ private:
 
     char separator_;
     bool raw_;
+    std::size_t longest_;
     ByteQueue bytes_;
     std::size_t searched_ = 0;
+    std::size_t skipped_ = 0;  // Of a line that is too long to keep.
     std::size_t lines_ = 0;
     std::size_t offset_ = 0;
     bool ended_ = false;
 };
+
+// The text without a byte order mark in front, or carriage returns at its end.
+std::string_view without_bom_and_cr(std::string_view text);
 
 }  // namespace procpool::cli

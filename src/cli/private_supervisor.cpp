@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <csignal>
+
 #include "cli/child.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
@@ -11,6 +13,10 @@ namespace procpool::cli {
 namespace {
 
 int supervise(const config::Settings& settings, Fd client) {
+    // Out of the terminal's reach, so that its client decides what Ctrl-C means. It still logs
+    // there.
+    ::setpgid(0, 0);
+    std::signal(SIGTTOU, SIG_IGN);
     redirect_to_null({STDIN_FILENO, STDOUT_FILENO});
     io::Log log(to_json, false);
     const auto ran = supervisor::Supervisor::run(
@@ -33,6 +39,11 @@ PrivateSupervisor::PrivateSupervisor(const config::Settings& settings) {
     if (pid_ > 0) return;
     client_.close();
     std::exit(supervise(settings, std::move(server)));
+}
+
+// Two of one kind could arrive as one.
+void PrivateSupervisor::kill_workers() const {
+    for (const int number : {SIGTERM, SIGINT}) ::kill(pid_, number);
 }
 
 PrivateSupervisor::~PrivateSupervisor() {

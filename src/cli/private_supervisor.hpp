@@ -10,7 +10,7 @@
 namespace procpool::cli {
 
 // A supervisor in a child process, with one client and no socket file. It stops when that
-// connection closes, so also when this process is killed.
+// connection closes, so also when this process is killed. Ctrl-C does not reach it.
 class PrivateSupervisor : Pinned {
 public:
     explicit PrivateSupervisor(const config::Settings& settings);
@@ -18,6 +18,8 @@ public:
     ~PrivateSupervisor();
 
     Connection take_connection() { return Connection::adopt(client_.release()); }
+    // Ends it without the time that workers get to exit.
+    void kill_workers() const;
 
 private:
     Fd client_;

@@ -41,6 +41,9 @@ public:
     // For the command that is being run.
     void keep(const ReplyTo& to, std::unique_ptr<PendingCommand> command);
     void close_after_replies();
+    void stop_ordering() { outbox_.stop_ordering(); }
+    // Refuses its commands that still wait for a worker.
+    void withdraw(const Error& error) { outbox_.withdraw(error, PendingCommand::Awaits::worker); }
     void follow_events() { input_ = Input::ignored; }
     // What its calls get while it is stalled.
     static Error unread_replies();

@@ -1,5 +1,8 @@
 #include "resp/outbox.hpp"
 
+#include <algorithm>
+#include <functional>
+
 #include "base/invariant.hpp"
 #include "base/units.hpp"
 #include "protocol/resp_writer.hpp"
@@ -7,19 +10,31 @@
 namespace procpool::resp {
 
 Outbox::Place Outbox::reserve() {
-    places_.emplace_back();
-    return first_ + places_.size() - 1;
+    places_.push_back({.place = next_});
+    return next_++;
+}
+
+Outbox::Entry& Outbox::at(Place place) {
+    // Places are consecutive, except where holes have been closed up.
+    const std::size_t from_end = next_ - place;
+    if (from_end <= places_.size() && places_[places_.size() - from_end].place == place) {
+        return places_[places_.size() - from_end];
+    }
+    const auto found = std::ranges::lower_bound(places_, place, {}, &Entry::place);
+    invariant(found != places_.end() && found->place == place, "a reply has its place");
+    return *found;
 }
 
 void Outbox::keep(Place place, std::unique_ptr<PendingCommand> command) {
-    places_.at(place - first_).command = std::move(command);
+    at(place).command = std::move(command);
 }
 
 void Outbox::fill(Place place, std::string reply) {
-    Entry& entry = places_.at(place - first_);
-    invariant(entry.reply.empty(), "a command is answered once");
+    Entry& entry = at(place);
+    invariant(entry.reply.empty() && !entry.hole, "a command is answered once");
     held_back_ += reply.size();
     entry.reply = std::move(reply);
+    if (place >= first_unordered_) answered_.push_back(place);
     recharge();
 }
 
@@ -29,11 +44,29 @@ void Outbox::append(std::string_view bytes) {
 }
 
 void Outbox::collect() {
-    for (; !places_.empty() && !places_.front().reply.empty(); ++first_) {
+    while (!places_.empty()) {
+        if (places_.front().place >= first_unordered_) return collect_unordered();
+        if (places_.front().reply.empty()) return;
         held_back_ -= places_.front().reply.size();
         ready_.take(std::move(places_.front().reply));
         places_.pop_front();
     }
+}
+
+void Outbox::collect_unordered() {
+    for (const Place place : std::exchange(answered_, {})) {
+        Entry& entry = at(place);
+        protocol::Writer(ready_.back()).array(2).integer(place - first_unordered_ + 1);
+        held_back_ -= entry.reply.size();
+        ready_.append(std::exchange(entry.reply, {}));
+        entry.command.reset();
+        entry.hole = true;
+        ++holes_;
+    }
+    for (; !places_.empty() && places_.front().hole; --holes_) places_.pop_front();
+    // Behind one slow command, they would pile up without limit.
+    if (holes_ > 2 * pending()) holes_ -= std::erase_if(places_, std::mem_fn(&Entry::hole));
+    recharge();
 }
 
 void Outbox::consume(std::size_t count) {
@@ -73,7 +106,8 @@ bool Outbox::drop_large_replies(const Error& error) {
 
 void Outbox::clear() {
     while (!places_.empty()) places_.pop_back();
-    held_back_ = 0;
+    answered_.clear();
+    holes_ = held_back_ = 0;
     ready_.clear();
     recharge();
 }

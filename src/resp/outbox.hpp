@@ -1,7 +1,9 @@
 #pragma once
 
 #include <deque>
+#include <limits>
 #include <memory>
+#include <vector>
 
 #include "base/byte_queue.hpp"
 #include "lending/budget.hpp"
@@ -23,7 +25,8 @@ public:
     virtual void resume() {}
 };
 
-// The replies to one client. Commands are answered in any order, and the replies leave in theirs.
+// The replies to one client. Commands are answered in any order, and the replies leave in theirs,
+// unless the client has asked for each as soon as it is made.
 class Outbox {
 public:
     using Place = std::uint64_t;
@@ -37,7 +40,10 @@ public:
     // Something that no command asked for, such as an event.
     void append(std::string_view bytes);
 
-    // Makes ready the replies that nothing unanswered precedes. Not for a command's own callback.
+    // The replies to later commands wait for no other, and each bears its command's number.
+    void stop_ordering() { first_unordered_ = std::min(first_unordered_, next_); }
+
+    // Makes ready the replies that need wait no longer. Not for a command's own callback.
     void collect();
     [[nodiscard]] std::string_view ready() const { return ready_.view(); }
     void consume(std::size_t count);
@@ -50,21 +56,28 @@ public:
     void clear();
 
     // The commands whose replies are not yet ready.
-    [[nodiscard]] std::size_t pending() const { return places_.size(); }
+    [[nodiscard]] std::size_t pending() const { return places_.size() - holes_; }
     // Whether the last command awaits a report, which later ones should not pile up behind.
     [[nodiscard]] bool awaits_report() const;
     [[nodiscard]] std::size_t bytes() const { return charge_.bytes(); }
 
 private:
     struct Entry {
+        Place place = 0;
+        bool hole = false;  // Its reply has left ahead of earlier ones.
         std::unique_ptr<PendingCommand> command{};
         std::string reply{};  // Empty until it is answered.
     };
 
+    Entry& at(Place place);
+    void collect_unordered();
     void recharge() { charge_.resize(held_back_ + ready_.size()); }
 
     std::deque<Entry> places_;
-    Place first_ = 0;
+    Place next_ = 0;
+    Place first_unordered_ = std::numeric_limits<Place>::max();
+    std::vector<Place> answered_;  // Of the unordered ones.
+    std::size_t holes_ = 0;
     std::size_t held_back_ = 0;
     ByteQueue ready_;
     lending::Charge charge_;

@@ -75,6 +75,16 @@ void quit(const Invocation& command) {
     command.connection.close_after_replies();
 }
 
+void unordered(const Invocation& command) {
+    command.to.ok();
+    command.connection.stop_ordering();
+}
+
+void withdraw(const Invocation& command) {
+    command.connection.withdraw({Code::wait_timeout, "it was withdrawn before it had a worker"});
+    command.to.ok();
+}
+
 constexpr auto redis_table = std::to_array<Command>({
     {"PING", "[text]", 0, 1, ping},
     {"ECHO", "text", 1, 1, echo},
@@ -83,6 +93,8 @@ constexpr auto redis_table = std::to_array<Command>({
     {"CLIENT", "SETNAME|SETINFO|GETNAME|ID", 1, any, client},
     {"SELECT", "0", 1, 1, select},
     {"COMMAND", "", 0, any, describe},
+    {"UNORDERED", "alone", 0, 0, unordered},
+    {"WITHDRAW", "alone", 0, 0, withdraw},
     {"QUIT", "alone", 0, 0, quit, Effect::lasting},
 });
 

@@ -89,16 +89,15 @@ def test_a_one_shot_program_gets_its_newline_from_a_suffix(sandbox):
         assert result.stdout == lines
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
-def test_an_interrupted_private_pool_goes_without_a_word(sandbox, number):
+def test_a_private_pool_goes_without_a_word_when_the_terminal_does(sandbox):
     with sandbox.write("input", "note began; sleep 999\n").open() as lines:
         process = sandbox.spawn("env", "--default-signal", "procpool", "map", "--drain-timeout",
                                 "1h", "--", *PUPPET, stdin=lines, stderr=subprocess.PIPE,
                                 start_new_session=True)
     eventually((sandbox.path / "began").exists)
     assert process.pid > 1
-    os.killpg(process.pid, number)
-    assert (process.stderr.read(), process.wait()) == (b"", -number)
+    os.killpg(process.pid, signal.SIGHUP)
+    assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGHUP)
 
 
 def test_it_reads_only_so_far_ahead_of_a_slow_line(sandbox):
@@ -109,6 +108,7 @@ def test_it_reads_only_so_far_ahead_of_a_slow_line(sandbox):
         eventually(lambda: pool.status()["calls"] >= calls)
     pool.await_status(calls=16383, busy=1)
     assert SANITIZED or peak_memory(process.pid) < 32 << 20
+    sandbox.write("go", "")  # Or a signal would wait for that call.
 
 
 def test_it_carries_on_when_the_supervisor_is_back(sandbox):
@@ -122,7 +122,7 @@ def test_it_carries_on_when_the_supervisor_is_back(sandbox):
     sandbox.serve(*ONE, "--", *PUPPET)
     output, errors = process.communicate()
     assert (output, process.returncode) == ("\nthree\n", 70)
-    assert errors.startswith("procpool: line 2: DISCONNECTED") and errors.count("\n") == 1
+    assert errors.startswith("procpool: line 2: DISCONNECTED") and errors.count("line ") == 1
 
 
 @pytest.mark.large

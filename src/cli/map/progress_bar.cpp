@@ -1,4 +1,4 @@
-#include "cli/progress_bar.hpp"
+#include "cli/map/progress_bar.hpp"
 
 #include <fmt/format.h>
 #include <sys/stat.h>

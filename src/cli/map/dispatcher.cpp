@@ -1,0 +1,234 @@
+#include "cli/map/dispatcher.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "protocol/error_groups.hpp"
+
+namespace procpool::cli {
+namespace {
+
+constexpr Duration pause = 100ms;
+// Longer than a pool's longest back-off, so that one bad moment does not fail the whole input.
+constexpr auto patience_with_pool = 5s;
+constexpr auto patience_with_socket = 10s;
+// A smaller request fits in the least --max-buffered.
+constexpr std::size_t large_request = 128 * kibibyte;
+// After this much, the caller gets to judge whether it holds too many replies.
+constexpr std::size_t replies_in_a_turn = 4 * mebibyte;
+
+bool may_have_run(Code code) {
+    return protocol::is_among(protocol::failures, code) || code == Code::disconnected;
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(Route route, std::size_t retries, bool queue_ahead)
+    : route_(std::move(route)),
+      retries_(retries),
+      places_(queue_ahead ? route_.lanes * route_.depth : route_.workers * route_.batch),
+      slots_(route_.lanes),
+      program_is_untried_(route_.socket.empty()) {
+    if (route_.connection) slots_[0].lane.emplace(std::move(*route_.connection));
+}
+
+bool Dispatcher::wants_jobs() const {
+    const std::size_t jobs = unsent_.size() + in_flight_;
+    return jobs < places_ && (jobs < route_.workers || request_bytes_ < most_request_bytes);
+}
+
+void Dispatcher::submit(JobPointer job) {
+    request_bytes_ += job->request().size();
+    unsent_.push_back(std::move(job));
+}
+
+void Dispatcher::send_up_to(std::size_t line) {
+    if (std::exchange(last_line_to_send_, line) == every_line && line != every_line) withdraw();
+}
+
+void Dispatcher::stop() {
+    if (std::exchange(stopped_, true)) return;
+    withdraw();
+    for (JobPointer& job : std::exchange(unsent_, {})) send_again(std::move(job));
+}
+
+void Dispatcher::withdraw() {
+    for (Slot& slot : slots_) {
+        if (slot.lane) slot.lane->withdraw();
+    }
+}
+
+void Dispatcher::turn(std::span<pollfd> others, Duration longest_wait) {
+    now_ = Clock::now();
+    send();
+    polled_.clear();
+    for (Slot& slot : slots_) {
+        if (!slot.lane && slot.retry_at <= now_) connect(slot);
+        polled_.push_back(slot.lane ? slot.lane->flush() : pollfd{-1, 0, 0});
+        if (!slot.lane || !slot.lane->greeted() || paused_until_ > now_) {
+            longest_wait = std::min(longest_wait, pause);
+        }
+        if (slot.unread) longest_wait = {};
+    }
+    polled_.insert(polled_.end(), others.begin(), others.end());
+    const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(longest_wait).count();
+    ::poll(polled_.data(), polled_.size(),
+           longest_wait >= forever ? -1 : static_cast<int>(milliseconds));
+    std::ranges::copy(std::span(polled_).subspan(slots_.size()), others.begin());
+
+    now_ = Clock::now();
+    if (connected()) last_connected_ = now_;
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+        if (slots_[i].unread || (polled_[i].revents & ~POLLOUT) != 0) receive(slots_[i]);
+    }
+    check_for_defeat();
+}
+
+void Dispatcher::connect(Slot& slot) {
+    if (route_.socket.empty() || stopped_) return;
+    try {
+        slot.lane.emplace(Connection(route_.socket));
+    } catch (const Error&) {
+        slot.retry_at = now_ + pause;
+    }
+}
+
+// To each lane in turn, since they may lead to different hosts.
+void Dispatcher::send() {
+    for (std::size_t full = 0; full < slots_.size() && may_send_next();) {
+        Slot& slot = slots_[next_slot_++ % slots_.size()];
+        if (!slot.lane || !slot.lane->has_room(route_.depth)) {
+            ++full;
+            continue;
+        }
+        full = 0;
+        ++in_flight_;
+        one_is_alone_ = unsent_.front()->goes_alone;
+        slot.lane->send(std::move(unsent_.front()), route_.pool, route_.priority);
+        unsent_.pop_front();
+    }
+}
+
+bool Dispatcher::may_send_next() const {
+    if (unsent_.empty() || one_is_alone_ || paused_until_ > now_) return false;
+    const Job& next = *unsent_.front();
+    return next.line <= last_line_to_send_ && (!next.goes_alone || in_flight_ == 0);
+}
+
+void Dispatcher::receive(Slot& slot) {
+    try {
+        std::size_t bytes = 0;
+        while (bytes < replies_in_a_turn) {
+            auto answer = slot.lane->receive();
+            if (!answer) break;
+            auto& [job, reply] = *answer;
+            land(*job);
+            if (reply.type == Value::Type::error) {
+                take_error(std::move(job), Error::parse(reply.text));
+                continue;
+            }
+            program_is_untried_ = false;
+            unavailable_since_.reset();
+            bytes += reply.text.size();
+            job->reply = std::move(reply.text);
+            job->error.clear();
+            finish(std::move(job));
+        }
+        slot.unread = bytes >= replies_in_a_turn;
+        if (slot.lane->spent()) slot = {.retry_at = now_ + pause};
+    } catch (const Error& error) {
+        drop(slot, error);
+    }
+}
+
+void Dispatcher::drop(Slot& slot, const Error& cause) {
+    for (JobPointer& job : slot.lane->take_unanswered()) {
+        land(*job);
+        take_error(std::move(job), cause);
+    }
+    slot = {.retry_at = now_ + pause};
+}
+
+void Dispatcher::land(const Job& job) {
+    --in_flight_;
+    if (job.goes_alone) one_is_alone_ = false;
+}
+
+void Dispatcher::take_error(JobPointer job, const Error& error) {
+    const Code code = error.code();
+    if (code == Code::unavailable && program_is_untried_) {
+        defeat_ = error;  // Every other line would fail in the same way.
+        stop();
+    }
+    if (error.retry_is_safe() && !is_hopeless(*job, error)) {
+        // What waits for ever times out only when it is withdrawn.
+        if (code != Code::wait_timeout) paused_until_ = now_ + pause;
+        return send_again(std::move(job));
+    }
+    job->error = error.what();
+    if (may_have_run(code)) program_is_untried_ = false;
+    if (!may_have_run(code) || job->retries == retries_) return finish(std::move(job));
+    ++job->retries;
+    // In another batch, the line that ended this one would take the same lines with it.
+    if (route_.batch > 1 && code != Code::failed && code != Code::disconnected) {
+        job->goes_alone = true;
+    }
+    send_again(std::move(job));
+}
+
+bool Dispatcher::is_hopeless(Job& job, const Error& refusal) {
+    const bool too_large = refusal.code() == Code::full && job.request().size() > large_request &&
+                           contains(refusal.what(), "--max-buffered");
+    if (!too_large && refusal.code() != Code::unavailable) return false;
+    auto& since = too_large ? job.too_large_since : unavailable_since_;
+    since = since.value_or(now_);
+    return now_ - *since >= patience_with_pool;
+}
+
+void Dispatcher::send_again(JobPointer job) {
+    if (!stopped_) {
+        const auto line_of = [](const JobPointer& each) { return each->line; };
+        const auto place = std::ranges::upper_bound(unsent_, job->line, {}, line_of);
+        unsent_.insert(place, std::move(job));
+    } else if (job->failed()) {
+        finish(std::move(job));
+    }
+}
+
+void Dispatcher::finish(JobPointer job) {
+    request_bytes_ -= job->request().size();
+    finished_.push_back(std::move(job));
+}
+
+JobPointer Dispatcher::take_finished() {
+    if (finished_.empty()) return nullptr;
+    JobPointer job = std::move(finished_.front());
+    finished_.pop_front();
+    return job;
+}
+
+bool Dispatcher::connected() const {
+    return std::ranges::any_of(slots_,
+                               [](const Slot& slot) { return slot.lane && slot.lane->greeted(); });
+}
+
+void Dispatcher::check_for_defeat() {
+    if (stopped_ || unsent_.empty() || connected()) return;
+    if (route_.socket.empty() ? slots_[0].lane.has_value()
+                              : now_ - last_connected_ < patience_with_socket) {
+        return;
+    }
+    defeat_.emplace(Code::no_supervisor,
+                    route_.socket.empty()
+                        ? "the private supervisor has gone"
+                        : fmt::format("nothing has served {} for {} seconds", route_.socket,
+                                      patience_with_socket.count()));
+    for (const JobPointer& job : unsent_) {
+        if (!job->failed()) job->error = defeat_->what();
+    }
+    stop();
+}
+
+}  // namespace procpool::cli

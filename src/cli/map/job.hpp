@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace procpool::cli {
+
+using Clock = std::chrono::steady_clock;
+
+// One line of the input, on its way to a reply or an error. It has one owner at a time.
+struct Job {
+    std::size_t line = 0;
+    std::size_t input_bytes = 0;  // With its line end.
+    std::string text{};
+    std::optional<std::string> content{};  // Of the file that the text names.
+    std::string output{};                  // The file for its reply.
+
+    // What the journal knows it by, beside its text.
+    std::int64_t repeat = 0;
+    std::string digest{};
+
+    std::size_t retries = 0;
+    bool goes_alone = false;  // It was in a batch that was lost, and may be the cause.
+    std::optional<Clock::time_point> too_large_since{};
+
+    std::string reply{};
+    std::string error{};
+
+    [[nodiscard]] const std::string& request() const { return content ? *content : text; }
+    [[nodiscard]] bool failed() const { return !error.empty(); }
+};
+
+using JobPointer = std::unique_ptr<Job>;
+
+}  // namespace procpool::cli

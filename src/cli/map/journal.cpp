@@ -1,0 +1,93 @@
+#include "cli/map/journal.hpp"
+
+#include <fmt/format.h>
+
+#include "base/units.hpp"
+#include "cli/map/digest.hpp"
+#include "cli/output.hpp"
+
+namespace procpool::cli {
+namespace {
+
+constexpr std::size_t largest_row = 900 * mebibyte;  // SQLite takes 10^9 bytes.
+
+std::string_view or_null(const std::string& text) {
+    return text.empty() ? std::string_view() : text;
+}
+
+}  // namespace
+
+Journal::Journal(const std::string& path, const std::string& identity, bool textual)
+    : file_(path, identity),
+      textual_(textual),
+      select_(file_.database(), R"(
+          SELECT reply, checksum FROM outcomes
+          WHERE request = ? AND repeat = ? AND digest IS ? AND error IS NULL)"),
+      insert_(file_.database(), R"(
+          INSERT OR IGNORE INTO outcomes (request, repeat, line, digest, error, checksum, reply)
+          VALUES (?, ?, ?, ?, ?, ?, ?))"),
+      // A file that could not be read this time keeps the reply that it had.
+      update_(file_.database(), R"(
+          UPDATE outcomes SET line = ?3, digest = ?4, error = ?5, checksum = ?6, reply = ?7
+          WHERE request = ?1 AND repeat = ?2
+              AND (error IS NOT NULL OR ?5 IS NULL OR ?4 IS NOT NULL))") {}
+
+void Journal::number(Job& job) { job.repeat = sightings_.note(job.text, job.line).count; }
+
+bool Journal::recall(Job& job) {
+    if (job.content) job.digest = digest_of(*job.content);
+    if (file_.was_empty() || job.text.size() > largest_row) return false;
+    begin();  // By itself, each lookup would take and drop a lock.
+    if (!select_.with(std::string_view(job.text), job.repeat, or_null(job.digest)).step()) {
+        return false;
+    }
+    std::string reply(select_.bytes(0));
+    const std::int64_t checksum = select_.integer(1);
+    select_.reset();
+    if (checksum != row_checksum(job.text, job.repeat, job.digest, reply)) {
+        file_.database().fail_as_damaged("its index leads to the wrong row");
+    }
+    job.reply = std::move(reply);
+    return true;
+}
+
+void Journal::record(const Job& job) {
+    if (job.text.size() + job.reply.size() > largest_row) {
+        return complain(
+            fmt::format("warning: line {} and its reply are over {}, which is too much "
+                        "for the journal",
+                        job.line, format_size(largest_row)));
+    }
+    begin();
+    const auto write = [&](auto reply) {
+        // One statement that does both would have SQLite prepare to undo each row.
+        for (sqlite::Statement* statement : {&insert_, &update_}) {
+            statement->with(std::string_view(job.text), job.repeat,
+                            static_cast<std::int64_t>(job.line), or_null(job.digest),
+                            or_null(job.error),
+                            row_checksum(job.text, job.repeat, job.digest, job.reply), reply);
+            statement->step();
+            if (sqlite3_changes(file_.database().get()) == 1) return;
+        }
+    };
+    if (job.failed()) return write(std::string_view());
+    textual_ ? write(std::string_view(job.reply)) : write(sqlite::Blob{job.reply});
+}
+
+// Immediate, since a transaction that has only read cannot wait to write.
+void Journal::begin() {
+    if (!std::exchange(in_transaction_, true)) file_.database().run("BEGIN IMMEDIATE");
+}
+
+Duration Journal::until_due() const {
+    if (!in_transaction_) return forever;
+    const auto passed = std::chrono::ceil<Duration>(Clock::now() - last_commit_);
+    return std::max(Duration(), commit_interval - passed);
+}
+
+void Journal::commit() {
+    if (std::exchange(in_transaction_, false)) file_.database().run("COMMIT");
+    last_commit_ = Clock::now();
+}
+
+}  // namespace procpool::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "base/time.hpp"
+#include "cli/map/job.hpp"
+#include "cli/map/journal_file.hpp"
+#include "cli/map/sightings.hpp"
+
+namespace procpool::cli {
+
+// The outcomes of this run and of earlier ones. All methods throw Failure.
+class Journal : Pinned {
+public:
+    // The most work that a kill can take from it.
+    static constexpr Duration commit_interval = 250ms;
+
+    // `textual` replies are stored as text, so that they are easy to query.
+    Journal(const std::string& path, const std::string& identity, bool textual);
+
+    // Gives the job its `repeat`. It must see every line, in order.
+    void number(Job& job);
+    // Gives the job its `digest`, and its reply if an earlier run has one.
+    bool recall(Job& job);
+    void record(const Job& job);
+
+    // How long until what was recorded should be committed.
+    [[nodiscard]] Duration until_due() const;
+    void commit();
+
+    [[nodiscard]] bool includes(const std::string& path) const { return file_.includes(path); }
+
+private:
+    void begin();
+
+    JournalFile file_;
+    bool textual_;
+    Sightings sightings_;
+    sqlite::Statement select_;
+    sqlite::Statement insert_;
+    sqlite::Statement update_;
+    bool in_transaction_ = false;
+    Clock::time_point last_commit_{};
+};
+
+}  // namespace procpool::cli

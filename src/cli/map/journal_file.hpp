@@ -1,0 +1,41 @@
+#pragma once
+
+#include "base/fd.hpp"
+#include "base/pinned.hpp"
+#include "cli/map/sqlite.hpp"
+
+namespace procpool::cli {
+
+// The file of a journal: made, or found sound and ours, and locked against another `map`. Nothing
+// is written to one that is refused.
+class JournalFile : Pinned {
+public:
+    static constexpr int format_version = 1;
+
+    // `identity` says whose replies it holds. Throws Failure.
+    JournalFile(const std::string& path, const std::string& identity);
+    ~JournalFile();
+
+    sqlite::Database& database() { return database_; }
+    [[nodiscard]] bool was_empty() const { return was_empty_; }
+    // Whether that names this file, or one that SQLite keeps beside it.
+    [[nodiscard]] bool includes(const std::string& path) const;
+
+private:
+    void create(const std::string& identity);
+    void check_identity(const std::string& identity);
+    void check_rows();
+
+    std::string name_;  // For messages.
+    // It is closed last, since closing any descriptor of a file drops SQLite's locks on it.
+    Fd lock_;
+    std::string path_;
+    sqlite::Database database_;
+    bool was_empty_ = true;
+};
+
+// What the column `checksum` holds. SQLite itself does not notice a changed byte in a value.
+std::int64_t row_checksum(std::string_view request, std::int64_t repeat, std::string_view digest,
+                          std::string_view reply);
+
+}  // namespace procpool::cli

@@ -1,0 +1,73 @@
+#include "cli/map/lane.hpp"
+
+#include <array>
+#include <utility>
+
+#include "procpool/error.hpp"
+
+namespace procpool::cli {
+
+Lane::Lane(Connection connection) : connection_(std::move(connection)) {
+    connection_.queue(std::to_array<std::string_view>({"PING"}));
+    connection_.queue(std::to_array<std::string_view>({"UNORDERED"}));
+}
+
+bool Lane::has_room(std::size_t depth) const {
+    return stage_ == Stage::open && sent_.size() < (unordered_ ? depth : 1);
+}
+
+void Lane::send(JobPointer job, std::string_view pool, std::string_view priority) {
+    const auto words = std::to_array<std::string_view>(
+        {"CALL", pool, job->request(), "WAIT", "FOREVER", "PRIORITY", priority});
+    connection_.queue(std::span(words).first(unordered_ && !priority.empty() ? 7 : 5));
+    sent_.emplace(++commands_, std::move(job));
+}
+
+void Lane::withdraw() {
+    if (!unordered_ || sent_.empty()) return;
+    connection_.queue(std::to_array<std::string_view>({"WITHDRAW"}));
+    ++commands_;
+}
+
+pollfd Lane::flush() {
+    const short events = connection_.flush() ? POLLIN : POLLIN | POLLOUT;
+    return {connection_.descriptor(), events, 0};
+}
+
+std::optional<Lane::Answer> Lane::receive() {
+    while (auto reply = connection_.try_receive()) {
+        if (!greeted()) {
+            take_greeting(*reply);
+            continue;
+        }
+        const bool numbered = unordered_ && reply->items.size() == 2;
+        // All that comes unasked is a farewell, which says that no command on its way will run.
+        if (unordered_ ? !numbered : sent_.empty()) throw Error::parse(reply->text);
+        auto sent = sent_.extract(numbered ? reply->items[0].integer : commands_);
+        if (!sent) continue;  // The reply to WITHDRAW.
+        Answer answer{std::move(sent.mapped()), std::move(numbered ? reply->items[1] : *reply)};
+        if (answer.reply.type == Value::Type::error &&
+            Error::parse(answer.reply.text).code() == Code::stopping) {
+            stage_ = Stage::closing;
+        }
+        return answer;
+    }
+    return std::nullopt;
+}
+
+void Lane::take_greeting(const Value& reply) {
+    const bool refused = reply.type == Value::Type::error;
+    if (refused && (stage_ == Stage::awaits_pong || !reply.text.starts_with("ERR "))) {
+        throw Error::parse(reply.text);
+    }
+    if (stage_ == Stage::awaits_mode) unordered_ = !refused;
+    stage_ = stage_ == Stage::awaits_pong ? Stage::awaits_mode : Stage::open;
+}
+
+std::vector<JobPointer> Lane::take_unanswered() {
+    std::vector<JobPointer> jobs;
+    for (auto& entry : std::exchange(sent_, {})) jobs.push_back(std::move(entry.second));
+    return jobs;
+}
+
+}  // namespace procpool::cli

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <poll.h>
+
+#include <unordered_map>
+#include <vector>
+
+#include "cli/map/job.hpp"
+#include "procpool/connection.hpp"
+
+namespace procpool::cli {
+
+// One connection to a supervisor, and the jobs that await their replies on it.
+class Lane {
+public:
+    struct Answer {
+        JobPointer job;
+        Value reply;
+    };
+
+    explicit Lane(Connection connection);
+
+    // Whether a supervisor has answered. Behind a balancer, a connection alone shows nothing.
+    [[nodiscard]] bool greeted() const { return stage_ > Stage::awaits_mode; }
+    [[nodiscard]] bool has_room(std::size_t depth) const;
+    // Its supervisor is stopping, and has answered all.
+    [[nodiscard]] bool spent() const { return stage_ == Stage::closing && sent_.empty(); }
+
+    void send(JobPointer job, std::string_view pool, std::string_view priority);
+    // Asks for the jobs that still wait for a worker. Each comes back as a refusal.
+    void withdraw();
+    // Sends what it can, and says what to wait for.
+    pollfd flush();
+    // The next answer that has come. Throws Error when no more can.
+    std::optional<Answer> receive();
+    // For after that.
+    std::vector<JobPointer> take_unanswered();
+
+private:
+    enum class Stage { awaits_pong, awaits_mode, open, closing };
+
+    void take_greeting(const Value& reply);
+
+    Connection connection_;
+    Stage stage_ = Stage::awaits_pong;
+    // A supervisor of release 1.0.0 knows no UNORDERED, WITHDRAW or PRIORITY. It gets one call at a
+    // time, so that no reply waits behind another.
+    bool unordered_ = false;
+    std::int64_t commands_ = 0;
+    std::unordered_map<std::int64_t, JobPointer> sent_;  // By the number of the command.
+};
+
+}  // namespace procpool::cli

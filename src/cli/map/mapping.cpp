@@ -1,0 +1,229 @@
+#include "cli/map/mapping.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "cli/output.hpp"
+#include "cli/target.hpp"
+
+namespace procpool::cli {
+namespace {
+
+// With this much unread by stdout's reader, no more lines are taken.
+constexpr std::size_t unread_output = mebibyte;
+// Lines that need no worker must leave time for replies and signals.
+constexpr Duration longest_intake = 20ms;
+constexpr Duration tick = 100ms;
+
+}  // namespace
+
+Mapping::Mapping(const Plan& plan, Route route)
+    : plan_(plan),
+      journal_(plan.journal ? std::optional<Journal>(std::in_place, *plan.journal, route.identity,
+                                                     route.textual)
+                            : std::nullopt),
+      input_(plan.separator, plan.raw, route.largest_request),
+      files_{route.largest_request, route.textual, plan.raw},
+      // What is queued at the supervisor would run before a halt could reach it.
+      dispatcher_(std::move(route), plan.retries, !plan.halt),
+      printer_(plan, bar_) {
+    if (plan.output) outputs_.emplace(*plan.output);
+}
+
+template <class Step> bool Mapping::attempt(Step step) {
+    try {
+        step();
+        return true;
+    } catch (const Failure& failure) {
+        stop(failure.status(), failure.what());
+        return false;
+    }
+}
+
+Mapping::Ending Mapping::run() {
+    while (true) {
+        if (journal_ && journal_->until_due() == Duration()) commit();
+        printer_.write();
+        look_for_reasons_to_stop();
+        Intake intake = Intake::has_no_room;
+        attempt([&] { intake = take_lines(); });
+        collect();
+        if (ending_ && dispatcher_.idle()) printer_.give_up_waiting();
+        if (is_over()) break;
+        bar_.show(progress_);
+        wait(intake);
+        collect();
+    }
+    commit();
+    printer_.give_up_waiting();
+    printer_.write(tick);
+    summarize();
+    return ending_.value_or(Ending{progress_.failed == 0 ? EX_OK : EX_SOFTWARE});
+}
+
+// ---- From the input to the pool
+
+Mapping::Intake Mapping::take_lines() {
+    const auto deadline = Clock::now() + longest_intake;
+    const bool lines_are_slow = plan_.files || outputs_ || journal_;
+    while (has_room()) {
+        const std::size_t offset = input_.offset();
+        auto line = input_.next();
+        if (!line) return input_.exhausted() ? Intake::has_no_room : Intake::needs_input;
+        auto job = std::make_unique<Job>(Job{input_.count(), input_.offset() - offset});
+        if (*line) {
+            job->text = std::move(**line);
+        } else {
+            job->error = Error(Code::bad_request, line->problem().message).what();
+        }
+        begin(std::move(job));
+        if (lines_are_slow && Clock::now() > deadline) return Intake::had_its_turn;
+    }
+    return Intake::has_no_room;
+}
+
+bool Mapping::has_room() const {
+    const std::size_t ahead = input_.count() + 1 - printer_.next_line();
+    return !ending_ && dispatcher_.wants_jobs() && !is_crowded() &&
+           ahead < std::max(window_lines, 2 * dispatcher_.places()) &&
+           printer_.queue().size() < unread_output;
+}
+
+bool Mapping::is_crowded() const {
+    return printer_.waiting_bytes() + printer_.queue().size() > window_bytes;
+}
+
+void Mapping::begin(JobPointer job) {
+    if (job->text.empty()) return conclude(std::move(job));
+    if (journal_) journal_->number(*job);
+    if (const Outcome prepared = prepare(*job); !prepared) {
+        job->error = prepared.problem().message;
+        record(*job);
+        return conclude(std::move(job));
+    }
+    if (!journal_ || !journal_->recall(*job)) return dispatcher_.submit(std::move(job));
+    ++recalled_;
+    conclude(std::move(job));
+}
+
+Outcome Mapping::prepare(Job& job) {
+    if (outputs_) {
+        if (Outcome assigned = outputs_->assign(job); !assigned) return assigned;
+        if (journal_ && journal_->includes(job.output)) return Problem{"the output is the journal"};
+    }
+    if (!plan_.files) return {};
+    if (journal_ && journal_->includes(job.text)) return Problem{"it is the journal"};
+    auto content = files_.read(job.text);
+    if (!content) return content.problem();
+    job.content = std::move(*content);
+    return {};
+}
+
+void Mapping::wait(Intake intake) {
+    // The line that the others wait for must go, but not while stdout is what they wait for.
+    const std::size_t awaited = printer_.queue().size() < unread_output ? printer_.next_line() : 0;
+    dispatcher_.send_up_to(is_crowded() ? awaited : Dispatcher::every_line);
+
+    Duration longest = bar_.enabled() ? tick : forever;
+    if (journal_) longest = std::min(longest, journal_->until_due());
+    if (intake == Intake::had_its_turn) longest = {};
+    const int input = intake == Intake::needs_input && !ending_ ? STDIN_FILENO : -1;
+    std::array others{pollfd{input, POLLIN, 0}, printer_.queue().wanted(), interrupts_.wanted()};
+    dispatcher_.turn(others, longest);
+    if (others[0].revents != 0) attempt([this] { input_.read(); });
+}
+
+// ---- From an outcome to the journal and the output
+
+void Mapping::collect() {
+    while (JobPointer job = dispatcher_.take_finished()) {
+        record(*job);
+        conclude(std::move(job));
+    }
+}
+
+void Mapping::record(const Job& job) {
+    if (journal_ && !attempt([&] { journal_->record(job); })) journal_.reset();
+}
+
+void Mapping::commit() {
+    if (journal_ && !attempt([&] { journal_->commit(); })) journal_.reset();
+}
+
+void Mapping::conclude(JobPointer job) {
+    job->content.reset();
+    if (!job->failed() && !job->output.empty()) save(*job);
+    ++progress_.lines;
+    progress_.input_bytes += job->input_bytes;
+    if (job->failed()) ++progress_.failed;
+    if (plan_.halt && !ending_ && plan_.halt->reached(progress_.failed, progress_.lines)) {
+        stop(EX_SOFTWARE, "--halt was reached, so no more lines were sent");
+    }
+    printer_.take(std::move(job));
+}
+
+void Mapping::save(Job& job) {
+    std::string bytes = std::exchange(job.reply, {});
+    if (files_.textual) bytes = as_line(std::move(bytes));
+    const int error = write_whole_file(job.output, bytes);
+    if (error == 0) return;
+    job.error = system_problem("cannot write " + printable(job.output), error).message;
+    if (error == ENOSPC || error == EDQUOT) {
+        stop(EX_IOERR, "there is no room for the output, so no more lines were sent");
+    }
+}
+
+// ---- The end
+
+void Mapping::look_for_reasons_to_stop() {
+    // Signals first, since Ctrl-C also ends the reader of stdout.
+    const int signals = interrupts_.count();
+    if (signals > 0 && !ending_ && !dispatcher_.idle() && ::isatty(STDERR_FILENO) != 0) {
+        bar_.hide();
+        complain("waiting for the running calls; press Ctrl-C again to end them");
+    }
+    if (signals > 0) stop(Interrupts::exit_status(), "");
+    if (signals > 1) ending_->at_once = true;
+    if (const auto& defeat = dispatcher_.defeat()) {
+        stop(exit_status(defeat->code()), defeat->what());
+    }
+    if (const int error = printer_.queue().error(); error != 0) {
+        const bool reader_left = error == EPIPE;
+        stop(EX_IOERR, reader_left ? "" : system_problem("cannot write to stdout", error).message);
+        ending_->reader_left = reader_left;
+    }
+}
+
+// The first reason gives the status.
+void Mapping::stop(int status, const std::string& message) {
+    if (!ending_) ending_ = Ending{status};
+    if (!message.empty() && std::ranges::find(last_words_, message) == last_words_.end()) {
+        last_words_.push_back(message);
+    }
+    dispatcher_.stop();
+}
+
+bool Mapping::is_over() const {
+    if (ending_ && ending_->at_once) return true;
+    // Replies that can be kept nowhere are not worth waiting for.
+    if (printer_.queue().error() != 0 && !journal_ && !outputs_) return true;
+    return (ending_ || input_.exhausted()) && dispatcher_.idle() && printer_.queue().size() == 0;
+}
+
+void Mapping::summarize() {
+    bar_.hide();
+    for (const std::string& message : last_words_) complain(message);
+    if (progress_.failed == 0 && ::isatty(STDERR_FILENO) == 0) return;
+    std::string summary = fmt::format("{} done", progress_.lines - progress_.failed);
+    if (recalled_ > 0) summary += fmt::format(" ({} from the journal)", recalled_);
+    summary += fmt::format(", {} failed, in {:.1f}s", progress_.failed,
+                           std::chrono::duration<double>(Clock::now() - began_).count());
+    if (!input_.exhausted() || progress_.lines < input_.count()) {
+        summary += "; stopped before the end";
+    }
+    complain(summary);
+}
+
+}  // namespace procpool::cli

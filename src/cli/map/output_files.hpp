@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "base/result.hpp"
+#include "cli/map/job.hpp"
+#include "cli/map/sightings.hpp"
+
+namespace procpool::cli {
+
+// The files of --output.
+class OutputFiles {
+public:
+    // Refuses a placeholder that it does not know.
+    static Outcome check(std::string_view pattern);
+    explicit OutputFiles(std::string pattern) : pattern_(std::move(pattern)) {}
+
+    // Gives the job its `output`, unless that is its input or belongs to an earlier line.
+    Outcome assign(Job& job);
+
+private:
+    std::string pattern_;
+    Sightings assigned_;
+};
+
+// The path with the links and dots of its folder resolved, so that one file has one name.
+std::string plain_path(const std::string& path);
+
+// The file appears whole or not at all, and its folders are made. If it has these bytes already, it
+// is left alone. Returns 0, or the system's error.
+int write_whole_file(const std::string& path, std::string_view bytes);
+
+}  // namespace procpool::cli

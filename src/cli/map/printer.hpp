@@ -1,0 +1,44 @@
+#pragma once
+
+#include <deque>
+
+#include "cli/map/job.hpp"
+#include "cli/map/plan.hpp"
+#include "cli/map/progress_bar.hpp"
+#include "cli/map/stdout_queue.hpp"
+
+namespace procpool::cli {
+
+// Turns finished jobs into lines of stdout, in the order of the input unless told otherwise, and
+// names the failures on stderr.
+class Printer {
+public:
+    Printer(const Plan& plan, ProgressBar& bar);
+
+    void take(JobPointer job);
+    // For a run that ends early. A line without an outcome gets an empty line if a later one has
+    // an outcome, so that each reply keeps its place.
+    void give_up_waiting();
+    void write(Duration patience = {});
+
+    // The line that all others wait for, and how much they hold.
+    [[nodiscard]] std::size_t next_line() const { return printed_ + 1; }
+    [[nodiscard]] std::size_t waiting_bytes() const { return waiting_bytes_; }
+    [[nodiscard]] const StdoutQueue& queue() const { return queue_; }
+
+private:
+    void print_first();
+    void print(const Job& job);
+    [[nodiscard]] std::string describe(const Job& job) const;
+
+    const Plan& plan_;
+    ProgressBar& bar_;
+    char line_end_;
+    bool shares_terminal_;
+    StdoutQueue queue_;
+    std::deque<JobPointer> waiting_;  // From `next_line` on; null for one that is not finished.
+    std::size_t waiting_bytes_ = 0;
+    std::size_t printed_ = 0;
+};
+
+}  // namespace procpool::cli

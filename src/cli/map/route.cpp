@@ -1,0 +1,131 @@
+#include "cli/map/route.hpp"
+
+#include <fmt/format.h>
+#include <uv.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/units.hpp"
+#include "cli/settings_flags.hpp"
+#include "cli/target.hpp"
+#include "config/resolve.hpp"
+
+namespace procpool::cli {
+namespace {
+
+constexpr std::size_t largest_shared_request = 1024 * mebibyte;  // No --max-request is higher.
+// Enough that a worker with quick calls never waits for this process.
+constexpr std::size_t least_private_depth = 1000;
+
+// Journals store this text, so it may change only with their format.
+std::string identity_of(const config::PoolSettings& pool) {
+    const auto word = [](std::string_view text) {
+        std::string quoted = " '";
+        for (const char c : text) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+        return quoted + "'";
+    };
+    std::string identity = pool.function ? "function" : "program";
+    if (pool.function) {
+        identity += word(pool.function->file + ":" + pool.function->name);
+        return identity + " of " + std::string(name(pool.data));
+    }
+    for (const std::string& argument : pool.command) identity += word(argument);
+    if (!pool.framing.suffix.empty()) identity += " with suffix" + word(pool.framing.suffix);
+    return identity;
+}
+
+config::Settings private_settings(const Arguments& arguments, std::optional<std::size_t> jobs) {
+    if (arguments.has("socket") || arguments.has("pool")) {
+        throw Failure(EX_USAGE, "--socket and --pool name a running pool, so they take no program");
+    }
+    if (jobs && arguments.has("size")) throw Failure(EX_USAGE, "give -j or --size, not both");
+    config::Flags flags;
+    flags.add(*config::find_setting("size"),
+              std::to_string(jobs.value_or(uv_available_parallelism())));
+    flags.add(*config::find_setting("max-overflow"), "0");
+    flags.add(*config::find_setting("log-level"), "warn");
+    flags.add(*config::find_setting("shutdown-timeout"), "0");  // Nobody is left to take a reply.
+    read_settings(arguments, flags);
+    auto settings = require(config::resolve(flags.source(), ""), EX_CONFIG);
+    if (settings.pools[0].worker_socket) {
+        throw Failure(EX_CONFIG, "map needs stdio workers, but those of this preset are servers");
+    }
+    print_warnings(settings);
+    return settings;
+}
+
+Route start_private_pool(config::Settings settings, std::optional<PrivateSupervisor>& supervisor) {
+    const config::PoolSettings& pool = settings.pools[0];
+    const std::size_t places = pool.rules.capacity() * pool.rules.traits.batch;
+    const std::size_t largest_request = settings.supervisor.max_buffered;
+    // All workers may reply at once, and none of that may be dropped for want of room.
+    settings.supervisor.max_buffered += 2 * places * pool.framing.max_reply + largest_request;
+    supervisor.emplace(settings);
+    return {.pool = pool.name,
+            .identity = identity_of(pool),
+            .textual = pool.framing.delimited() ||
+                       (pool.framing.tagged() && pool.data != config::Data::bytes),
+            .largest_request = largest_request,
+            .workers = pool.rules.capacity(),
+            .batch = pool.rules.traits.batch,
+            .connection = supervisor->take_connection(),
+            // A batch with each worker and one ready for it. That is all that a supervisor reads,
+            // so one place is left for WITHDRAW.
+            .depth = std::max(least_private_depth, 2 * places - 1)};
+}
+
+Route reach_shared_pool(const Arguments& arguments, std::optional<std::size_t> jobs) {
+    for (const Arguments::Flag& flag : arguments.flags) {
+        if (flag.name == "socket" || config::find_setting(flag.name) == nullptr) continue;
+        throw Failure(EX_USAGE, fmt::format("--{} is for a private pool; give its program after --",
+                                            flag.name));
+    }
+    const std::string socket = socket_of(arguments);
+    Client client(socket);
+    const Target target = find_target(client, arguments.value("pool"));
+    target.require_stdio();
+    const auto count = [&](std::string_view field) {
+        return static_cast<std::size_t>(std::max<std::int64_t>(1, target.status[field].integer));
+    };
+    const std::size_t workers = jobs.value_or(count("size"));
+    const std::size_t batch = count("batch");
+    return {.pool = target.pool,
+            .identity = fmt::format("pool {} at {}", target.pool,
+                                    std::filesystem::absolute(socket).lexically_normal().string()),
+            .textual = target.textual(),
+            .largest_request = largest_shared_request,
+            .workers = workers,
+            .batch = batch,
+            .priority = arguments.value(priority_option.name).value_or("low"),
+            .socket = socket,
+            // A balancer spreads connections, not calls.
+            .lanes = workers,
+            .depth = batch == 1 ? 1 : 2 * batch - 1};
+}
+
+}  // namespace
+
+bool suits_private_pool(const config::Setting& setting) {
+    if (setting.scope == config::Scope::supervisor) return setting.name == "log-level";
+    return setting.scope != config::Scope::server_pool && setting.name != "gateway-http" &&
+           setting.name != "worker-socket" && setting.name != "gateway" &&
+           setting.name != "lease-timeout" && setting.name != "wait-timeout";
+}
+
+Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& supervisor) {
+    std::optional<std::size_t> jobs;
+    if (const auto text = arguments.value("jobs")) {
+        const auto count = parse_count(*text, 1, config::most_workers);
+        if (!count) throw Failure(EX_USAGE, count.problem().within("--jobs").message);
+        jobs = *count;
+    }
+    options_of(arguments);  // It refuses a wrong --priority.
+    if (!arguments.tail.empty() || arguments.has("shell") || arguments.has("function") ||
+        arguments.has("preset")) {
+        return start_private_pool(private_settings(arguments, jobs), supervisor);
+    }
+    return reach_shared_pool(arguments, jobs);
+}
+
+}  // namespace procpool::cli

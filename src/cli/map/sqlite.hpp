@@ -1,0 +1,71 @@
+#pragma once
+
+#include <sqlite3.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "cli/command.hpp"
+
+// As much of SQLite as `map` uses, with owners that cannot leak.
+namespace procpool::cli::sqlite {
+
+// Any error of SQLite's. One that says that the file is damaged has the status EX_CONFIG.
+class Fault : public Failure {
+public:
+    using Failure::Failure;
+};
+
+class Database {
+public:
+    // An empty path gives a temporary database. `name` is for messages.
+    Database(const std::string& path, std::string name);
+
+    void run(const std::string& statements);
+    [[nodiscard]] sqlite3* get() const { return handle_.get(); }
+    [[noreturn]] void fail(int code) const;
+    [[noreturn]] void fail_as_damaged(std::string_view detail) const;
+
+private:
+    std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_{nullptr, sqlite3_close_v2};
+    std::string name_;
+};
+
+struct Blob {
+    std::string_view bytes;
+};
+
+class Statement {
+public:
+    Statement(const Database& database, std::string_view text);
+
+    // Makes it ready to run with these parameters, which are not copied. A view of nothing at all
+    // is NULL.
+    template <class... Values> Statement& with(const Values&... values) {
+        reset();
+        int index = 0;
+        (bind(++index, values), ...);
+        return *this;
+    }
+    // True if that gave a row.
+    bool step();
+    // Lets go of the current row, and so of the database.
+    void reset() { sqlite3_reset(handle_.get()); }
+
+    // Columns of the current row, from 0.
+    [[nodiscard]] std::int64_t integer(int column) const;
+    [[nodiscard]] std::string_view bytes(int column) const;
+
+private:
+    void bind(int index, std::int64_t value);
+    void bind(int index, std::string_view text);
+    void bind(int index, Blob blob);
+    void check(int code) const;
+
+    const Database& database_;
+    std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> handle_{nullptr, sqlite3_finalize};
+};
+
+}  // namespace procpool::cli::sqlite
