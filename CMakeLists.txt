@@ -23,6 +23,10 @@ find_path(BEAST_INCLUDE_DIR boost/beast/http/basic_parser.hpp REQUIRED)
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_path(LIBUV_INCLUDE_DIR uv.h REQUIRED)
 find_library(LIBUV_LIBRARY uv REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(SQLITE_INCLUDE_DIR sqlite3.h REQUIRED)
+# Static where there is the choice, so that commands other than `map` have no more to load.
+find_library(SQLITE_LIBRARY NAMES libsqlite3.a sqlite3 REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                     $<$<BOOL:${PROCPOOL_WERROR}>:-Werror>)
@@ -105,8 +109,10 @@ set_source_files_properties(src/http/request_reader.cpp PROPERTIES SKIP_UNITY_BU
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(procpool ${cli_sources})
-target_include_directories(procpool SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
-target_link_libraries(procpool PRIVATE procpool-server nlohmann_json::nlohmann_json)
+target_include_directories(procpool SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${SQLITE_INCLUDE_DIR}
+                                                   ${XXHASH_INCLUDE_DIR})
+target_link_libraries(procpool PRIVATE procpool-server nlohmann_json::nlohmann_json
+                                       ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
 set_source_files_properties(src/worker/launcher_linux.cpp PROPERTIES
     COMPILE_DEFINITIONS LAUNCHER_FILE="${PROJECT_BINARY_DIR}/procpool-launcher"
     COMPILE_OPTIONS -fno-lto  # Which would part the assembly from the code that uses it.

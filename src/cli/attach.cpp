@@ -16,7 +16,7 @@ int attach(const Arguments& arguments) {
         input.read();
         while (const auto line = input.next()) {
             try {
-                print(as_line(lease.send(*line, options)));
+                print(as_line(lease.send(require(*line, EX_USAGE), options)));
             } catch (const Error& error) {
                 // After any other error the worker is gone, and its state with it.
                 if (error.code() != Code::failed && error.code() != Code::bad_request) throw;

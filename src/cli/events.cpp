@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "cli/json.hpp"
 #include "cli/output.hpp"
 #include "cli/target.hpp"
+#include "io/json.hpp"
 
 namespace procpool::cli {
 namespace {
@@ -27,7 +27,7 @@ int events(const Arguments& arguments) {
     try {
         while (const auto event = next_event(connection)) {
             stopping = stopping || (*event)["event"].text == "stopping";
-            print(map_to_json(*event) + "\n");
+            print(io::map_to_json(*event) + "\n");
         }
     } catch (const Error&) {
         if (!stopping) throw Failure(EX_UNAVAILABLE, "the supervisor has gone");

@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include "cli/child.hpp"
-#include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "io/json.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace procpool::cli {
@@ -18,7 +18,7 @@ int supervise(const config::Settings& settings, Fd client) {
     ::setpgid(0, 0);
     std::signal(SIGTTOU, SIG_IGN);
     redirect_to_null({STDIN_FILENO, STDOUT_FILENO});
-    io::Log log(to_json, false);
+    io::Log log(io::to_json, false);
     const auto ran = supervisor::Supervisor::run(
         log,
         {.settings = settings, .load = [&] { return settings; }, .sole_client = std::move(client)});

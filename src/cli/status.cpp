@@ -2,10 +2,10 @@
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
-#include "cli/json.hpp"
 #include "cli/output.hpp"
 #include "cli/status_view.hpp"
 #include "cli/target.hpp"
+#include "io/json.hpp"
 
 namespace procpool::cli {
 namespace {
@@ -44,7 +44,7 @@ Style style_of_stdout() {
 
 std::string json_lines(const Snapshot& pools) {
     std::string lines;
-    for (const Value& pool : pools) lines += map_to_json(pool) + "\n";
+    for (const Value& pool : pools) lines += io::map_to_json(pool) + "\n";
     return lines;
 }
 

@@ -167,7 +167,13 @@ std::optional<std::size_t> ReplyCollector::marker_size_at(std::size_t start) {
 ReplyCollector::Step ReplyCollector::feed_until_marker(std::string_view& input) {
     const std::size_t before = bytes_.size();
     std::size_t from = before - std::min(before, longest_marker() - 1);
-    bytes_ += input;
+    // The other replies of a batch may follow, and must not be copied along with each.
+    const void* next = after_status_.empty()
+                           ? ::memmem(input.data(), input.size(), marker_.data(), marker_.size())
+                           : nullptr;
+    bytes_ += next == nullptr
+                  ? input
+                  : std::string_view(input.data(), static_cast<const char*>(next) + marker_.size());
     // Unlike string::find, memmem is linear whatever the reply holds.
     while (const void* found = ::memmem(bytes_.data() + from, bytes_.size() - from, marker_.data(),
                                         marker_.size())) {

@@ -65,7 +65,8 @@ def examples_in(page):
 # For each example in turn: the programs that it needs, and a pattern for what it prints.
 EXPECTED = {
     "man/procpool.1": [([], r"^6\nPOOL .*\ndefault +ready +4 +4 "), (["exiftool"], r"^640\n$"),
-                       (["exiftool"], r"^640\n$"), (["bc"], r"^\n42\n$"),
+                       (["exiftool"], r"^640\n$"), (["sqlite3"], r"^picture.b64\n$"),
+                       (["bc"], r"^\n42\n$"),
                        ([], r"^HELLO\na\nb\n$"), (["curl"], r"^HTTP/1.0 200")],
     "man/procpool-protocol.7": [(["redis-cli", "socat"], r"^hello\n\$9\ntwo words\nOK\n$")],
     "man/procpool-worker.7": [

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "io/json.hpp"
 
 namespace procpool::cli {
 namespace {
@@ -81,7 +81,7 @@ std::string Printer::describe(const Job& job) const {
         fields.push_back(
             {plan_.output ? "output" : "reply", plan_.output ? job.output : job.reply});
     }
-    return to_json(fields);
+    return io::to_json(fields);
 }
 
 void Printer::write(Duration patience) {
