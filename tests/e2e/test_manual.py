@@ -24,7 +24,8 @@ def test_help_and_the_manual_have_the_same_commands_and_flags(sandbox):
     pool = documented_flags(part(".Sh POOL SETTINGS", ".Sh"))
     also = {"serve": pool | documented_flags(part(".Sh SUPERVISOR SETTINGS", ".Sh")),
             "map": pool - {"-worker-socket", "-gateway", "-lease-timeout", "-wait-timeout",
-                           "-gateway-http", "-concurrency", "-listen", "-probe-http"}
+                           "-gateway-http", "-concurrency", "-listen", "-probe-http",
+                           "-reply-type"}
             | {"-log-level"}}
     for command in commands:
         lines = re.findall(r"^  (-\w, )?-(-[\w-]+)", sandbox.procpool(command, "-h").stdout, re.M)

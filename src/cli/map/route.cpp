@@ -110,7 +110,8 @@ bool suits_private_pool(const config::Setting& setting) {
     if (setting.scope == config::Scope::supervisor) return setting.name == "log-level";
     return setting.scope != config::Scope::server_pool && setting.name != "gateway-http" &&
            setting.name != "worker-socket" && setting.name != "gateway" &&
-           setting.name != "lease-timeout" && setting.name != "wait-timeout";
+           setting.name != "lease-timeout" && setting.name != "wait-timeout" &&
+           setting.name != "reply-type";
 }
 
 Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& supervisor) {
