@@ -41,6 +41,14 @@ add_executable(procpool-launcher src/embedded/launcher_main_linux.cpp)
 target_compile_options(procpool-launcher PRIVATE -fno-exceptions)
 target_link_options(procpool-launcher PRIVATE -static -s -Wl,--gc-sections)
 
+# It runs inside other people's programs, so it too has no sanitizer, and needs only the C library.
+file(GLOB shim_sources CONFIGURE_DEPENDS src/embedded/shim/*.cpp)
+add_library(procpool-shim MODULE ${shim_sources})
+target_compile_options(procpool-shim PRIVATE -fno-exceptions -fvisibility=hidden
+                                             -fvisibility-inlines-hidden -U_GLIBCXX_ASSERTIONS)
+target_link_options(procpool-shim PRIVATE -nodefaultlibs -s -Wl,--no-undefined,-z,now)
+target_link_libraries(procpool-shim PRIVATE c gcc)
+
 if(PROCPOOL_SANITIZE)
     add_compile_options(-fsanitize=${PROCPOOL_SANITIZE} -fno-sanitize-recover=all)
     # This check needs a pipe of its own, and reports any object as bad once descriptors run out.
@@ -96,8 +104,8 @@ embed(presets NAME_WE)
 embed(runners NAME)
 
 # What runs on the event loop.
-file(GLOB server_sources CONFIGURE_DEPENDS src/io/*.cpp src/worker/*.cpp src/lending/*.cpp
-     src/resp/*.cpp src/http/*.cpp src/gateway/*.cpp src/supervisor/*.cpp)
+file(GLOB server_sources CONFIGURE_DEPENDS src/io/*.cpp src/worker/*.cpp src/worker/preload/*.cpp
+     src/lending/*.cpp src/resp/*.cpp src/http/*.cpp src/gateway/*.cpp src/supervisor/*.cpp)
 add_library(procpool-server STATIC ${server_sources})
 target_compile_definitions(procpool-server PUBLIC PROCPOOL_VERSION="${PROJECT_VERSION}")
 target_include_directories(procpool-server SYSTEM PUBLIC ${LIBUV_INCLUDE_DIR}
@@ -113,10 +121,13 @@ target_include_directories(procpool SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${SQLITE
                                                    ${XXHASH_INCLUDE_DIR})
 target_link_libraries(procpool PRIVATE procpool-server nlohmann_json::nlohmann_json
                                        ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
+set(launcher_file ${PROJECT_BINARY_DIR}/procpool-launcher)
+set(shim_file ${PROJECT_BINARY_DIR}/libprocpool-shim.so)
 set_source_files_properties(src/worker/launcher_linux.cpp PROPERTIES
-    COMPILE_DEFINITIONS LAUNCHER_FILE="${PROJECT_BINARY_DIR}/procpool-launcher"
+    COMPILE_DEFINITIONS "LAUNCHER_FILE=\"${launcher_file}\";SHIM_FILE=\"${shim_file}\""
     COMPILE_OPTIONS -fno-lto  # Which would part the assembly from the code that uses it.
-    OBJECT_DEPENDS procpool-launcher)
+    OBJECT_DEPENDS "${launcher_file};${shim_file}")
+add_dependencies(procpool-server procpool-launcher procpool-shim)
 
 foreach(target procpool-core procpool-server procpool)
     compile_by_folder(${target})

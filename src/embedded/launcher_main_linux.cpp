@@ -8,16 +8,18 @@
 
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
+#include "kill_pipe_linux.hpp"
 #include "worker/launcher_protocol.hpp"
+#include "worker/preload/shim_protocol.hpp"
 
 namespace {
 
 using namespace procpool::worker::launcher;
+namespace shim = procpool::worker::shim;
 
 std::array<gid_t, 65536> groups;
 std::size_t group_count = 0;
@@ -26,16 +28,6 @@ void require(bool done, const char* what, const char* subject = "") {
     if (done) return;
     ::dprintf(report_fd, "cannot %s%s: %s", what, subject, std::strerror(errno));
     ::_exit(127);
-}
-
-// Once one end of this pipe is closed for good, the kernel sends SIGKILL to the owner of the other:
-// our process group. The supervisor keeps both ends, so that happens however it dies.
-void arm_kill_pipe() {
-    for (const int end : {kill_pipe_reader_fd, kill_pipe_writer_fd}) {
-        require(::fcntl(end, F_SETOWN, -::getpid()) == 0 && ::fcntl(end, F_SETSIG, SIGKILL) == 0 &&
-                    ::fcntl(end, F_SETFL, O_ASYNC) == 0,
-                "arm the kill pipe");
-    }
 }
 
 void set_soft_file_limit(rlim_t soft) {
@@ -58,6 +50,10 @@ void take_step(char step, const char* value) {
     const unsigned long long number = std::strtoull(value, &rest, 10);
     const auto id = static_cast<id_t>(number);
     switch (step) {
+        case pass_shim:
+            return require(::dup2(shim_fd, shim::image_fd) >= 0 &&
+                               ::dup2(shim_control_fd, shim::control_fd) >= 0,
+                           "pass the preload shim");
         case soft_file_limit: return set_soft_file_limit(number);
         case resource_limit: {
             const rlim_t most = std::strtoull(rest + 1, nullptr, 10);
@@ -82,11 +78,10 @@ void take_step(char step, const char* value) {
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
-    arm_kill_pipe();
+    require(procpool::embedded::arm_kill_pipe(kill_pipe_reader_fd, kill_pipe_writer_fd),
+            "arm the kill pipe");
     ::closefrom(kill_pipe_reader_fd);
-    ::fcntl(report_fd, F_SETFD, FD_CLOEXEC);
-    ::fcntl(listener_fd, F_SETFD, FD_CLOEXEC);
-    ::fcntl(answers_fd, F_SETFD, FD_CLOEXEC);
+    for (int fd = listener_fd; fd < kill_pipe_reader_fd; ++fd) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
     for (++argv; **argv != run; ++argv) take_step(**argv, *argv + 1);
     ::execvp(argv[1], argv + 1);
     require(false, "run ", argv[1]);

@@ -17,6 +17,33 @@ Member::Member(worker::Host& host, Observer& observer, pool::WorkerId own_id,
     }
 }
 
+void Member::start() {
+    if (const auto started = worker->start(); !started) {
+        return observer_.on_gone(*this, {Reason::start_failed, started.problem().message, true});
+    }
+    if (worker->pid() != 0) tell_of_start();
+}
+
+// A fork has no pid until its template has answered.
+void Member::tell_of_start() {
+    if (!std::exchange(told_of_start_, true)) observer_.on_started(*this);
+}
+
+void Member::on_ready() {
+    tell_of_start();
+    observer_.on_ready(*this);
+}
+
+void Member::on_fault(worker::Fault cause) {
+    tell_of_start();
+    observer_.on_fault(*this, std::move(cause));
+}
+
+void Member::on_gone(worker::Fault cause) {
+    tell_of_start();
+    observer_.on_gone(*this, std::move(cause));
+}
+
 Crew::Crew(worker::Host& host, Member::Observer& observer, config::PoolSettings settings)
     : host_(host),
       observer_(observer),
@@ -31,7 +58,15 @@ void Crew::add_program(pool::Generation generation, config::PoolSettings setting
 }
 
 void Crew::forget_other_programs() {
+    // Their workers keep them alive, but have no more need of their templates.
+    for (const auto& [generation, program] : programs_) {
+        if (program != current_) program->origin().wind_down();
+    }
     std::erase_if(programs_, [this](const auto& entry) { return entry.second != current_; });
+}
+
+void Crew::wind_down() {
+    for (const auto& [generation, program] : programs_) program->origin().wind_down();
 }
 
 void Crew::add(const pool::Start& start) {
@@ -49,12 +84,7 @@ void Crew::launch_one() {
     const auto found = members_.find(unlaunched_.front());
     unlaunched_.pop_front();
     if (!unlaunched_.empty()) launcher_.schedule_next_turn();
-    if (found == members_.end()) return;
-    Member& member = *found->second;
-    if (const auto started = member.worker->start(); !started) {
-        return observer_.on_gone(member, {Reason::start_failed, started.problem().message, true});
-    }
-    observer_.on_started(member);
+    if (found != members_.end()) found->second->start();
 }
 
 Member* Crew::find(pid_t pid) const {

@@ -17,6 +17,7 @@ public:
     // As worker::Observer, for any member.
     class Observer {
     public:
+        // Once it has a pid, or never will. It comes before all the others.
         virtual void on_started(Member& member) = 0;
         virtual void on_ready(Member& member) = 0;
         virtual void on_part(Member& member, std::string part) = 0;
@@ -36,6 +37,8 @@ public:
     Member(worker::Host& host, Observer& observer, pool::WorkerId own_id,
            worker::Identity identity);
 
+    void start();
+
     const pool::WorkerId id;
     std::unique_ptr<worker::Worker> worker;
     worker::StdioWorker* stdio = nullptr;  // The same, if it is one.
@@ -48,15 +51,17 @@ public:
     std::uint64_t first_size = 0;  // Of its memory, when that was first looked at.
 
 private:
-    void on_ready() override { observer_.on_ready(*this); }
+    void tell_of_start();
+    void on_ready() override;
     void on_part(std::string part) override { observer_.on_part(*this, std::move(part)); }
     void on_reply(Result<std::string> reply) override {
         observer_.on_reply(*this, std::move(reply));
     }
-    void on_fault(worker::Fault cause) override { observer_.on_fault(*this, std::move(cause)); }
-    void on_gone(worker::Fault cause) override { observer_.on_gone(*this, std::move(cause)); }
+    void on_fault(worker::Fault cause) override;
+    void on_gone(worker::Fault cause) override;
 
     Observer& observer_;
+    bool told_of_start_ = false;
 };
 
 // Owns the workers of one pool, and the programs that new ones are started from.
@@ -67,6 +72,8 @@ public:
     void add_program(pool::Generation generation, config::PoolSettings settings);
     void adopt(pool::Generation generation) { current_ = programs_.at(generation); }
     void forget_other_programs();
+    // The pool has stopped, so no template is needed.
+    void wind_down();
     [[nodiscard]] const worker::Program& program() const { return *current_; }
 
     // It is launched in a later turn of the loop.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/units.hpp"
+#include "config/check.hpp"
 #include "worker/procfs.hpp"
 
 namespace procpool::lending {
@@ -61,6 +62,24 @@ void Hints::overflow_started() {
     give(0,
          "overflow workers keep being started and killed; keep them with --overflow-linger, or "
          "raise --size");
+}
+
+void Hints::retired(const worker::Worker& worker, Reason reason) {
+    const config::PoolSettings& settings = worker.settings();
+    if (told_of_preload_ || settings.preload || worker.load_time() < 100ms) return;
+    if (reason == Reason::reload || reason == Reason::stop || !config::could_preload(settings))
+        return;
+    if (const Time now = io::now(); slow_starts_since_ < now - 1min) {
+        slow_starts_since_ = now;
+        slow_starts_ = 0;
+    }
+    if (++slow_starts_ < 10) return;
+    told_of_preload_ = true;
+    give(0,
+         fmt::format(
+             "workers are replaced often, and take {} to load; with --preload the program "
+             "would load once, and each worker would be a fork of it",
+             format_duration(std::chrono::round<std::chrono::milliseconds>(worker.load_time()))));
 }
 
 void Hints::give(pid_t pid, std::string_view hint) {

@@ -32,6 +32,9 @@ public:
     void overflow_retired() { last_overflow_ = io::now(); }
     void overflow_started();
 
+    // Workers that are slow to load and are often replaced, which forks would not be.
+    void retired(const worker::Worker& worker, Reason reason);
+
 private:
     void look_for_buffering();
     void give(pid_t pid, std::string_view hint);
@@ -47,6 +50,9 @@ private:
     Time quiet_until_ = Time::min();
     int restarts_ = 0;
     std::uint64_t late_deaths_ = 0;
+    Time slow_starts_since_ = Time::min();
+    int slow_starts_ = 0;
+    bool told_of_preload_ = false;
 };
 
 }  // namespace procpool::lending

@@ -11,6 +11,10 @@ namespace {
 
 // Its three streams, both ends of its kill pipe, the launcher's report, and a listener.
 constexpr std::size_t per_worker = 7;
+// Until it has been forked, we hold its own ends of its streams too.
+constexpr std::size_t per_fork = 9;
+// As a worker, with the reports of its forks. In a reload there are two.
+constexpr std::size_t per_template = 12;
 // The loop, log, listeners, scrapes, and what a start needs for a moment.
 constexpr std::size_t own = 40 + Descriptors::admin_extra;
 constexpr std::size_t fewest_clients = 8;
@@ -27,6 +31,12 @@ Descriptors::Descriptors() {
     // some 20 ms. So it is enlarged once, now.
     const Fd highest(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC,
                              static_cast<int>(std::min<rlim_t>(limit_, 65536) - 1)));
+}
+
+std::size_t Descriptors::weigh(const config::PoolSettings& pool, std::size_t capacity) {
+    const std::size_t workers = capacity + 1;  // With its one successor.
+    if (!pool.preload) return workers;
+    return (workers * per_fork + 2 * per_template + per_worker - 1) / per_worker;
 }
 
 std::size_t Descriptors::client_limit(std::size_t workers) const {

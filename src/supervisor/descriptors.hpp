@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "base/result.hpp"
+#include "config/settings.hpp"
 
 namespace procpool::supervisor {
 
@@ -19,7 +20,8 @@ public:
 
     // The soft limit as it was.
     [[nodiscard]] rlim_t original_limit() const { return original_; }
-    // `workers` counts each pool's capacity, and its one successor.
+    // How many workers a pool counts as, for the two below.
+    static std::size_t weigh(const config::PoolSettings& pool, std::size_t capacity);
     [[nodiscard]] std::size_t client_limit(std::size_t workers) const;
     [[nodiscard]] Outcome check(std::size_t workers) const;
 

@@ -9,6 +9,11 @@ namespace {
 
 std::int64_t whole(std::uint64_t count) { return static_cast<std::int64_t>(count); }
 
+io::Fields::value_type::second_type number_or_null(std::int64_t number) {
+    if (number == 0) return "";
+    return number;
+}
+
 std::int64_t total(const lending::Stats& stats, const auto& codes) {
     std::uint64_t sum = 0;
     for (const Code code : codes) sum += stats.of(code);
@@ -40,6 +45,7 @@ io::Fields report_status(const lending::RunningPool& pool) {
             {"framing", std::string(settings.worker_socket ? "" : settings.framing.name())},
             {"data", std::string(settings.function ? name(settings.data) : "")},
             {"batch", whole(rules.traits.batch)},
+            {"template_pid", number_or_null(pool.crew().program().template_pid())},
             {"last_error", pool.records().last_error()},
             {"checkouts", whole(stats.waits.count)},
             {"calls", whole(stats.calls.count)},
@@ -57,7 +63,8 @@ io::Fields report_status(const lending::RunningPool& pool) {
 }
 
 std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
-                                       const lending::MemoryGauge& gauge) {
+                                       const lending::MemoryGauge& gauge,
+                                       const lending::PssGauge& pss) {
     const pool::Roster& roster = pool.state().roster();
     auto ids = roster.ids();
     // Someone is sure to pass these pids to kill, so one that has none yet is left out.
@@ -76,6 +83,7 @@ std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
              {"busy_ms", member.holders.empty() ? 0 : (io::now() - member.lent_at) / 1ms},
              {"holders", whole(member.holders.size())},
              {"memory_bytes", whole(gauge.of(worker.pid()))},
+             {"pss_bytes", number_or_null(whole(pss.of(worker.pid())))},
              {"address", worker.address().text()}});
     }
     return workers;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "io/log.hpp"
+#include "lending/pss_gauge.hpp"
 #include "lending/running_pool.hpp"
 
 // The fields of STATUS and WORKERS, where empty text is null. None of them may hold a lease's
@@ -11,6 +12,7 @@ namespace procpool::supervisor {
 
 io::Fields report_status(const lending::RunningPool& pool);
 std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
-                                       const lending::MemoryGauge& gauge);
+                                       const lending::MemoryGauge& gauge,
+                                       const lending::PssGauge& pss);
 
 }  // namespace procpool::supervisor

@@ -24,6 +24,8 @@ struct Host {
         listeners{};                // Those of --listen, by address. The supervisor owns them.
     std::set<std::string> ports{};  // Promised to workers, which may not have bound them yet.
     io::Background scans{loop};     // Of /proc, which takes as long as there are processes.
+    // Of templates, whose workers should not wait for a scan.
+    io::Background inspections{loop};
 };
 
 }  // namespace procpool::worker

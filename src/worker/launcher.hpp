@@ -17,6 +17,8 @@ class Launcher {
 public:
     // Workers get `file_limit` as their soft limit on open files, whatever ours is raised to.
     static Result<Launcher> load(rlim_t file_limit);
+    // The preload shim, which is carried in the same way. Each template gets a copy.
+    static Result<Fd> load_shim();
 
     [[nodiscard]] std::string path() const;
     [[nodiscard]] std::vector<std::string> arguments(const config::PoolSettings& settings,

@@ -1,18 +1,24 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 #include "config/function.hpp"
 #include "worker/launcher.hpp"
 #include "worker/launcher_protocol.hpp"
+#include "worker/preload/shim_protocol.hpp"
 
-// The build defines LAUNCHER_FILE as the path of the compiled launcher.
+// The build defines LAUNCHER_FILE and SHIM_FILE as the paths of the compiled files.
 asm(".pushsection .rodata\n"
     "launcher_begin: .incbin \"" LAUNCHER_FILE
     "\"\n"
     "launcher_end:\n"
+    "shim_begin: .incbin \"" SHIM_FILE
+    "\"\n"
+    "shim_end:\n"
     ".popsection");
 extern "C" [[gnu::visibility("hidden")]] const char launcher_begin[], launcher_end[];
+extern "C" [[gnu::visibility("hidden")]] const char shim_begin[], shim_end[];
 
 namespace procpool::worker {
 namespace {
@@ -31,15 +37,19 @@ bool is_private(std::string_view variable) {
            variable.starts_with("WATCHDOG_") || variable.starts_with("PROCPOOL_LEASE=");
 }
 
+// If there is none, errno says why.
+Fd make_memory_file(const char* name, std::string_view bytes) {
+    constexpr unsigned executable = 0x10;  // MFD_EXEC, which Linux before 6.3 rejects.
+    Fd memory(::memfd_create(name, MFD_CLOEXEC | executable));
+    if (!memory && errno == EINVAL) memory = Fd(::memfd_create(name, MFD_CLOEXEC));
+    return memory && write_all(memory.get(), bytes) ? std::move(memory) : Fd();
+}
+
 }  // namespace
 
 Result<Launcher> Launcher::load(rlim_t file_limit) {
-    constexpr unsigned executable = 0x10;  // MFD_EXEC, which Linux before 6.3 rejects.
-    Fd memory(::memfd_create("procpool-launcher", MFD_CLOEXEC | executable));
-    if (!memory && errno == EINVAL) memory = Fd(::memfd_create("procpool-launcher", MFD_CLOEXEC));
-    if (!memory || !write_all(memory.get(), {launcher_begin, launcher_end})) {
-        return system_problem("cannot load the launcher into memory");
-    }
+    const Fd memory = make_memory_file("procpool-launcher", {launcher_begin, launcher_end});
+    if (!memory) return system_problem("cannot load the launcher into memory");
     // Read-only, since a file that is open for writing may be refused by exec; and above the
     // descriptors that a worker is given, since those are replaced before the exec.
     const auto path = fmt::format("/proc/self/fd/{}", memory.get());
@@ -51,6 +61,12 @@ Result<Launcher> Launcher::load(rlim_t file_limit) {
     return launcher;
 }
 
+Result<Fd> Launcher::load_shim() {
+    Fd memory = make_memory_file(shim::image_name, {shim_begin, shim_end});
+    if (!memory) return system_problem("cannot load the preload shim into memory");
+    return memory;
+}
+
 std::string Launcher::path() const { return fmt::format("/proc/self/fd/{}", image_.get()); }
 
 std::vector<std::string> Launcher::arguments(const config::PoolSettings& settings,
@@ -59,6 +75,7 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
     const auto step = [&](launcher::Step letter, const auto& value) {
         words.push_back(fmt::format("{}{}", static_cast<char>(letter), value));
     };
+    if (launch.shim) step(launcher::pass_shim, "");
     step(launcher::soft_file_limit, file_limit_);
     for (const auto& [resource, most] : settings.rlimits) {
         step(launcher::resource_limit, fmt::format("{}={}", resource, most));
@@ -89,6 +106,12 @@ std::vector<std::string> Launcher::environment(const config::PoolSettings& setti
         own["USER"] = own["LOGNAME"] = settings.user->name;
     }
     for (const auto& [name, value] : settings.env) own[name] = fill_in(value, launch);
+    if (launch.shim) {
+        const std::string name = "LD_PRELOAD";
+        const std::string inherited = settings.clear_env ? "" : variable(name.c_str()).value_or("");
+        const std::string others = own.contains(name) ? own[name] : inherited;
+        own[name] = shim::image_path + (others.empty() ? "" : ":" + others);
+    }
 
     std::vector<std::string> variables;
     for (char** entry = environ; *entry != nullptr; ++entry) {

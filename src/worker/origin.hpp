@@ -14,6 +14,7 @@ struct Exit {
     int status = 0;
     int signal = 0;
     std::string launch_failure{};  // Why the program never ran.
+    bool timed_out = false;        // Whether that was for lack of time.
 
     [[nodiscard]] bool clean() const { return status == 0 && signal == 0; }
     [[nodiscard]] std::string describe() const;
@@ -50,6 +51,10 @@ public:
     // has no pid.
     virtual Result<std::unique_ptr<Leader>> start(Launch launch, const Pipe& kill_pipe,
                                                   Leader::Observer& observer) = 0;
+    // Few starts will follow, if any, so it should keep nothing running between them.
+    virtual void wind_down() {}
+    // 0 unless it has a template.
+    [[nodiscard]] virtual pid_t template_pid() const { return 0; }
 };
 
 }  // namespace procpool::worker

@@ -83,6 +83,10 @@ void Process::kill() {
     escalation_.set_after(longest_death);
 }
 
+void Process::resume() {
+    if (!exited()) signal_group(SIGCONT);
+}
+
 void Process::on_exit(Exit exit) {
     if (state_ == State::gone) return;
     exit_ = std::move(exit);

@@ -25,6 +25,8 @@ public:
     // SIGKILL.
     void terminate(Duration patience, Duration grace, int signal = SIGTERM);
     void kill();
+    // In case it was stopped by a signal.
+    void resume();
 
     // 0 until the leader exists.
     [[nodiscard]] pid_t pid() const { return leader_ ? leader_->pid() : 0; }

@@ -21,6 +21,13 @@ std::vector<ProcessEntry> list_processes();
 // Of one process alone.
 std::uint64_t resident_bytes(pid_t pid);
 
+// The same, but a page that N processes share counts 1/N. The kernel visits every page for this,
+// so it is not for the loop. 0 if it may not be read.
+std::uint64_t proportional_bytes(pid_t pid);
+
+// A process and its first few descendants, itself first.
+std::vector<pid_t> near_family(pid_t leader);
+
 // Whether a child has exited or been killed, though we may not have been told yet.
 bool is_dying(pid_t child);
 

@@ -91,17 +91,10 @@ std::set<pid_t> family_of(pid_t leader) {
 
 // Whether `test` holds for what one of the first few of a family is doing, or that cannot be seen.
 template <class Test> bool any_system_call(pid_t leader, Test test) {
-    constexpr std::size_t most_processes = 32;
-    std::vector<pid_t> family{leader};
-    for (std::size_t next = 0; next < std::min(family.size(), most_processes); ++next) {
-        const pid_t pid = family[next];
+    return std::ranges::any_of(near_family(leader), [&](pid_t pid) {
         const auto call = read_file(fmt::format("/proc/{}/syscall", pid), 4096);
-        if (call ? test(*call) : next == 0 || errno != ENOENT) return true;
-        const auto children = read_file(fmt::format("/proc/{0}/task/{0}/children", pid), 4096);
-        std::istringstream list(children ? *children : "");
-        for (pid_t child = 0; list >> child;) family.push_back(child);
-    }
-    return false;
+        return call ? test(*call) : pid == leader || errno != ENOENT;
+    });
 }
 
 bool reads_stdin(std::string_view call) {
@@ -130,6 +123,26 @@ std::vector<ProcessEntry> list_processes() {
 std::uint64_t resident_bytes(pid_t pid) {
     const Stat stat(pid);
     return stat ? stat[Stat::resident_pages] * page_size() : 0;
+}
+
+std::uint64_t proportional_bytes(pid_t pid) {
+    constexpr std::string_view label = "\nPss:";
+    const auto text = read_file(fmt::format("/proc/{}/smaps_rollup", pid), 4096);
+    const std::size_t at = text ? text->find(label) : std::string::npos;
+    return at == std::string::npos ? 0 : number(&(*text)[at + label.size()]) * 1024;
+}
+
+std::vector<pid_t> near_family(pid_t leader) {
+    constexpr std::size_t most_processes = 32;
+    std::vector<pid_t> family{leader};
+    for (std::size_t next = 0; next < family.size(); ++next) {
+        const auto children =
+            read_file(fmt::format("/proc/{0}/task/{0}/children", family[next]), 4096);
+        std::istringstream list(children ? *children : "");
+        for (pid_t child = 0; family.size() < most_processes && list >> child;)
+            family.push_back(child);
+    }
+    return family;
 }
 
 bool is_dying(pid_t child) {

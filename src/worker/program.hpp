@@ -14,6 +14,7 @@ public:
 
     [[nodiscard]] const config::PoolSettings& settings() const { return settings_; }
     Origin& origin() { return *origin_; }
+    [[nodiscard]] pid_t template_pid() const { return origin_->template_pid(); }
 
     // Counts a request, and says whether it is among the first after a pause.
     bool follows_pause(Time now);

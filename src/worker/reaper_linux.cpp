@@ -36,6 +36,7 @@ Reaper::~Reaper() {
     // When PID 1 exits the kernel kills the rest, and its /proc may show other pids than ours.
     if (::getpid() == 1) return;
     workers_.clear();
+    followed_.clear();
     // Each death may orphan more. A child's pid is not reused before we reap it, so this is safe.
     for (const Time give_up = io::now() + 5s; io::now() < give_up; reap()) {
         auto strays = children();
@@ -46,10 +47,29 @@ Reaper::~Reaper() {
     }
 }
 
+bool Reaper::follow(pid_t child, Exited exited) {
+    // The number comes from a template, which may have fewer rights than we have.
+    siginfo_t state{};
+    const bool ours = child > 1 && ::waitid(P_PID, static_cast<id_t>(child), &state,
+                                            WEXITED | WNOHANG | WNOWAIT) == 0;
+    return ours && !workers_.contains(child) && !inherited_.contains(child) &&
+           followed_.emplace(child, std::move(exited)).second;
+}
+
+void Reaper::forget(pid_t worker) {
+    workers_.erase(worker);
+    followed_.erase(worker);
+}
+
 void Reaper::reap() {
     for (pid_t pid = peek(); pid > 0 && !workers_.contains(pid); pid = peek()) {
-        ::waitpid(pid, nullptr, WNOHANG);
+        int status = 0;
+        ::waitpid(pid, &status, WNOHANG);
         inherited_.erase(pid);
+        if (const auto child = followed_.extract(pid)) {
+            WIFSIGNALED(status) ? child.mapped()(0, WTERMSIG(status))
+                                : child.mapped()(WEXITSTATUS(status), 0);
+        }
     }
 }
 

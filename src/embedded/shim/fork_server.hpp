@@ -1,0 +1,11 @@
+#pragma once
+
+namespace procpool::worker::shim {
+
+// Installs the handler of the freeze signal.
+void await_freeze();
+
+// True in every fork as well.
+bool is_frozen();
+
+}  // namespace procpool::worker::shim

@@ -1,0 +1,184 @@
+// The heart of the preload shim: a signal handler that the template never leaves.
+//
+// The signal interrupts the program's wait for work. Each fork puts its own streams in place and
+// returns from the handler, and the kernel then restarts the wait, on the new stream. Wrapping
+// `read` would not do, since stdio calls it inside the C library. The handler may call anything:
+// the program is known to be in that one system call, and not in malloc.
+
+#include "fork_server.hpp"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "../kill_pipe_linux.hpp"
+#include "runtimes.hpp"
+#include "worker/preload/shim_protocol.hpp"
+
+namespace procpool::worker::shim {
+namespace {
+
+bool frozen = false;
+Order order;
+std::size_t change_count = 0;
+std::array<int, most_enclosures> enclosures;
+std::size_t enclosure_count = 0;
+
+void complain(const char* what) {
+    ::dprintf(enclosures[report], "cannot %s: %s", what, std::strerror(errno));
+}
+
+void require(bool done, const char* what) {
+    if (done) return;
+    complain(what);
+    ::_exit(127);
+}
+
+void answer(Answer letter) { ::send(control_fd, &letter, 1, MSG_NOSIGNAL); }
+
+// False if its descriptors did not all fit under the limit on open files.
+bool receive_order() {
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof enclosures)> control{};
+    iovec body{&order, sizeof order};
+    msghdr message{};
+    message.msg_iov = &body;
+    message.msg_iovlen = 1;
+    message.msg_control = control.data();
+    message.msg_controllen = control.size();
+    const ssize_t size = ::recvmsg(control_fd, &message, MSG_CMSG_CLOEXEC);
+    const cmsghdr* header = CMSG_FIRSTHDR(&message);
+    if (size <= 0 || header == nullptr) ::_exit(0);
+    change_count = (static_cast<std::size_t>(size) - offsetof(Order, changes)) / sizeof(Change);
+    enclosure_count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+    std::memcpy(enclosures.data(), CMSG_DATA(header), enclosure_count * sizeof(int));
+    return (message.msg_flags & MSG_CTRUNC) == 0;
+}
+
+void close_all_but_report() {
+    for (std::size_t i = report + 1; i < enclosure_count; ++i) ::close(enclosures[i]);
+}
+
+void replace(int fd, int with) {
+    const int flags = (::fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0;
+    require(::fcntl(with, F_SETFL, ::fcntl(fd, F_GETFL)) == 0 && ::dup3(with, fd, flags) == fd,
+            "give a fork its descriptors");
+}
+
+// Or else all forks would move one offset.
+void reopen(int fd) {
+    std::array<char, 32> path{};
+    std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", fd);
+    const int again = ::open(path.data(), O_RDONLY | O_CLOEXEC);
+    require(again >= 0, "open one of the template's files again in a fork");
+    ::lseek(again, ::lseek(fd, 0, SEEK_CUR), SEEK_SET);
+    replace(fd, again);
+    ::close(again);
+}
+
+void become_worker() {
+    require(::setsid() > 0 &&
+                embedded::arm_kill_pipe(enclosures[kill_pipe_reader], enclosures[kill_pipe_writer]),
+            "arm the kill pipe");
+    ::close(control_fd);
+    ::signal(freeze_signal, SIG_DFL);
+    for (std::size_t i = 0; i < change_count; ++i) {
+        const auto [fd, source] = order.changes[i];
+        source == Change::reopen ? reopen(fd) : replace(fd, enclosures[source]);
+    }
+    close_all_but_report();
+    const char* temp_directory =
+        order.temp_directory[0] == '\0' ? nullptr : order.temp_directory.data();
+    if (temp_directory != nullptr) ::setenv("TMPDIR", temp_directory, 1);
+    runtimes::after_fork_in_worker(temp_directory);
+    ::dprintf(enclosures[report], "%d", ::getpid());
+    ::close(enclosures[report]);
+}
+
+// True in the worker. It is the child of a go-between that exits at once, so that the supervisor
+// adopts it. That one borrows our memory if it can, which saves copying the page tables twice.
+[[gnu::noinline]] bool fork_twice() {
+    const pid_t between = runtimes::does_own_forks() ? runtimes::fork() : ::vfork();
+    if (between == 0) {
+        const pid_t worker = runtimes::fork();
+        if (worker == 0) return true;
+        require(worker > 0, "fork the template");
+        ::_exit(0);
+    }
+    if (between < 0) complain("fork the template");
+    if (between > 0) ::waitpid(between, nullptr, 0);
+    return false;
+}
+
+// Some libraries end their threads at a fork, so the supervisor counts them after this one.
+void fork_on_trial() {
+    runtimes::before_fork();
+    const pid_t child = ::fork();
+    if (child == 0) ::_exit(0);
+    if (child > 0) ::waitpid(child, nullptr, 0);
+    runtimes::after_fork_in_template();
+}
+
+// Returns only in a worker.
+void serve_orders() {
+    for (;;) {
+        if (receive_order()) {
+            runtimes::before_fork();
+            if (fork_twice()) return become_worker();
+            runtimes::after_fork_in_template();
+        } else {
+            errno = EMFILE;
+            complain("give a fork its descriptors");
+        }
+        close_all_but_report();
+        ::close(enclosures[report]);
+    }
+}
+
+// A handler of the program's own may have run since the supervisor looked.
+bool still_waits([[maybe_unused]] const mcontext_t& machine,
+                 [[maybe_unused]] std::uintptr_t stack) {
+#if defined(__x86_64__)
+    return static_cast<std::uintptr_t>(machine.gregs[REG_RSP]) == stack;
+#elif defined(__aarch64__)
+    return machine.sp == stack;
+#else
+    return true;
+#endif
+}
+
+void on_freeze_signal(int /*number*/, siginfo_t* info, void* context) {
+    const int interrupted_errno = errno;
+    if (still_waits(static_cast<ucontext_t*>(context)->uc_mcontext,
+                    reinterpret_cast<std::uintptr_t>(info->si_value.sival_ptr))) {
+        frozen = true;
+        ::close(image_fd);
+        runtimes::freeze();
+        fork_on_trial();
+        answer(Answer::frozen);
+        serve_orders();
+    } else {
+        answer(Answer::missed);
+    }
+    errno = interrupted_errno;
+}
+
+}  // namespace
+
+void await_freeze() {
+    struct sigaction action {};
+    action.sa_sigaction = on_freeze_signal;
+    action.sa_flags = SA_SIGINFO | SA_RESTART;
+    // No handler of the program's may run in the template: Ruby's for SIGCHLD would end the wait.
+    ::sigfillset(&action.sa_mask);
+    ::sigaction(freeze_signal, &action, nullptr);
+}
+
+bool is_frozen() { return frozen; }
+
+}  // namespace procpool::worker::shim

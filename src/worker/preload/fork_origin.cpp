@@ -1,0 +1,249 @@
+#include "worker/preload/fork_origin.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace procpool::worker {
+namespace {
+
+// Enough to keep the template busy. These are the starts that fail if it dies.
+constexpr std::size_t most_orders = 4;
+constexpr std::size_t longest_report = 512;
+// Past this, the template may have been stopped, or may hang.
+constexpr Duration usual_fork_time = 250ms;
+
+// As for the starts of workers.
+constexpr Duration first_delay = 100ms;
+constexpr Duration longest_delay = 3s;
+constexpr Duration proof_time = 1s;
+
+}  // namespace
+
+// A worker's first process, from before it has been forked.
+class ForkOrigin::ForkedLeader final : public Leader {
+public:
+    ForkedLeader(ForkOrigin& origin, Launch launch, const Pipe& kill_pipe, Observer& observer)
+        : origin_(origin),
+          observer_(observer),
+          launch_(std::move(launch)),
+          kill_pipe_reader_(kill_pipe.reader.get()),
+          kill_pipe_writer_(kill_pipe.writer.get()),
+          // Not from within the reaper, which the observer calls.
+          tell_exit_(origin.host_.loop, [this] { observer_.on_exit(exit_); }) {}
+
+    ~ForkedLeader() override {
+        if (pid_ == 0) origin_.forget(*this);
+        if (running_) origin_.host_.reaper.forget(pid_);
+    }
+
+    [[nodiscard]] pid_t pid() const override { return pid_; }
+
+    Result<Fd> order_from(Template& parent) {
+        template_directory_ = parent.directory();
+        return parent.fork(std::exchange(launch_, {}), kill_pipe_reader_, kill_pipe_writer_);
+    }
+
+    void take_report(const std::string& report) {
+        pid_t pid = 0;
+        std::from_chars(report.data(), report.data() + report.size(), pid);
+        if (pid == 0 && !report.empty()) return fail({.launch_failure = printable(report)});
+        running_ = origin_.host_.reaper.follow(pid, [this](int status, int signal) {
+            running_ = false;
+            exit_ = {status, signal};
+            tell_exit_.schedule();
+        });
+        if (!running_) return fail({.launch_failure = "the template or its fork died in the fork"});
+        pid_ = pid;
+        observer_.on_executed();
+    }
+
+    void fail(const Exit& exit) {
+        launch_ = {};
+        observer_.on_exit(exit);
+    }
+
+private:
+    ForkOrigin& origin_;
+    Observer& observer_;
+    Launch launch_;
+    int kill_pipe_reader_;
+    int kill_pipe_writer_;
+    std::shared_ptr<const std::string> template_directory_;
+    pid_t pid_ = 0;
+    bool running_ = false;
+    Exit exit_;
+    io::Deferred tell_exit_;
+};
+
+// A fork that the template has been asked for. It outlasts a leader that is given up, so that a
+// template that hangs is found out all the same.
+struct ForkOrigin::Order {
+    Order(ForkOrigin& origin, ForkedLeader& its_leader)
+        : leader(&its_leader),
+          pipe(origin.host_.loop, [this, &origin](io::Readiness) { origin.read_report(*this); }) {}
+
+    ForkedLeader* leader;
+    io::Watch pipe;  // Closed once it is over.
+    std::string report;
+    Time sent_at = io::now();
+};
+
+ForkOrigin::ForkOrigin(Host& host, const config::PoolSettings& settings)
+    : host_(host),
+      settings_(settings),
+      graveyard_(host.loop),
+      restart_(host.loop, [this] { restart_template(); }),
+      advance_(host.loop, [this] { advance(); }),
+      order_timer_(host.loop, [this] { watch_orders(); }) {
+    // Even for a pool of size 0, whose first caller should not wait for it to load.
+    restart_.set_after({});
+}
+
+ForkOrigin::~ForkOrigin() = default;
+
+Result<std::unique_ptr<Leader>> ForkOrigin::start(Launch launch, const Pipe& kill_pipe,
+                                                  Leader::Observer& observer) {
+    // At once, since the pool has backed off already if it should.
+    if (const auto started = template_ ? Outcome() : start_template(); !started) {
+        return started.problem();
+    }
+    auto leader = std::make_unique<ForkedLeader>(*this, std::move(launch), kill_pipe, observer);
+    unordered_.push_back(leader.get());
+    advance_.schedule();
+    return std::unique_ptr<Leader>(std::move(leader));
+}
+
+void ForkOrigin::wind_down() {
+    winding_down_ = true;
+    advance_.schedule();
+}
+
+// ---- The template
+
+Outcome ForkOrigin::start_template() {
+    template_ = std::make_unique<Template>(
+        host_, settings_,
+        Template::Callbacks{.frozen = [this] { on_frozen(); },
+                            .ended = [this](const Exit& exit) { on_template_ended(exit); }});
+    auto started = template_->start();
+    if (!started) template_.reset();
+    return started;
+}
+
+void ForkOrigin::restart_template() {
+    if (template_ || (winding_down_ && unordered_.empty())) return;
+    if (const auto started = start_template(); !started) {
+        on_template_ended({.launch_failure = started.problem().message});
+    }
+}
+
+void ForkOrigin::on_frozen() {
+    frozen_at_ = io::now();
+    log(io::Level::debug, "it has loaded, and is frozen");
+    advance_.schedule();
+}
+
+void ForkOrigin::on_template_ended(const Exit& exit) {
+    const bool had_loaded = frozen_at_ < forever;
+    const bool fails_starts = !had_loaded && !unordered_.empty();
+    // A failed start is logged with its cause.
+    if (!fails_starts) log(had_loaded ? io::Level::warn : io::Level::error, exit.launch_failure);
+    if (frozen_at_ < io::now() - proof_time) restart_delay_ = {};
+    drop_template();
+
+    // After failed starts, it is for the pool to ask again, if it still wants a worker.
+    restart_.set_after(fails_starts ? 2 * longest_delay : restart_delay_);
+    restart_delay_ = std::clamp(2 * restart_delay_, first_delay, longest_delay);
+    while (fails_starts && !unordered_.empty()) {
+        ForkedLeader& leader = *unordered_.front();
+        unordered_.pop_front();
+        leader.fail(exit);
+    }
+}
+
+void ForkOrigin::drop_template() {
+    frozen_at_ = forever;
+    if (!template_) return;
+    template_->kill();
+    graveyard_.bury(std::move(template_));
+}
+
+// ---- Orders
+
+void ForkOrigin::advance() {
+    orders_.remove_if([](const Order& order) { return !order.pipe; });
+    while (!unordered_.empty() && can_order()) {
+        ForkedLeader& leader = *unordered_.front();
+        unordered_.pop_front();
+        send_order(leader);
+    }
+    if (orders_.empty()) {
+        order_timer_.cancel();
+    } else if (!order_timer_.pending()) {
+        order_timer_.set_after(usual_fork_time);
+    }
+    const auto wanted = [](const Order& order) { return order.leader != nullptr; };
+    if (winding_down_ && unordered_.empty() && std::ranges::none_of(orders_, wanted))
+        drop_template();
+}
+
+// One that may be hanging gets no more, which would only fail with it.
+bool ForkOrigin::can_order() const {
+    const bool late = !orders_.empty() && orders_.front().sent_at < io::now() - usual_fork_time;
+    return !late && orders_.size() < most_orders && template_ && template_->can_fork();
+}
+
+void ForkOrigin::send_order(ForkedLeader& leader) {
+    auto report = leader.order_from(*template_);
+    if (!report) return leader.fail({.launch_failure = report.problem().message});
+    Order& order = orders_.emplace_back(*this, leader);
+    order.pipe.open(std::move(*report));
+    order.pipe.want({.read = true});
+}
+
+void ForkOrigin::read_report(Order& order) {
+    const io::Chunk chunk(order.pipe.fd(), longest_report);
+    order.report += chunk.bytes();
+    if (!chunk.ended && order.report.size() < longest_report) return;
+    order.pipe.close();
+    advance_.schedule();
+    if (auto* leader = std::exchange(order.leader, nullptr)) leader->take_report(order.report);
+}
+
+void ForkOrigin::watch_orders() {
+    advance_.schedule();
+    if (template_) template_->resume();
+    Order& oldest = orders_.front();
+    if (io::now() - oldest.sent_at < settings_.rules.start_timeout) return;
+    // The supervisor may have been the one that stalled.
+    if (!oldest.pipe || io::poll_now(oldest.pipe.fd(), POLLIN) != 0) return;
+
+    const Exit exit{.launch_failure = "the template did not fork within --start-timeout " +
+                                      format_duration(settings_.rules.start_timeout),
+                    .timed_out = true};
+    if (frozen_at_ <= oldest.sent_at) on_template_ended(exit);
+    oldest.pipe.close();
+    if (auto* leader = std::exchange(oldest.leader, nullptr)) leader->fail(exit);
+}
+
+// If it is forked all the same, its kill pipe ends it.
+void ForkOrigin::forget(ForkedLeader& leader) {
+    unordered_.remove(&leader);
+    for (Order& order : orders_) {
+        if (order.leader == &leader) order.leader = nullptr;
+    }
+    advance_.schedule();
+}
+
+void ForkOrigin::log(io::Level level, std::string_view message) const {
+    host_.log.event({.level = level,
+                     .event = "template",
+                     .pool = settings_.name,
+                     .pid = template_pid(),
+                     .message = message});
+}
+
+}  // namespace procpool::worker
