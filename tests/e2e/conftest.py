@@ -19,6 +19,18 @@ def pytest_runtest_setup(item):
         pytest.skip("it runs only with --all")
 
 
+def pytest_generate_tests(metafunc):
+    if "both_ways" in metafunc.fixturenames and not metafunc.definition.get_closest_marker("cold"):
+        metafunc.parametrize("both_ways", [[], ["--preload"]], indirect=True,
+                             ids=["cold", "forked"])
+
+
+@pytest.fixture
+def both_ways(request, sandbox):
+    """Runs the test with and without --preload, unless it is marked `cold`."""
+    sandbox.extra_flags = getattr(request, "param", [])
+
+
 @pytest.fixture
 def sandbox():
     box = Sandbox()

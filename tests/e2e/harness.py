@@ -196,6 +196,7 @@ class Sandbox:
             "ASAN_OPTIONS": f"log_path={self.temp}/sanitizer",
             "UBSAN_OPTIONS": f"log_path={self.temp}/sanitizer:print_stacktrace=1",
         }
+        self.extra_flags = []  # For every supervisor that `serve` starts.
         self.supervisors = []
         self.cleanup = contextlib.ExitStack()
 
@@ -236,7 +237,7 @@ class Sandbox:
         path, log_path = self.path / name, self.path / f"{name}.stderr"
         with log_path.open("wb") as log:
             options.setdefault("stderr", log)
-            process = self.spawn(*prefix, BINARY, "serve", *arguments,
+            process = self.spawn(*prefix, BINARY, "serve", *self.extra_flags, *arguments,
                                  env={"PROCPOOL_SOCKET": str(path), **(env or {})}, **options)
         supervisor = Supervisor(self, process, path, log_path)
         self.supervisors.append(supervisor)

@@ -83,6 +83,14 @@ def test_serve_works(user, cat_pool):
     assert user("procpool", "call", "hello") == "hello\n"
 
 
+def test_preload_works(user):
+    worker = "import os, sys; loader = os.getpid()\nfor _ in sys.stdin: print(loader, os.getpid())"
+    replies = user("procpool", "map", "--preload", "--max-uses", 1, "--", "python3", "-c", worker,
+                   input="a\nb\n")
+    template, first, again, second = replies.split()
+    assert template == again and len({template, first, second}) == 3
+
+
 def test_man_finds_every_page_by_the_path_alone(user, prefix):
     assert "PROCPOOL(1)" in user("man", "procpool")
     for page in (ROOT / "man").iterdir():

@@ -5,6 +5,8 @@ import pytest
 from harness import ONE, PUPPET, Load, alive, eventually, kill
 from resp import Refusal, encode
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 
 def hold(pool, name="default"):
     client = pool.client()
@@ -29,6 +31,7 @@ def test_strategy(serve, strategy, distinct):
     assert len({client.call("pid") for _ in range(6)}) == distinct
 
 
+@pytest.mark.cold("it has a placeholder")
 def test_a_warm_worker_is_not_killed_for_one_that_is_still_loading(sandbox):
     pool = sandbox.serve("--size", 1, "--max-overflow", 1, "--", *PUPPET, "await slot%{slot}")
     sandbox.write("slot0", "")
@@ -55,6 +58,7 @@ def test_the_queue_has_a_deadline_and_a_length(serve):
     assert patient.receive() == "mine"
 
 
+@pytest.mark.cold("it needs a start that is slow")
 def test_a_waiter_outlasts_the_deadline_for_a_start(serve):
     pool = serve("--size", 0, "--wait-timeout", "10ms", "--probe", "up", "--", *PUPPET, "sleep 0.3")
     assert pool.call("x") == "x"
@@ -209,7 +213,8 @@ def test_a_poison_request_runs_once_and_harms_nobody_else(sandbox):
 
 
 def test_pools_are_independent(serve):
-    pool = serve(*ONE, "--pool", "a", "--shell", "cat", "--pool", "b", "--size", 2, "--", *PUPPET)
+    pool = serve(*ONE, "--pool", "a", "--shell", "exec cat",
+                 "--pool", "b", "--size", 2, "--", *PUPPET)
     assert pool.ask("POOLS") == ["a", "b"]
     held = hold(pool, "a")
     assert pool.call("size 3", pool="b") == "xxx"

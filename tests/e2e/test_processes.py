@@ -8,11 +8,14 @@ from pathlib import Path
 import pytest
 from harness import BINARY, ONE, PUPPET, accepts, alive, eventually, kill, process_state
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 # Deaf to SIGTERM and to the end of stdin, with a child that is the same.
 STUBBORN = "trap '' TERM; sleep 999 & exec sleep 999"
 
 
 @pytest.mark.parametrize("started", [1, 10, 40, 100])
+@pytest.mark.cold("the program never reads")
 def test_kill_9_in_a_burst_of_starts_leaves_nothing(sandbox, started):
     pool = sandbox.serve("--size", 100, "--shell", STUBBORN, ready=False)
     eventually(lambda: pool.status()["starts"] >= started)
@@ -20,6 +23,7 @@ def test_kill_9_in_a_burst_of_starts_leaves_nothing(sandbox, started):
     eventually(lambda: not sandbox.processes())
 
 
+@pytest.mark.cold("the program is not alone in its group")
 def test_a_restart_straight_after_kill_9_binds_everything_and_tidies_up(sandbox):
     flags = ["--size", 3, "--gateway", sandbox.path / "gateway", "--shell", "sleep 999 & cat"]
     sandbox.procpool("serve", "--detach", *flags)
@@ -60,6 +64,7 @@ def test_a_child_from_before_the_exec_is_not_ours_to_kill(sandbox):
     kill(sibling)
 
 
+@pytest.mark.cold("the program never reads")
 def test_a_stubborn_worker_gets_sigkill(sandbox):
     pool = sandbox.serve(*ONE, "--stop-timeout", "100ms", "--ready-output", "up",
                          "--shell", STUBBORN.replace(";", "; echo up;"))
@@ -67,6 +72,7 @@ def test_a_stubborn_worker_gets_sigkill(sandbox):
     assert not sandbox.processes()
 
 
+@pytest.mark.cold("the program is not alone in its group")
 def test_the_program_behind_a_shell_gets_its_grace_period(sandbox):
     program = sandbox.write("worker", """#!/bin/sh
         trap 'sleep 0.3; touch tidied; exit' TERM
@@ -89,6 +95,7 @@ def test_as_pid_1_it_reaps_orphans(sandbox, need):
     assert pool.process.wait() == 0
 
 
+@pytest.mark.cold("it has a placeholder")
 def test_only_live_workers_have_directories(sandbox):
     pool = sandbox.serve("--size", 2, "--env", "DIR=%{dir}", "--", *PUPPET)
     client = pool.client()
@@ -111,13 +118,15 @@ def test_a_cleaner_may_remove_the_directories(sandbox):
 @pytest.mark.parametrize("flags, streams", [([], 3), (["--pty"], 3),
                                             (["--worker-socket", "systemd"], 4)])
 def test_a_worker_inherits_no_other_descriptor(sandbox, flags, streams):
+    program = ["perl", "-e", 'open L, "<&=3"; accept C, L'] if "systemd" in flags else ["cat"]
     with open(sandbox.write("stray", "")) as stray:
-        pool = sandbox.serve("--size", 3, *flags, "--", "cat", pass_fds=[stray.fileno()])
+        pool = sandbox.serve("--size", 3, *flags, "--", *program, pass_fds=[stray.fileno()])
     for pid in pool.pids():
         eventually(lambda: sorted(map(int, os.listdir(f"/proc/{pid}/fd"))) == [*range(streams)])
         assert os.getpgid(pid) == pid
 
 
+@pytest.mark.cold("it has a placeholder")
 def test_what_a_worker_is_given(sandbox):
     pool = sandbox.serve(
         *ONE, "--cwd", sandbox.temp, "--env", "A=[1, 2]", "--env", "B={x} %{other} $HOME %{slot}",
@@ -190,6 +199,7 @@ def test_a_stop_does_not_wait_forever(serve):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.cold("the program never reads")
 def test_a_second_signal_stops_at_once(sandbox, number):
     pool = sandbox.serve(*ONE, "--shutdown-timeout", "1h", "--stop-timeout", "1h",
                          "--shell", STUBBORN)

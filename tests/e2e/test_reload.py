@@ -4,6 +4,8 @@ import signal
 import pytest
 from harness import ONE, PUPPET, Load, accepts, alive, eventually, kill
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 COMMAND = f"command = {[str(word) for word in PUPPET]}\n"
 QUICK = COMMAND + 'probe = "up"\n'
 
@@ -50,7 +52,7 @@ def test_recycling_under_load_fails_no_call(serve, flags, steps):
 def test_a_reload_to_a_broken_program_under_load_changes_nothing(sandbox, readiness, broken):
     if "read" in broken and not readiness:
         broken = "sleep 0.2; " + broken.partition(";")[2]
-    pool = configured(sandbox, f'size = 2\nmax-overflow = 0\nshell = "cat"\n{readiness}')
+    pool = configured(sandbox, f'size = 2\nmax-overflow = 0\nshell = "exec cat"\n{readiness}')
     before = pool.pids()
     with Load(pool, clients=4):
         result = reload(sandbox, f'size = 5\nshell = "{broken}"\n{readiness}', status=70)
@@ -61,9 +63,10 @@ def test_a_reload_to_a_broken_program_under_load_changes_nothing(sandbox, readin
     assert [pool.call("old") for _ in range(2)] == ["old"] * 2
 
 
+@pytest.mark.cold("a template loads only once")
 def test_a_reload_that_fails_at_its_second_worker_is_undone(sandbox):
     rules = 'max-overflow = 0\nprobe = "up"\n'
-    pool = configured(sandbox, rules + 'size = 3\nshell = "cat"')
+    pool = configured(sandbox, rules + 'size = 3\nshell = "exec cat"')
     with Load(pool, clients=2):
         result = reload(sandbox, rules + 'size = 3\nshell = "mkdir once && exec cat"', status=70)
         # An old worker made way for the first new one, which now makes way in turn.
@@ -148,7 +151,7 @@ def test_a_reload_mends_a_pool_that_cannot_start(sandbox):
 
 
 def test_a_waiting_request_is_checked_against_the_framing_that_it_meets(sandbox):
-    pool = configured(sandbox, 'size = 1\nmax-overflow = 0\nshell = "cat"\nframing = "nul"')
+    pool = configured(sandbox, 'size = 1\nmax-overflow = 0\nshell = "exec cat"\nframing = "nul"')
     holder = pool.client()
     holder.ask("CHECKOUT", "default")
     waiter = pool.client().send("CALL", "default", "two\nlines", "WAIT", "FOREVER")

@@ -6,6 +6,8 @@ import pytest
 from harness import ONE, PUPPET, Load, alive, eventually, kill, peak_memory, process_state
 from resp import encode
 
+pytestmark = pytest.mark.usefixtures("both_ways")
+
 
 @pytest.fixture
 def puppet(serve):
@@ -58,12 +60,14 @@ def test_more_than_one_reply_is_a_bad_reply(puppet, output):
     assert pool.call("next") == "next"
 
 
+@pytest.mark.cold("the program is not alone in its group")
 def test_a_reply_before_the_whole_request_is_a_bad_reply(serve):
     pool = serve(*ONE, "--shell", "head -c 1 >/dev/null; echo hasty; sleep 999")
     error = pool.client().refused("BADREPLY", "CALL", "default", "x" * 1_000_000)
     assert "before it had the whole request" in error
 
 
+@pytest.mark.cold("the program never reads")
 def test_a_banner_is_never_a_reply(serve):
     # It prints only once the request is waiting in its pipe.
     worker = "import select; select.select([0], [], []); print('Welcome'); print(input())"
@@ -72,6 +76,7 @@ def test_a_banner_is_never_a_reply(serve):
     pool.await_log("Welcome")
 
 
+@pytest.mark.cold("the program is not alone in its group")
 def test_a_length_worker_that_prints_text(serve):
     pool = serve(*ONE, "--framing", "length", "--shell", "head -c 1 >/dev/null; echo hello; cat")
     before = peak_memory(pool.pid)
@@ -219,14 +224,16 @@ def test_a_one_shot_worker_fails_by_its_status(serve):
     assert client.call("echo one; echo two") == "one\ntwo\n"
     assert "status 4; stderr: bad" in client.refused(
         "FAILED", "CALL", "default", "echo bad >&2; exit 4")
-    client.refused("CRASHED", "CALL", "default", "kill -9 $$")
+    client.refused("CRASHED", "CALL", "default", "exec sh -c 'kill -9 $$'")
 
 
+@pytest.mark.cold("the program is not alone in its group")
 def test_a_one_shot_worker_may_print_first_and_read_only_a_part(serve):
     pool = serve(*ONE, "--framing", "eof", "--shell", "echo title; head -c 3")
     assert [pool.call("x" * 1_000_000) for _ in range(3)] == ["title\nxxx"] * 3
 
 
+@pytest.mark.cold("the program is not alone in its group")
 def test_a_reply_does_not_wait_for_a_grandchild_that_holds_the_pipe(serve):
     pool = serve(*ONE, "--framing", "eof", "--shell", "setsid sleep 999 & cat")
     assert pool.call("hello") == "hello"
