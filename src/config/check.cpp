@@ -63,6 +63,12 @@ bool mentions(const PoolSettings& pool, std::string_view text) {
            std::ranges::any_of(pool.env, [&](auto& pair) { return contains(pair.second, text); });
 }
 
+bool could_preload(const PoolSettings& pool) {
+    return !pool.binds() &&
+           std::ranges::none_of(std::array{"%{slot}", "%{index}", "%{dir}", "%{socket}"},
+                                [&](const char* name) { return mentions(pool, name); });
+}
+
 std::optional<Mistake> find_mistake(const PoolSettings& pool) {
     const protocol::Framing& framing = pool.framing;
     const pool::Rules& rules = pool.rules;
@@ -115,6 +121,12 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
         {pool.gateway_http && !pool.gateway, "gateway-http", "--gateway-http needs --gateway"},
         {pool.listen && pool.binds(), "listen",
          "--listen needs workers that inherit their listener: --worker-socket fastcgi or systemd"},
+        {pool.preload && pool.binds(), "worker-socket",
+         "--preload needs a server that inherits its listener (--worker-socket fastcgi or "
+         "systemd), since all forks would have the address that the template bound"},
+        {pool.preload && !could_preload(pool), "command",
+         "with --preload all workers have the same arguments and variables, so these cannot hold "
+         "%{slot}, %{index}, %{dir} or %{socket}"},
         {mentions(pool, "%{port}") && pool.worker_socket != WorkerSocket::port, "command",
          "%{port} needs --worker-socket port"},
         {mentions(pool, "%{socket}") &&

@@ -13,6 +13,9 @@ struct Mistake {
 // Whether the command or a variable has the text.
 bool mentions(const PoolSettings& pool, std::string_view text);
 
+// Whether its settings let all workers be forks of one process.
+bool could_preload(const PoolSettings& pool);
+
 // Looks for settings that are each well-formed, but cannot work together or on this machine.
 std::optional<Mistake> find_mistake(const PoolSettings& pool);
 

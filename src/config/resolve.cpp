@@ -134,8 +134,9 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
     PoolSettings& pool = draft.pool;
     if (const auto completed = complete_function(pool, layers); !completed)
         return completed.problem();
-    pool.rules.traits.has_readiness_check =
-        pool.framing.tagged() || pool.ready_output || pool.has_probe() || pool.binds();
+    pool.preload = pool.preload || pool.preload_anyway;
+    pool.rules.traits.has_readiness_check = pool.preload || pool.framing.tagged() ||
+                                            pool.ready_output || pool.has_probe() || pool.binds();
     pool.rules.traits.resets = pool.reset.has_value();
     pool.rules.traits.one_shot = pool.one_shot();
     pool.rules.traits.server = pool.worker_socket.has_value();

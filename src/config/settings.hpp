@@ -66,6 +66,8 @@ struct PoolSettings {
     std::string cwd;
     std::optional<User> user;
     std::map<int, rlim_t> rlimits;
+    bool preload = false;
+    bool preload_anyway = false;
 
     protocol::Framing framing;
     Stderr stderr_use = Stderr::log;

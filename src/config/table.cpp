@@ -126,6 +126,10 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.user(d.pool.user); }},
     {"rlimit", "NAME=N", "", Scope::pool, "Set a resource limit for the workers",
      [](D d, A a) { return a.rlimit(d.pool.rlimits); }},
+    {"preload", "", "", Scope::pool, "Load the program once, and fork each worker",
+     [](D d, A a) { return a.boolean(d.pool.preload); }},
+    {"preload-anyway", "", "", Scope::pool, "The same, though forks share sockets or files",
+     [](D d, A a) { return a.boolean(d.pool.preload_anyway); }},
 
     {"socket", "PATH", "", Scope::supervisor, "The socket to listen on",
      [](D d, A a) { return a.path(d.supervisor.socket); }},

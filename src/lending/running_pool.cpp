@@ -85,7 +85,10 @@ void RunningPool::report_replacements() {
 
 void RunningPool::report_progress() {
     report_replacements();
-    if (pool_.stopping() && crew_.empty()) emptied_();
+    if (pool_.stopping() && crew_.empty()) {
+        crew_.wind_down();
+        emptied_();
+    }
     Outcome outcome;
     if (pool_.stopping()) {
         outcome = Problem{"pool " + name() + " was stopped"};
@@ -190,6 +193,7 @@ void RunningPool::take(const pool::Retire& retire) {
     records_.retired(retire, worker.pid(), fault);
     start_timed_out_ |= retire.failed_start && retire.reason == Reason::start_timeout;
     if (retire.reason == Reason::overflow) hints_.overflow_retired();
+    if (!retire.failed_start) hints_.retired(worker, retire.reason);
     if (fault.never_served && !retire.failed_start && member.stdio != nullptr &&
         !worker.settings().rules.traits.has_readiness_check) {
         hints_.died_late();

@@ -11,10 +11,11 @@
 namespace procpool::supervisor {
 namespace {
 
-// Each pool's capacity, and its one successor.
 std::size_t count_workers(const config::Settings& settings) {
     std::size_t workers = 0;
-    for (const config::PoolSettings& pool : settings.pools) workers += pool.rules.capacity() + 1;
+    for (const config::PoolSettings& pool : settings.pools) {
+        workers += Descriptors::weigh(pool, pool.rules.capacity());
+    }
     return workers;
 }
 
@@ -180,15 +181,18 @@ bool Supervisor::has_room(std::size_t extra) {
 
 std::size_t Supervisor::most_workers() const {
     std::size_t workers = 0;
-    for (const auto& pool : pools_.list()) workers += pool->state().rules().capacity() + 1;
+    for (const auto& pool : pools_.list()) {
+        workers += Descriptors::weigh(pool->settings(), pool->state().rules().capacity());
+    }
     return workers;
 }
 
 void Supervisor::resize(lending::RunningPool& pool, std::size_t size, std::size_t max_overflow,
                         lending::Done done) {
-    const std::size_t others = most_workers() - pool.state().rules().capacity();
-    if (const auto fits = descriptors_.check(others + size + max_overflow); !fits)
-        return done(fits);
+    const std::size_t others =
+        most_workers() - Descriptors::weigh(pool.settings(), pool.state().rules().capacity());
+    const std::size_t own = Descriptors::weigh(pool.settings(), size + max_overflow);
+    if (const auto fits = descriptors_.check(others + own); !fits) return done(fits);
     host_.log.event({.level = io::Level::info,
                      .event = "resize",
                      .pool = pool.name(),
@@ -214,9 +218,15 @@ io::Fields Supervisor::status(const lending::RunningPool& pool) const {
 }
 
 io::Background::Job Supervisor::workers(std::shared_ptr<lending::RunningPool> pool, Workers done) {
-    return pools_.gauge().await_reading([this, pool = std::move(pool), done = std::move(done)] {
-        done(report_workers(*pool, pools_.gauge()));
+    const auto report = [this, pool, done = std::move(done)] {
+        done(report_workers(*pool, pools_.gauge(), pss_));
+    };
+    // One reading after the other, and dropping the job gives up both.
+    const auto second = std::make_shared<io::Background::Job>();
+    const auto first = pools_.gauge().await_reading([this, pool = std::move(pool), report, second] {
+        *second = pss_.await(pool->crew().workers(), report);
     });
+    return std::make_shared<std::pair<io::Background::Job, io::Background::Job>>(first, second);
 }
 
 void Supervisor::warn_of_shedding() {

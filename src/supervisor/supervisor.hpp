@@ -5,6 +5,7 @@
 
 #include "gateway/door.hpp"
 #include "http/door.hpp"
+#include "lending/pss_gauge.hpp"
 #include "resp/door.hpp"
 #include "supervisor/descriptors.hpp"
 #include "supervisor/listeners.hpp"
@@ -72,6 +73,7 @@ private:
     worker::Host host_;
     io::Edges edges_;
     lending::Pools pools_;
+    lending::PssGauge pss_{host_.loop};
     lending::Budget budget_;
     lending::Leases leases_;
     Listeners listeners_;

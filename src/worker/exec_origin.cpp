@@ -49,6 +49,8 @@ public:
             inherit(launch.listener ? launch.listener : launch.requests),
             inherit(launch.answers),
             inherit(report->writer),
+            inherit(launch.shim),
+            inherit(launch.shim_control),
             inherit(kill_pipe.reader),
             inherit(kill_pipe.writer)};
 

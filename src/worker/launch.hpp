@@ -22,6 +22,9 @@ struct Launch {
     // Under `tagged` framing, in place of `input` and `output`.
     Fd requests{};
     Fd answers{};
+    // Of a template: the preload shim's file, and its end of the control socket.
+    Fd shim{};
+    Fd shim_control{};
 };
 
 inline std::string runner_path(const config::Function& function, const Launch& launch) {

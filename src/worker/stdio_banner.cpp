@@ -78,6 +78,7 @@ void StdioWorker::on_first_read(bool output_came_first, std::string output) {
     if (!warming_up()) diagnostics_.forget(true);
 
     const Time now = io::now();
+    if (now - sent_at_ > 20ms) note_loaded();
     if (!exchange_.current().timeout) due_since_ = now;
     if (abandoned_at_ < forever) abandoned_at_ = now;
     set_timeout();
@@ -96,7 +97,9 @@ void StdioWorker::take_banner(std::string_view bytes) {
 // What a worker prints before its only use cannot reach the wrong caller, so it is kept for that.
 bool StdioWorker::keeps_early_output() const {
     if (!first_read_.awaited() || dying()) return false;
-    if (warming_up() && settings().rules.traits.has_readiness_check) return false;
+    // The banner of a fork ended with its template's.
+    const bool checked = settings().rules.traits.has_readiness_check && !settings().preload;
+    if (warming_up() && checked) return false;
     if (settings().one_shot()) return !exchange_ || progress_ == Progress::unsent;
     return settings().gateway && !exchange_;
 }

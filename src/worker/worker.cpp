@@ -21,7 +21,8 @@ Worker::Worker(Host& host, Observer& observer, Identity identity)
                       .survived = [this] { on_survived(); }}),
       start_timer_(host.loop, [this] { on_start_timeout(); }),
       advance_(host.loop, [this] { advance(); }),
-      awaits_output_(settings().ready_output.has_value()),
+      // A fork prints nothing: its template had to.
+      awaits_output_(settings().ready_output && !settings().preload),
       started_at_(io::now()) {}
 
 Worker::~Worker() {
@@ -80,6 +81,7 @@ void Worker::advance() {
 void Worker::become_ready() {
     if (dying()) return;
     phase_ = Phase::ready;
+    note_loaded();
     start_timer_.cancel();
     observer_.on_ready();
 }
@@ -138,6 +140,7 @@ void Worker::on_gone(const Exit& exit) {
     diagnostics_.drain();
     Fault fault{exit.clean() ? Reason::exited : Reason::crashed, exit.describe()};
     if (!exit.launch_failure.empty()) fault.reason = Reason::start_failed;
+    if (exit.timed_out) fault.reason = Reason::start_timeout;
     if (!stopping()) conclude(exit, fault);
     if (pending_fault_) {
         fault.reason = pending_fault_->reason;

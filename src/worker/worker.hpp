@@ -85,6 +85,8 @@ public:
     // 0 until it has a process.
     [[nodiscard]] pid_t pid() const { return process_.pid(); }
     [[nodiscard]] Time started_at() const { return started_at_; }
+    // How long it took to load, as far as anyone was seen to wait for that.
+    [[nodiscard]] Duration load_time() const { return load_time_; }
     [[nodiscard]] bool has_replied() const { return has_replied_; }
     // Of a socket worker.
     [[nodiscard]] const Address& address() const { return address_; }
@@ -118,6 +120,7 @@ protected:
     // To be asked just before it is given something.
     bool was_just_killed();
     void advance_soon() { advance_.schedule(); }
+    void note_loaded() { load_time_ = io::now() - started_at_; }
     void become_ready();
     void report(Fault fault);
     // The detail, with the hint if it is asleep on its stdin.
@@ -148,6 +151,7 @@ private:
     bool awaits_output_;
     bool has_replied_ = false;
     Time started_at_;
+    Duration load_time_{};
 
     std::string directory_;
     Address address_;

@@ -32,7 +32,7 @@ class Audit:
         await self._await_rest()
         await until_none("zombies", self._zombies)
         await until_none("orphans", self._orphans)
-        await until_none("workers that are listed but dead", self._ghosts)
+        await until_none("processes that are listed but dead", self._ghosts)
         await until_none("leaked descriptors", self._leaked_descriptors)
         await until_none("leaked directories", self._leaked_directories)
         awake = {process.pid for process in self._rig.family.members() if process.state != "T"}
@@ -66,24 +66,31 @@ class Audit:
         return {as_map(worker)["pid"] for pool in pools
                 for worker in await self._admin.ask("WORKERS", pool)}
 
+    async def _leaders(self) -> set[int]:
+        """Those of all groups that should be there: the workers, and the one template."""
+        status = as_map(await self._admin.ask("STATUS", "preloaded"))
+        return await self._workers() | {status["template_pid"] or 0}
+
     async def _zombies(self) -> list[Process]:
         return [process for process in all_processes()
                 if process.state == "Z" and process.parent == self._rig.process.pid]
 
     async def _orphans(self) -> list[Process]:
-        groups = {self._rig.process.pid, *await self._workers()}
+        groups = {self._rig.process.pid, *await self._leaders()}
         # One that left its group may live until the supervisor stops.
         return [process for process in self._rig.family.members() if process.group not in groups
                 and not (process.name == "sleep" and process.group == process.pid)]
 
     async def _ghosts(self) -> set[int]:
-        return await self._workers() - {process.pid for process in self._rig.family.members()}
+        return await self._leaders() - {process.pid for process in self._rig.family.members()}
 
     async def _leaked_descriptors(self) -> int:
         return max(0, self._rig.descriptors() - self._descriptors)
 
     async def _leaked_directories(self) -> int:
-        return max(0, len(list(self._rig.temp.glob("*/*"))) - len(await self._workers()))
+        # A fork keeps that of its template, which may have been killed since.
+        needed = len(await self._leaders()) + len(await self._workers(["preloaded"]))
+        return max(0, len(list(self._rig.temp.glob("*/*"))) - needed)
 
     async def _survivors(self) -> list[Process]:
         return self._rig.family.members()

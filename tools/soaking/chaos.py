@@ -31,6 +31,12 @@ class Chaos:
                 send_signal(handle, signal.SIGCONT)
             return frozen
 
+    async def kill_template(self) -> bool:
+        return await self._signal_template(signal.SIGKILL)
+
+    async def freeze_template(self) -> bool:
+        return await self._signal_template(signal.SIGSTOP)
+
     async def reload(self) -> bool:
         one_or_all = [self._pool()] if self._random.random() < 0.5 else []
         return await self._order("RELOAD", *one_or_all)
@@ -48,6 +54,12 @@ class Chaos:
         async with connect(self._rig.socket) as connection:
             workers = await connection.ask("WORKERS", self._pool())
         return self._random.choice([as_map(worker)["pid"] or 0 for worker in workers] or [0])
+
+    async def _signal_template(self, number: signal.Signals) -> bool:
+        async with connect(self._rig.socket) as connection:
+            status = as_map(await connection.ask("STATUS", "preloaded"))
+        with self._rig.family.handle(status["template_pid"] or 0) as handle:
+            return send_signal(handle, number)
 
     async def _order(self, *words: Word) -> bool:
         async with connect(self._rig.admin_socket) as connection:

@@ -60,6 +60,11 @@ POOLS = {
         interpreter = {quoted(sys.executable)}
         data = "bytes"
     """),
+    "preloaded": Pool(STDIO_FAULTS, settings=f"""
+        max-reply = {worker.MAX_REPLY}
+        preload-anyway = true  # Its forks share the journal, which is open for appending.
+        max-uses = 50
+    """),
     "server": Pool(COMMON_FAULTS, has_gateway=True, stdio=False, script="server", settings="""
         worker-socket = "systemd"
         ready-output = "^ready"

@@ -16,7 +16,7 @@ module ProcpoolRunner
   # Keeps descriptors 3 and 4 from the children that the function forks.
   module CloseInFork
     def _fork
-      super.tap { |pid| [REQUESTS, ANSWERS].each(&:close) if pid.zero? }
+      super.tap { |pid| [REQUESTS, ANSWERS].each(&:close) if pid.zero? && !ProcpoolRunner.may_be_template }
     end
   end
 
@@ -79,13 +79,15 @@ module ProcpoolRunner
   class << self
     include Codec
 
+    attr_reader :may_be_template
+
     def main
       [REQUESTS, ANSWERS].each { |channel| channel.close_on_exec = true }
       Process.singleton_class.prepend(CloseInFork)
       $stdout.sync = ANSWERS.sync = true
       @function = load_function
       require 'json' # Only now, so that the file's Gemfile can choose the version.
-      ANSWERS.write("ready\n")
+      await_first_call
       while (header = REQUESTS.gets("\n"))
         requests = read_calls(header)
         MODE == 'vectorized' ? answer_together(requests) : requests.each { |one| answer(one) }
@@ -93,6 +95,14 @@ module ProcpoolRunner
     end
 
     private
+
+    # --preload forks its workers here, and those do need the descriptors.
+    def await_first_call
+      ANSWERS.write("ready\n")
+      @may_be_template = true
+      REQUESTS.eof?
+      @may_be_template = false
+    end
 
     def read_calls(header)
       kind, number = header.split

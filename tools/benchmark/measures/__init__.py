@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from ..results import Result
 from ..rig import Rig
 from . import (batch, calls, footprint, functions, gateway, growth, http, memory, neighbours,
-               python, queueing, request_size, starts)
+               preload, python, queueing, request_size, starts)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "poolboy": calls.against_poolboy,
@@ -33,6 +33,11 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "respawn": starts.respawn,
     "start": starts.thousand_workers,
     "reload": starts.reload,
+    "fork-respawn": preload.respawn,
+    "fork-model": preload.model_memory,
+    "fork-filter": preload.one_shot_filter,
+    "fork-php": preload.php_memory,
+    "fork-start": preload.thousand_forks,
     "idle": footprint.idle_supervisor,
     "cli": footprint.whole_process,
     "clients": growth.idle_clients,

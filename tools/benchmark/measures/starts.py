@@ -92,12 +92,12 @@ def thousand_workers(rig: Rig) -> Iterator[Result]:
     yield Row("Slowest PING during that start", "ms", at_most(20), slowest_pings)
 
 
-def start_supervised(outer: Rig) -> tuple[float, float]:
+def start_supervised(outer: Rig, *settings: str) -> tuple[float, float]:
     """Seconds until every worker is idle, and those of the slowest PING on the way."""
     pings = []
     with outer.nested() as rig:
         began = time.perf_counter()
-        pool = servers.launch_procpool(rig, "--", "cat", size=MANY)
+        pool = servers.launch_procpool(rig, *settings, "--", "cat", size=MANY)
         client = rig.enter_context(Client(pool.socket))
 
         def all_idle() -> bool:
