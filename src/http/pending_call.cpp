@@ -53,7 +53,9 @@ void PendingCall::pause(bool paused) {
     if (call_ && events_) call_->pause(paused);
 }
 
-void PendingCall::on_part(std::string part) { responder_.send_events(events().part(part), false); }
+void PendingCall::on_part(std::string&& part) {
+    responder_.send_events(events().part(part), false);
+}
 
 void PendingCall::on_reply(std::string reply) {
     if (streams()) return responder_.send_events(events().last("done", ""), true);

@@ -34,7 +34,7 @@ public:
     void pause(bool paused);
 
 private:
-    void on_part(std::string part) override;
+    void on_part(std::string&& part) override;
     void on_reply(std::string reply) override;
     void on_error(const Error& error) override;
 

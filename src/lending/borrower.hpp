@@ -27,8 +27,8 @@ public:
     virtual void on_grant() = 0;
     virtual void on_refusal(const Error& error) = 0;
     // The worker is still held.
-    virtual void on_part(std::string /*part*/) {}
-    virtual void on_reply(Result<std::string> /*reply*/) {}
+    virtual void on_part(std::string&& /*part*/) {}
+    virtual void on_reply(Result<std::string>&& /*reply*/) {}
     // The worker is held no more.
     virtual void on_loss(Loss loss) = 0;
 

@@ -47,7 +47,7 @@ void Call::on_refusal(const Error& error) {
     sink_.on_error(error);
 }
 
-void Call::on_reply(Result<std::string> reply) {
+void Call::on_reply(Result<std::string>&& reply) {
     // The worker first: its next request should be on its way before this reply is.
     loan_.checkin();
     if (!reply) return sink_.on_error({Code::failed, reply.problem().message});

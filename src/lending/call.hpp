@@ -10,7 +10,7 @@ namespace procpool::lending {
 class CallSink {
 public:
     // Only for a call that streams, whose reply is then empty.
-    virtual void on_part(std::string /*part*/) {}
+    virtual void on_part(std::string&& /*part*/) {}
     virtual void on_reply(std::string reply) = 0;
     virtual void on_error(const Error& error) = 0;
 
@@ -45,8 +45,8 @@ public:
 private:
     void on_grant() override;
     void on_refusal(const Error& error) override;
-    void on_part(std::string part) override { sink_.on_part(std::move(part)); }
-    void on_reply(Result<std::string> reply) override;
+    void on_part(std::string&& part) override { sink_.on_part(std::move(part)); }
+    void on_reply(Result<std::string>&& reply) override;
     void on_loss(Loss loss) override;
 
     Account& account_;

@@ -131,7 +131,7 @@ void OpenLease::drop_abandoned() {
     std::erase_if(queue_, [](const auto& turn) { return turn->verb == Turn::Verb::nothing; });
 }
 
-void OpenLease::on_reply(Result<std::string> reply) {
+void OpenLease::on_reply(Result<std::string>&& reply) {
     const auto turn = std::exchange(running_, nullptr);
     if (!reply) turn->fail({Code::failed, reply.problem().message});
     if (turn->sink != nullptr) std::exchange(turn->sink, nullptr)->on_reply(std::move(*reply));

@@ -56,7 +56,7 @@ private:
 
     void on_grant() override {}
     void on_refusal(const Error& /*error*/) override {}
-    void on_reply(Result<std::string> reply) override;
+    void on_reply(Result<std::string>&& reply) override;
     void on_loss(Loss loss) override;
 
     bool add(std::shared_ptr<Turn> turn);

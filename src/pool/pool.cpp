@@ -217,8 +217,9 @@ void Pool::stop_surplus() {
 }
 
 void Pool::start_missing() {
-    while (missing() > 0 && roster_.in_place() < rules_.capacity() &&
-           backoff_.next_start() <= now_) {
+    // A successor has the one place above capacity, and may take long to load.
+    const std::size_t places = rules_.capacity() + roster_.count(Stage::successor);
+    while (missing() > 0 && roster_.in_place() < places && backoff_.next_start() <= now_) {
         start(Stage::starting,
               rules_.traits.indexed ? roster_.take_index(rules_.capacity()) : std::nullopt);
     }

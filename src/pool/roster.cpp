@@ -75,7 +75,8 @@ std::optional<std::size_t> Roster::take_index(std::size_t limit) {
     for (const auto& [id, worker] : workers_) {
         const std::size_t index = worker->index.value_or(limit);
         if (index >= limit) continue;
-        ranks[index] = std::max(ranks[index], worker->staying() ? taken : soon_free);
+        const bool in_service = worker->staying() && worker->stage != Stage::successor;
+        ranks[index] = std::max(ranks[index], in_service ? taken : soon_free);
     }
     const auto best = std::ranges::min_element(ranks);
     if (best == ranks.end() || *best == taken) return std::nullopt;

@@ -46,7 +46,8 @@ public:
     // With `keep_numbers`, the next worker gets its slot and index, even if lower ones are free.
     void remove(WorkerRecord& worker, bool keep_numbers);
     void forget_kept_numbers();
-    // One below `limit` that no worker has; or else one that only a worker on its way out has.
+    // One below `limit` that no worker has; or else one that only a successor or a worker on its
+    // way out has.
     std::optional<std::size_t> take_index(std::size_t limit);
 
     // `forever` turns the alarm off.

@@ -36,7 +36,7 @@ void OpenStream::add(PendingNext& next) {
     deliver();
 }
 
-void OpenStream::on_part(std::string part) {
+void OpenStream::on_part(std::string&& part) {
     parts_.emplace_back(account_, std::move(part));
     deliver();
 }

@@ -51,7 +51,7 @@ public:
 
 private:
     friend class PendingNext;
-    void on_part(std::string part) override;
+    void on_part(std::string&& part) override;
     void on_reply(std::string reply) override;
     void on_error(const Error& error) override;
     void deliver();

@@ -90,18 +90,20 @@ TEST_CASE("a regex means the same on a long text as it does to regexec") {
         regmatch_t range{.rm_so = 0, .rm_eo = static_cast<regoff_t>(text.size())};
         const bool expected = ::regexec(&plain, text.c_str(), 1, &range, REG_STARTEND) == 0;
         ::regfree(&plain);
-        REQUIRE_MESSAGE(regex->matches(text) == expected, printable(pattern + " on " + text));
+        REQUIRE_MESSAGE(regex->matches(text) == expected, printable(pattern), " on ",
+                        printable(text));
     }
 }
 
 TEST_CASE("a regex that cannot be linear searches only the start of a long line") {
     const std::string filler(Regex::longest_slow_search, '-');
+    const std::string late = filler + "aa" + filler;
     for (const char* pattern : {"(a)\\1", "a+.{20}"}) {
         CHECK(Regex::compile(pattern)->matches("aa" + filler));
-        CHECK(!Regex::compile(pattern)->matches(filler + "aa" + filler));
+        CHECK(!Regex::compile(pattern)->matches(late));
     }
     for (const char* pattern : {"a{2}.{20}", "^-*aa.{20}", "a+.{4}"}) {
-        CHECK(Regex::compile(pattern)->matches(filler + "aa" + filler));
+        CHECK(Regex::compile(pattern)->matches(late));
     }
 }
 

@@ -79,6 +79,14 @@ TEST_CASE("a successor gets the index of the worker that it replaces") {
     CHECK(pool.checkin(w1) == Actions{Retire{w1, Reason::reload}});
 }
 
+TEST_CASE("a worker is replaced while the candidate still loads") {
+    Rules rules = sized(1, 0);
+    rules.traits.indexed = true;
+    Driver pool = Driver::warm(rules);
+    pool.reload(rules);
+    CHECK(pool.exited(w1) == Actions{Retire{w1, Reason::crashed}, Start{w3, 0, g0, 0}});
+}
+
 TEST_CASE("until the candidate has proved itself, other starts use the old settings") {
     Driver pool = Driver::warm(sized(1, 3));
     pool.reload(sized(4, 0));
