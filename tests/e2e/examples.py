@@ -4,6 +4,8 @@ import shutil
 from harness import PYTHON, ROOT
 
 EXAMPLES = ROOT / "tools/examples"
+HAS_EXPRESS = ["test", "-d", "/usr/share/nodejs/express"]
+HAS_FLASK = [PYTHON, "-c", "import flask"]
 HAS_UNO = [PYTHON, "-c", "import uno"]
 
 

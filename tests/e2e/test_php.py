@@ -1,20 +1,26 @@
-"""The example site: nginx, the gateway and php-cgi."""
+"""The example's nginx, with php-cgi behind the gateway."""
 import contextlib
-import http.client
 import itertools
 import re
 import secrets
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from examples import copy_example
-from harness import accepts, alive, eventually, kill
-from resp import TIMEOUT
+from harness import alive, eventually, kill
+from web import UnixHTTPConnection, start_nginx
 
 CONNECTIONS = 16
+SETTINGS = """
+preset = "php-cgi"
+gateway = "php.sock"
+size = 4
+max-overflow = 4
+overflow-linger = "30s"
+wait-timeout = "1m"
+"""
 # Says which worker has it, and keeps that worker until it is released.
 HOLD = """<?php
 file_put_contents(__DIR__ . '/../holder.new', getmypid());
@@ -23,16 +29,7 @@ while (!file_exists(__DIR__ . '/../release')) usleep(5000);
 """
 
 
-class Browser(http.client.HTTPConnection):
-    def __init__(self, path):
-        super().__init__("localhost")
-        self.path = path
-
-    def connect(self):
-        self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.connect(str(self.path))
-        self.sock.settimeout(TIMEOUT)
-
+class Browser(UnixHTTPConnection):
     def greet(self, name):
         """The pid of the worker that answered, or None if nginx reports that it failed."""
         self.request("GET", f"/index.php?name={name}")
@@ -51,12 +48,11 @@ class Site:
         self.socket = sandbox.path / "web.sock"
         copy_example("nginx", sandbox.path)
         sandbox.write("www/hold.php", HOLD)
+        sandbox.write("gateway.toml", SETTINGS)
 
     def start(self, *flags):
-        pool = self.sandbox.serve("--config", "pool.toml", "--wait-timeout", "1m", *flags)
-        self.sandbox.spawn("nginx", "-p", self.sandbox.path, "-c", "nginx.conf", "-e", "stderr",
-                           "-g", "daemon off;")
-        eventually(lambda: accepts(self.socket))
+        pool = self.sandbox.serve("--config", "gateway.toml", *flags)
+        start_nginx(self.sandbox)
         return pool
 
     def browser(self):

@@ -3,8 +3,10 @@ import re
 
 import pytest
 
-from examples import EXAMPLES, HAS_UNO, copy_example, is_pdf
+from examples import EXAMPLES, HAS_EXPRESS, HAS_FLASK, HAS_UNO, copy_example, is_pdf
 from harness import BINARY, ROOT, SANITIZED
+
+GREETING = r"Hello, Ada, from worker (\d+)\n"
 
 
 def follow_recipe(sandbox, name):
@@ -18,9 +20,28 @@ def follow_recipe(sandbox, name):
     return (sandbox.path / "stdout").read_text()
 
 
+def check_site(sandbox, name):
+    """Each recipe of a site asks for a page before a reload, and after it."""
+    output = follow_recipe(sandbox, name)
+    before, after = re.findall(GREETING, output)
+    assert before != after, output
+
+
 def test_the_php_site(sandbox, need):
     need("nginx", "php-cgi", "curl")
-    assert re.fullmatch(r"Hello, Ada, from worker \d+\n", follow_recipe(sandbox, "nginx"))
+    check_site(sandbox, "nginx")
+
+
+@pytest.mark.large
+def test_the_node_app(sandbox, need):
+    need("node", "curl", check=HAS_EXPRESS)
+    check_site(sandbox, "express")
+
+
+@pytest.mark.large
+def test_the_python_app(sandbox, need):
+    need("gunicorn", "curl", check=HAS_FLASK)
+    check_site(sandbox, "flask")
 
 
 @pytest.mark.large
