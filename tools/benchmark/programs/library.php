@@ -1,0 +1,5 @@
+<?php
+// For opcache.preload. PHP does not start if this file is broken.
+function helper(): void
+{
+}
