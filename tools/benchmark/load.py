@@ -36,9 +36,13 @@ CONCURRENT = Load("16 clients", clients=16, pipeline=1, calls=32_000)
 PIPELINED = Load("16 clients pipelining 16", clients=16, pipeline=16, calls=51_200)
 
 
-def wrk(url: str) -> Speed:
-    output = output_of(["wrk", "--threads", 1, "--connections", 16, "--duration", "1s",
-                        "--script", PROGRAMS / "wrk_report.lua", url])
+def wrk_command(url: str, connections: int, seconds: int) -> Command:
+    return ["wrk", "--threads", 1, "--connections", connections, "--duration", f"{seconds}s",
+            "--script", PROGRAMS / "wrk_report.lua", url]
+
+
+def wrk(url: str, connections: int = 16, seconds: int = 1) -> Speed:
+    output = output_of(wrk_command(url, connections, seconds))
     report = json.loads(output.splitlines()[-1])
     expect(f"failed requests to {url}", report.pop("failures"), 0)
     return Speed(**report)

@@ -28,7 +28,7 @@ class Audit:
     async def after_load(self) -> None:
         await self._await_rest()
         for pool in POOLS:  # Descriptors can only be compared at the same sizes.
-            await self._admin.ask("RESIZE", pool, SIZE, MAX_OVERFLOW)
+            await self._admin.ask("RESIZE", pool, SIZE, 0 if POOLS[pool].listens else MAX_OVERFLOW)
         await self._await_rest()
         await until_none("zombies", self._zombies)
         await until_none("orphans", self._orphans)

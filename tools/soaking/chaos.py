@@ -42,9 +42,9 @@ class Chaos:
         return await self._order("RELOAD", *one_or_all)
 
     async def resize(self) -> bool:
-        return await self._order("RESIZE", self._pool(),
-                                 self._random.randint(1, 2 * SIZE),
-                                 self._random.randint(0, 2 * MAX_OVERFLOW))
+        pool = self._pool()
+        overflow = 0 if POOLS[pool].listens else self._random.randint(0, 2 * MAX_OVERFLOW)
+        return await self._order("RESIZE", pool, self._random.randint(1, 2 * SIZE), overflow)
 
     def _pool(self) -> str:
         return self._random.choice(list(POOLS))

@@ -57,7 +57,8 @@ class Client:
         # A request that failed between two replies may or may not have run.
         require(all(stamp.pid == pid for stamp in held)
                 and all(a.serial < b.serial for a, b in pairwise(held))
-                and all(a.serial + 1 == b.serial for a, b in pairwise(stamps) if a and b),
+                and (pools.POOLS[self._pool].shared
+                     or all(a.serial + 1 == b.serial for a, b in pairwise(stamps) if a and b)),
                 f"a lease did not have worker {pid} to itself, in order: {stamps}")
         return len(held)
 

@@ -14,7 +14,7 @@ from .client import Client
 from .http_client import HttpClient
 from .ledger import Ledger
 from .neighbour import Neighbour
-from .pools import ALL_FAULTS, BATCHED, POOLS, STDIO
+from .pools import ALL_FAULTS, BATCHED, LEASED, POOLS, STDIO
 from .rig import Rig
 
 GATEWAYS = tuple(name for name, pool in POOLS.items() if pool.has_gateway)
@@ -26,10 +26,11 @@ TRAFFIC = (
     (Client.pipeline, STDIO, 2, 0.03),
     (HttpClient.http_calls, STDIO, 2, 0.01),
     (HttpClient.http_pipeline, STDIO, 1, 0.03),
-    (Client.lease, tuple(POOLS), 2, 0.02),
+    (Client.lease, LEASED, 2, 0.02),
     (Client.streams, ("function",), 3, 0.01),
     (Client.streams, ("line",), 1, 0.05),
     (Client.gateway, ("server",), 4, 0.01),
+    (Client.gateway, ("shared", "listen"), 4, 0.02),
     (Client.gateway, ("line",), 1, 0.2),
 )
 MISHAPS = (

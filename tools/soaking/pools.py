@@ -31,6 +31,8 @@ class Pool:
     has_gateway: bool = False
     stdio: bool = True
     batch: int = 1
+    shared: bool = False  # Its workers have several borrowers at once.
+    listens: bool = False  # What stands for its gateway is a listener that the workers share.
     script: str | None = "line"  # The argument of worker.py, unless the settings name a function.
 
 
@@ -70,6 +72,18 @@ POOLS = {
         ready-output = "^ready"
         overflow-linger = "200ms"
     """),
+    "shared": Pool(COMMON_FAULTS, has_gateway=True, stdio=False, shared=True, script="threads",
+                   settings="""
+        worker-socket = "systemd"
+        ready-output = "^ready"
+        concurrency = 2
+    """),
+    "listen": Pool(COMMON_FAULTS, has_gateway=True, stdio=False, listens=True, script="server",
+                   settings="""
+        worker-socket = "systemd"
+        ready-output = "^ready"
+        max-age = "4s"  # Nothing else ends a worker that hangs, since procpool cannot see that.
+    """),
 }
 
 # The time limits are short, so that hung and stopped workers do not bring the run to a halt.
@@ -80,6 +94,10 @@ COMMON_SETTINGS = f"""
     call-timeout = "500ms"
     lease-timeout = "1s"
     drain-timeout = "40ms"
+    start-timeout = "3s"
+"""
+LISTEN_SETTINGS = f"""
+    size = {SIZE}
     start-timeout = "3s"
 """
 
@@ -113,6 +131,7 @@ NEIGHBOUR_SETTINGS = """
 
 STDIO = tuple(name for name, pool in POOLS.items() if pool.stdio)
 BATCHED = tuple(name for name, pool in POOLS.items() if pool.batch > 1)
+LEASED = tuple(name for name, pool in POOLS.items() if not pool.listens)
 ALL_POOLS = (*POOLS, *NEIGHBOURS)
 
 
@@ -121,14 +140,15 @@ def settings(directory: Path, journal: Path) -> str:
              f"http = '{http_door(directory)}'"]
     for name, pool in POOLS.items():
         lines += [f"[pools.{name}]", f"env.JOURNAL = {quoted(str(journal))}",
-                  COMMON_SETTINGS, pool.settings]
+                  LISTEN_SETTINGS if pool.listens else COMMON_SETTINGS, pool.settings]
         if pool.stdio:
             lines += ['exit-timeout = "3s"', f"batch = {pool.batch}"]
         if pool.script:
             command = [sys.executable, "-ISB", worker.__file__, pool.script]
             lines.append(f"command = {quoted(command)}")
         if pool.has_gateway:
-            lines.append(f"gateway = '{gateway(directory, name)}'")
+            key = "listen" if pool.listens else "gateway"
+            lines.append(f"{key} = '{gateway(directory, name)}'")
     for name, own_settings in NEIGHBOURS.items():
         lines += [f"[pools.{name}]", NEIGHBOUR_SETTINGS, own_settings]
     return "\n".join(lines)

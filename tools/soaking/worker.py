@@ -1,4 +1,4 @@
-"""The worker of every pool: `worker.py line|nonce|server`, with a file's path in $JOURNAL.
+"""The worker of every pool: `worker.py line|nonce|server|threads`, with a file's path in $JOURNAL.
 
 A request is `ID ACT FILLER`. The worker adds the id to the journal and does the act, which for
 most is to repeat the request with its own pid and the number of requests that it has had.
@@ -55,7 +55,8 @@ def litter(name: str) -> None:
 
 
 def hang() -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if "threads" not in sys.argv:  # Only the main thread may do this.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     time.sleep(AN_AGE)
 
 
@@ -127,16 +128,25 @@ def handle(line: bytes, output: int, journal: int) -> None:
 
 
 def serve(journal: int) -> None:
-    import socket  # Here, since it would double the time that the other workers take to start.
+    # Here, since they would double the time that the other workers take to start.
+    import socket
+    import threading
 
-    listener = socket.socket(fileno=3)
-    listener.set_inheritable(False)
-    while True:
-        with listener.accept()[0] as client, client.makefile("rb") as lines:
+    def answer(client: socket.socket) -> None:
+        with client, client.makefile("rb") as lines:
             try:
                 handle(lines.readline(), client.fileno(), journal)
             except ConnectionError:
                 pass
+
+    listener = socket.socket(fileno=3)
+    listener.set_inheritable(False)
+    while True:
+        client = listener.accept()[0]
+        if sys.argv[1] == "threads":
+            threading.Thread(target=answer, args=[client]).start()
+        else:
+            answer(client)
 
 
 def load() -> None:
@@ -157,7 +167,7 @@ def save() -> None:
 def main() -> None:
     journal = open_journal()
     write(2, b"ready\n")
-    if sys.argv[1] == "server":
+    if sys.argv[1] in ("server", "threads"):
         serve(journal)
     load()
     for line in sys.stdin.buffer:

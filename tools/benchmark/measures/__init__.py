@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from ..results import Result
 from ..rig import Rig
 from . import (batch, calls, footprint, functions, gateway, growth, http, memory, neighbours,
-               preload, python, queueing, request_size, starts)
+               prefork, preload, python, queueing, request_size, starts)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "poolboy": calls.against_poolboy,
@@ -25,6 +25,10 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "map-journal": batch.with_journal,
     "map-files": batch.files_through_black,
     "gateway": gateway.against_php_fpm,
+    "listen": prefork.against_php_fpm,
+    "express": prefork.against_pm2,
+    "websockets": prefork.websockets,
+    "upheavals": prefork.upheavals,
     "http-flask": http.against_flask,
     "http-uwsgi": http.against_uwsgi,
     "http-granian": http.against_granian,
