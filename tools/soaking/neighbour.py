@@ -50,9 +50,12 @@ class Neighbour:
         """Fills --max-buffered with requests that never end."""
         unfinished = encode("ECHO", bytes(MAX_BUFFERED // 10))[:-3]
         async with AsyncExitStack() as connections, in_time("a hoard is still not read"):
-            for _ in range(12):
-                hoarder = await connections.enter_async_context(connect(self._rig.socket))
+            # All at once, since each is read only once in a turn of the supervisor's loop.
+            hoarders = [await connections.enter_async_context(connect(self._rig.socket))
+                        for _ in range(12)]
+            for hoarder in hoarders:
                 hoarder.writer.write(unfinished)
+            for hoarder in hoarders:
                 with suppress(ConnectionError):  # It deserves to be closed.
                     await hoarder.writer.drain()
             await asyncio.sleep(self._random.uniform(0, 0.2))

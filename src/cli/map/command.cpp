@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "cli/map/mapping.hpp"
+#include "cli/output.hpp"
 #include "cli/settings_flags.hpp"
 #include "cli/target.hpp"
 
@@ -11,7 +12,7 @@ Mapping::Ending run_mapping(const Arguments& arguments) {
     const Plan plan(arguments);
     // It is forked before the journal is opened, or it would hold the lock after this has died.
     std::optional<PrivateSupervisor> supervisor;
-    const Mapping::Ending ending = Mapping(plan, find_route(arguments, supervisor)).run();
+    Mapping::Ending ending = Mapping(plan, find_route(arguments, supervisor)).run();
     if (supervisor && ending.at_once) supervisor->kill_workers();
     return ending;
 }
@@ -21,6 +22,7 @@ int map(const Arguments& arguments) {
     const auto on_broken_pipe = std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
     const Mapping::Ending ending = run_mapping(arguments);
+    for (const std::string& message : ending.last_words) complain(message);
     if (!ending.reader_left || ending.status != EX_IOERR) return ending.status;
     std::signal(SIGPIPE, on_broken_pipe);
     std::raise(SIGPIPE);

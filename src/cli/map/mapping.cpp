@@ -60,7 +60,9 @@ Mapping::Ending Mapping::run() {
     printer_.give_up_waiting();
     printer_.write(tick);
     summarize();
-    return ending_.value_or(Ending{progress_.failed == 0 ? EX_OK : EX_SOFTWARE});
+    Ending ending = ending_.value_or(Ending{progress_.failed == 0 ? EX_OK : EX_SOFTWARE});
+    ending.last_words = std::move(last_words_);
+    return ending;
 }
 
 // ---- From the input to the pool
@@ -214,7 +216,6 @@ bool Mapping::is_over() const {
 
 void Mapping::summarize() {
     bar_.hide();
-    for (const std::string& message : last_words_) complain(message);
     if (progress_.failed == 0 && ::isatty(STDERR_FILENO) == 0) return;
     std::string summary = fmt::format("{} done", progress_.lines - progress_.failed);
     if (recalled_ > 0) summary += fmt::format(" ({} from the journal)", recalled_);
@@ -223,7 +224,7 @@ void Mapping::summarize() {
     if (!input_.exhausted() || progress_.lines < input_.count()) {
         summary += "; stopped before the end";
     }
-    complain(summary);
+    last_words_.push_back(std::move(summary));
 }
 
 }  // namespace procpool::cli

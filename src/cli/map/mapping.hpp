@@ -20,8 +20,9 @@ public:
 
     struct Ending {
         int status = 0;
-        bool at_once = false;      // A second signal came.
-        bool reader_left = false;  // Of stdout.
+        bool at_once = false;                   // A second signal came.
+        bool reader_left = false;               // Of stdout.
+        std::vector<std::string> last_words{};  // For stderr, once nothing else can write there.
     };
 
     Mapping(const Plan& plan, Route route);

@@ -17,7 +17,7 @@ def read_header():
 
 
 def read_text(length):
-    data = b""
+    data = bytearray()
     while len(data) < length:
         data += calls.read(length - len(data)) or sys.exit()
     return data.decode()
