@@ -24,7 +24,9 @@ class Load:
                             "-c", self.clients, "-P", self.pipeline, "-n", self.calls,
                             *server.echo, self.request])
         # It gives up at the first error reply, so a refusal never counts as a call.
-        report = next(csv.DictReader(output.splitlines()), None)
+        # The first field is the command, which it does not escape.
+        rows = [",".join(line.split(",")[-7:]) for line in output.splitlines()]
+        report = next(csv.DictReader(rows), None)
         if report is None:
             raise Failure(f"redis-benchmark gave up on {server.name}")
         return Speed(per_second=float(report["rps"]), p50_ms=float(report["p50_latency_ms"]),
