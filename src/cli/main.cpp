@@ -14,7 +14,7 @@ namespace {
 
 std::string overview() {
     std::string text =
-        "procpool keeps warm copies of a program, and lends them over a Unix socket.\n\n"
+        "procpool keeps warm copies of a program, and lends them to callers.\n\n"
         "Usage: procpool COMMAND [FLAGS]\n\n";
     for (const Command& command : all_commands()) {
         text += fmt::format("  {:12}{}\n", command.name, command.summary);

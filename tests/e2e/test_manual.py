@@ -3,7 +3,7 @@ import re
 import shutil
 
 import pytest
-from harness import ROOT
+from harness import ROOT, free_port
 from test_real_workers import png
 
 MANUAL = (ROOT / "man/procpool.1").read_text()
@@ -77,7 +77,7 @@ EXPECTED = {
         (["bc"], r'"reply":"".*\n.*"reply":"42\\n"'), ([], r'^{\n    "a": 1\n}\n$'),
         ([], r"^HELLO\n\nWORLD\none line failed\n$"), (["curl"], r"^hello\n$")],
     "man/procpool.toml.5": [(["exiftool", "jq"], r"pool sums is valid.*\n\[6\]\n$")],
-    "README.md": [(["redis-cli"], r"^6\n6\nPOOL .*\n.*\n3\n7\n$")],
+    "README.md": [(["redis-cli", "curl"], r"^6\n6\n6\nPOOL .*\n.*\n$"), ([], r"^3\n7\n$")],
 }
 
 
@@ -88,7 +88,8 @@ def test_the_examples_run(sandbox, need, page, index):
     programs, pattern = EXPECTED[page][index]
     need(*programs)
     sandbox.write("picture.png", png(640))
-    result = sandbox.run("bash", "-euo", "pipefail", "-c", examples_in(page)[index])
+    script = examples_in(page)[index].replace("8000", str(free_port()))
+    result = sandbox.run("bash", "-euo", "pipefail", "-c", script)
     assert re.search(pattern, result.stdout) and "warn" not in result.stderr, result
 
 
