@@ -16,7 +16,9 @@ module ProcpoolRunner
   # Keeps descriptors 3 and 4 from the children that the function forks.
   module CloseInFork
     def _fork
-      super.tap { |pid| [REQUESTS, ANSWERS].each(&:close) if pid.zero? && !ProcpoolRunner.may_be_template }
+      super.tap do |pid|
+        [REQUESTS, ANSWERS].each(&:close) if pid.zero? && !ProcpoolRunner.may_be_template
+      end
     end
   end
 
