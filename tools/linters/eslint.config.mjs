@@ -1,7 +1,8 @@
 import js from "@eslint/js";
 
 const globals = Object.fromEntries(
-  ["Buffer", "TextDecoder", "console", "process", "setTimeout"].map((name) => [name, "readonly"]));
+  ["Buffer", "TextDecoder", "console", "process", "require", "setInterval", "setTimeout"]
+    .map((name) => [name, "readonly"]));
 
 export default [
   js.configs.recommended,

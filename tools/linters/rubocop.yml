@@ -4,5 +4,10 @@ AllCops:
   SuggestExtensions: false
 Layout/LineLength:
   Max: 100
+# Examples and the tests' workers are written as users write theirs.
+Style/FrozenStringLiteralComment:
+  Include: ["**/runner.rb"]
+Style/StringLiterals:
+  Include: ["**/runner.rb"]
 Metrics:
   Enabled: false
