@@ -16,7 +16,7 @@ constexpr std::size_t per_fork = 9;
 // As a worker, with the reports of its forks. In a reload there are two.
 constexpr std::size_t per_template = 12;
 // The loop, log, listeners, scrapes, and what a start needs for a moment.
-constexpr std::size_t own = 40 + Descriptors::admin_extra;
+constexpr std::size_t overhead = 40 + Descriptors::admin_extra;
 constexpr std::size_t fewest_clients = 8;
 
 }  // namespace
@@ -40,7 +40,7 @@ std::size_t Descriptors::weigh(const config::PoolSettings& pool, std::size_t cap
 }
 
 std::size_t Descriptors::client_limit(std::size_t workers) const {
-    const std::size_t reserved = std::min<std::size_t>(limit_, own + workers * per_worker);
+    const std::size_t reserved = std::min<std::size_t>(limit_, overhead + workers * per_worker);
     return std::min<std::size_t>(most_clients, limit_ - reserved);
 }
 
@@ -49,7 +49,7 @@ Outcome Descriptors::check(std::size_t workers) const {
     return Problem{fmt::format(
         "so many workers need {} open files, but the hard limit is {}; raise it (ulimit -Hn, or "
         "LimitNOFILE=), or lower --size and --max-overflow",
-        own + workers * per_worker + fewest_clients, limit_)};
+        overhead + workers * per_worker + fewest_clients, limit_)};
 }
 
 }  // namespace procpool::supervisor

@@ -38,8 +38,9 @@ void leave_environment() {
         char* value = after(variable, *entry);
         const char* others = value == nullptr ? nullptr : after(image_path, value);
         if (others != nullptr && *others == '\0') continue;
-        if (others != nullptr && *others == ':')
-            std::memmove(value, others + 1, std::strlen(others));
+        if (others != nullptr && *others == ':') {
+            std::memmove(value, others + 1, std::strlen(others + 1) + 1);
+        }
         *kept++ = *entry;
     }
     *kept = nullptr;
