@@ -11,6 +11,9 @@ def program(tmp_path_factory):
 
 @pytest.fixture
 def pool(sandbox):
+    # ASan does not see a cancellation unwind the stack, and trips over the marks that are left.
+    # This keeps them off the stack.
+    sandbox.env["ASAN_OPTIONS"] += ":detect_stack_use_after_return=1"
     sandbox.write("wait.sh", "touch begun; until [ -e cancelled ]; do sleep 0.01; done; echo old")
     return sandbox.serve(*ONE, "--wait-timeout", "30s", "--", *PUPPET)
 
