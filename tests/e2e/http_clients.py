@@ -69,8 +69,9 @@ class Raw:
     def __init__(self, address):
         by_port = isinstance(address, int)
         self.socket = socket.socket(socket.AF_INET if by_port else socket.AF_UNIX)
-        self.socket.settimeout(TIMEOUT)
+        # With a timeout, a Unix socket would not wait for room in the backlog.
         self.socket.connect(("127.0.0.1", address) if by_port else str(address))
+        self.socket.settimeout(TIMEOUT)
         self.file = KeptOpen(self.socket.makefile("rb", 0))
 
     def makefile(self, _):

@@ -39,8 +39,8 @@ def status_field(pid, name):
 
 def converse(path, request):
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(TIMEOUT)
         connection.connect(str(path))
+        connection.settimeout(TIMEOUT)
         connection.sendall(request.encode())
         connection.shutdown(socket.SHUT_WR)
         return connection.makefile(encoding="latin-1").read()

@@ -48,12 +48,14 @@ def test_unordered_lines_have_no_window(sandbox):
 
 @pytest.mark.large
 def test_large_replies_behind_a_slow_line_are_not_lost(sandbox):
+    # All begin before any replies: map takes back the calls that still wait once it holds much.
     worker = """while read -r line; do
+        echo >> begun; until [ "$(wc -l < begun)" -ge 32 ]; do sleep 0.1; done
         [ "$line" = slow ] && until [ -e go ]; do sleep 0.1; done
         head -c 10M /dev/zero; echo; echo >> ran
     done"""
     mapper = Mapper(sandbox, size=32, worker=["--shell", worker])
-    process = mapper.start(lines=["slow", *["quick"] * 33])
+    process = mapper.start("--call-timeout", "10m", lines=["slow", *["quick"] * 33])
     mapper.await_count(31)
     sandbox.write("go", "")
     assert [len(line) for line in process.stdout.buffer] == [10 * MEGABYTE + 1] * 34
