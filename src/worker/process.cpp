@@ -53,6 +53,7 @@ void Process::terminate(Duration patience, Duration grace, int signal) {
 void Process::escalate() {
     if (state_ == State::finishing) {
         state_ = State::terminated;
+        signalled_ = true;
         signal_group(stop_signal_);
         signal_group(SIGCONT);  // A stopped process cannot act on that.
         escalation_.set_after(grace_);

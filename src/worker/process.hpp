@@ -33,6 +33,8 @@ public:
     [[nodiscard]] bool started() const { return state_ != State::unstarted; }
     // Whether the leader is dead. `gone` follows shortly.
     [[nodiscard]] bool exited() const { return exit_.has_value(); }
+    // Whether `terminate` has come to its signal.
+    [[nodiscard]] bool signalled() const { return signalled_; }
 
 private:
     enum class State { unstarted, running, finishing, terminated, killed, overdue, gone };
@@ -53,6 +55,7 @@ private:
     State state_ = State::unstarted;
     Duration grace_{};
     int stop_signal_ = SIGTERM;
+    bool signalled_ = false;
     std::optional<Exit> exit_;
 };
 

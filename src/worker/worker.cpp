@@ -49,6 +49,8 @@ Outcome Worker::start() {
 }
 
 void Worker::stop(bool healthy) {
+    unneeded_ = healthy && (warming_up() || (!settings().worker_socket && !has_replied()));
+    if (unneeded_) diagnostics_.drain();
     healthy = healthy && phase_ == Phase::ready;
     phase_ = Phase::stopping;
     start_timer_.cancel();
@@ -63,7 +65,9 @@ bool Worker::was_just_killed() {
 }
 
 void Worker::on_lines(std::string_view lines) {
-    host_.log.output(settings().name, pid(), lines);
+    // An interpreter that is signalled as it loads may print a traceback, and nothing is wrong.
+    const bool our_doing = unneeded_ && process_.signalled();
+    host_.log.output(settings().name, pid(), lines, our_doing ? io::Level::debug : io::Level::warn);
     if (!awaits_output_) return;
     protocol::LineSplitter().feed(lines, [this](std::string_view line) {
         awaits_output_ = awaits_output_ && !settings().ready_output->matches(line);

@@ -150,6 +150,7 @@ private:
     Phase phase_ = Phase::launching;
     bool awaits_output_;
     bool has_replied_ = false;
+    bool unneeded_ = false;  // It was stopped before its first use, for no fault of its own.
     Time started_at_;
     Duration load_time_{};
 

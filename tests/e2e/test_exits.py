@@ -128,3 +128,38 @@ def test_a_second_signal_ends_the_wait(sandbox):
     pool.await_status(stopping=1)
     pool.stop()
     eventually(lambda: not sandbox.processes())
+
+
+# The first to start serves, once the second is loading. That one complains of its signal.
+COMPLAINER = """import os, signal, sys, time
+try:
+    os.mkdir("first")
+except FileExistsError:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("cut short"))
+    print("loading", file=sys.stderr)
+    os.mkdir("second")
+    time.sleep(999)
+while not os.path.exists("second"):
+    time.sleep(0.01)
+def same(value):
+    return value
+"""
+
+
+@pytest.mark.parametrize("level, shown", [("warn", False), ("debug", True)])
+def test_a_complaint_of_being_stopped_while_loading_is_no_warning(sandbox, level, shown):
+    sandbox.write("f.py", COMPLAINER)
+    result = sandbox.procpool("map", "-j2", "--log-level", level, "--interpreter", PYTHON,
+                              "--function", "f.py:same", input="1\n")
+    assert result.stdout == "1\n" and "output: loading" in result.stderr
+    assert ("cut short" in result.stderr) == shown
+
+
+@pytest.mark.parametrize("used", [False, True])
+@pytest.mark.parametrize("flags", [["--exit-timeout", 0], ["--exit-timeout", "50ms"]])
+def test_only_a_worker_that_was_used_has_its_last_words_logged(serve, used, flags):
+    pool = serve(*ONE, *flags, "--ready-output", "up", "--shell",
+                 "trap 'echo cut short >&2; exit' TERM; echo up; cat; while :; do sleep 0.05; done")
+    assert not used or pool.call("x") == "x"
+    pool.stop()
+    assert ("cut short" in pool.log()) == used
