@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <numeric>
 #include <optional>
 
@@ -68,18 +69,33 @@ std::string escaped(std::string_view text, bool (*needs_escape)(char32_t)) {
     return out;
 }
 
+std::optional<char> byte_named_by(std::string_view escape) {
+    if (escape == R"(\f)") return '\f';
+    if (escape == R"(\e)") return '\x1b';
+    if (escape.size() == 2 && contains(escape_letters, escape.substr(1))) {
+        return escape_bytes[escape_letters.find(escape[1])];
+    }
+    unsigned char byte = 0;
+    const char* end = escape.data() + escape.size();
+    if (escape.size() != 4 || std::from_chars(end - 2, end, byte, 16).ptr != end) return {};
+    return static_cast<char>(byte);
+}
+
+// Two letters in the wrong order count as one slip.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
-    std::vector<std::size_t> row(b.size() + 1);
-    std::iota(row.begin(), row.end(), 0);
-    for (const char letter : a) {
-        std::size_t diagonal = row[0]++;
-        for (std::size_t j = 1; j < row.size(); ++j) {
-            const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-            diagonal = row[j];
-            row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    std::vector rows(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+    std::iota(rows[0].begin(), rows[0].end(), 0);
+    for (std::size_t i = 1; i <= a.size(); ++i) {
+        rows[i][0] = i;
+        for (std::size_t j = 1; j <= b.size(); ++j) {
+            const std::size_t replaced = rows[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1);
+            rows[i][j] = std::min({replaced, rows[i - 1][j] + 1, rows[i][j - 1] + 1});
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+                rows[i][j] = std::min(rows[i][j], rows[i - 2][j - 2] + 1);
+            }
         }
     }
-    return row.back();
+    return rows.back().back();
 }
 
 }  // namespace
@@ -135,13 +151,14 @@ Result<std::string> unescape(std::string_view text) {
             out += text[i];
             continue;
         }
-        const std::size_t known =
-            ++i < text.size() ? escape_letters.find(text[i]) : std::string_view::npos;
-        if (known == std::string_view::npos) {
-            return Problem{quote(text.substr(i - 1, 2)) +
-                           R"( is not an escape; there are \n, \r, \t, \0 and \\)"};
+        const std::string_view escape = text.substr(i, text.substr(i).starts_with("\\x") ? 4 : 2);
+        const std::optional<char> byte = byte_named_by(escape);
+        if (!byte) {
+            return Problem{quote(escape) +
+                           R"( is not an escape; there are \n, \r, \t, \f, \e, \0, \xHH and \\)"};
         }
-        out += escape_bytes[known];
+        out += *byte;
+        i += escape.size() - 1;
     }
     return out;
 }
@@ -182,14 +199,16 @@ std::string_view chomp(std::string_view line) {
     return line;
 }
 
-std::string suggest(std::string_view word, const std::vector<std::string_view>& known) {
-    if (word.size() > 64) return "";  // No slip, and slow to compare.
+std::string_view nearest_word(std::string_view word, const std::vector<std::string_view>& known) {
+    if (word.size() > 64 || known.empty()) return {};  // No slip, and slow to compare.
     const auto distance = [&](std::string_view other) { return edit_distance(word, other); };
-    const auto nearest = std::ranges::min_element(known, {}, distance);
-    if (nearest == known.end() || distance(*nearest) > std::max<std::size_t>(2, word.size() / 2)) {
-        return "";
-    }
-    return fmt::format("; did you mean {}?", *nearest);
+    const std::string_view nearest = *std::ranges::min_element(known, {}, distance);
+    return distance(nearest) <= 1 + word.size() / 6 ? nearest : std::string_view();
+}
+
+std::string suggest(std::string_view word, const std::vector<std::string_view>& known) {
+    const std::string_view nearest = nearest_word(word, known);
+    return nearest.empty() ? "" : fmt::format("; did you mean {}?", nearest);
 }
 
 }  // namespace procpool

@@ -34,7 +34,7 @@ inline bool continues_character(char byte) {
 std::string_view first_bytes(std::string_view text, std::size_t most);
 std::string_view last_bytes(std::string_view text, std::size_t most);
 
-// Turns `\n`, `\r`, `\t`, `\0` and `\\` into the bytes they name.
+// Turns `\n`, `\r`, `\t`, `\f`, `\e`, `\0`, `\xHH` and `\\` into the bytes they name.
 Result<std::string> unescape(std::string_view text);
 
 struct Placeholder {
@@ -62,7 +62,9 @@ inline std::string_view trim(std::string_view text) {
 // A line without its LF or CRLF.
 std::string_view chomp(std::string_view line);
 
-// "; did you mean X?" for the known word that `word` is most likely a slip for, if there is one.
+// The known word that `word` is most likely a slip for. Empty if none is near.
+std::string_view nearest_word(std::string_view word, const std::vector<std::string_view>& known);
+// "; did you mean X?" for that word, if there is one.
 std::string suggest(std::string_view word, const std::vector<std::string_view>& known);
 
 }  // namespace procpool

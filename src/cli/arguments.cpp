@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "cli/command.hpp"
+#include "config/synonyms.hpp"
 
 namespace procpool::cli {
 namespace {
@@ -42,10 +43,11 @@ Problem unexpected(const Command& command, const std::string& word) {
                 (command.operand.empty() && !command.tail.empty() ? "; put -- before the program"
                                                                   : "")};
     }
-    std::vector<std::string> flags;
-    for (const Option& option : command.options) flags.push_back("--" + std::string(option.name));
+    std::vector<std::string_view> names;
+    for (const Option& option : command.options) names.push_back(option.name);
     const std::string flag = word.substr(0, word.find('='));
-    std::string advice = suggest(flag, {flags.begin(), flags.end()});
+    const std::string name = flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
+    std::string advice = config::suggest_name(name, names, "--");
     if (advice.empty() && !command.operand.empty()) advice = "; if it is the request, put -- first";
     return {"unknown flag " + printable(flag) + advice};
 }

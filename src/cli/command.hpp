@@ -17,6 +17,7 @@ struct Option {
     std::string_view help;
     char letter = '\0';
     std::string_view fallback{};
+    std::string_view group{};  // Its heading in the help, if it has one.
 };
 
 // A command line, taken apart.

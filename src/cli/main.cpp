@@ -3,6 +3,7 @@
 #include <sysexits.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 #include "cli/command.hpp"
@@ -31,14 +32,17 @@ std::string help(const Command& command) {
     if (!command.operand.empty()) text += fmt::format(" [{}]", command.operand);
     if (!command.tail.empty()) text += fmt::format(" -- {}", command.tail);
     text += command.options.empty() ? "\n" : "\n\n";
+    std::string_view group;
     for (const Option& option : command.options) {
+        if (std::exchange(group, option.group) != option.group)
+            text += fmt::format("\n{}:\n", group);
         std::string left = option.letter == '\0' ? "" : fmt::format("-{}, ", option.letter);
         left += fmt::format("--{} {}", option.name, option.metavar);
         if (left.size() >= column) left += "\n" + std::string(column + 2, ' ');
         text += fmt::format("  {:{}}{}", left, column, option.help);
         text += option.fallback.empty() ? "\n" : fmt::format(" [{}]\n", option.fallback);
     }
-    return text;
+    return text + (group.empty() ? "" : "\nEach of these is explained in procpool-settings(7).\n");
 }
 
 bool asks_for_help(std::span<char*> words) {

@@ -13,7 +13,8 @@ namespace procpool::cli {
 template <class Wanted> void add_settings(std::vector<Option>& options, Wanted wanted) {
     for (const config::Setting& setting : config::settings_table()) {
         if (!wanted(setting)) continue;
-        options.push_back({setting.name, setting.metavar, setting.help, '\0', setting.fallback});
+        options.push_back(
+            {setting.name, setting.metavar, setting.help, '\0', setting.fallback, setting.group});
     }
 }
 

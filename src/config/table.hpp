@@ -26,6 +26,7 @@ enum class Scope {
 
 // One setting: its flag, TOML key, default, help and completion all come from here.
 struct Setting {
+    std::string_view group;  // Its heading in the help.
     std::string_view name;
     std::string_view metavar;   // Empty for a switch. Words between bars are the choices.
     std::string_view fallback;  // The default, as a user would write it.

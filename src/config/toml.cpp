@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "config/source.hpp"
+#include "config/synonyms.hpp"
 #include "config/toml_text.hpp"
 
 namespace procpool::config {
@@ -62,7 +63,7 @@ bool takes_text(const Setting* setting) {
 Problem unknown_key(std::string_view key) {
     std::vector<std::string_view> known{"command", "pools"};
     for (const Setting& setting : settings_table()) known.push_back(setting.name);
-    return {"unknown key" + suggest(key, known)};
+    return {"unknown key" + suggest_name(key, known, "")};
 }
 
 class Reader {

@@ -248,3 +248,10 @@ def test_reset_clears_what_a_call_or_lease_left(puppet):
     assert client.ask("SEND", lease, "get") == "dirty"
     client.ask("CHECKIN", lease)
     assert (client.call("get"), client.call("pid")) == ("clean", pid)
+
+
+@pytest.mark.parametrize("escape, octal", [(r"\f", "014"), (r"\e", "033"), (r"\x1E", "036")])
+def test_a_marker_can_be_any_byte(serve, escape, octal):
+    pool = serve(*ONE, "--until", escape, "--shell",
+                 f'while read -r x; do printf "%s\\n%s\\{octal}" "$x" "$x"; done')
+    assert [pool.call("a"), pool.call("b")] == ["a\na", "b\nb"]

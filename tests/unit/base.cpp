@@ -42,6 +42,10 @@ TEST_CASE("escapes") {
     CHECK(*unescape(R"(a\n\r\t\0\\n)") == "a\n\r\t\0\\n"s);
     CHECK(contains(unescape(R"(\d)").problem().message, R"("\d")"));
     CHECK(!unescape("ends in \\"));
+    CHECK(*unescape(R"(\f\e[0m\x00\xfF1)") == "\f\033[0m\0\3771"s);
+    for (const char* wrong : {R"(\x)", R"(\x4)", R"(\x4g)", R"(\x-1)", R"(\x 1)"}) {
+        CHECK(contains(unescape(wrong).problem().message, quote(wrong)));
+    }
 }
 
 TEST_CASE("placeholders are replaced once, and other braces stay") {

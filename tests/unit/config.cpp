@@ -107,6 +107,7 @@ TEST_CASE("dots in strings, comments and numbers are no parts of a key") {
 TEST_CASE("a mistake is named by line and key") {
     const FlagList mistakes{
         {"\n\nmax_overflow = 1", ":3: max_overflow: unknown key; did you mean max-overflow?"},
+        {"workers = 4", ":1: workers: unknown key; did you mean size?"},
         {"[pool.a]", ":1: pool: unknown key; did you mean pools?"},
         {"[pools]\nsize = 1", ":2: size: expected a table for each pool"},
         {"size = 'many'", ":1: size: \"many\" is not a whole number"},
