@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <climits>
+
 #include "base/text.hpp"
 #include "worker/procfs.hpp"
 #include "worker/stdio_worker.hpp"
@@ -10,26 +12,55 @@
 
 namespace procpool::worker {
 
-void StdioWorker::offer_first_byte() {
+void StdioWorker::offer_first_request() {
+    // All that a one-shot worker prints is its reply, so only the time of its read matters.
+    if (settings().one_shot()) return offer(PIPE_BUF);
+    const Duration waited = io::now() - sent_at_;
+    const FirstRequest::Step step =
+        first_request_.next(activity_of(pid(), input_.fd()), waited, time_to_load() / 2);
+    if (step == FirstRequest::Step::send_whole) {
+        drain();
+        if (closed_stream_ != nullptr || dying()) return;
+        on_first_read(false, {});
+        return write_requests();
+    }
     // A request of one byte is whole as soon as it is read, and its reply could not be told from
     // a banner that came just before. So it is kept back while the worker is plainly not reading.
-    if (exchange_.total() == 1 && !settings().one_shot() && !may_await_stdin(pid())) {
-        return look_again_.set_after(5ms);
+    if (step == FirstRequest::Step::keep_back ||
+        (exchange_.total() == 1 && !may_await_stdin(pid()))) {
+        return look_again_soon();
     }
+    offer(1);
+}
+
+void StdioWorker::look_again_soon() {
+    look_again_.set_after(std::min<Duration>((io::now() - sent_at_) / 16, 100ms));
+}
+
+void StdioWorker::look_again() {
+    if (progress_ == Progress::unsent) return begin_exchange();
+    if (!first_read_.watching()) return await_rest();
+    // The pipe tells only when all of an offer has been read, and a one-shot worker may stop short.
+    look_for_first_read();
+    if (first_read_.watching()) look_again_soon();
+}
+
+void StdioWorker::offer(std::size_t most) {
     drain();
     if (closed_stream_ != nullptr) return;
     output_.want({});
     if (!first_read_.watch(input_.fd(), output_.fd())) {
         return condemn(Reason::start_failed, system_problem("cannot be watched").message);
     }
-    const std::string_view first = exchange_.unwritten(1)[0];
-    if (io::write_some(input_.fd(), first.substr(0, 1)).count == 0) {
+    const std::string_view first = exchange_.unwritten(1)[0].substr(0, most);
+    if (io::write_some(input_.fd(), first).count == 0) {
         output_.want({.read = true});
         return on_closed("stdin");
     }
     first_byte_ = first[0];
-    exchange_.wrote(1);
+    exchange_.wrote(first.size());
     progress_ = Progress::sent;
+    if (first.size() > 1) look_again_.set_after(50ms);
 }
 
 void StdioWorker::on_first_signs(FirstRead::Signs signs) {
@@ -42,7 +73,8 @@ void StdioWorker::on_first_signs(FirstRead::Signs signs) {
     // Asked after the output was taken: if it has still not read, all of that came before.
     // A one-shot worker need never read, and its stream begins with its first output.
     const bool streaming = !output.empty() && exchange_.current().streams;
-    if (left_in_pipe() == 0 || (settings().one_shot() && (signs.input_changed || streaming))) {
+    if (left_in_pipe() < exchange_.written() ||
+        (settings().one_shot() && (signs.input_changed || streaming))) {
         return on_first_read(signs.output_came_first, std::move(output));
     }
     settings().one_shot() ? take_replies(output) : take_banner(output);

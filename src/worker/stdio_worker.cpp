@@ -20,10 +20,6 @@ std::string fresh_nonce() {
     return std::to_string(least + random_number() % (9 * least));
 }
 
-Duration time_to_load(const config::PoolSettings& settings) {
-    return std::max(settings.rules.start_timeout, settings.call_timeout);
-}
-
 }  // namespace
 
 StdioWorker::StdioWorker(Host& host, Observer& observer, Identity identity)
@@ -39,8 +35,7 @@ StdioWorker::StdioWorker(Host& host, Observer& observer, Identity identity)
                         condemn(Reason::closed_stream,
                                 fmt::format("closed its {}", closed_stream_));
                     }),
-      look_again_(host.loop,
-                  [this] { progress_ == Progress::unsent ? begin_exchange() : await_rest(); }),
+      look_again_(host.loop, [this] { look_again(); }),
       exchange_(settings().framing) {}
 
 // ---- Start and end
@@ -167,7 +162,7 @@ void StdioWorker::begin_exchange() {
     set_timeout();
     if (closed_stream_ != nullptr) return;
     if (was_just_killed()) return on_closed("stdin");
-    if (first_read_.awaited() && exchange_.total() > 0) return offer_first_byte();
+    if (first_read_.awaited() && exchange_.total() > 0) return offer_first_request();
     first_read_.finish();
     // Until the worker has shown that it works, what it said may explain a failed start.
     if (!warming_up()) diagnostics_.forget(!has_replied());
@@ -213,7 +208,7 @@ void StdioWorker::set_timeout() {
     }
     // Loading is not calling, except to a caller with a limit of its own. While it warms up, the
     // start has a timer.
-    const Duration limit = std::min(own.value_or(forever), time_to_load(settings()));
+    const Duration limit = std::min(own.value_or(forever), time_to_load());
     timeout_.set(warming_up() ? forever : sent_at_ + limit);
 }
 
@@ -227,11 +222,11 @@ void StdioWorker::on_timeout() {
 
     const std::optional<Duration> own = exchange_.current().timeout;
     const std::string limit = format_duration(own.value_or(settings().call_timeout));
-    if (loading() && own.value_or(forever) > time_to_load(settings())) {
+    if (loading() && own.value_or(forever) > time_to_load()) {
         return condemn(Reason::start_timeout,
                        fmt::format("did not read its first request within {}, the longer of "
                                    "--start-timeout and --call-timeout",
-                                   format_duration(time_to_load(settings()))));
+                                   format_duration(time_to_load())));
     }
     if (!loading() && abandoned_at_ + settings().drain_timeout <= io::now()) {
         return fail_exchange(Reason::drain_timeout, "was still busy after its client had left");

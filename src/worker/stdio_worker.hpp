@@ -2,6 +2,7 @@
 
 #include "worker/exchange.hpp"
 #include "worker/first_read.hpp"
+#include "worker/first_request.hpp"
 #include "worker/quick_reads.hpp"
 #include "worker/worker.hpp"
 
@@ -42,9 +43,15 @@ private:
     void on_closed(const char* stream);
     void fail_exchange(Reason reason, std::string detail);
     [[nodiscard]] bool loading() const { return first_read_.awaited() && exchange_; }
+    [[nodiscard]] Duration time_to_load() const {
+        return std::max(settings().rules.start_timeout, settings().call_timeout);
+    }
 
     // stdio_banner.cpp: what it prints before it has read.
-    void offer_first_byte();
+    void offer_first_request();
+    void offer(std::size_t most);
+    void look_again_soon();
+    void look_again();
     void look_for_first_read() {
         if (first_read_.watching())
             on_first_signs({.output_came_first = true, .input_changed = false});
@@ -83,6 +90,7 @@ private:
     io::Watch input_;
     io::Watch output_;
     FirstRead first_read_;
+    FirstRequest first_request_;
     std::optional<protocol::TaggedReader> greeting_;
     char first_byte_ = 0;
     Transcript banner_{*this};

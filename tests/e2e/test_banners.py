@@ -326,3 +326,51 @@ def test_a_worker_that_nobody_calls_need_not_read(sandbox):
 def test_a_callers_own_timeout_includes_the_loading(serve):
     pool = serve(*ONE, "--start-timeout", "1h", "--", "sleep", 999)
     assert "50ms" in pool.client().refused("CALLTIMEOUT", "CALL", "default", "x", "TIMEOUT", 50)
+
+
+# Each takes one read for one request, which holds as long as a request comes in one piece.
+ANSWER = "os.write(1, os.read(0, 4096).upper() or sys.exit())"
+CHUNK_READERS = {
+    "node": ["node", "-e", """setTimeout(() => {
+        console.log('loaded');
+        process.stdin.on('data', (data) => console.log(String(data).trim().toUpperCase()));
+    }, process.argv[1] * 1000)"""],
+    **{name: [PYTHON, "-c", "import os, select, sys, time\ntime.sleep(float(sys.argv[1]))\n"
+              f"print('loaded'); {setup}\nwhile True: {wait}; {ANSWER}"]
+       for name, setup, wait in [
+           ("read", "", "pass"), ("select", "", "select.select([0], [], [])"),
+           ("poll", "p = select.poll(); p.register(0)", "p.poll()"),
+           ("epoll", "p = select.epoll(); p.register(0, select.EPOLLIN)", "p.poll(9)")]}}
+
+
+@pytest.mark.parametrize("seconds", [0, 1.5])
+@pytest.mark.parametrize("reader", CHUNK_READERS)
+def test_a_program_that_takes_each_read_for_a_request(sandbox, need, reader, seconds):
+    need(CHUNK_READERS[reader][0])
+    result = sandbox.procpool("map", "-j2", "--max-uses", 2, "--", *CHUNK_READERS[reader], seconds,
+                              input="one\ntwo\nthree\nfour\n")
+    assert result.stdout == "ONE\nTWO\nTHREE\nFOUR\n"
+
+
+def test_a_one_shot_program_that_reads_once(sandbox):
+    result = sandbox.procpool("map", "--framing", "eof", "--", PYTHON, "-c",
+                              f"import os, sys; {ANSWER}", input="one\ntwo\n")
+    assert result.stdout == "ONE\nTWO\n"
+
+
+def test_the_call_timeout_runs_when_a_one_shot_worker_has_read_only_part(serve):
+    client = serve(*ONE, "--framing", "eof", "--call-timeout", "100ms", "--start-timeout", "1h",
+                   "--shell", "read -r x; sleep 999").client()
+    assert "did not reply" in client.refused("CALLTIMEOUT", "CALL", "default", "one\ntwo\n")
+
+
+@pytest.mark.parametrize("program", [
+    "while not select.select([0], [], [], 0)[0]: time.sleep(0.02)\nloop()",
+    # Its stdin is read by an orphan, which is not among its descendants.
+    "if os.fork() == 0: os._exit(0) if os.fork() else loop()\nsignal.pause()"],
+    ids=["polls", "passes it on"])
+def test_a_worker_that_is_never_seen_to_wait_gets_its_request(serve, program):
+    pool = serve(*ONE, "--start-timeout", "1h", "--exit-timeout", 0, "--", PYTHON, "-c",
+                 "import os, select, signal, sys, time\n"
+                 f"def loop(): [print(line.upper(), end='') for line in sys.stdin]\n{program}")
+    assert pool.call("hello") == "HELLO"
