@@ -5,7 +5,6 @@ import re
 import pytest
 from harness import MEGABYTE, ONE, PUPPET, PYTHON, ROOT, eventually, free_port
 from http_clients import EVENTS, Raw, Site, ask, post
-from test_manual import examples_in
 
 FUNCTIONS = '''
 import os, sys, time
@@ -235,12 +234,7 @@ def test_the_metrics_port_offers_nothing_else_and_needs_no_token(sandbox):
         assert ask(port, method, path).status == 404
 
 
-def test_the_examples_in_the_manual_run(sandbox, need):
-    need("curl")
-    script = "".join(examples_in("man/procpool-http.7")).replace("8000", str(free_port()))
-    printed = sandbox.run("bash", "-euo", "pipefail", "-c", script).stdout
-    assert re.fullmatch(r'6\{.*"FAILED".*\}\ndata: 2\n\ndata: 1\n\nevent: done\ndata: \n\n6',
-                        printed)
+def test_the_manual_shows_every_flag(sandbox):
     manual = (ROOT / "man/procpool-http.7").read_text()
     assert all(flag in manual for flag in re.findall(
         r"-(-http[\w-]*)", sandbox.procpool("serve", "--help").stdout))

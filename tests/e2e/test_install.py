@@ -9,6 +9,7 @@ import pytest
 
 from harness import BINARY, ROOT, SANITIZED, Sandbox, accepts, eventually
 from resp import TIMEOUT
+from test_manual import examples_in
 
 pytestmark = [pytest.mark.large,
               pytest.mark.skipif(SANITIZED, reason="a sanitized build is not for installing")]
@@ -119,16 +120,13 @@ def test_a_cmake_project_finds_the_library(sandbox, prefix, user, cat_pool):
     assert "call: hello\n" in user("build/client")
 
 
-def test_the_example_in_the_manual_builds_with_pkg_config(sandbox, prefix, user, cat_pool):
-    examples = (ROOT / "man/procpool.3").read_text().partition(".Sh EXAMPLES")[2]
-    program = re.search(r"^\.Bd -literal.*?\n(.*?)^\.Ed", examples, re.MULTILINE | re.DOTALL)[1]
-    sandbox.write("example.cpp", program.replace(r"\e", "\\"))
+def test_the_example_in_the_manual_builds_with_pkg_config(sandbox, prefix):
+    [script] = examples_in("man/procpool.3")
     [pc_file] = prefix.rglob("procpool.pc")
-    flags = user("pkg-config", "--cflags", "--libs", "procpool",
-                 env={"PKG_CONFIG_LIBDIR": str(pc_file.parent)})
-    sandbox.run("c++", "-std=c++20", "-Wall", "-Wextra", "-Werror", "example.cpp",
-                *shlex.split(flags))
-    assert user("./a.out") == "hello\none\ntwo\n"
+    result = sandbox.run(
+        "bash", "-euc", script.replace("\nc++ ", "\nc++ -Wall -Wextra -Werror "),
+        env={"PATH": f"{prefix}/bin:{SYSTEM_PATH}", "PKG_CONFIG_LIBDIR": str(pc_file.parent)})
+    assert result.stdout == "hello\none\ntwo\n"
 
 
 def test_the_deb_depends_on_the_package_of_each_library(sandbox, deb, unpacked):
