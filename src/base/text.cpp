@@ -129,6 +129,12 @@ std::string quote(std::string_view text) {
            (start.size() < text.size() ? "\"..." : "\"");
 }
 
+std::string shell_quote(std::string_view text) {
+    std::string quoted = "'";
+    for (const char c : text) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+    return quoted + "'";
+}
+
 std::string_view first_bytes(std::string_view text, std::size_t most) {
     if (text.size() <= most) return text;
     for (int back = 0; back < 3 && most > 0 && continues_character(text[most]); ++back) --most;

@@ -25,6 +25,9 @@ std::string unfold(std::string_view text);
 // other than the space are spelled out too.
 std::string quote(std::string_view text);
 
+// As one word for a shell: always in single quotes.
+std::string shell_quote(std::string_view text);
+
 // Whether a byte of UTF-8 is not the first of its character.
 inline bool continues_character(char byte) {
     return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U;

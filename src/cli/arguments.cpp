@@ -48,7 +48,10 @@ Problem unexpected(const Command& command, const std::string& word) {
     const std::string flag = word.substr(0, word.find('='));
     const std::string name = flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
     std::string advice = config::suggest_name(name, names, "--");
-    if (advice.empty() && !command.operand.empty()) advice = "; if it is the request, put -- first";
+    if (advice.empty() && !command.operand.empty()) {
+        advice = command.tail.empty() ? "; if it is the request, put -- first"
+                                      : "; if it is a sample, put it in a file and give --files";
+    }
     return {"unknown flag " + printable(flag) + advice};
 }
 
@@ -76,16 +79,19 @@ Result<Arguments> parse_arguments(const Command& command, std::span<char*> words
         return Problem{printable(error.what())};
     }
 
+    const auto takes_operand = [&] {
+        return command.operand.ends_with("...") ||
+               (!command.operand.empty() && arguments.operands.empty());
+    };
     for (const std::string& word : app.remaining()) {
         const bool flag = word.starts_with('-') && word.find_first_of("0123456789") != 1;
-        if (flag || command.operand.empty() || arguments.operand) return unexpected(command, word);
-        arguments.operand = word;
+        if (flag || !takes_operand()) return unexpected(command, word);
+        arguments.operands.push_back(word);
     }
-    for (const std::string& word :
-         command.tail.empty() ? arguments.tail : decltype(arguments.tail)()) {
-        if (command.operand.empty() || arguments.operand)
-            return Problem{"unexpected " + quote(word)};
-        arguments.operand = word;
+    if (!command.tail.empty()) return arguments;
+    for (const std::string& word : arguments.tail) {
+        if (!takes_operand()) return Problem{"unexpected " + quote(word)};
+        arguments.operands.push_back(word);
     }
     return arguments;
 }

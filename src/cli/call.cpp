@@ -30,10 +30,10 @@ int call(const Arguments& arguments) {
     target.require_stdio();
 
     // The limit is above any --max-request, so the supervisor refuses what is cut short.
-    std::string request = arguments.operand
-                              ? *arguments.operand
+    std::string request = arguments.operand()
+                              ? arguments.operands[0]
                               : require(read_all(STDIN_FILENO, 1025 * mebibyte), EX_IOERR);
-    if (!arguments.operand && target.textual() && request.ends_with('\n')) request.pop_back();
+    if (!arguments.operand() && target.textual() && request.ends_with('\n')) request.pop_back();
     // Under a lease, a reply always comes whole.
     if (arguments.has("stream") && !lease) return stream(client, target, request, options);
     std::string reply =

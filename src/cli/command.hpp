@@ -27,9 +27,12 @@ struct Arguments {
         std::string value;
     };
     std::vector<Flag> flags;  // In order.
-    std::optional<std::string> operand;
+    std::vector<std::string> operands;
     std::vector<std::string> tail;  // After `--`.
 
+    [[nodiscard]] std::optional<std::string> operand() const {
+        return operands.empty() ? std::nullopt : std::optional(operands[0]);
+    }
     // The last one given.
     [[nodiscard]] std::optional<std::string> value(std::string_view name) const;
     [[nodiscard]] bool has(std::string_view name) const { return value(name).has_value(); }
@@ -39,7 +42,7 @@ struct Command {
     std::string_view name;
     std::string_view summary;
     std::vector<Option> options;
-    std::string_view operand{};  // What it is called, if one may be given.
+    std::string_view operand{};  // What it is called, if one may be given; with "..." if many may.
     std::string_view tail{};     // The same for what follows `--`.
     int (*run)(const Arguments& arguments);
 };
@@ -47,6 +50,7 @@ struct Command {
 Command serve_command();
 Command call_command();
 Command map_command();
+Command try_command();
 Command attach_command();
 Command with_command();
 Command status_command();

@@ -113,7 +113,7 @@ std::string fish() {
 }
 
 int completion(const Arguments& arguments) {
-    const std::string shell = arguments.operand.value_or("");
+    const std::string shell = arguments.operand().value_or("");
     if (shell != "bash" && shell != "zsh" && shell != "fish") {
         throw Failure(EX_USAGE, "name the shell: bash, zsh or fish");
     }

@@ -29,7 +29,11 @@ std::string help(const Command& command) {
     constexpr std::size_t column = 28;
     std::string text = fmt::format("{}.\n\nUsage: procpool {}", command.summary, command.name);
     if (!command.options.empty()) text += " [FLAGS]";
-    if (!command.operand.empty()) text += fmt::format(" [{}]", command.operand);
+    if (command.operand.ends_with("...")) {
+        text += fmt::format(" {}", command.operand);
+    } else if (!command.operand.empty()) {
+        text += fmt::format(" [{}]", command.operand);
+    }
     if (!command.tail.empty()) text += fmt::format(" -- {}", command.tail);
     text += command.options.empty() ? "\n" : "\n\n";
     std::string_view group;
@@ -83,10 +87,10 @@ void fill_closed_standard_streams() {
 }  // namespace
 
 std::vector<Command> all_commands() {
-    return {serve_command(),   call_command(),      map_command(),    attach_command(),
-            with_command(),    status_command(),    events_command(), metrics_command(),
-            resize_command(),  reload_command(),    retire_command(), stop_command(),
-            presets_command(), completion_command()};
+    return {serve_command(),   call_command(),    map_command(),       try_command(),
+            attach_command(),  with_command(),    status_command(),    events_command(),
+            metrics_command(), resize_command(),  reload_command(),    retire_command(),
+            stop_command(),    presets_command(), completion_command()};
 }
 
 }  // namespace procpool::cli

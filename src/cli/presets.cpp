@@ -8,8 +8,8 @@ namespace procpool::cli {
 namespace {
 
 int presets(const Arguments& arguments) {
-    if (arguments.operand) {
-        print(require(config::find_preset(*arguments.operand), EX_USAGE).toml);
+    if (arguments.operand()) {
+        print(require(config::find_preset(arguments.operands[0]), EX_USAGE).toml);
         return EX_OK;
     }
     for (const auto& [name, toml] : config::presets()) {

@@ -61,4 +61,6 @@ std::string report_to_json(const Fields& fields) {
 
 std::string map_to_json(const Value& map) { return dump(from_map(map)); }
 
+std::string text_to_json(std::string_view text) { return dump(Json(text)); }
+
 }  // namespace procpool::io

@@ -16,4 +16,7 @@ std::string report_to_json(const Fields& fields);
 // From a map, in which an array is an array of maps.
 std::string map_to_json(const Value& map);
 
+// A string, which is one in TOML too.
+std::string text_to_json(std::string_view text);
+
 }  // namespace procpool::io

@@ -19,20 +19,10 @@ std::size_t count_workers(const config::Settings& settings) {
     return workers;
 }
 
-void take_charge_of_signals() {
-    // Both come back as errors from write.
-    std::signal(SIGPIPE, SIG_IGN);
-    std::signal(SIGXFSZ, SIG_IGN);
-    // A mask is inherited through exec, and a blocked SIGCHLD would hide every exit.
-    sigset_t none;
-    ::sigemptyset(&none);
-    ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
-}
-
 }  // namespace
 
 Outcome Supervisor::run(io::Log& log, Setup setup) {
-    take_charge_of_signals();
+    io::take_charge_of_signals();
     const Descriptors descriptors;
     if (auto fits = descriptors.check(count_workers(setup.settings)); !fits) return fits;
     auto launcher = worker::Launcher::load(descriptors.original_limit());

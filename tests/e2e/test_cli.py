@@ -59,6 +59,10 @@ def test_a_failed_detach_says_why_and_leaves_nothing(sandbox, flags, cause):
     (["map", "--pool", "p", "--", "cat"], 64, "--pool"),
     (["map", "--", "no-such-program"], 78, "no-such-program"),
     (["with"], 64, "no command"),
+    (["try", "--", "cat"], 64, "give some requests"),
+    (["try", "x", "", "--", "cat"], 64, "is empty"),
+    (["try", "--files", "missing", "--", "cat"], 64, "missing"),
+    (["try", "x", "--", "no-such-program"], 78, "no-such-program"),
     (["presets", "exif"], 64, "exiftool"),
 ], ids=lambda value: " ".join(value)[:40] if isinstance(value, list) else "")
 def test_a_mistake_gets_one_clear_line(sandbox, arguments, status, cause):

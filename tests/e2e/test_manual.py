@@ -40,7 +40,7 @@ def test_help_and_the_manual_have_the_same_commands_and_flags(sandbox):
         SETTINGS["Servers"], SETTINGS["The supervisor"], SETTINGS["HTTP"])
     also = {"serve": settings, "map": settings - not_for_map | shared | {"-log-level"},
             **dict.fromkeys(["events", "metrics", "retire", "stop"], shared - {"-pool"}),
-            **dict.fromkeys(["presets", "completion"], set())}
+            **dict.fromkeys(["try", "presets", "completion"], set())}
     for command in commands:
         shown = flags_in_help(sandbox.procpool(command, "-h").stdout)
         assert shown == documented_flags(sections[command]) | also.get(command, shared), command
@@ -106,6 +106,8 @@ EXPECTED = {
         ([], r"^HELLO\na\nb\n$"),  # serve
         ([], r"^6\n9\n$", ON_FIRST_POOL),  # call
         ([], r"^3\n7\n$", ON_FIRST_POOL), (["sqlite3"], r"^picture.b64\n$"),  # map
+        (["hunspell"], r"serve --until-line '\^\$'"),  # try
+        (["bc"], r"it needs a marker\n(.*\n)*.*serve --suffix "),
         (["sqlite3"], r"^\n42\n$"),  # attach
         ([], r"^1\n2\n$", ON_FIRST_POOL),  # with
         ([], r"^POOL .*\ndefault +ready +4 +4 (.*\n)+.*PID", ON_FIRST_POOL),  # status

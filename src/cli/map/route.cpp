@@ -20,11 +20,7 @@ constexpr std::size_t least_private_depth = 1000;
 
 // Journals store this text, so it may change only with their format.
 std::string identity_of(const config::PoolSettings& pool) {
-    const auto word = [](std::string_view text) {
-        std::string quoted = " '";
-        for (const char c : text) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
-        return quoted + "'";
-    };
+    const auto word = [](std::string_view text) { return " " + shell_quote(text); };
     std::string identity = pool.function ? "function" : "program";
     if (pool.function) {
         identity += word(pool.function->file + ":" + pool.function->name);

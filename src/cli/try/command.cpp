@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <array>
+
+#include "cli/output.hpp"
+#include "cli/settings_flags.hpp"
+#include "cli/try/report.hpp"
+#include "cli/try/search.hpp"
+#include "io/loop.hpp"
+
+namespace procpool::cli {
+namespace {
+
+constexpr std::size_t most_samples = 100;
+
+// Those that say how to run the program, and those that only its user can know.
+bool may_be_given(const config::Setting& setting) {
+    constexpr auto names = std::to_array<std::string_view>(
+        {"env", "cwd", "start-timeout", "call-timeout", "suffix", "until", "until-line", "stderr",
+         "max-request", "max-reply"});
+    return std::ranges::find(names, setting.name) != names.end();
+}
+
+Subject read_subject(const Arguments& arguments) {
+    if (arguments.operands.empty() || arguments.tail.empty()) {
+        throw Failure(EX_USAGE,
+                      "give some requests and then the program, as in "
+                      "`procpool try helo wrld -- hunspell`");
+    }
+    Subject subject{.command = arguments.tail, .given = arguments.flags, .samples = {}};
+    std::erase_if(subject.given, [](const auto& flag) { return !config::find_setting(flag.name); });
+    if (arguments.operands.size() > most_samples)
+        throw Failure(EX_USAGE, "give at most 100 samples");
+    const config::Settings settings = subject.settings();
+    print_warnings(settings);
+    const std::size_t largest = settings.pools[0].framing.max_request;
+    for (const std::string& operand : arguments.operands) {
+        std::string sample =
+            arguments.has("files") ? require(read_file(operand, largest), EX_USAGE) : operand;
+        if (chomp(sample).empty())
+            throw Failure(EX_USAGE, "the sample " + quote(operand) + " is empty");
+        if (sample.size() > largest)
+            throw Failure(EX_USAGE, quote(operand) + " is over --max-request");
+        if (std::ranges::count(subject.samples, sample) == 0)
+            subject.samples.push_back(std::move(sample));
+    }
+    return subject;
+}
+
+int try_program(const Arguments& arguments) {
+    const Subject subject = read_subject(arguments);
+    const bool json = arguments.has("json");
+    io::take_charge_of_signals();
+    complain("running the program several times; it gets each sample more than once");
+
+    std::vector<std::string> findings;
+    const Result<Advice> advice =
+        Search(subject, [&](const std::string& finding) {
+            json ? findings.push_back(finding) : print(as_finding(finding));
+        }).run();
+    if (json) print(outcome_as_json(subject, findings, advice) + "\n");
+    if (!advice) throw Failure(EX_SOFTWARE, advice.problem().message);
+    if (!json) print(advice_as_text(subject, *advice));
+    return EX_OK;
+}
+
+}  // namespace
+
+Command try_command() {
+    std::vector<Option> options{
+        {"json", "", "Print one JSON object"},
+        {"files", "", "Each sample names a file, whose bytes are the request"}};
+    add_settings(options, may_be_given);
+    return {.name = "try",
+            .summary = "Find the settings that a program needs, by running it on samples",
+            .options = std::move(options),
+            .operand = "SAMPLE...",
+            .tail = "PROGRAM [ARGUMENT...]",
+            .run = try_program};
+}
+
+}  // namespace procpool::cli

@@ -1,0 +1,190 @@
+// Settings for a worker that stays, and serves one request after another.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "cli/try/reply_end.hpp"
+#include "cli/try/report.hpp"
+#include "cli/try/search.hpp"
+
+namespace procpool::cli {
+namespace {
+
+// The first sample is sent twice, so the output for each sample begins with the second.
+std::vector<std::string> outputs_of_samples(const LoopRun& run) {
+    return {run.outputs.begin() + 1, run.outputs.end()};
+}
+
+// What it prints only with its first reply: from a buffer, or because it loads at that request.
+bool greets_first_request(const LoopRun& run) {
+    return run.outputs[0].ends_with("\n" + run.outputs[1]);
+}
+
+}  // namespace
+
+Result<std::optional<Advice>> Search::find_loop() {
+    const std::optional<Advice> none;
+    const auto piped = watch({});
+    if (!piped) return piped.problem();
+    load_time_ = piped->load_time;
+    tell_(fmt::format(
+        "It loads in {}{}.", roughly(load_time_),
+        piped->banner.empty() ? "" : ", and prints " + quote(chomp(piped->banner)) + " first"));
+    if (!piped->exit.empty()) {
+        tell_("It does not wait for the next request: it " + piped->exit + ".");
+        return none;
+    }
+    const Habit habit = habit_of(*piped);
+    if (habit == Habit::answers_some) return needs_marker(*piped);
+    if (habit == Habit::answers_all) return as_loop({}, *piped);
+
+    const FlagList pty{{"pty", "true"}};
+    const auto on_terminal = watch(pty);
+    if (!on_terminal || !on_terminal->exit.empty() || habit_of(*on_terminal) == Habit::holds_back) {
+        tell_("It holds its output back until its input ends, on a pipe and on a terminal.");
+        return none;
+    }
+    tell_("It buffers its output on a pipe, but not on a terminal.");
+    if (habit_of(*on_terminal) == Habit::answers_some) return needs_marker(*on_terminal);
+    return terminal_changes_output(*piped, *on_terminal) ? none : as_loop(pty, *on_terminal);
+}
+
+Result<LoopRun> Search::watch(const FlagList& flags) {
+    const config::PoolSettings pool = subject_.settings(flags).pools[0];
+    Texts requests = subject_.requests(pool);
+    requests.insert(requests.begin(), Texts::value_type(requests[0]));
+    auto run = watch_loop(pool, requests, patience_);
+    // An event loop may have been waiting for a timer or the network. The time that a reply takes
+    // shows when it has nothing else to wait for.
+    Duration needed{};
+    for (std::size_t i = 1; run && run->silence_is_guessed && i < requests.size(); ++i) {
+        const auto alone = watch_filter(pool, requests[i]);
+        if (!alone) break;
+        needed = std::max(needed, alone->reply_time);
+    }
+    if (needed > patience_ / 2) {
+        patience_ += 2 * needed;
+        run = watch_loop(pool, requests, patience_);
+    }
+    if (!run) return run;
+    cold_reply_time_ = run->first_reply_time;
+    longest_ = std::max(longest_, run->load_time + run->slowest);
+    return run;
+}
+
+Search::Habit Search::habit_of(const LoopRun& run) const {
+    const auto silences = std::ranges::count(run.outputs, "");
+    if (silences == 0) return Habit::answers_all;
+    if (silences == std::ssize(run.outputs)) return Habit::holds_back;
+    if (run.last_output.empty()) return Habit::answers_some;
+    // Its last output is no reply if it prints the same with no input.
+    config::PoolSettings pool = subject_.settings().pools[0];
+    pool.framing = {.kind = protocol::Framing::Kind::eof, .max_reply = pool.framing.max_reply};
+    const auto idle = watch_filter(pool, "");
+    return idle && idle->output.ends_with(run.last_output) ? Habit::answers_some
+                                                           : Habit::holds_back;
+}
+
+bool Search::terminal_changes_output(const LoopRun& piped, const LoopRun& on_terminal) {
+    if (piped.all_output.starts_with(on_terminal.all_output)) return false;
+    const bool styled =
+        contains(on_terminal.all_output, "\x1b") && !contains(piped.all_output, "\x1b");
+    if (const auto again = styled ? piped : watch({});
+        again && again->all_output != piped.all_output) {
+        note_varying();
+        return false;
+    }
+    tell_(fmt::format(
+        "But on a terminal {}, so --pty would change the replies. If it has a flag {}to "
+        "flush each line, add that and try again: its workers could then be used many times.",
+        styled ? "it adds colours" : "it prints something else",
+        styled ? "to turn colours off, or one " : ""));
+    return true;
+}
+
+std::optional<Advice> Search::as_loop(const FlagList& flags, const LoopRun& run) {
+    if (subject_.settings().pools[0].framing.marked()) return prove_loop(flags, run);
+    const std::vector<ReplyEnd> ends = find_reply_ends(outputs_of_samples(run));
+    for (const ReplyEnd& end : ends) {
+        tell_(fmt::format("Each reply {}. {}", end.description, end.caveat));
+        if (auto advice = prove_loop(flags + end.flags, run)) return advice;
+    }
+    if (!ends.empty()) return std::nullopt;
+    tell_(subject_.samples.size() == 1
+              ? "It answers at once, but one sample cannot show where a reply ends. With more, a "
+                "quicker way may be found."
+              : "It answers at once, but nothing shows where a reply ends. If it can be made to "
+                "print a marker, give --suffix and --until, and try again: its workers could then "
+                "be used many times.");
+    return std::nullopt;
+}
+
+std::optional<Advice> Search::prove_loop(FlagList flags, const LoopRun& run) {
+    const config::PoolSettings given = subject_.settings().pools[0];
+    const Texts requests = subject_.requests(given);
+    const Texts outputs = outputs_of_samples(run);
+    const auto has_lines = [](const std::string& request) { return contains(request, "\n"); };
+    if (given.framing.suffix.empty() && std::ranges::any_of(requests, has_lines)) {
+        flags.push_back({"suffix", R"(\n)"});
+    }
+    const protocol::Framing framing = subject_.settings(flags).pools[0].framing;
+    const auto replies = as_replies(framing, outputs);
+    if (!replies) {
+        tell_("What it prints for a sample does not end at the marker: " + quote(outputs[0]) + ".");
+        return std::nullopt;
+    }
+    if (run.banner_is_late || greets_first_request(run)) {
+        tell_(
+            "Its banner comes after its first read. To get past that, each worker is sent the "
+            "first sample as a --probe when it starts.");
+        flags.push_back({"probe", fold(requests[0])});
+        if (!framing.marked())
+            flags.push_back({"probe-reply", "^" + as_regex((*replies)[0]) + "$"});
+    }
+
+    Proof proof = prove(flags, *replies);
+    if (proof.only_differs) {
+        const auto again = watch(flags);
+        if (again && again->outputs == run.outputs) {
+            tell_("It remembers earlier requests: in another order, " + proof.failure + ".");
+            // A filter's requests and replies may have any form, but a banner would be in each.
+            const bool filters =
+                run.banner.empty() && !given.framing.marked() && watch_filter(given, requests[0]);
+            return filters ? std::nullopt : with_one_use(flags);
+        }
+        note_varying();
+        proof = prove(flags, *replies);
+    }
+    if (!proof.advice) tell_("But on a pool, " + proof.failure + ".");
+    return proof.advice;
+}
+
+std::optional<Advice> Search::with_one_use(const FlagList& flags) {
+    const config::PoolSettings pool = subject_.settings(flags).pools[0];
+    Texts outputs;
+    for (const std::string& request : subject_.requests(pool)) {
+        const auto run =
+            watch_loop(pool, pool.probe ? Texts{*pool.probe, request} : Texts{request}, patience_);
+        outputs.push_back(run && run->exit.empty() ? run->outputs.back() : "");
+    }
+    const auto replies = as_replies(pool.framing, outputs);
+    if (!replies) return std::nullopt;
+    const Proof proof = prove(flags + FlagList{{"max-uses", "1"}}, *replies);
+    tell_(proof.advice
+              ? "So each worker is used once. Leave out --max-uses if callers may share that "
+                "memory, or if each holds a worker with `procpool attach`."
+              : "Even with each worker used once, " + proof.failure + ".");
+    return proof.advice;
+}
+
+Problem Search::needs_marker(const LoopRun& run) const {
+    const auto silent =
+        static_cast<std::size_t>(std::ranges::find(run.outputs, "") - run.outputs.begin());
+    return {fmt::format("it prints nothing for {}{}{}{}",
+                        quote(subject_.samples[std::max<std::size_t>(silent, 1) - 1]),
+                        silent == 1 ? " the second time" : "", how_to_mark, run.said)};
+}
+
+}  // namespace procpool::cli

@@ -1,0 +1,22 @@
+#include "cli/try/subject.hpp"
+
+#include "cli/settings_flags.hpp"
+#include "config/resolve.hpp"
+
+namespace procpool::cli {
+
+config::Settings Subject::settings(const FlagList& flags) const {
+    config::Flags source;
+    read_settings({.flags = given + flags, .operands = {}, .tail = command}, source);
+    return require(config::resolve(source.source(), ""), EX_CONFIG);
+}
+
+std::vector<std::string> Subject::requests(const config::PoolSettings& pool) const {
+    std::vector<std::string> requests = samples;
+    for (std::string& request : requests) {
+        if (pool.textual() && request.ends_with('\n')) request.pop_back();
+    }
+    return requests;
+}
+
+}  // namespace procpool::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+#include "config/settings.hpp"
+
+// The two ways in which `try` runs a program by itself, to see what it does.
+namespace procpool::cli {
+
+// One process is given the requests in turn, each when it has finished with the one before.
+struct LoopRun {
+    Duration load_time{};
+    Duration first_reply_time{};  // From its start.
+    Duration slowest{};           // Of the replies.
+    std::string banner;
+    // It has a banner that a pool would see only after its first read.
+    bool banner_is_late = false;
+    std::vector<std::string> outputs;  // One for each request, unless it exited.
+    std::string exit;                  // How, if it did so before the last request was done.
+    bool silence_is_guessed = false;   // It may only have been slow.
+    // What it printed at the end of its input. That is awaited only if some output is empty.
+    std::string last_output;
+    std::string all_output;
+    std::string said;  // On stderr, as it would follow a message.
+};
+
+// The nonce is `stand_in_nonce`. A problem is a program that no pool could use.
+Result<LoopRun> watch_loop(const config::PoolSettings& pool,
+                           const std::vector<std::string>& requests, Duration patience);
+
+// One process is given one request, and then the end of its input.
+struct FilterRun {
+    Duration time{};
+    Duration reply_time{};  // Without the time to load.
+    std::string output;
+    std::string said;
+};
+
+// A problem says what it did in place of exiting with status 0.
+Result<FilterRun> watch_filter(const config::PoolSettings& pool, const std::string& request);
+
+}  // namespace procpool::cli

@@ -1,0 +1,137 @@
+#include "cli/try/watched_process.hpp"
+
+#include <sys/resource.h>
+#include <sysexits.h>
+
+#include "cli/command.hpp"
+#include "worker/activity.hpp"
+#include "worker/first_request.hpp"
+#include "worker/marks.hpp"
+#include "worker/streams.hpp"
+
+namespace procpool::cli {
+namespace {
+
+worker::Launcher load_launcher() {
+    rlimit files{};
+    ::getrlimit(RLIMIT_NOFILE, &files);
+    return require(worker::Launcher::load(files.rlim_cur), EX_OSERR);
+}
+
+}  // namespace
+
+WatchedProcess::WatchedProcess(const config::PoolSettings& settings)
+    : settings_(settings),
+      host_{loop_, log_, load_launcher()},
+      process_(host_, {.executed = [] {},
+                       .gone =
+                           [this](const worker::Exit& exit) {
+                               gone_ = true;
+                               exit_ = exit;
+                           },
+                       .survived = [] {}}) {
+    Pipe input = require(worker::make_input_pipe(), EX_OSERR);
+    Pipe output = require(
+        settings.pty ? worker::make_output_terminal() : worker::make_output_pipe(), EX_OSERR);
+    worker::Launch launch{.directory = require(host_.directories.make({}), EX_OSERR),
+                          .input = std::move(input.reader),
+                          .output = std::move(output.writer)};
+    if (settings.stderr_use != config::Stderr::merge) {
+        launch.errors = require(errors_.open(), EX_OSERR);
+    }
+    stdin_.open(std::move(input.writer));
+    stdout_.open(std::move(output.reader));
+    stdout_.want({.read = true});
+    require(process_.start(origin_, std::move(launch)), EX_OSERR);
+}
+
+WatchedProcess::Pause WatchedProcess::await_start(Duration limit) {
+    using Step = worker::FirstRequest::Step;
+    worker::FirstRequest first_request;
+    return await(limit, [&, started = io::now()]() -> std::optional<Pause> {
+        const worker::Activity activity = worker::activity_of(process_.pid(), stdin_.fd());
+        const Step step = first_request.next(activity, io::now() - started, limit / 2);
+        if (step == Step::keep_back) return std::nullopt;
+        return step == Step::send_whole ? Pause::wants_input : Pause::quiet;
+    });
+}
+
+WatchedProcess::Pause WatchedProcess::await_read(Duration limit) {
+    return await(limit,
+                 [this] { return has_read_all() ? std::optional(Pause::quiet) : std::nullopt; });
+}
+
+WatchedProcess::Pause WatchedProcess::await_rest(Duration limit, Duration patience) {
+    Time last_look = io::now();
+    std::size_t printed = output_.size();
+    Duration silence{};
+    int idle_looks = 0;
+    return await(limit, [&]() -> std::optional<Pause> {
+        const Duration passed = io::now() - last_look;
+        last_look += passed;
+        const bool has_read = has_read_all();
+        const worker::Activity activity = worker::activity_of(process_.pid(), stdin_.fd());
+        const bool printing = std::exchange(printed, output_.size()) != output_.size();
+        // Asleep in anything but a read of its input or a poll, it is at work on something.
+        const bool at_work =
+            activity.running || !(activity.awaits_input || activity.polls || activity.hidden);
+        if (!has_read || printing) silence = {};
+        if (has_read && !printing && !at_work) silence += passed;
+        // More than once, since the threads are not all seen at the same moment.
+        const bool idle = has_read && !printing && !at_work && !activity.polls &&
+                          !activity.has_alarm && !activity.hidden;
+        idle_looks = idle ? idle_looks + 1 : 0;
+        if (idle_looks == 3) return Pause::wants_input;
+        return silence > patience ? std::optional(Pause::quiet) : std::nullopt;
+    });
+}
+
+template <class Look> WatchedProcess::Pause WatchedProcess::await(Duration limit, Look look) {
+    for (const Time deadline = io::now() + limit;;) {
+        turn();
+        const std::optional<Pause> pause = process_.exited() ? std::nullopt : look();
+        worker::drain_stream(stdout_.fd(), [this] { return read_output(); });
+        if (output_.size() > settings_.framing.max_reply) return Pause::too_much_output;
+        if (gone_) return Pause::exited;
+        if (pause) return *pause;
+        if (io::now() > deadline) return Pause::overdue;
+    }
+}
+
+void WatchedProcess::stop() {
+    stdin_.close();
+    process_.terminate(settings_.exit_timeout, settings_.stop_timeout, settings_.stop_signal);
+    while (!gone_) turn();
+}
+
+void WatchedProcess::turn() {
+    if (stdin_) {
+        const io::Transfer sent = io::write_some(stdin_.fd(), unwritten_);
+        unwritten_.erase(0, sent.count);
+        stdin_.want({.write = !unwritten_.empty() && !sent.ended});
+        if (closing_ && (unwritten_.empty() || sent.ended)) stdin_.close();
+    }
+    tick_.set_after(2ms);
+    loop_.run();
+    if (signal_ != 0) throw Failure(128 + signal_, "interrupted");
+}
+
+std::size_t WatchedProcess::read_output() {
+    if (!stdout_) return 0;
+    const io::Chunk chunk(stdout_.fd());
+    if (output_.size() <= settings_.framing.max_reply) output_ += chunk.bytes();
+    if (chunk.count > 0) last_output_at_ = io::now();
+    if (chunk.ended) stdout_.close();
+    return chunk.count;
+}
+
+bool WatchedProcess::has_read_all() const {
+    return !stdin_ || (unwritten_.empty() && worker::unread_bytes(stdin_.fd()) == 0);
+}
+
+std::string WatchedProcess::said() {
+    errors_.drain();
+    return errors_.silent() ? "" : std::string(worker::stderr_mark) + errors_.tail();
+}
+
+}  // namespace procpool::cli

@@ -1,0 +1,176 @@
+"""`try` finds settings by watching, and they give right replies to requests that it never saw."""
+import json
+import signal
+import subprocess
+import tomllib
+
+import pytest
+from harness import BINARY, PYTHON, eventually, kill
+
+LARGE = pytest.mark.large
+
+
+def python(loop, setup=""):
+    return [PYTHON, "-c", f"import os, random, sys, time\n{setup}\nfor line in sys.stdin:\n"
+            f"    word = line.strip(); {loop}"]
+
+
+def advise(sandbox, samples, program, *flags, status=0):
+    result = sandbox.procpool("try", "--json", *flags, *samples, "--", *program, status=status)
+    assert "several times" in result.stderr
+    return json.loads(result.stdout)
+
+
+def check(sandbox, advice, program, flags, calls):
+    """Whether --preload helps a quick program depends on the machine, so it is not compared."""
+    assert [flag for flag in advice["flags"] if flag != "--preload"] == flags, advice
+    pool = sandbox.serve("--size", 2, *advice["flags"], "--", *program)
+    for request, reply in [*calls.items()] * 3:
+        assert pool.call(request) == reply
+
+
+WORDS = ["one", "two"]
+EOF_FRAMING = ["--framing", "eof"]
+
+
+@pytest.mark.parametrize("program, samples, flags, calls", [
+    (["cat"], WORDS, [], {"other": "other"}),
+    (["tr", "a-z", "A-Z"], WORDS, ["--pty"], {"other": "OTHER"}),
+    (["sed", "s/o/0/"], WORDS, ["--pty"], {"other": "0ther"}),
+    (["rev"], ["one"], ["--pty"], {"other": "rehto"}),
+    (["jq", "--unbuffered", "-c", "."], ["[1, 2]", '{"a": 1}'], [], {"[ 3 ]": "[3]"}),
+    (["jq", "-c", "."], ["[1, 2]", '{"a": 1}'], EOF_FRAMING, {"[ 3 ]": "[3]\n"}),
+    (["jq", "-Mc", "."], ["[1, 2]", '{"a": 1}'], ["--pty"], {"[ 3 ]": "[3]"}),
+    (["jq", "--unbuffered", "-c", "."], ["[1,\n2]"], ["--suffix", r"\n"], {"[\n3]": "[3]"}),
+    (["hunspell", "-d", "en_US"], ["helo", "world"], ["--until-line", "^$"],
+     {"the world": "*\n*\n\n"}),
+    (["bc"], ["1 + 1", "2^10"], [], {"6 * 7": "42"}),
+    (["sqlite3"], ["select 1;", "values (1), (2), (3);"], EOF_FRAMING, {"select 5;": "5\n"}),
+    (["sort"], ["b\na", "d\nc"], EOF_FRAMING, {"z\ny": "y\nz\n"}),
+    (["wc", "-c"], WORDS, EOF_FRAMING, {"other": "5\n"}),
+    (["head", "-1"], WORDS, EOF_FRAMING, {"a\nb": "a\n"}),
+    (["sh", "-c", 'read -r x && echo "<$x>"'], WORDS, [*EOF_FRAMING, "--suffix", r"\n"],
+     {"other": "<other>\n"}),
+    (["cat", "-n"], WORDS, EOF_FRAMING, {"other": "     1\tother"}),
+    pytest.param(["pandoc"], ["*one*", "# Two"], EOF_FRAMING,
+                 {"`x`": "<p><code>x</code></p>\n"}, marks=LARGE),
+    pytest.param(["black", "-q", "-"], ["x=1", "def f( ):\n  pass"], EOF_FRAMING,
+                 {"y=[ 2 ]": "y = [2]\n"}, marks=LARGE),
+], ids=lambda value: " ".join(value)[:24] if isinstance(value, list) else "")
+def test_real_programs(sandbox, need, program, samples, flags, calls):
+    need(program[0])
+    check(sandbox, advise(sandbox, samples, program), program, flags, calls)
+
+
+SHOUT = "print(word.upper())"
+LOOPS = {
+    "banner": (python(SHOUT, "time.sleep(0.3); print('model loaded')"), [], "OTHER"),
+    "slow reply": (python(f"time.sleep(0.5); {SHOUT}"), [], "OTHER"),
+    "farewell": (python(SHOUT, "import atexit; atexit.register(print, 'bye')"), [], "OTHER"),
+    "lazy banner": (python(f"seen or print('loaded'); seen = True; {SHOUT}", "seen = False"),
+                    ["--probe", "one", "--probe-reply", "^ONE$"], "OTHER"),
+    "last line": (python("print(*word, '[end]', sep='\\n')"), ["--until-line", r"^\[end]$"],
+                  "o\nt\nh\ne\nr\n[end]\n"),
+    "first word": (python("print('thinking'); time.sleep(0.1); print('best', word)"),
+                   ["--until-line", "^best"], "thinking\nbest other\n"),
+    "prompt": (python(f"{SHOUT}; print('>>> ', end='')", "print('>>> ', end='')"),
+               ["--until", r"\n>>> "], "OTHER"),
+    "form feed": (python("print(word.upper(), end='\\f')"), ["--until", r"\x0c"], "OTHER"),
+    "counter": (python("n += 1; print(n, word)", "n = 0; print('up')"),
+                ["--max-uses", "1"], "1 other"),
+    "one behind": (python("print(last, end=''); last = line", "last = ''; import atexit\n"
+                          "atexit.register(lambda: print(last, end=''))"), EOF_FRAMING, "other"),
+    "each read": (["node", "-e",
+                   "process.stdin.on('data', (data) => console.log(`${data}`.trim()))"],
+                  [], "other"),
+    "behind cat": (["sh", "-c", 'cat | "$@"', "sh", *python(SHOUT, "time.sleep(0.1); print('up')")],
+                   ["--probe", "one", "--probe-reply", "^ONE$"], "OTHER"),
+    "perl": (["perl", "-e", 'print "ready\\n"; print uc while <>'], ["--pty"], "OTHER"),
+    "node": (["node", "-e", """setTimeout(() => {
+        console.log('loaded');
+        require('readline').createInterface({input: process.stdin})
+            .on('line', (line) => setTimeout(console.log, 600, line.toUpperCase()));
+    }, 300)"""], [], "OTHER"),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_scripts(sandbox, need, name):
+    program, flags, reply = LOOPS[name]
+    need(program[0])
+    advice = advise(sandbox, WORDS, program)
+    check(sandbox, advice, program, flags, {"other": reply})
+    assert name != "node" or "--preload does not work" in str(advice["findings"])
+
+
+def test_preload_is_chosen_for_a_slow_start(sandbox):
+    assert advise(sandbox, WORDS, python(SHOUT, "time.sleep(1)"))["flags"] == ["--preload"]
+
+
+def test_replies_that_vary_are_said_not_to_be_compared(sandbox):
+    advice = advise(sandbox, WORDS, python("print(word, random.random())"))
+    assert set(advice["flags"]) <= {"--preload"} and "cannot be compared" in str(advice["findings"])
+
+
+def test_preload_is_not_chosen_if_forks_would_share_a_generator(sandbox):
+    program = python("print(own.random())", "time.sleep(0.3); own = random.Random()")
+    advice = advise(sandbox, WORDS, program)
+    assert advice["flags"] == [] and "same random numbers" in str(advice["findings"])
+
+
+def test_a_silent_sample_needs_a_marker_which_can_then_be_tried(sandbox, need):
+    need("bc")
+    result = sandbox.procpool("try", "1+1", "x=3", "--", "bc", status=70)
+    assert 'nothing for "x=3"' in result.stderr and "procpool serve" not in result.stdout
+    assert r"--suffix '\nPRINT END%{nonce}\n' --until 'END%{nonce}\n'" in result.stderr
+    marker = ["--suffix", r'\nprint "END%{nonce}\\n"\n', "--until", r"END%{nonce}\n"]
+    advice = advise(sandbox, ["1+1", "x=3"], ["bc"], *marker)
+    check(sandbox, advice, ["bc"], marker, {"y=1": "", "6*7": "42\n"})
+
+
+@pytest.mark.parametrize("flags, samples, program, cause", [
+    ([], ["x=3"], ["bc"], "needs a printed marker"),
+    ([], WORDS, ["grep", "one"], 'nothing for "two"'),
+    ([], WORDS, ["uniq"], 'nothing for "one" the second time'),
+    ([], WORDS, python("print(word, file=sys.stderr)"), "stderr: one"),
+    ([], WORDS, ["ls", "nothing"], "exited with status 2 before it read its stdin"),
+    ([], ["1", "one"], python("print(int(word))"), "invalid literal"),
+    (["--start-timeout", "200ms"], WORDS, ["sleep", "999"], "--worker-socket"),
+    (["--call-timeout", "200ms"], WORDS, python("time.sleep(999)"), "--call-timeout 200ms"),
+    (["--max-reply", "1k"], WORDS, ["sh", "-c", "read -r x; yes"], "--max-reply 1k"),
+    (["--until", "END"], WORDS, ["cat"], "marker that was given"),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_where_no_choice_is_safe(sandbox, need, flags, samples, program, cause):
+    need(program[0])
+    advice = advise(sandbox, samples, program, *flags, status=70)
+    assert advice["flags"] is None and cause in advice["error"]
+
+
+def test_the_command_and_the_file_can_be_pasted(sandbox):
+    program = python("print(os.environ['MARK'], word, '[\"end\\'s\"]', sep='\\n')")
+    shown = sandbox.procpool("try", "--env", "MARK=$a 'b'", *WORDS, "--", *program).stdout
+    command, toml = shown.split("Serve it with:")[1].split("Or in a file for --config:")
+    assert "    > one\n    < $a 'b'\n    < one\n" in shown
+    assert tomllib.loads(toml)["command"] == program
+    sandbox.write("pool.toml", toml)
+    for serve in (command.strip().replace("serve", "serve --detach", 1),
+                  "procpool serve --detach --config pool.toml"):
+        result = sandbox.run("sh", "-ec", f"{serve}\nprocpool call x; procpool stop")
+        assert result.stdout == "$a 'b'\nx\n[\"end's\"]\n"
+
+
+def test_samples_from_files_may_be_binary_and_larger_than_a_pipe(sandbox):
+    sandbox.write("a", bytes(range(256)) * 1024)
+    sandbox.write("b", "text\n")
+    assert advise(sandbox, ["a", "b"], ["wc", "-c"], "--files")["replies"] == ["262144\n", "5\n"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_is_left_when_it_is_interrupted(sandbox, number):
+    process = sandbox.spawn(BINARY, "try", "one", "--", "sh", "-c", "sleep 999 & touch up; wait",
+                            stderr=subprocess.DEVNULL)
+    eventually((sandbox.path / "up").exists)
+    kill(process.pid, number)
+    assert process.wait() == (130 if number == signal.SIGINT else -number)
+    eventually(lambda: not sandbox.processes())
+    sandbox.procpool("map", "--", "cat")  # After SIGKILL, the next run removes the directory.
