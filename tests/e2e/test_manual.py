@@ -1,9 +1,11 @@
 """The manual agrees with the program, and its examples run."""
 import re
 import shutil
+import signal
 
 import pytest
-from harness import ROOT, free_port
+from examples import copy_example
+from harness import ROOT, free_port, kill
 from test_real_workers import png
 
 PAGES = {path.name: path.read_text() for path in (ROOT / "man").iterdir()}
@@ -155,7 +157,10 @@ EXPECTED = {
         ([], r"^b'one'\nb'two'\n$")],
     "man/procpool.toml.5": [(["exiftool", "jq"], r"pool sums is valid.*\n\[6\]\n$")],
     "docs/clients.md": [([], r"^hello\n$", IN_CHECKOUT)],
-    "README.md": [(["redis-cli", "curl"], r"^6\n6\n6\nPOOL .*\n.*\n$"), ([], r"^3\n7\n$")],
+    "README.md": [
+        (["curl"], r"^6$"), (["black"], r"^x = \[1, 2\]\n$"),
+        (["soffice", "pdftotext"], r"^pdf/letter.pdf\nDear Ada", "EXAMPLE pdftotext pdf/* -"),
+        (["hunspell"], r"procpool serve --until-line '\^\$' ")],
 }
 
 
@@ -173,15 +178,37 @@ def test_the_examples_run(sandbox, need, page, index):
     assert re.search(pattern, result.stdout) and "warn" not in result.stderr, result
 
 
+@pytest.mark.parametrize("first, expected", [(0, "6"), (2, "3\n7\n")], ids=["http", "socket"])
+def test_the_examples_for_several_hosts_run_on_one(sandbox, need, first, expected):
+    need("haproxy", "openssl", "curl")
+    copy_example("haproxy", sandbox.path)
+    sandbox.write("model.py", "predict = sum")
+    sandbox.write("tokens", "a-token-for-this-test\n")
+    sandbox.write("requests", "[1, 2]\n[3, 4]\n")
+    blocks = examples_in("docs/several-hosts.md")
+    assert len(blocks) == 4
+    script = "".join([FIRST_POOL.split("procpool serve")[0], "./make-certificates.sh >&2\n",
+                      *blocks[first:first + 2]])
+    ports = {port: free_port() for port in ("8000", "8080", "7400")}
+    script = re.sub(r"[\w.]*:(8000|8080|7400)", lambda m: f"127.0.0.1:{ports[m[1]]}", script)
+    try:
+        assert sandbox.run("bash", "-euc", script).stdout == expected
+    finally:
+        for pid in sandbox.processes():
+            kill(pid, signal.SIGTERM)
+
+
 def test_no_example_is_left_out():
     assert {f"man/{page}" for page in PAGES} - set(EXPECTED) == {"man/procpool.3"}
     assert not [page for page, text in PAGES.items() if "\n.Dl " in text]
 
 
-def test_the_quickstart_shows_a_call_overflow_and_a_restart(sandbox):
+def test_the_quickstart(sandbox, need):
+    need("curl")
     binary = shutil.which("procpool", path=sandbox.env["PATH"])
     shown = sandbox.run(ROOT / "tools/quickstart", binary).stdout
     states = re.findall(r"^default +(\w+) +2 +(\d) +(\d) +(\d)/2 .* (\d)$", shown, re.M)
-    assert "\n6\n" in shown
+    assert "\n6\n" in shown and "\n15\n" in shown and "TypeError" in shown
+    assert "    procpool serve --framing eof" in shown and "\n[1,2]\n[3,4]\n[5,6]\n" in shown
     assert states == [("ready", "2", "0", "0", "0"), ("full", "0", "4", "2", "0"),
                       ("ready", "2", "0", "0", "0"), ("ready", "2", "0", "0", "1")]

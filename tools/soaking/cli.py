@@ -72,8 +72,8 @@ def run(rig: Rig, seconds: int, seed: int) -> list[str]:
     """Prints the summary, and returns what went wrong."""
     complaints: list[str] = []
     samples: list[int] = []
-    with rig, rig.journal.open("rb") as journal:
-        ledger = Ledger(journal)
+    with rig, rig.logbook.open("rb") as logbook:
+        ledger = Ledger(logbook)
         load = Load(rig, ledger, seed)
         try:
             asyncio.run(soak(rig, ledger, load, seconds, samples))

@@ -7,13 +7,13 @@ import worker
 
 PART_SIZE = 20_000
 
-journal = worker.open_journal()
+logbook = worker.open_logbook()
 worker.load()
 atexit.register(worker.save)
 
 
 def answer(request: bytes) -> Iterator[bytes]:
-    act, reply = worker.record(request, journal)
+    act, reply = worker.record(request, logbook)
     head, space, rest = reply.partition(b" ")
     yield head + space
     worker.misbehave(act, 1)

@@ -51,10 +51,10 @@ class Stamp(NamedTuple):
 class Ledger:
     """It keeps three bytes for each request, since a long run makes millions."""
 
-    def __init__(self, journal: BinaryIO) -> None:
+    def __init__(self, logbook: BinaryIO) -> None:
         self.outcomes: Counter[str] = Counter()
         self.acts_run: Counter[str] = Counter()
-        self._journal = journal
+        self._logbook = logbook
         # Indexed by id. The first place is that of worker.GARBLED.
         self._acts = bytearray(1)
         self._verdicts = bytearray(1)
@@ -123,8 +123,8 @@ class Ledger:
         self.close(request, "connection-closed", Verdict.MAY_HAVE_RUN)
         return None
 
-    def read_journal(self) -> None:
-        while record := self._journal.read(worker.RECORD_SIZE):
+    def read_logbook(self) -> None:
+        while record := self._logbook.read(worker.RECORD_SIZE):
             number = int.from_bytes(record, "little")
             require(worker.GARBLED < number < len(self._acts), "a worker got a garbled request")
             require(not self._has_run[number], f"run twice: request {number}")
@@ -133,7 +133,7 @@ class Ledger:
 
     def reconcile(self) -> None:
         """For when no worker is left that could still run something."""
-        self.read_journal()
+        self.read_logbook()
         innocent = self._blamed_for_late_copy - self._made_late_copy
         require(not innocent, f"wrong error: workers {innocent} were blamed for a late copy")
         for number, (verdict, has_run) in enumerate(zip(self._verdicts, self._has_run)):

@@ -73,7 +73,7 @@ class Load:
             while (now := time.monotonic()) < end or self._missing():
                 require(now < end + PATIENCE, f"never happened: {', '.join(self._missing())}")
                 await asyncio.sleep(0.25)
-                self._ledger.read_journal()
+                self._ledger.read_logbook()
                 tick()
             self._over = True
 

@@ -64,7 +64,7 @@ POOLS = {
     """),
     "preloaded": Pool(STDIO_FAULTS, settings=f"""
         max-reply = {worker.MAX_REPLY}
-        preload-anyway = true  # Its forks share the journal, which is open for appending.
+        preload-anyway = true  # Its forks share the logbook, which is open for appending.
         max-uses = 50
     """),
     "server": Pool(COMMON_FAULTS, has_gateway=True, stdio=False, script="server", settings="""
@@ -135,11 +135,11 @@ LEASED = tuple(name for name, pool in POOLS.items() if not pool.listens)
 ALL_POOLS = (*POOLS, *NEIGHBOURS)
 
 
-def settings(directory: Path, journal: Path) -> str:
+def settings(directory: Path, logbook: Path) -> str:
     lines = [f"max-buffered = {MAX_BUFFERED}", 'stop-timeout = "100ms"',
              f"http = '{http_door(directory)}'"]
     for name, pool in POOLS.items():
-        lines += [f"[pools.{name}]", f"env.JOURNAL = {quoted(str(journal))}",
+        lines += [f"[pools.{name}]", f"env.LOGBOOK = {quoted(str(logbook))}",
                   LISTEN_SETTINGS if pool.listens else COMMON_SETTINGS, pool.settings]
         if pool.stdio:
             lines += ['exit-timeout = "3s"', f"batch = {pool.batch}"]

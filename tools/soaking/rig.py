@@ -15,18 +15,18 @@ class Rig:
         self.directory = directory
         self.socket = directory / "main.sock"
         self.admin_socket = directory / "main.sock.admin"
-        self.journal = directory / "journal"
-        self._saved = directory / f"journal{worker.SAVED_SUFFIX}"
+        self.logbook = directory / "logbook"
+        self._saved = directory / f"logbook{worker.SAVED_SUFFIX}"
         self.temp = directory / "tmp"
         self.family = Family(str(directory))
         self.sanitized = b"__asan_init" in binary.read_bytes()
         self.end_of_log = ""  # Known once the `with` block has ended.
 
-        self.journal.touch()
+        self.logbook.touch()
         self._saved.touch()
         self.temp.mkdir()
         config = directory / "pools.toml"
-        config.write_text(pools.settings(directory, self.journal))
+        config.write_text(pools.settings(directory, self.logbook))
         reports = f"log_path={directory}/sanitizer"
         self.process = subprocess.Popen(
             [binary, "serve", "--config", config, "--socket", self.socket],

@@ -1,10 +1,10 @@
-"""The worker of every pool: `worker.py line|nonce|server|threads`, with a file's path in $JOURNAL.
+"""The worker of every pool: `worker.py line|nonce|server|threads`, with a file's path in $LOGBOOK.
 
-A request is `ID ACT FILLER`. The worker adds the id to the journal and does the act, which for
+A request is `ID ACT FILLER`. The worker adds the id to the logbook and does the act, which for
 most is to repeat the request with its own pid and the number of requests that it has had.
 
 A stdio worker is as careless as a user's: it prints while it loads, and saves its work, which is
-its pid, in $JOURNAL.saved only when stdin ends.
+its pid, in $LOGBOOK.saved only when stdin ends.
 """
 
 import itertools
@@ -48,8 +48,8 @@ def leave_child(seconds: int, escape: bool) -> None:
 def litter(name: str) -> None:
     nest = f"{os.environ['TMPDIR']}/{name}/nest"
     os.makedirs(nest)
-    # A removal that followed this link would take the journal with it.
-    os.symlink(os.path.dirname(os.environ["JOURNAL"]), f"{nest}/link")
+    # A removal that followed this link would take the logbook with it.
+    os.symlink(os.path.dirname(os.environ["LOGBOOK"]), f"{nest}/link")
     os.mkfifo(f"{nest}/fifo")
     os.chmod(nest, 0o500)
 
@@ -104,30 +104,30 @@ def perform(act: str, output: int, reply: bytes) -> None:
             write(output, STRAY if act == "late-stray" else reply)
 
 
-def open_journal() -> int:
-    return os.open(os.environ["JOURNAL"], os.O_WRONLY | os.O_APPEND)
+def open_logbook() -> int:
+    return os.open(os.environ["LOGBOOK"], os.O_WRONLY | os.O_APPEND)
 
 
-def record(request: bytes, journal: int) -> tuple[str, bytes]:
-    """Adds the request to the journal, and returns its act and its reply."""
+def record(request: bytes, logbook: int) -> tuple[str, bytes]:
+    """Adds the request to the logbook, and returns its act and its reply."""
     words = request.split(b" ")
     number = int(words[0]) if len(words) == 3 and words[0].isdigit() else GARBLED
-    os.write(journal, number.to_bytes(RECORD_SIZE, "little"))
+    os.write(logbook, number.to_bytes(RECORD_SIZE, "little"))
     return words[1].decode(), b"%s %d %d" % (request, os.getpid(), next(serials))
 
 
-def handle(line: bytes, output: int, journal: int) -> None:
+def handle(line: bytes, output: int, logbook: int) -> None:
     if not line.endswith(b"\n"):
         return  # Its sender went before it had finished.
     request, ending = line[:-1], b"\n"
     if sys.argv[1] == "nonce":
         request, _, nonce = request.rpartition(b" ")
         ending = b"\nEND%s\n" % nonce
-    act, reply = record(request, journal)
+    act, reply = record(request, logbook)
     perform(act, output, reply + ending)
 
 
-def serve(journal: int) -> None:
+def serve(logbook: int) -> None:
     # Here, since they would double the time that the other workers take to start.
     import socket
     import threading
@@ -135,7 +135,7 @@ def serve(journal: int) -> None:
     def answer(client: socket.socket) -> None:
         with client, client.makefile("rb") as lines:
             try:
-                handle(lines.readline(), client.fileno(), journal)
+                handle(lines.readline(), client.fileno(), logbook)
             except ConnectionError:
                 pass
 
@@ -160,18 +160,18 @@ def load() -> None:
 def save() -> None:
     time.sleep(0.02)
     write(1, b"saving\n")
-    with open(os.environ["JOURNAL"] + SAVED_SUFFIX, "a") as saved:
+    with open(os.environ["LOGBOOK"] + SAVED_SUFFIX, "a") as saved:
         saved.write(f"{os.getpid()}\n")
 
 
 def main() -> None:
-    journal = open_journal()
+    logbook = open_logbook()
     write(2, b"ready\n")
     if sys.argv[1] in ("server", "threads"):
-        serve(journal)
+        serve(logbook)
     load()
     for line in sys.stdin.buffer:
-        handle(line, 1, journal)
+        handle(line, 1, logbook)
     save()
 
 
