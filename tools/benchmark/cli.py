@@ -10,6 +10,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
+from . import overview
 from .checks import Failure, Skipped
 from .measures import MEASURES
 from .results import Latency, Result, Row
@@ -37,7 +38,7 @@ def main() -> int:
     rows = [result for result in results if isinstance(result, Row)]
     latencies = [result for result in results if isinstance(result, Latency)]
 
-    print(markdown(rows, latencies))
+    print(overview.markdown(rows) if options.overview else markdown(rows, latencies))
     for title, names in (("Skipped", skipped), ("Failed", failed)):
         if names:
             print(f"\n{title}: {', '.join(names)}.")
@@ -49,7 +50,8 @@ def main() -> int:
     if options.plot:
         from .plot import plot  # Late, since only this needs matplotlib.
         plot(rows, options.plot)
-    return 1 if failed or any(row.missed for row in rows) else 0
+    missed = not options.overview and any(row.missed for row in rows)
+    return 1 if failed or missed else 0
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -59,17 +61,21 @@ def parse_arguments() -> argparse.Namespace:
         description="Measures procpool against its peers and prints the results as Markdown.\n"
                     "Exits 1 if a target is missed or a measure fails.",
         epilog=f"measures:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measures", nargs="*", metavar="MEASURE", default=list(MEASURES),
+    parser.add_argument("measures", nargs="*", metavar="MEASURE",
                         help="what to measure (default: everything)")
+    parser.add_argument("--overview", action="store_true",
+                        help="only the comparisons of docs/performance.md, with no targets")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw those comparisons")
     parser.add_argument("--rounds", type=int, metavar="N",
                         help="turns for each candidate (default: 3 to 7, by measure)")
     parser.add_argument("--procpool", type=Path, metavar="PATH", default=BUILT,
                         help="the binary to measure (default: build/procpool, built if missing)")
     parser.add_argument("--baseline", type=Path, metavar="PATH",
                         help="another build of procpool, for the measures that compare with one")
-    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="plot margins over targets")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every round's figures")
     options = parser.parse_args()
+    usual = [each.measure for each in overview.COMPARISONS] if options.overview else list(MEASURES)
+    options.measures = options.measures or usual
     if unknown := [name for name in options.measures if name not in MEASURES]:
         parser.error(f"there is no measure named {unknown[0]}; --help lists them")
     if options.rounds is not None and options.rounds < 1:

@@ -1,4 +1,4 @@
-"""One picture of how far each figure is from its target."""
+"""The overview as one picture."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,42 +7,31 @@ from statistics import median
 import matplotlib
 from matplotlib.figure import Figure
 
+from .overview import advantages, select
 from .results import Row
-from .table import number
 
-MET, MISSED = "#2166ac", "#d6604d"
-
-
-def margins(row: Row) -> list[float]:
-    """By what factor each round beats the target. Empty where a zero leaves that undefined."""
-    target = row.target
-    if target is None or target.bound == 0 or min(row.judged) <= 0:
-        return []
-    return [value / target.bound if target.at_least else target.bound / value
-            for value in row.judged]
+AHEAD, BEHIND = "#2166ac", "#d6604d"
 
 
 def plot(rows: Sequence[Row], path: Path) -> None:
-    rows = [row for row in rows if margins(row)]
-    figure = Figure(figsize=(8, 0.9 + 0.22 * len(rows)), layout="constrained")
+    jobs = select(rows)
+    figure = Figure(figsize=(8, 0.7 + 0.4 * len(jobs)), layout="constrained")
     axes = figure.subplots()
-    for line, row in enumerate(rows):
-        rounds, colour = margins(row), MISSED if row.missed else MET
-        axes.hlines(line, min(rounds), max(rounds), color=colour, alpha=0.4, linewidth=3)
-        axes.plot(median(rounds), line, "X" if row.missed else "o", color=colour, markersize=6)
+    for line, (_, row) in enumerate(jobs):
+        rounds = advantages(row)
+        middle = median(rounds)
+        axes.barh(line, middle - 1, left=1, height=0.6, color=AHEAD if middle >= 1 else BEHIND)
+        axes.hlines(line, min(rounds), max(rounds), color="black", linewidth=1)
+        axes.text(max(1, *rounds) * 1.06, line, f"{middle:.2g}×", va="center", fontsize=9)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter(lambda x, _: "target" if x == 1 else f"{number(x)}×")
-    axes.set_xlabel("margin over the target: median and range, further right is better", fontsize=8)
-    axes.set_yticks(range(len(rows)), [caption(row) for row in rows])
-    axes.set_ylim(len(rows), -1)
-    axes.tick_params(labelsize=8, length=0)
-    axes.grid(color="0.92")
+    axes.set_xlim(0.4, 1.5 * max((max(advantages(row)) for _, row in jobs), default=1))
+    axes.xaxis.set_major_formatter(lambda x, _: "the same" if x == 1 else f"{x:g}×")
+    axes.set_xlabel("how many times better procpool does: median and range", fontsize=9)
+    axes.set_yticks(range(len(jobs)), [f"{job}\nagainst {row.peer}" for job, row in jobs])
+    axes.set_ylim(len(jobs) - 0.4, -0.6)
+    axes.tick_params(labelsize=9, length=0)
     axes.spines[:].set_visible(False)
     # Text kept as text makes the file a fraction of the size.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "procpool"}):
-        figure.savefig(path, format="svg", metadata={"Date": None})
-
-
-def caption(row: Row) -> str:
-    return f"{row.label}, against {row.peer}" if row.target and row.target.relative else row.label
+        figure.savefig(path, metadata={"Date": None})
