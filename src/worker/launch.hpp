@@ -25,7 +25,17 @@ struct Launch {
     // Of a template: the preload shim's file, and its end of the control socket.
     Fd shim{};
     Fd shim_control{};
+
+    // A FastCGI server has no `input`, and expects its listener as stdin.
+    void set_listener(Fd socket) { (input ? listener : input) = std::move(socket); }
 };
+
+// The address of a server's socket in its own directory.
+inline Result<Address> private_address(const Launch& launch) {
+    auto address = Address::from_path(launch.directory + "/socket");
+    if (!address) return Problem{address.problem().message + "; set a shorter TMPDIR"};
+    return address;
+}
 
 inline std::string runner_path(const config::Function& function, const Launch& launch) {
     return launch.directory + "/" + std::string(function.runner.name);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "io/socket.hpp"
+#include "worker/streams.hpp"
 
 namespace procpool::worker {
 
@@ -16,12 +17,10 @@ SocketWorker::SocketWorker(Host& host, Observer& observer, Identity identity)
 SocketWorker::~SocketWorker() { host_.ports.erase(port_); }
 
 Outcome SocketWorker::prepare(Launch& launch) {
-    if (settings().worker_socket != config::WorkerSocket::fastcgi) {
-        auto input = make_pipe();
-        if (!input) return input.problem();
-        launch.input = std::move(input->reader);
-        input_ = std::move(input->writer);
-    }
+    auto input = make_server_input(settings(), launch);
+    if (!input) return input.problem();
+    input_ = std::move(*input);
+
     if (settings().worker_socket == config::WorkerSocket::port) return choose_port(launch);
     if (settings().listen) {
         const auto shared = host_.listeners.find(settings().listen.text());
@@ -30,8 +29,8 @@ Outcome SocketWorker::prepare(Launch& launch) {
         launch.address = settings().listen;
         return pass_listener(launch, shared->second);
     }
-    const auto address = Address::from_path(launch.directory + "/socket");
-    if (!address) return Problem{address.problem().message + "; set a shorter TMPDIR"};
+    const auto address = private_address(launch);
+    if (!address) return address.problem();
     launch.address = *address;
     if (settings().binds()) return {};
     auto listener = io::listen_on(launch.address, {});
@@ -55,9 +54,10 @@ Outcome SocketWorker::choose_port(Launch& launch) {
 
 // The listener stays blocking: php-cgi exits at once if it is not.
 Outcome SocketWorker::pass_listener(Launch& launch, int listener) {
-    Fd& place = launch.input ? launch.listener : launch.input;
-    place = Fd(::fcntl(listener, F_DUPFD_CLOEXEC, 0));
-    return place ? Outcome() : system_problem("cannot pass the listener");
+    Fd copy(::fcntl(listener, F_DUPFD_CLOEXEC, 0));
+    if (!copy) return system_problem("cannot pass the listener");
+    launch.set_listener(std::move(copy));
+    return {};
 }
 
 void SocketWorker::confirm_ready() {

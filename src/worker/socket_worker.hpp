@@ -31,7 +31,7 @@ private:
     Duration hang_up(bool healthy) override;
     void conclude(const Exit& exit, Fault& fault) override;
 
-    Fd input_;     // Some servers exit at the end of stdin.
+    Fd input_;
     Fd listener_;  // Our copy of one that it inherits.
     std::string port_;
     io::Timer retry_;

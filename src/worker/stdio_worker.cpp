@@ -41,24 +41,12 @@ StdioWorker::StdioWorker(Host& host, Observer& observer, Identity identity)
 // ---- Start and end
 
 Outcome StdioWorker::prepare(Launch& launch) {
-    auto input = make_input_pipe();
-    auto output = settings().pty ? make_output_terminal() : make_output_pipe();
-    if (!input) return input.problem();
-    if (!output) return output.problem();
-    // Programs open their streams by name, as /dev/stdin or /dev/fd/4, and that needs permission.
-    if (const auto& user = settings().user) {
-        for (const Fd* end : {&input->reader, &output->writer}) {
-            if (::fchown(end->get(), user->uid, user->gid) != 0)
-                return system_problem("cannot give a pipe to --user");
-        }
-    }
-    const bool tagged = settings().framing.tagged();
-    (tagged ? launch.requests : launch.input) = std::move(input->reader);
-    (tagged ? launch.answers : launch.output) = std::move(output->writer);
-    input_.open(std::move(input->writer));
-    output_.open(std::move(output->reader));
+    auto ends = make_stdio_streams(settings(), launch);
+    if (!ends) return ends.problem();
+    input_.open(std::move(ends->input));
+    output_.open(std::move(ends->output));
     output_.want({.read = true});
-    if (!tagged) return first_read_.prepare();
+    if (!settings().framing.tagged()) return first_read_.prepare();
     greeting_.emplace();
     return {};
 }

@@ -36,6 +36,32 @@ Result<Pipe> make_output_terminal() {
     return terminal;
 }
 
+Result<StdioEnds> make_stdio_streams(const config::PoolSettings& settings, Launch& launch) {
+    auto input = make_input_pipe();
+    if (!input) return input.problem();
+    auto output = settings.pty ? make_output_terminal() : make_output_pipe();
+    if (!output) return output.problem();
+
+    // Programs open their streams by name, as /dev/stdin or /dev/fd/4, and that needs permission.
+    for (const Fd* end : {&input->reader, &output->writer}) {
+        if (settings.user && ::fchown(end->get(), settings.user->uid, settings.user->gid) != 0) {
+            return system_problem("cannot give a pipe to --user");
+        }
+    }
+    const bool tagged = settings.framing.tagged();
+    (tagged ? launch.requests : launch.input) = std::move(input->reader);
+    (tagged ? launch.answers : launch.output) = std::move(output->writer);
+    return StdioEnds{std::move(input->writer), std::move(output->reader)};
+}
+
+Result<Fd> make_server_input(const config::PoolSettings& settings, Launch& launch) {
+    if (settings.worker_socket == config::WorkerSocket::fastcgi) return Fd();
+    auto input = make_pipe();
+    if (!input) return input.problem();
+    launch.input = std::move(input->reader);
+    return std::move(input->writer);
+}
+
 std::size_t unread_bytes(int pipe) {
     int count = 0;
     return ::ioctl(pipe, FIONREAD, &count) == 0 ? static_cast<std::size_t>(count) : 0;

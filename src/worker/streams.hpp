@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/fd.hpp"
+#include "worker/launch.hpp"
 
 namespace procpool::worker {
 
@@ -11,6 +12,16 @@ Result<Pipe> make_output_pipe();
 
 // A terminal that changes no byte. The reader is its master.
 Result<Pipe> make_output_terminal();
+
+// A template and its forks must have the same kinds of streams, so both get them from these.
+// Each puts the program's ends into `launch`, and returns the ends that the supervisor keeps.
+struct StdioEnds {
+    Fd input;
+    Fd output;
+};
+Result<StdioEnds> make_stdio_streams(const config::PoolSettings& settings, Launch& launch);
+// A stdin that stays open, since some servers exit at its end. A FastCGI server gets none.
+Result<Fd> make_server_input(const config::PoolSettings& settings, Launch& launch);
 
 // The bytes in a pipe, asked of either end.
 std::size_t unread_bytes(int pipe);

@@ -188,6 +188,11 @@ def test_forks_have_the_user_limits_and_directory_of_the_pool(sandbox, root):
     eventually(lambda: not sandbox.processes())
 
 
+def test_a_template_of_another_user_can_open_its_streams_by_name(sandbox, root):
+    pool = preloaded(sandbox, "--user", "nobody", "--shell", "exec cat /dev/stdin >/dev/stdout")
+    assert pool.call("x") == "x"
+
+
 def test_a_program_whose_timer_keeps_interrupting_its_wait_is_frozen_in_the_wait(sandbox):
     loading = """if True:
         import signal

@@ -99,36 +99,33 @@ Outcome Template::start() {
     return process_.start(origin_, std::move(launch));
 }
 
-// The same kinds as StdioWorker and SocketWorker give a worker.
 Outcome Template::make_streams(Launch& launch) {
     if (settings_.stderr_use != config::Stderr::merge) {
         auto errors = diagnostics_.open();
         if (!errors) return errors.problem();
         launch.errors = std::move(*errors);
     }
-    const bool tagged = settings_.framing.tagged();
-    if (settings_.worker_socket != config::WorkerSocket::fastcgi) {
-        auto input = make_input_pipe();
-        if (!input) return input.problem();
-        (tagged ? launch.requests : launch.input) = std::move(input->reader);
-        input_ = std::move(input->writer);
-    }
-    if (settings_.worker_socket) return make_listener(launch);
-    auto output = settings_.pty ? make_output_terminal() : make_output_pipe();
-    if (!output) return output.problem();
-    (tagged ? launch.answers : launch.output) = std::move(output->writer);
-    output_.open(std::move(output->reader));
+    if (settings_.worker_socket) return make_server_streams(launch);
+
+    auto ends = make_stdio_streams(settings_, launch);
+    if (!ends) return ends.problem();
+    input_ = std::move(ends->input);
+    output_.open(std::move(ends->output));
     output_.want({.read = true});
     return {};
 }
 
-Outcome Template::make_listener(Launch& launch) {
-    const auto address = Address::from_path(launch.directory + "/socket");
-    if (!address) return Problem{address.problem().message + "; set a shorter TMPDIR"};
+Outcome Template::make_server_streams(Launch& launch) {
+    auto input = make_server_input(settings_, launch);
+    if (!input) return input.problem();
+    input_ = std::move(*input);
+
+    const auto address = private_address(launch);
+    if (!address) return address.problem();
     auto listener = io::listen_on(*address, {});
     if (!listener) return listener.problem();
     ::unlink(address->text().c_str());  // So that nobody can connect.
-    (launch.input ? launch.listener : launch.input) = std::move(*listener);
+    launch.set_listener(std::move(*listener));
     return {};
 }
 

@@ -47,7 +47,7 @@ private:
 
     // template.cpp: its start, its output, its end, and forks.
     Outcome make_streams(Launch& launch);
-    Outcome make_listener(Launch& launch);
+    Outcome make_server_streams(Launch& launch);
     std::size_t read_output();
     void drain();
     [[nodiscard]] bool keeps_output() const;
