@@ -5,6 +5,7 @@
 #include "http/outbox.hpp"
 #include "http/pending_call.hpp"
 #include "http/request_reader.hpp"
+#include "http/route.hpp"
 #include "http/time_limit.hpp"
 #include "io/edges.hpp"
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <variant>
+
 #include "http/events.hpp"
-#include "http/route.hpp"
+#include "http/response.hpp"
+#include "lending/call.hpp"
 #include "lending/pools.hpp"
 
 namespace procpool::http {

@@ -3,7 +3,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "io/json.hpp"
-#include "worker/worker.hpp"
+#include "worker/marks.hpp"
 
 namespace procpool::http {
 namespace {

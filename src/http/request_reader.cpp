@@ -41,7 +41,7 @@ bool accepts_events(std::string_view accept) {
     if (accept.size() < std::string_view("text/event-stream").size()) return false;
     for (const std::string_view range : split(accept, ',')) {
         const auto parts = split(range, ';');
-        if (parts.empty() || !same_word(trim(parts.front()), "text/event-stream")) continue;
+        if (!same_word(trim(parts.front()), "text/event-stream")) continue;
         const std::string_view last = trim(parts.back());
         return !last.starts_with("q=") || last.find_first_not_of("0.", 2) != std::string_view::npos;
     }

@@ -1,6 +1,5 @@
 #include "http/route.hpp"
 
-#include "base/text.hpp"
 #include "http/access.hpp"
 #include "http/problems.hpp"
 #include "http/query.hpp"

@@ -1,6 +1,5 @@
 #include "pool/queue.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/invariant.hpp"

@@ -70,9 +70,6 @@ public:
     [[nodiscard]] const Reply& last_reply() const { return replies_.back(); }
     [[nodiscard]] bool all_answered() const { return answered() == calls_.size(); }
 
-    // Without a nonce or tags, replies in the middle of a batch may have shifted: only its end
-    // shows that.
-    [[nodiscard]] bool replies_are_certain() const;
     // Replaces the contents of `replies` with those not yet taken.
     void take_replies(std::vector<Reply>& replies);
 

@@ -1,8 +1,6 @@
 // What a stdio worker prints before it has read its first request is a banner: it is logged, and is
 // in no reply.
 
-#include <fmt/format.h>
-
 #include <climits>
 
 #include "base/text.hpp"

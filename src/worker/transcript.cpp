@@ -1,5 +1,7 @@
 #include "worker/transcript.hpp"
 
+#include <string>
+
 namespace procpool::worker {
 
 // Only the lines at either end can be parts of longer ones. Those between are passed on together.

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <functional>
-#include <string>
+#include <string_view>
 
 #include "io/transfer.hpp"
 #include "protocol/line_splitter.hpp"

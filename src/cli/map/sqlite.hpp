@@ -9,14 +9,9 @@
 
 #include "cli/command.hpp"
 
-// As much of SQLite as `map` uses, with owners that cannot leak.
+// As much of SQLite as `map` uses, with owners that cannot leak. Every error is thrown as a
+// Failure, whose status is EX_CONFIG if the file is damaged.
 namespace procpool::cli::sqlite {
-
-// Any error of SQLite's. One that says that the file is damaged has the status EX_CONFIG.
-class Fault : public Failure {
-public:
-    using Failure::Failure;
-};
 
 class Database {
 public:
