@@ -31,6 +31,19 @@ public:
     }
     void clear() { consume(size()); }
 
+    // Gives `parse` a view of the queue followed by `bytes`, and keeps what it leaves of that view.
+    // If the queue is empty, the bytes that `parse` takes are never copied.
+    template <class Parse> void parse_with(std::string_view bytes, Parse parse) {
+        if (empty()) {
+            parse(bytes);
+            return append(bytes);
+        }
+        append(bytes);
+        std::string_view rest = view();
+        parse(rest);
+        consume(size() - rest.size());
+    }
+
 private:
     static constexpr std::size_t kept_capacity = 2048;
 

@@ -193,11 +193,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     return parts;
 }
 
-std::size_t count_lines(std::string_view text) {
-    std::size_t count = 0;
-    for (const char c : text) count += c == '\n' ? 1 : 0;
-    return count;
-}
+std::size_t count_lines(std::string_view text) { return std::ranges::count(text, '\n'); }
 
 std::string_view chomp(std::string_view line) {
     if (line.ends_with('\n')) line.remove_suffix(1);

@@ -61,6 +61,12 @@ inline std::string_view trim(std::string_view text) {
     return text.empty() ? text : text.substr(text.find_first_not_of(" \t\r"));
 }
 
+// Up to and including the first LF, or all of the text if it has none.
+inline std::string_view first_line_with_end(std::string_view text) {
+    const std::size_t end = text.find('\n');
+    return end == std::string_view::npos ? text : text.substr(0, end + 1);
+}
+
 // A line without its LF or CRLF.
 std::string_view chomp(std::string_view line);
 

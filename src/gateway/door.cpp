@@ -23,7 +23,7 @@ void Door::turn_away(const std::string& address, Fd client) {
     pool->records().count(Code::full);
     pool->records().closed_client({Code::full, "too many clients"});
     if (!pool->settings().gateway_http) return;
-    const io::Chunk request(client.get());  // A close with this unread would destroy the answer.
+    io::discard_input(client.get());
     io::write_some(client.get(), http_refusal(Code::full));
 }
 

@@ -148,8 +148,7 @@ void Connection::dismiss(const Error& error) {
     const bool skipping = reader_.stage() == RequestReader::Stage::body && !call_;
     if (stage_ == Stage::receiving && !skipping) refuse(problem(error));
     write();
-    // Closing with a request unread would reset the connection.
-    if (stage_ != Stage::closed) static_cast<void>(io::Chunk(socket_.fd()));
+    if (stage_ != Stage::closed) io::discard_input(socket_.fd());
     close();
 }
 

@@ -8,15 +8,7 @@
 namespace procpool::http {
 
 void Connection::take(std::string_view bytes) {
-    if (kept_.empty()) {
-        parse(bytes);
-        kept_.append(bytes);
-    } else {
-        kept_.append(bytes);
-        std::string_view rest = kept_.view();
-        parse(rest);
-        kept_.consume(kept_.size() - rest.size());
-    }
+    kept_.parse_with(bytes, [this](std::string_view& input) { parse(input); });
     unparsed_ = stage_ != Stage::receiving && !kept_.empty();
     recharge();
 }

@@ -31,8 +31,7 @@ void Door::turn_away(Fd socket) {
     std::string bytes;
     write_head(bytes, response, {});
     io::write_some(socket.get(), bytes + response.body);
-    // Closing with a request unread would reset the connection.
-    static_cast<void>(io::Chunk(socket.get()));
+    io::discard_input(socket.get());
 }
 
 bool Door::make_room() {

@@ -39,6 +39,10 @@ private:
     std::array<char, capacity> data_;
 };
 
+// For a socket that is about to be closed. With input unread, the close would reset the connection,
+// and the peer could lose what was last written to it.
+inline void discard_input(int fd) { static_cast<void>(Chunk(fd)); }
+
 inline Transfer write_some(int fd, std::string_view bytes) {
     return bytes.empty() ? Transfer{}
                          : Transfer::from(::syscall(SYS_write, fd, bytes.data(), bytes.size()));

@@ -9,9 +9,7 @@ io::Background::Job MemoryGauge::await_reading(io::Callback callback) {
         callback();
         return {};
     }
-    auto job = std::make_shared<io::Callback>(std::move(callback));
-    std::erase_if(awaiting_, [](const auto& each) { return each.expired(); });
-    awaiting_.push_back(job);
+    auto job = awaiting_.add(std::move(callback));
     scan();
     return job;
 }
@@ -48,9 +46,7 @@ void MemoryGauge::scan() {
         scan_ = {};
         reading_ = std::move(reading);
         stale_at_ = start + std::min<Duration>(10 * (io::now() - start), 1s);
-        for (const auto& each : std::exchange(awaiting_, {})) {
-            if (const auto callback = each.lock()) (*callback)();
-        }
+        std::exchange(awaiting_, {}).call_all();
     });
 }
 

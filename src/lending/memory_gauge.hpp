@@ -1,9 +1,9 @@
 #pragma once
 
 #include <unordered_map>
-#include <vector>
 
 #include "io/background.hpp"
+#include "lending/reading_queue.hpp"
 
 namespace procpool::lending {
 
@@ -31,7 +31,7 @@ private:
 
     io::Background& scans_;
     io::Background::Job scan_;
-    std::vector<std::weak_ptr<io::Callback>> awaiting_;
+    ReadingQueue awaiting_;
     Reading reading_;
     Time stale_at_{};
     Time next_estimate_{};

@@ -6,8 +6,8 @@
 
 namespace procpool::lending {
 
-io::Background::Job PssGauge::await(const std::vector<const worker::Worker*>& workers,
-                                    io::Callback callback) {
+io::Background::Job PssGauge::await_reading(const std::vector<const worker::Worker*>& workers,
+                                            io::Callback callback) {
     const auto known = [this](const worker::Worker* each) {
         return each->pid() == 0 || reading_.contains(each->pid());
     };
@@ -18,9 +18,7 @@ io::Background::Job PssGauge::await(const std::vector<const worker::Worker*>& wo
     for (const worker::Worker* each : workers) {
         if (each->pid() != 0) wanted_[each->pid()] = 0;
     }
-    auto job = std::make_shared<io::Callback>(std::move(callback));
-    std::erase_if(awaiting_, [](const auto& each) { return each.expired(); });
-    awaiting_.push_back(job);
+    auto job = awaiting_.add(std::move(callback));
     scan();
     return job;
 }
@@ -45,9 +43,7 @@ void PssGauge::scan() {
         reading_ = std::move(reading);
         const Time now = io::now();
         stale_at_ = now + std::min<Duration>(10 * (now - start), 1s);
-        for (const auto& each : served) {
-            if (const auto callback = each.lock()) (*callback)();
-        }
+        served.call_all();
         scan_ = {};
         scan();
     };

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "io/background.hpp"
+#include "lending/reading_queue.hpp"
 #include "worker/worker.hpp"
 
 namespace procpool::lending {
@@ -16,14 +17,13 @@ public:
     explicit PssGauge(io::Loop& loop) : thread_(loop) {}
 
     // Calls back once they have a fresh reading, which may be now, unless the job is dropped first.
-    [[nodiscard]] io::Background::Job await(const std::vector<const worker::Worker*>& workers,
-                                            io::Callback callback);
+    [[nodiscard]] io::Background::Job await_reading(
+        const std::vector<const worker::Worker*>& workers, io::Callback callback);
     // From the last reading, or 0 if it is not known.
     [[nodiscard]] std::uint64_t of(pid_t group) const;
 
 private:
     using Reading = std::unordered_map<pid_t, std::uint64_t>;
-    using Awaiting = std::vector<std::weak_ptr<io::Callback>>;
 
     void scan();
 
@@ -33,7 +33,7 @@ private:
     Time stale_at_{};
     // For the next scan.
     Reading wanted_;
-    Awaiting awaiting_;
+    ReadingQueue awaiting_;
 };
 
 }  // namespace procpool::lending

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "procpool/error.hpp"
@@ -14,7 +15,7 @@ inline constexpr std::array failures{Code::crashed, Code::call_timeout, Code::fa
                                      Code::bad_reply};
 
 constexpr bool is_among(const std::array<Code, 4>& group, Code code) {
-    return code == group[0] || code == group[1] || code == group[2] || code == group[3];
+    return std::ranges::find(group, code) != group.end();
 }
 
 }  // namespace procpool::protocol

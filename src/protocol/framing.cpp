@@ -48,8 +48,7 @@ std::string with_swapped(std::string_view text, std::string_view a, std::string_
 
 std::optional<std::string_view> matching_line(const Regex& regex, std::string_view text) {
     while (!text.empty()) {
-        const std::string_view line =
-            text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+        const std::string_view line = first_line_with_end(text);
         if (regex.matches(chomp(line))) return chomp(line);
         text.remove_prefix(line.size());
     }
@@ -199,7 +198,7 @@ bool ReplyCollector::is_last_line(std::string_view line) const {
 
 ReplyCollector::Step ReplyCollector::feed_until_line(std::string_view& input) {
     while (!input.empty()) {
-        fill(input, bytes_.size() + std::min(input.find('\n'), input.size() - 1) + 1);
+        fill(input, bytes_.size() + first_line_with_end(input).size());
         if (bytes_.size() > framing_->max_reply) return Step::too_large;
         if (!bytes_.ends_with('\n')) break;
         const std::string_view line = std::string_view(bytes_).substr(line_start_);

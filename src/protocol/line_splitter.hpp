@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,9 +16,9 @@ public:
 
     template <class Visit> void feed(std::string_view input, Visit visit) {
         while (!input.empty()) {
-            const std::size_t size = std::min(input.find('\n'), input.size() - 1) + 1;
-            add(input.substr(0, size));
-            input.remove_prefix(size);
+            const std::string_view piece = first_line_with_end(input);
+            add(piece);
+            input.remove_prefix(piece.size());
             if (partial_.ends_with('\n')) finish(visit);
         }
     }

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <utility>
 
+#include "base/text.hpp"
+
 namespace procpool::protocol {
 namespace {
 
@@ -48,9 +50,7 @@ Step TaggedReader::feed(std::string_view& input, std::size_t longest) {
 Step TaggedReader::feed_header(std::string_view& input, std::size_t longest) {
     if (input.empty()) return Step::more;
     constexpr std::size_t longest_quoted = 256;
-    const std::string_view window = input.substr(0, longest_quoted);
-    const std::string_view piece =
-        window.substr(0, std::min(window.find('\n'), window.size() - 1) + 1);
+    const std::string_view piece = first_line_with_end(input.substr(0, longest_quoted));
     header_ += piece;
     input.remove_prefix(piece.size());
 

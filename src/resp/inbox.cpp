@@ -3,15 +3,7 @@
 namespace procpool::resp {
 
 void Inbox::take(std::string_view bytes, std::size_t max_request) {
-    if (kept_.empty()) {
-        parse(bytes, max_request);
-        kept_.append(bytes);
-    } else {
-        kept_.append(bytes);
-        std::string_view rest = kept_.view();
-        parse(rest, max_request);
-        kept_.consume(kept_.size() - rest.size());
-    }
+    kept_.parse_with(bytes, [&](std::string_view& input) { parse(input, max_request); });
     recharge();
 }
 

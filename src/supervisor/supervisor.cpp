@@ -214,7 +214,7 @@ io::Background::Job Supervisor::workers(std::shared_ptr<lending::RunningPool> po
     // One reading after the other, and dropping the job gives up both.
     const auto second = std::make_shared<io::Background::Job>();
     const auto first = pools_.gauge().await_reading([this, pool = std::move(pool), report, second] {
-        *second = pss_.await(pool->crew().workers(), report);
+        *second = pss_.await_reading(pool->crew().workers(), report);
     });
     return std::make_shared<std::pair<io::Background::Job, io::Background::Job>>(first, second);
 }

@@ -12,6 +12,7 @@
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
+#include "worker/proc_files.hpp"
 #include "worker/procfs.hpp"
 
 namespace procpool::worker {
@@ -89,17 +90,15 @@ std::set<pid_t> family_of(pid_t leader) {
     return family;
 }
 
-// Whether `test` holds for what one of the first few of a family is doing, or that cannot be seen.
+// Whether any of the leader's near family is in a system call that passes `test`, or is hidden.
 template <class Test> bool any_system_call(pid_t leader, Test test) {
     return std::ranges::any_of(near_family(leader), [&](pid_t pid) {
-        const auto call = read_file(fmt::format("/proc/{}/syscall", pid), 4096);
-        return call ? test(*call) : pid == leader || errno != ENOENT;
+        const SystemCall call(pid);
+        return call.error == 0 ? test(call) : pid == leader || call.error != ENOENT;
     });
 }
 
-bool reads_stdin(std::string_view call) {
-    return call.starts_with(fmt::format("{} 0x0 ", SYS_read));
-}
+bool reads_stdin(const SystemCall& call) { return call.is({SYS_read}) && call.first_argument == 0; }
 
 std::uint64_t page_size() { return static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)); }
 
@@ -126,19 +125,15 @@ std::uint64_t resident_bytes(pid_t pid) {
 }
 
 std::uint64_t proportional_bytes(pid_t pid) {
-    constexpr std::string_view label = "\nPss:";
-    const auto text = read_file(fmt::format("/proc/{}/smaps_rollup", pid), 4096);
-    const std::size_t at = text ? text->find(label) : std::string::npos;
-    return at == std::string::npos ? 0 : number(&(*text)[at + label.size()]) * 1024;
+    return proc_field(read_proc_file(pid, "smaps_rollup"), "Pss", 10) * 1024;
 }
 
 std::vector<pid_t> near_family(pid_t leader) {
     constexpr std::size_t most_processes = 32;
     std::vector<pid_t> family{leader};
     for (std::size_t next = 0; next < family.size(); ++next) {
-        const auto children =
-            read_file(fmt::format("/proc/{0}/task/{0}/children", family[next]), 4096);
-        std::istringstream list(children ? *children : "");
+        const pid_t parent = family[next];
+        std::istringstream list(read_proc_file(parent, fmt::format("task/{}/children", parent)));
         for (pid_t child = 0; family.size() < most_processes && list >> child;)
             family.push_back(child);
     }
@@ -160,13 +155,11 @@ bool is_dying(pid_t child) {
 bool may_be_reading_stdin(pid_t leader) { return any_system_call(leader, reads_stdin); }
 
 bool may_await_stdin(pid_t leader) {
-    // Whatever it sleeps in, other than for a time or a child.
-    return any_system_call(leader, [](const std::string& call) {
-        const auto which = static_cast<long>(number(call));
-        return !call.starts_with("running") && !call.starts_with('-') &&
-               (which == SYS_read ? reads_stdin(call)
-                                  : which != SYS_clock_nanosleep && which != SYS_nanosleep &&
-                                        which != SYS_wait4 && which != SYS_waitid);
+    return any_system_call(leader, [](const SystemCall& call) {
+        if (call.is({SYS_read})) return reads_stdin(call);
+        // Any sleep may be for stdin, unless it is for a time or for a child.
+        return !call.is(
+            {SystemCall::none, SYS_clock_nanosleep, SYS_nanosleep, SYS_wait4, SYS_waitid});
     });
 }
 

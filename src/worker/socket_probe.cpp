@@ -78,8 +78,7 @@ std::optional<Outcome> SocketProbe::judge(bool ended) const {
         return Problem{what.empty() ? fmt::format("closed the connection of {} unanswered", flag())
                                     : fmt::format("answered {} with {}", flag(), quote(what))};
     };
-    const std::string_view first_line =
-        chomp(std::string_view(answer_).substr(0, answer_.find('\n')));
+    const std::string_view first_line = chomp(first_line_with_end(answer_));
     if (!settings_.probe && (ended || contains(answer_, "\n")) && !is_good_status(first_line)) {
         return wrong(first_line);
     }

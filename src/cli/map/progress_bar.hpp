@@ -1,9 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 
 #include "base/pinned.hpp"
+#include "cli/map/job.hpp"
 
 namespace procpool::cli {
 
@@ -25,8 +25,6 @@ public:
     void hide();
 
 private:
-    using Clock = std::chrono::steady_clock;
-
     bool enabled_;
     bool shown_ = false;
     std::size_t total_bytes_ = 0;  // 0 unless the input is a file.

@@ -60,8 +60,7 @@ Route start_private_pool(config::Settings settings, std::optional<PrivateSupervi
     supervisor.emplace(settings);
     return {.pool = pool.name,
             .identity = identity_of(pool),
-            .textual = pool.framing.delimited() ||
-                       (pool.framing.tagged() && pool.data != config::Data::bytes),
+            .textual = pool.textual(),
             .largest_request = largest_request,
             .workers = pool.rules.capacity(),
             .batch = pool.rules.traits.batch,

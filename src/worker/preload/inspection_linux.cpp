@@ -7,14 +7,13 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
-#include <sstream>
 #include <thread>
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
 #include "base/time.hpp"
-#include "base/units.hpp"
 #include "worker/preload/inspection.hpp"
+#include "worker/proc_files.hpp"
 #include "worker/procfs.hpp"
 
 namespace procpool::worker {
@@ -22,19 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Empty if it cannot be read.
-std::string proc_file(pid_t pid, std::string_view name) {
-    auto text = read_file(fmt::format("/proc/{}/{}", pid, name), 64 * mebibyte);
-    return text ? std::move(*text) : "";
-}
-
-// From a file of "Name: value" lines.
-std::uint64_t field(const std::string& text, std::string_view name, int base) {
-    const std::size_t at = text.find(fmt::format("\n{}:", name));
-    return at == std::string::npos ? 0 : std::strtoull(&text[at + name.size() + 2], nullptr, base);
-}
-
-std::string name_of(pid_t pid) { return quote(chomp(proc_file(pid, "comm"))); }
+std::string name_of(pid_t pid) { return quote(chomp(read_proc_file(pid, "comm"))); }
 
 struct stat file_at(pid_t pid, std::uint64_t fd) {
     struct stat file {};
@@ -43,27 +30,6 @@ struct stat file_at(pid_t pid, std::uint64_t fd) {
 }
 
 // ---- While it loads
-
-// What the first thread of a process is asleep in.
-struct SystemCall {
-    long number = -1;
-    std::uint64_t first_argument = 0;
-    std::uintptr_t stack = 0;
-    bool hidden = false;
-
-    explicit SystemCall(pid_t pid) {
-        const auto text = read_file(fmt::format("/proc/{}/syscall", pid), 4096);
-        hidden = !text && (errno == EACCES || errno == EPERM);
-        std::istringstream words(text ? *text : "");
-        words >> number >> std::hex >> first_argument;
-        for (int rest = 0; rest < 6; ++rest) words >> stack;
-        if (!words) number = -1;
-    }
-
-    [[nodiscard]] bool is(std::initializer_list<long> numbers) const {
-        return std::ranges::find(numbers, number) != numbers.end();
-    }
-};
 
 // The kernel restarts these after a signal's handler, on whatever the descriptor is by then.
 bool takes_from(pid_t pid, const SystemCall& call, FileId work) {
@@ -89,12 +55,13 @@ bool is_in_poll(const SystemCall& call) {
 bool epoll_follows(pid_t pid, std::uint64_t poller, FileId work) {
     // The device is numbered as within the kernel.
     const auto device = major(work.device) << 20U | minor(work.device);
-    return contains(proc_file(pid, fmt::format("fdinfo/{}", poller)),
+    return contains(read_proc_file(pid, fmt::format("fdinfo/{}", poller)),
                     fmt::format(" ino:{:x} sdev:{:x}\n", work.inode, device));
 }
 
 bool catches_freeze_signal(pid_t pid) {
-    return (field(proc_file(pid, "status"), "SigCgt", 16) >> (shim::freeze_signal - 1) & 1U) != 0;
+    return (proc_field(read_proc_file(pid, "status"), "SigCgt", 16) >> (shim::freeze_signal - 1) &
+            1U) != 0;
 }
 
 // ---- Once it is frozen
@@ -103,11 +70,11 @@ Outcome check_threads(pid_t pid) {
     std::uint64_t threads = 0;
     // One that has been joined is still counted for a moment.
     for (int looks = 0; looks < 20; ++looks) {
-        threads = field(proc_file(pid, "status"), "Threads", 10);
+        threads = proc_field(read_proc_file(pid, "status"), "Threads", 10);
         if (threads <= 1) return {};
         std::this_thread::sleep_for(10ms);
     }
-    const std::string maps = proc_file(pid, "maps");
+    const std::string maps = read_proc_file(pid, "maps");
     const bool openmp =
         contains(maps, "/libgomp") || contains(maps, "/libomp") || contains(maps, "/libiomp");
     return Problem{fmt::format(
@@ -180,7 +147,7 @@ Result<Sighting> look_at_template(pid_t pid, FileId work) {
     const SystemCall call(pid);
     if (takes_from(pid, call, work)) {
         // The runtime of Go catches every signal, so that alone proves nothing.
-        const bool mapped = contains(proc_file(pid, "maps"), shim::image_name);
+        const bool mapped = contains(read_proc_file(pid, "maps"), shim::image_name);
         return Sighting{Kind::waiting, call.stack, mapped && catches_freeze_signal(pid)};
     }
     if (is_in_epoll(call) && epoll_follows(pid, call.first_argument, work)) {
@@ -196,7 +163,8 @@ Result<Sighting> look_at_template(pid_t pid, FileId work) {
             name_of(pid), name_of(child))};
     }
     const bool polling = is_in_poll(call) || is_in_epoll(call);
-    const Kind kind = call.hidden ? Kind::hidden : polling ? Kind::polling : Kind::busy;
+    const bool hidden = call.error == EACCES || call.error == EPERM;
+    const Kind kind = hidden ? Kind::hidden : polling ? Kind::polling : Kind::busy;
     return Sighting{kind, 0, catches_freeze_signal(pid)};
 }
 
@@ -212,7 +180,8 @@ Result<std::vector<shim::Change>> plan_forks(pid_t pid, const std::vector<FileId
     for (const int fd : *descriptors) {
         const struct stat file = file_at(pid, fd);
         const auto stream = std::ranges::find(streams, FileId{file.st_dev, file.st_ino});
-        const auto flags = field(proc_file(pid, fmt::format("fdinfo/{}", fd)), "flags", 8);
+        const auto flags =
+            proc_field(read_proc_file(pid, fmt::format("fdinfo/{}", fd)), "flags", 8);
         const bool writable = (flags & O_ACCMODE) != O_RDONLY;
         std::error_code ignored;
         const std::string name = fs::read_symlink(fmt::format("/proc/{}/fd/{}", pid, fd), ignored);

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+// Reads single files of /proc/PID, for procfs.hpp and preload/inspection.hpp.
+namespace procpool::worker {
+
+// Empty if it cannot be read.
+std::string read_proc_file(pid_t pid, std::string_view name);
+
+// From a file of "Name: value" lines, other than its first line. 0 if there is no such line.
+std::uint64_t proc_field(const std::string& text, std::string_view name, int base);
+
+// The system call in which the first thread of a process sleeps.
+struct SystemCall {
+    static constexpr long none = -1;  // The thread runs, or the file could not be read.
+
+    long number = none;
+    std::uint64_t first_argument = 0;
+    std::uintptr_t stack = 0;
+    int error = 0;  // Why the file could not be read.
+
+    explicit SystemCall(pid_t pid);
+    [[nodiscard]] bool is(std::initializer_list<long> numbers) const;
+};
+
+}  // namespace procpool::worker
