@@ -276,24 +276,23 @@ class Sandbox:
             shutil.rmtree(self.path, ignore_errors=True)
 
 
-class Load:
-    """Clients that call without pause, and check every reply, while a `with` block runs."""
+class Clients:
+    """A thread for each item, which runs `work(item, number)` while a `with` block does.
 
-    def __init__(self, supervisor, clients=16, steps="", pool="default"):
+    `work` is to return once `running` is false. What it raises is raised at the end of the block.
+    """
+
+    def __init__(self, work, items):
         self.running = True
-        self.calls = 0
-        self.threads = ThreadPoolExecutor(clients)
-        self.results = [self.threads.submit(self.call, supervisor.client(), steps, pool, number)
-                        for number in range(clients)]
+        self.threads = ThreadPoolExecutor(len(items))
+        self.results = [self.threads.submit(work, item, number)
+                        for number, item in enumerate(items)]
 
-    def call(self, client, steps, pool, number):
-        while self.running:
-            text = f"{number}-{self.calls}"
-            assert client.call(steps + text, pool=pool) == text
-            self.calls += 1
+    def wait_for(self, condition):
+        """Also returns if a client has ended, since the condition may then never hold."""
+        eventually(lambda: condition() or any(result.done() for result in self.results))
 
     def __enter__(self):
-        eventually(lambda: self.calls or any(result.done() for result in self.results))
         return self
 
     def __exit__(self, *_):
@@ -301,3 +300,23 @@ class Load:
         self.threads.shutdown()
         for result in self.results:
             result.result()
+
+
+class Load(Clients):
+    """Clients that call without pause, and check every reply."""
+
+    def __init__(self, supervisor, clients=16, steps="", pool="default"):
+        self.calls = 0
+        self.steps = steps
+        self.pool = pool
+        super().__init__(self.call, [supervisor.client() for _ in range(clients)])
+
+    def call(self, client, number):
+        while self.running:
+            text = f"{number}-{self.calls}"
+            assert client.call(self.steps + text, pool=self.pool) == text
+            self.calls += 1
+
+    def __enter__(self):
+        self.wait_for(lambda: self.calls)
+        return self

@@ -5,10 +5,9 @@ import io
 import json
 import re
 import socket
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from harness import eventually, free_port
+from harness import Clients, eventually, free_port
 from resp import TIMEOUT
 
 EVENTS = {"Accept": "text/event-stream"}
@@ -131,38 +130,31 @@ def ask(port, method, target, body=None, headers=None):
         return Answer.of(connection.getresponse())
 
 
-class HttpLoad:
-    """Clients that each keep a connection and call without pause, while a `with` block runs.
+class HttpLoad(Clients):
+    """Clients that each keep a connection and call without pause.
 
     `call(connection, text)` makes one call, and returns false if its client is to stop.
     """
 
     def __init__(self, port, call, clients=4):
-        self.running = True
         self.calls = 0
-        self.threads = ThreadPoolExecutor(clients)
-        self.results = [self.threads.submit(self.run, port, call, n) for n in range(clients)]
+        self.call = call
+        super().__init__(self.run, [port] * clients)
 
-    def run(self, port, call, number):
+    def run(self, port, number):
         with connect(port) as connection:
             serial = 0
-            while self.running and call(connection, f"{number}-{serial}"):
+            while self.running and self.call(connection, f"{number}-{serial}"):
                 serial += 1
                 self.calls += 1
 
     def await_calls(self, count):
         goal = self.calls + count
-        eventually(lambda: self.calls >= goal or any(result.done() for result in self.results))
+        self.wait_for(lambda: self.calls >= goal)
 
     def __enter__(self):
         self.await_calls(20)
         return self
-
-    def __exit__(self, *_):
-        self.running = False
-        self.threads.shutdown()
-        for result in self.results:
-            result.result()
 
 
 def call_on(connection, body):

@@ -9,13 +9,12 @@ import getpass
 import itertools
 import shutil
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from examples import HAS_EXPRESS, HAS_FLASK, copy_example
-from harness import BINARY, PYTHON, alive, eventually
+from harness import BINARY, PYTHON, Clients, alive, eventually
 from resp import TIMEOUT
 from web import UnixHTTPConnection, start_nginx
 
@@ -68,15 +67,12 @@ class Site:
         self.sandbox.write("release", "")
 
 
-class Crowd:
-    """Visitors who check every answer while a `with` block runs. Half keep their connections."""
+class Crowd(Clients):
+    """Visitors who check every answer. Half of them keep their connections."""
 
     def __init__(self, site):
-        self.running = True
         self.answerers = set()
-        self.threads = ThreadPoolExecutor(VISITORS)
-        self.results = [self.threads.submit(self.browse, site.browser(), number)
-                        for number in range(VISITORS)]
+        super().__init__(self.browse, [site.browser() for _ in range(VISITORS)])
 
     def browse(self, browser, number):
         with contextlib.closing(browser):
@@ -88,16 +84,7 @@ class Crowd:
 
     def await_answer_from(self, pids):
         self.answerers.clear()
-        eventually(lambda: pids & self.answerers or any(each.done() for each in self.results))
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.running = False
-        self.threads.shutdown()
-        for result in self.results:
-            result.result()
+        self.wait_for(lambda: pids & self.answerers)
 
 
 def php(sandbox, need, size=2):

@@ -18,16 +18,21 @@ def against_php_fpm(rig: Rig) -> Iterator[Result]:
     rig.need("php-cgi", "wrk")
     gateway = rig.directory() / "gateway.sock"
     servers.procpool(rig, "--preset", "php-cgi", "--gateway", gateway)
-    sites = [servers.nginx(rig, fastcgi) for fastcgi in (gateway, servers.php_fpm(rig).socket)]
+    yield from compare_with_php_fpm(rig, "Gateway", servers.nginx(rig, gateway), SCRIPTS)
 
+
+def compare_with_php_fpm(rig: Rig, title: str, our_site: str,
+                         scripts: list[tuple[str, str, float]]) -> Iterator[Result]:
+    """Each script is a name, a file, and the least ratio to php-fpm's speed that is good."""
+    sites = [our_site, servers.nginx(rig, servers.php_fpm(rig).socket)]
     for site in sites:
         expect("whether PHP caches compiled scripts", get(f"{site}/opcache.php"), b"on")
-    for name, script, target in SCRIPTS:
+    for name, script, target in scripts:
         urls = [f"{site}/{script}" for site in sites]
         for url in urls:
             expect(url, get(url), b"Hello, world!\n")
         ours, theirs = rig.interleave(*(partial(wrk, url) for url in urls))
-        yield from compare_speeds(f"Gateway, {name}", ratio_at_least(target),
+        yield from compare_speeds(f"{title}, {name}", ratio_at_least(target),
                                   ours, "php-fpm", theirs)
 
 

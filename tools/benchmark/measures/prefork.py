@@ -24,7 +24,7 @@ from ..process import Process
 from ..resp import Client, Refusal, as_map
 from ..results import Result, Row, at_most, compare_speeds, ratio_at_least
 from ..rig import PROGRAMS, WORKERS, Rig
-from .gateway import get
+from .gateway import compare_with_php_fpm, get
 
 SCRIPTS = [("hello world", "hello.php", 0.95), ("a 5 ms script", "slow.php", 1.0)]
 SHARED_WORKERS = 2
@@ -71,16 +71,7 @@ class Site:
 
 def against_php_fpm(rig: Rig) -> Iterator[Result]:
     """php-cgi with --listen and --preload against php-fpm, both behind nginx"""
-    sites = [php(rig).url, servers.nginx(rig, servers.php_fpm(rig).socket)]
-    for site in sites:
-        expect("whether PHP caches compiled scripts", get(f"{site}/opcache.php"), b"on")
-    for name, script, target in SCRIPTS:
-        urls = [f"{site}/{script}" for site in sites]
-        for url in urls:
-            expect(url, get(url), b"Hello, world!\n")
-        ours, theirs = rig.interleave(*(partial(wrk, url) for url in urls))
-        yield from compare_speeds(f"One listener, {name}", ratio_at_least(target),
-                                  ours, "php-fpm", theirs)
+    yield from compare_with_php_fpm(rig, "One listener", php(rig).url, SCRIPTS)
 
 
 def against_pm2(rig: Rig) -> Iterator[Result]:
