@@ -11,7 +11,8 @@ add_dependencies(unit-tests procpool)
 compile_by_folder(unit-tests)
 set_source_files_properties(unit/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-add_executable(pool-property property/main.cpp property/callers.cpp property/world.cpp)
+file(GLOB property_sources CONFIGURE_DEPENDS property/*.cpp)
+add_executable(pool-property ${property_sources})
 target_link_libraries(pool-property PRIVATE procpool-core rapidcheck)
 compile_by_folder(pool-property)
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gateway/fd_endpoint.hpp"
 #include "gateway/relay.hpp"
 #include "lending/context.hpp"
 #include "lending/loan.hpp"
@@ -32,33 +33,6 @@ public:
     void finish() { relay_.finish(); }
 
 private:
-    // A socket, or a worker's pair of pipes.
-    class Streams final : public Endpoint {
-    public:
-        Streams(io::Edges& edges, std::function<void(io::Edge)> callback)
-            : edges_(edges, std::move(callback)) {}
-
-        // False if the kernel is out of room.
-        bool open(worker::Streams streams);
-        void close() { streams_ = {}; }
-        void shut();
-        // Whether there is a byte to read; nothing, if there is none yet.
-        [[nodiscard]] std::optional<bool> peek() const;
-
-        io::Transfer read(std::span<char> buffer) override;
-        io::Transfer write(std::string_view bytes) override;
-        void end_writing() override;
-        [[nodiscard]] bool short_read_empties() const override { return kind_ == Kind::socket; }
-
-    private:
-        enum class Kind { socket, pipes };
-
-        io::Edges::Subscription edges_;
-        worker::Streams streams_;
-        Kind kind_ = Kind::socket;
-        bool follows_writes_ = false;
-    };
-
     // What is waited for before the relay can begin.
     enum class Wait { nothing, first_byte, pool, room_at_worker };
 
@@ -90,8 +64,8 @@ private:
     Router& router_;
     std::string address_;
     Fd accepted_;  // Until it begins.
-    Streams client_;
-    Streams worker_;
+    FdEndpoint client_;
+    FdEndpoint worker_;
     Address worker_address_;
     Relay relay_{*this};
     io::Deferred pump_;

@@ -3,7 +3,7 @@
 #include "base/text.hpp"
 #include "http/problems.hpp"
 #include "io/json.hpp"
-#include "lending/readiness.hpp"
+#include "lending/checks.hpp"
 
 namespace procpool::http {
 namespace {

@@ -1,5 +1,7 @@
 #include "lending/call.hpp"
 
+#include "lending/checks.hpp"
+
 namespace procpool::lending {
 
 Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string request,

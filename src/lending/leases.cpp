@@ -1,6 +1,7 @@
 #include "lending/leases.hpp"
 
 #include "base/random.hpp"
+#include "lending/checks.hpp"
 
 namespace procpool::lending {
 

@@ -15,11 +15,6 @@ namespace procpool::lending {
 
 using Done = std::function<void(const Outcome&)>;
 
-// Refuses any checkout from a pool with --listen.
-Outcome check_lendable(const config::PoolSettings& settings);
-// Refuses what the pool's stdio workers could not be sent, and any request to a socket worker.
-Outcome check_request(const config::PoolSettings& settings, std::string_view request);
-
 // Joins the rules of a pool to real workers and borrowers. It turns what they do into the pool's
 // events, and is the one place that takes the pool's actions.
 class RunningPool final : Pinned, Member::Observer {

@@ -2,23 +2,11 @@
 
 #include <algorithm>
 
+#include "lending/checks.hpp"
 #include "lending/explain.hpp"
 #include "lending/running_pool.hpp"
 
 namespace procpool::lending {
-
-Outcome check_lendable(const config::PoolSettings& settings) {
-    if (!settings.listen) return {};
-    return Problem{"the workers of pool " + settings.name +
-                   " share one listener, and are not lent; connect to " + settings.listen.text()};
-}
-
-Outcome check_request(const config::PoolSettings& settings, std::string_view request) {
-    if (!settings.worker_socket) return settings.framing.check(request);
-    if (settings.listen) return check_lendable(settings);
-    return Problem{"the workers of pool " + settings.name +
-                   " are servers; connect to the address that CHECKOUT gives, or to the gateway"};
-}
 
 // ---- Waiting
 

@@ -128,23 +128,27 @@ private:
     [[nodiscard]] std::optional<Refusal> closed_to(const Caller& caller) const;
     [[nodiscard]] bool unavailable() const;
 
-    // pool.cpp: which workers there are.
+    // pool.cpp: the pool as a whole.
     void catch_up(Time now);
+    void settle();
+    void set_rules(const Rules& rules);
+
+    // workers.cpp: the life of one worker.
     void ring(WorkerRecord& worker, Alarm alarm, Duration lateness);
     void watch_proof(WorkerRecord& worker, Duration lateness);
-    void settle();
-    void wind_down();
-    void stop_surplus();
-    void start_missing();
+    void prove(WorkerRecord& worker);
     void start(Stage stage, std::optional<std::size_t> index);
     void take_back(WorkerRecord& worker);
     void probe(WorkerRecord& worker);
     void tend(WorkerRecord& worker, Chore chore);
     void rest(WorkerRecord& worker);
-    void prove(WorkerRecord& worker);
     void dismiss_when_free(WorkerRecord& worker, Reason reason);
     void dismiss(WorkerRecord& worker, Ending ending);
-    void set_rules(const Rules& rules);
+
+    // sizing.cpp: how many workers there should be.
+    void start_missing();
+    void stop_surplus();
+    void wind_down();
     // How many workers so many holders fill.
     [[nodiscard]] std::size_t in_workers(std::size_t holders) const {
         return rules_.traits.shared() ? holders / rules_.traits.concurrency : holders;

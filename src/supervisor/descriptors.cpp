@@ -39,6 +39,20 @@ std::size_t Descriptors::weigh(const config::PoolSettings& pool, std::size_t cap
     return (workers * per_fork + 2 * per_template + per_worker - 1) / per_worker;
 }
 
+std::size_t Descriptors::weigh(const config::Settings& settings) {
+    std::size_t workers = 0;
+    for (const auto& pool : settings.pools) workers += weigh(pool, pool.rules.capacity());
+    return workers;
+}
+
+std::size_t Descriptors::weigh(const lending::Pools& pools) {
+    std::size_t workers = 0;
+    for (const auto& pool : pools.list()) {
+        workers += weigh(pool->settings(), pool->state().rules().capacity());
+    }
+    return workers;
+}
+
 std::size_t Descriptors::client_limit(std::size_t workers) const {
     const std::size_t reserved = std::min<std::size_t>(limit_, overhead + workers * per_worker);
     return std::min<std::size_t>(most_clients, limit_ - reserved);

@@ -6,6 +6,7 @@
 
 #include "base/result.hpp"
 #include "config/settings.hpp"
+#include "lending/pools.hpp"
 
 namespace procpool::supervisor {
 
@@ -20,8 +21,11 @@ public:
 
     // The soft limit as it was.
     [[nodiscard]] rlim_t original_limit() const { return original_; }
-    // How many workers a pool counts as, for the two below.
+    // How many plain workers need as many descriptors as these pools, at their capacity.
     static std::size_t weigh(const config::PoolSettings& pool, std::size_t capacity);
+    static std::size_t weigh(const config::Settings& settings);
+    static std::size_t weigh(const lending::Pools& pools);
+
     [[nodiscard]] std::size_t client_limit(std::size_t workers) const;
     [[nodiscard]] Outcome check(std::size_t workers) const;
 

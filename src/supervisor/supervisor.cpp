@@ -9,22 +9,11 @@
 #include "supervisor/reports.hpp"
 
 namespace procpool::supervisor {
-namespace {
-
-std::size_t count_workers(const config::Settings& settings) {
-    std::size_t workers = 0;
-    for (const config::PoolSettings& pool : settings.pools) {
-        workers += Descriptors::weigh(pool, pool.rules.capacity());
-    }
-    return workers;
-}
-
-}  // namespace
 
 Outcome Supervisor::run(io::Log& log, Setup setup) {
     io::take_charge_of_signals();
     const Descriptors descriptors;
-    if (auto fits = descriptors.check(count_workers(setup.settings)); !fits) return fits;
+    if (auto fits = descriptors.check(Descriptors::weigh(setup.settings)); !fits) return fits;
     auto launcher = worker::Launcher::load(descriptors.original_limit());
     if (!launcher) return launcher.problem();
 
@@ -32,8 +21,8 @@ Outcome Supervisor::run(io::Log& log, Setup setup) {
     Supervisor supervisor(loop, log, descriptors, std::move(*launcher), setup);
     supervisor.watch_signals(!setup.sole_client);
     if (setup.sole_client) {
-        supervisor.clients_.add(std::move(setup.sole_client), false);
-        supervisor.clients_.when_none_left([&] { supervisor.stop("its client left", {}); });
+        supervisor.doors_.accept_sole_client(std::move(setup.sole_client),
+                                             [&] { supervisor.stop("its client left", {}); });
     } else if (auto listening = supervisor.listen(setup.settings); !listening) {
         return listening;
     }
@@ -57,14 +46,10 @@ Supervisor::Supervisor(io::Loop& loop, io::Log& log, const Descriptors& descript
       listeners_(loop, std::move(setup.inherited), settings_),
       pool_addresses_(listeners_, host_,
                       [this](const std::string& address, Fd client) {
-                          accept_at_gateway(address, std::move(client));
+                          doors_.accept_at_gateway(address, std::move(client));
                       }),
       reloader_(context(), *this, pool_addresses_, std::move(setup.load)),
-      clients_(context(), *this),
-      gateways_(context(),
-                [this](const std::string& address) { return listeners_.is_open(address); }),
-      http_clients_(context(), *this, http::Offer::everything),
-      scrapers_(context(), *this, http::Offer::metrics),
+      doors_(context(), *this, *this, descriptors_, listeners_),
       last_replies_(loop, [this] { finish_stopping(); }) {}
 
 lending::Context Supervisor::context() {
@@ -79,16 +64,16 @@ Outcome Supervisor::listen(const config::Settings& settings) {
     Outcome done = lock_.acquire(settings_.socket);
     // The admin socket first, so that whoever sees the other can count on both.
     const auto accept_as = [this](bool is_admin) {
-        return [this, is_admin](Fd client) { accept(std::move(client), is_admin); };
+        return [this, is_admin](Fd client) { doors_.accept_resp(std::move(client), is_admin); };
     };
     if (done) done = listeners_.open(*admin, accept_as(true), io::Access{.mode = 0600});
     if (done) done = listeners_.open(*Address::from_path(settings_.socket), accept_as(false));
     if (!done) return done;
     done = listeners_.open(settings_.metrics_listen,
-                           [this](Fd client) { accept_scraper(std::move(client)); });
+                           [this](Fd client) { doors_.accept_scraper(std::move(client)); });
     if (!done) return done.problem().within("--metrics-listen");
     done = listeners_.open(settings_.http.address,
-                           [this](Fd client) { accept_http(std::move(client)); });
+                           [this](Fd client) { doors_.accept_http(std::move(client)); });
     if (!done) return done.problem().within("--http");
     for (const config::PoolSettings& pool : settings.pools) {
         if (done) done = pool_addresses_.open(pool);
@@ -97,7 +82,7 @@ Outcome Supervisor::listen(const config::Settings& settings) {
 }
 
 Outcome Supervisor::check_room(const config::Settings& settings) const {
-    return descriptors_.check(count_workers(settings));
+    return descriptors_.check(Descriptors::weigh(settings));
 }
 
 Outcome Supervisor::configure(const config::SupervisorSettings& settings) {
@@ -119,7 +104,7 @@ void Supervisor::start_pools(std::vector<config::PoolSettings> settings,
 void Supervisor::watch_signals(bool reloads) {
     for (const auto& [number, name] : {std::pair(SIGTERM, "SIGTERM"), {SIGINT, "SIGINT"}}) {
         signals_.emplace_back(host_.loop, number, [this, cause = name] {
-            // The second time, workers are killed as what owns them is destroyed.
+            // A second signal ends the loop at once. The destructors then kill the workers.
             if (stopping_) host_.loop.stop();
             stop(cause, {});
         });
@@ -137,50 +122,10 @@ void Supervisor::watch_signals(bool reloads) {
 
 // ---- Running
 
-void Supervisor::accept(Fd client, bool admin) {
-    if (!has_room(admin ? Descriptors::admin_extra : 0))
-        return resp::Door::turn_away(std::move(client));
-    clients_.add(std::move(client), admin);
-}
-
-void Supervisor::accept_at_gateway(const std::string& address, Fd client) {
-    if (!has_room(0)) return gateways_.turn_away(address, std::move(client));
-    gateways_.add(address, std::move(client));
-}
-
-void Supervisor::accept_http(Fd client) {
-    has_room(0) ? http_clients_.add(std::move(client)) : http::Door::turn_away(std::move(client));
-}
-
-// Scrapers have places of their own, so that a supervisor which is full can still be watched.
-void Supervisor::accept_scraper(Fd client) {
-    constexpr std::size_t most_scrapers = 8;
-    if (scrapers_.count() == most_scrapers) scrapers_.make_room();
-    scrapers_.add(std::move(client));
-}
-
-bool Supervisor::has_room(std::size_t extra) {
-    // A gateway connection has a second descriptor, to its worker.
-    const std::size_t taken = clients_.count() + http_clients_.count() + 2 * gateways_.count();
-    if (taken < descriptors_.client_limit(most_workers()) + extra) return true;
-    // Anyone who can reach the port can connect, so an idle connection must not keep others out.
-    if (http_clients_.make_room()) return true;
-    ++refused_clients_;
-    return false;
-}
-
-std::size_t Supervisor::most_workers() const {
-    std::size_t workers = 0;
-    for (const auto& pool : pools_.list()) {
-        workers += Descriptors::weigh(pool->settings(), pool->state().rules().capacity());
-    }
-    return workers;
-}
-
 void Supervisor::resize(lending::RunningPool& pool, std::size_t size, std::size_t max_overflow,
                         lending::Done done) {
-    const std::size_t others =
-        most_workers() - Descriptors::weigh(pool.settings(), pool.state().rules().capacity());
+    const std::size_t others = Descriptors::weigh(pools_) -
+                               Descriptors::weigh(pool.settings(), pool.state().rules().capacity());
     const std::size_t own = Descriptors::weigh(pool.settings(), size + max_overflow);
     if (const auto fits = descriptors_.check(others + own); !fits) return done(fits);
     host_.log.event({.level = io::Level::info,
@@ -196,11 +141,11 @@ void Supervisor::reload(std::string pool, Ended ended) {
 }
 
 std::string Supervisor::metrics() const {
-    return render_metrics(pools_, {.clients = clients_.count() + http_clients_.count(),
+    return render_metrics(pools_, {.clients = doors_.clients(),
                                    .buffered_bytes = budget_.held(),
-                                   .refused_clients = refused_clients_,
+                                   .refused_clients = doors_.refused_clients(),
                                    .lost_log_lines = host_.log.lost(),
-                                   .lost_events = clients_.lost_events()});
+                                   .lost_events = doors_.lost_events()});
 }
 
 io::Fields Supervisor::status(const lending::RunningPool& pool) const {
@@ -239,33 +184,21 @@ void Supervisor::stop(std::string_view cause, io::Callback stopped) {
     if (const Address& http = settings_.http.address)
         listeners_.at(http.text()).leave_to_successor();
     pool_addresses_.leave_to_successor();
-    gateways_.stop();
+    doors_.stop();
     pools_.stop_all(stop_deadline_);
 }
 
 // The workers are gone, but replies may still be on their way out, and requests on their way in.
 void Supervisor::finish_stopping() {
-    const Time now = io::now();
     const bool first_time = workers_gone_at_ == forever;
-    workers_gone_at_ = std::min(workers_gone_at_, now);
+    if (first_time) workers_gone_at_ = io::now();
     for (const io::Callback& stopped : std::exchange(on_stopped_, {})) stopped();
-    const bool delivering =
-        clients_.delivering() || http_clients_.delivering() || gateways_.count() > 0;
-    if (first_time || (delivering && now < stop_deadline_) || expects_requests(now)) {
+    // At least one more turn, in which the replies to STOP are written.
+    if (first_time || doors_.need_more_time(workers_gone_at_, stop_deadline_)) {
         return last_replies_.set_after(1ms);
     }
-    clients_.bid_farewell();
-    http_clients_.bid_farewell();
+    doors_.bid_farewell();
     host_.loop.stop();
-}
-
-// A request that meets a closing socket cannot tell whether it ran. One that is refused can.
-bool Supervisor::expects_requests(Time now) const {
-    const bool connected = clients_.has_callers() || http_clients_.count() > 0;
-    if (connected && now < workers_gone_at_ + 200ms) return true;
-    // A load balancer goes on sending calls until its next check.
-    return http_clients_.called_since(now - 200ms) &&
-           now < std::min(workers_gone_at_ + 2s, stop_deadline_);
 }
 
 }  // namespace procpool::supervisor

@@ -3,11 +3,9 @@
 #include <list>
 #include <memory>
 
-#include "gateway/door.hpp"
-#include "http/door.hpp"
 #include "lending/pss_gauge.hpp"
-#include "resp/door.hpp"
 #include "supervisor/descriptors.hpp"
+#include "supervisor/doors.hpp"
 #include "supervisor/listeners.hpp"
 #include "supervisor/reloader.hpp"
 #include "supervisor/socket_lock.hpp"
@@ -56,15 +54,8 @@ private:
     void start_pools(std::vector<config::PoolSettings> settings,
                      std::function<bool(const Outcome&)> report);
     void watch_signals(bool reloads);
-    void accept(Fd client, bool admin);
-    void accept_at_gateway(const std::string& address, Fd client);
-    void accept_http(Fd client);
-    void accept_scraper(Fd client);
-    bool has_room(std::size_t extra);
-    [[nodiscard]] std::size_t most_workers() const;
     void warn_of_shedding();
     void finish_stopping();
-    [[nodiscard]] bool expects_requests(Time now) const;
 
     config::SupervisorSettings settings_;
     Descriptors descriptors_;
@@ -81,12 +72,7 @@ private:
     Reloader reloader_;
     std::optional<Startup> startup_;
 
-    resp::Door clients_;
-    gateway::Door gateways_;
-    http::Door http_clients_;
-    http::Door scrapers_;
-
-    std::uint64_t refused_clients_ = 0;
+    Doors doors_;
     io::Throttle shedding_warnings_;
     bool stopping_ = false;
     Time workers_gone_at_ = forever;

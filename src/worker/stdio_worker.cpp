@@ -4,8 +4,6 @@
 
 #include "base/invariant.hpp"
 #include "base/random.hpp"
-#include "base/text.hpp"
-#include "base/units.hpp"
 #include "worker/streams.hpp"
 
 namespace procpool::worker {
@@ -171,62 +169,6 @@ void StdioWorker::write_requests() {
     if (!more && quick_reads_.worth_trying()) quick_reads_.record(read_output() > 0);
 }
 
-// ---- Time limits
-
-void StdioWorker::hurry() {
-    if (!exchange_ || dying()) return;
-    abandoned_at_ = std::min(abandoned_at_, io::now());
-    pause(false);
-    set_timeout();
-}
-
-void StdioWorker::pause(bool paused) {
-    if (!exchange_ || dying() || std::exchange(paused_, paused) == paused) return;
-    output_.want({.read = !paused && !first_read_.watching()});
-    due_since_ = io::now();
-    set_timeout();
-}
-
-void StdioWorker::set_timeout() {
-    if (paused_) return timeout_.cancel();
-    const std::optional<Duration> own = exchange_.current().timeout;
-    if (!loading()) {
-        return timeout_.set(std::min(due_since_ + own.value_or(settings().call_timeout),
-                                     abandoned_at_ + settings().drain_timeout));
-    }
-    // Loading is not calling, except to a caller with a limit of its own. While it warms up, the
-    // start has a timer.
-    const Duration limit = std::min(own.value_or(forever), time_to_load());
-    timeout_.set(warming_up() ? forever : sent_at_ + limit);
-}
-
-void StdioWorker::on_timeout() {
-    // The supervisor may have been the one that stalled, and the next call may now begin.
-    const Time overdue = due_since_;
-    look_for_first_read();
-    drain();
-    if (!exchange_ || due_since_ != overdue || timeout_.pending() || paused_ || dying()) return;
-    if (closed_stream_ != nullptr) return;
-
-    const std::optional<Duration> own = exchange_.current().timeout;
-    const std::string limit = format_duration(own.value_or(settings().call_timeout));
-    if (loading() && own.value_or(forever) > time_to_load()) {
-        return condemn(Reason::start_timeout,
-                       fmt::format("did not read its first request within {}, the longer of "
-                                   "--start-timeout and --call-timeout",
-                                   format_duration(time_to_load())));
-    }
-    if (!loading() && abandoned_at_ + settings().drain_timeout <= io::now()) {
-        return fail_exchange(Reason::drain_timeout, "was still busy after its client had left");
-    }
-    const char* awaited = exchange_.all_answered()     ? "go back to reading after its batch"
-                          : purpose_ == Purpose::call  ? "reply"
-                          : purpose_ == Purpose::probe ? "answer --probe"
-                                                       : "answer --reset";
-    fail_exchange(purpose_ == Purpose::probe ? Reason::probe_failed : Reason::call_timeout,
-                  explain_silence(fmt::format("did not {} within {}", awaited, limit)));
-}
-
 // ---- Trouble
 
 void StdioWorker::fail_exchange(Reason reason, std::string detail) {
@@ -240,22 +182,6 @@ void StdioWorker::on_closed(const char* stream) {
     if (closed_stream_ != nullptr) return;
     closed_stream_ = stream;
     closed_timer_.set_after(time_to_exit);
-}
-
-std::string StdioWorker::silence_hint() const {
-    if (has_replied() || dying() || settings().one_shot() || settings().framing.tagged()) return {};
-    if (awaits_ready_output()) {
-        return "it is waiting for input, but no line has matched --ready-output; if it buffers its "
-               "output, make it flush or give --pty";
-    }
-    if (!exchange_ || progress_ == Progress::unsent || loading()) return {};
-    std::string advice = "it may be buffering its output, so make it flush or give --pty";
-    if (const std::string_view part = exchange_.partial_reply(); !part.empty()) {
-        advice = quote(part) + " lacks the end that --framing, --until or --until-line asks for";
-    } else if (settings().pty) {
-        advice = "it may be buffering its input, or print nothing for this request";
-    }
-    return "it is waiting for more input, but has not finished a reply; " + advice;
 }
 
 }  // namespace procpool::worker

@@ -28,7 +28,7 @@ public:
     [[nodiscard]] std::string silence_hint() const override;
 
 private:
-    // stdio_worker.cpp: its start and end, requests, and time limits.
+    // stdio_worker.cpp: its start and end, and its requests.
     Outcome prepare(Launch& launch) override;
     void confirm_ready() override;
     void catch_up() override { drain(); }
@@ -38,10 +38,12 @@ private:
     void give_back_unread(Fault& fault);
     void begin_exchange();
     void write_requests();
-    void set_timeout();
-    void on_timeout();
     void on_closed(const char* stream);
     void fail_exchange(Reason reason, std::string detail);
+
+    // stdio_timeouts.cpp: how long it may take.
+    void set_timeout();
+    void on_timeout();
     [[nodiscard]] bool loading() const { return first_read_.awaited() && exchange_; }
     [[nodiscard]] Duration time_to_load() const {
         return std::max(settings().rules.start_timeout, settings().call_timeout);
@@ -62,13 +64,13 @@ private:
     void take_probe_answer(std::string_view bytes);
     [[nodiscard]] bool keeps_early_output() const;
 
-    // stdio_tags.cpp.
+    // stdio_tags.cpp: what only `tagged` framing has.
     [[nodiscard]] bool awaits_greeting() const override { return greeting_.has_value(); }
     void take_greeting(std::string_view bytes);
     [[nodiscard]] std::optional<std::string> probe_error() const;
     Problem explain_error(std::string_view text);
 
-    // stdio_replies.cpp: what it prints afterwards.
+    // stdio_replies.cpp: what it prints once it has read.
     std::size_t read_output();
     void drain();
     void take_output(std::string_view bytes);

@@ -1,10 +1,11 @@
+// The random events that happen to a pool. world_checks.cpp judges what the pool does about them.
+#include <fmt/format.h>
+
 #include "world.hpp"
 
 #include <algorithm>
 #include <random>
 #include <utility>
-
-#include "describe.hpp"
 
 namespace procpool::pool {
 namespace {
@@ -48,8 +49,6 @@ World::World(unsigned rules_pick)
     : rules_(random_rules(rules_pick)), pool_(now_, rules_, rules_pick) {
     observe();
 }
-
-// ---- What happens to the pool
 
 void World::take(const Step& step) {
     using enum State;
@@ -227,12 +226,6 @@ std::size_t World::count(State state) const {
                                  [&](const auto& each) { return each.second.state == state; });
 }
 
-std::size_t World::shared_in_use() const {
-    return std::ranges::count_if(workers_, [](const auto& each) {
-        return each.second.traits.shared() && each.second.state == State::lent;
-    });
-}
-
 bool World::has_outdated() const {
     return std::ranges::any_of(
         workers_, [&](const auto& each) { return each.second.generation != generation_; });
@@ -266,159 +259,6 @@ void World::wind_down() {
         rounds_at_size = settled ? rounds_at_size + 1 : 0;
     }
     check_indexes();
-}
-
-// ---- What the pool does
-
-void World::observe() {
-    std::vector<Action> actions;
-    pool_.take_actions(actions);
-    ++observations_;
-    for (const Action& action : actions) {
-        story_ += " " + describe(action) + ";";
-        std::visit([this](const auto& each) { see(each); }, action);
-    }
-    require(!workers_.contains(std::exchange(exiting_, {})), "a worker that exits is retired");
-    check();
-}
-
-void World::see(const Start& start) {
-    require(!stopped_ || !callers_.empty(),
-            "a stopped pool starts workers only for its last connections");
-    const bool candidate = start.generation != generation_;
-    require(!candidate || (reloading_ && start.generation == proposed_),
-            "a worker starts under the pool's settings, or those that a reload proposes");
-    const Rules& rules = candidate ? other_rules_ : rules_;
-    require(rules.traits.indexed ? start.index && *start.index < rules.capacity() : !start.index,
-            "an index is below capacity");
-    const bool replacing = reloading_ || replaced_ || has_outdated() ||
-                           std::ranges::any_of(workers_, [](const auto& each) {
-                               return each.second.traits.max_age < forever;
-                           });
-    require(workers_.size() < rules_.capacity() + (replacing ? 1 : 0) + shared_in_use(),
-            "capacity is not exceeded");
-    require(
-        std::ranges::none_of(workers_, [&](auto& each) { return each.second.slot == start.slot; }),
-        "no two workers share a slot");
-    const Process worker{.slot = start.slot,
-                         .index = start.index,
-                         .generation = start.generation,
-                         .traits = rules.traits};
-    require(workers_.emplace(start.worker, worker).second, "a worker's id is new");
-}
-
-void World::see(const Grant& grant) {
-    Process& worker = workers_.at(grant.worker);
-    const Caller caller = callers_.serve(grant.ticket, now_);
-    require(!stopped_ || caller.request.use == Use::connection, "a stop serves only connections");
-    if (worker.state == State::lent && worker.traits.shared()) {
-        require(worker.holders.size() < worker.traits.concurrency,
-                "a worker has only so many places");
-    } else if (worker.state == State::lent) {
-        require(worker.lent_in_step == observations_, "a batch is made at once");
-        require(caller.request.batches() && worker.holders[0].request.batches(),
-                "only calls share a worker");
-        require(worker.holders.size() < worker.traits.batch, "a batch has a limit");
-    } else {
-        require(worker.state == State::ready, "only a ready worker with no holder is lent");
-    }
-    require(worker.generation >= oldest_lendable_, "after a reload, no old worker is lent");
-    require(adopted_.contains(worker.generation), "a candidate is not lent before it is adopted");
-    require(!worker.spent, "a worker that serves once is not lent again");
-    require(
-        worker.traits.max_uses == 0 || worker.uses + worker.holders.size() < worker.traits.max_uses,
-        "max_uses holds");
-    worker.holders.push_back(caller);
-    worker.lent_in_step = observations_;
-    worker.state = State::lent;
-}
-
-void World::see(const Refuse& refuse) {
-    const Caller caller = callers_.remove(refuse.ticket);
-    require((refuse.refusal == Refusal::stopping) <= stopped_, "only a stopped pool says so");
-    require((refuse.refusal == Refusal::unread) <= caller.retried, "only a retry is given up");
-}
-
-void World::see(const Evict& evict) {
-    Process& worker = workers_.at(evict.worker);
-    require(worker.traits.shared(), "only a shared worker is taken from one of its holders");
-    const auto holder = std::ranges::find(worker.holders, evict.ticket, &Caller::ticket);
-    if (holder == worker.holders.end()) return;  // It crossed with the checkin.
-    stranded_.push_back(*holder);
-    worker.holders.erase(holder);
-    ++worker.uses;
-}
-
-void World::see(const Tend& tend) {
-    Process& worker = workers_.at(tend.worker);
-    if (worker.traits.shared()) {
-        return require(!std::exchange(worker.probed, true), "a worker has one probe at a time");
-    }
-    require(worker.state == State::ready, "only a ready worker with no holder is tended");
-    worker.state = State::tending;
-}
-
-void World::see(const Retire& retire) {
-    Process& worker = workers_.at(retire.worker);
-    require(worker.state != State::stopping, "a worker is retired once");
-    const bool forced = retire.reason == Reason::stop || retire.reason == Reason::lease_timeout ||
-                        retire.reason == Reason::crashed || retire.reason == Reason::bad_reply ||
-                        retire.reason == Reason::drain_timeout ||
-                        retire.reason == Reason::holder_died ||
-                        retire.reason == Reason::holder_failed;
-    const bool for_a_holder = retire.reason == Reason::holder_died ||
-                              retire.reason == Reason::holder_failed ||
-                              retire.reason == Reason::lease_timeout;
-    require(!for_a_holder || !worker.traits.shared() || worker.holders.size() <= 1,
-            "no holder ends a worker that others are using");
-    worker.probed = false;
-    require(worker.state != State::lent || forced, "none is recycled mid-use");
-    require(retire.reason != Reason::max_memory || worker.uses > 0,
-            "one that has not been used is never too large");
-    for (const Caller& holder : std::exchange(worker.holders, {})) stranded_.push_back(holder);
-    worker.state = State::stopping;
-    if (retire.worker == exiting_) workers_.erase(exiting_);
-}
-
-void World::see(const Adopt& adopt) {
-    require(reloading_ && adopt.generation != generation_, "only a reload changes the settings");
-    std::swap(rules_, other_rules_);
-    adopted_.insert(generation_ = adopt.generation);
-}
-
-void World::see(const Reloaded& reloaded) {
-    require(std::exchange(reloading_, false), "a reload ends once");
-    if (reloaded.verdict == Reloaded::Verdict::done) oldest_lendable_ = generation_;
-}
-
-void World::check() const {
-    const Census census = pool_.census();
-    callers_.check_queue(census.waiting, rules_);
-    require(census.waiting == 0 || census.idle == 0, "no waiter waits beside an idle worker");
-    require(census.busy + draining() == count(State::lent) + count(State::tending) &&
-                census.stopping == count(State::stopping) + draining() &&
-                census.starting + census.idle == count(State::starting) + count(State::ready),
-            "no worker is lost or invented");
-    for (const WorkerRecord& worker : pool_.roster().in(Stage::serving)) {
-        const Process& known = workers_.at(worker.id);
-        require(census.waiting == 0 || !known.traits.shared() ||
-                    known.holders.size() == known.traits.concurrency,
-                "no waiter waits beside a free place");
-    }
-    require(draining() <= Pool::most_draining * rules_.capacity() || stopped_,
-            "only so many drain");
-    const auto& idle = pool_.roster().in(Stage::idle);
-    std::set<std::size_t> indexes;
-    for (const WorkerRecord& worker : idle) {
-        require(!worker.index || indexes.insert(*worker.index).second,
-                "no two workers that may be lent share an index");
-    }
-}
-
-void World::check_indexes() const {
-    for (const auto& [id, worker] : workers_) {
-        require(worker.index.value_or(0) < rules_.capacity(), "an index stays below capacity");
-    }
 }
 
 }  // namespace procpool::pool

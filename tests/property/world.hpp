@@ -83,6 +83,7 @@ private:
     [[nodiscard]] std::size_t shared_in_use() const;
     [[nodiscard]] bool has_outdated() const;
 
+    // In world_checks.cpp.
     void observe();
     void see(const Start& start);
     void see(const Grant& grant);

@@ -1,0 +1,25 @@
+#include "lending/checks.hpp"
+
+namespace procpool::lending {
+
+Outcome check_lendable(const config::PoolSettings& settings) {
+    if (!settings.listen) return {};
+    return Problem{"the workers of pool " + settings.name +
+                   " share one listener, and are not lent; connect to " + settings.listen.text()};
+}
+
+Outcome check_request(const config::PoolSettings& settings, std::string_view request) {
+    if (!settings.worker_socket) return settings.framing.check(request);
+    if (settings.listen) return check_lendable(settings);
+    return Problem{"the workers of pool " + settings.name +
+                   " are servers; connect to the address that CHECKOUT gives, or to the gateway"};
+}
+
+Outcome check_ready(const RunningPool& pool) {
+    if (pool.state().stopping()) return Problem{"pool " + pool.name() + " is stopping"};
+    const pool::Census census = pool.state().census();
+    if (census.idle + census.busy > 0) return {};
+    return Problem{"pool " + pool.name() + " has no idle or busy worker"};
+}
+
+}  // namespace procpool::lending
