@@ -57,7 +57,7 @@ private:
     void note_request(std::string_view bytes) override;
     void note_reply() override { loan_->note_reply(); }
     void checkin() override { loan_->checkin(); }
-    void retire(Reason reason) override { loan_->retire(reason); }
+    void give_up(Reason reason) override { loan_->give_up(reason); }
     void retry() override;
     void close() override;
 

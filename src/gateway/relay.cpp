@@ -81,14 +81,14 @@ void Relay::on_timer() {
     if (around_.now() < std::min(deadline_, last_traffic_ + terms_.silence_limit))
         return set_timer();
     if (phase_ == Phase::refused) {
-        retire(Reason::closed_stream);
+        give_up(Reason::closed_stream);
         return start_over();
     }
     if (hold_ == Hold::held && down_.ended()) {
         hold_ = Hold::let_go;
         around_.checkin();
     } else if (hold_ == Hold::held) {
-        retire(down_.sink_gone() ? Reason::drain_timeout : Reason::call_timeout);
+        give_up(down_.sink_gone() ? Reason::drain_timeout : Reason::call_timeout);
     }
     finish();
 }
@@ -186,9 +186,9 @@ void Relay::start_over() {
     around_.retry();
 }
 
-void Relay::retire(Reason reason) {
+void Relay::give_up(Reason reason) {
     hold_ = Hold::let_go;
-    around_.retire(reason);
+    around_.give_up(reason);
 }
 
 void Relay::wind_down(Duration limit) {

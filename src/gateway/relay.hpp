@@ -33,7 +33,7 @@ public:
         virtual void note_request(std::string_view bytes) = 0;
         virtual void note_reply() = 0;
         virtual void checkin() = 0;
-        virtual void retire(Reason reason) = 0;
+        virtual void give_up(Reason reason) = 0;
         // Drops the worker's end, and queues for another.
         virtual void retry() = 0;
         virtual void close() = 0;
@@ -72,7 +72,7 @@ private:
     void stop_keeping();
     void on_worker_done();
     void start_over();
-    void retire(Reason reason);
+    void give_up(Reason reason);
     void wind_down(Duration limit);
     void set_timer();
     [[nodiscard]] bool relaying() const {

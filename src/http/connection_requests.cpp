@@ -80,7 +80,7 @@ void Connection::respond(Response response) {
 }
 
 void Connection::send_events(std::string_view events, bool last) {
-    if (manner_.old) manner_.keep_alive = false;
+    if (manner_.http_1_0) manner_.keep_alive = false;
     outbox_.add_events(events, manner_);
     if (last) {
         outbox_.end_events(manner_);

@@ -12,7 +12,7 @@ enum class Method { get, head, post, options, other };
 struct Head {
     Method method = Method::other;
     std::string target{};
-    bool old = false;  // HTTP/1.0.
+    bool http_1_0 = false;
     bool keep_alive = false;
     std::optional<std::uint64_t> length = 0;  // Of the body; none if that is chunked.
     bool expects_continue = false;

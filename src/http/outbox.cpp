@@ -10,7 +10,7 @@ void Outbox::add_continue() {
 }
 
 void Outbox::add(Response response, const Manner& manner) {
-    untouched_ = empty();
+    can_take_back_ = empty();
     write_head(front_.back(), response, manner);
     if (manner.head_only) response.body.clear();
     if (response.body.size() > 16 * kibibyte) {
@@ -23,18 +23,18 @@ void Outbox::add(Response response, const Manner& manner) {
 
 void Outbox::add_events(std::string_view events, const Manner& manner) {
     if (!std::exchange(in_stream_, true)) write_stream_head(front_.back(), manner);
-    manner.old ? front_.append(events) : write_chunk(front_.back(), events);
+    manner.http_1_0 ? front_.append(events) : write_chunk(front_.back(), events);
     recharge();
 }
 
 void Outbox::end_events(const Manner& manner) {
     in_stream_ = false;
-    if (!manner.old) front_.append(last_chunk);
+    if (!manner.http_1_0) front_.append(last_chunk);
     recharge();
 }
 
 bool Outbox::take_back() {
-    if (!untouched_) return false;
+    if (!can_take_back_) return false;
     clear();
     return true;
 }
@@ -42,13 +42,13 @@ bool Outbox::take_back() {
 void Outbox::clear() {
     front_.clear();
     large_body_.clear();
-    untouched_ = false;
+    can_take_back_ = false;
     recharge();
 }
 
 io::Transfer Outbox::write(int fd) {
     if (empty()) return {};
-    untouched_ = false;
+    can_take_back_ = false;
     front_.consume(std::exchange(written_ahead_, 0));
     const std::array pieces{front_.view(), large_body_.view()};
     const io::Transfer transfer =

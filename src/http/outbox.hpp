@@ -37,7 +37,7 @@ private:
     ByteQueue large_body_;  // It follows the front, and is spared a copy.
     lending::Charge charge_;
     std::size_t written_ahead_ = 0;
-    bool untouched_ = false;  // It holds one whole response, and no write has been tried.
+    bool can_take_back_ = false;  // It holds one whole response, and no write has been tried.
     bool in_stream_ = false;
 };
 

@@ -63,8 +63,9 @@ void PendingCall::on_reply(std::string reply) {
 }
 
 void PendingCall::on_error(const Error& error) {
-    const bool shared = settings().vectorized && settings().rules.traits.batch > 1 && !streams();
-    Response response = problem(error, shared);
+    const bool of_whole_batch =
+        settings().vectorized && settings().rules.traits.batch > 1 && !streams();
+    Response response = problem(error, of_whole_batch);
     // A stream that no worker saw gets a status, so that a proxy can send it elsewhere.
     if (!streams() || (!events_ && !protocol::is_among(protocol::failures, error.code()))) {
         return responder_.respond(std::move(response));

@@ -28,7 +28,7 @@ std::string_view before(std::string_view text, std::string_view mark) {
     return text.substr(0, text.find(mark));
 }
 
-std::string_view without_account(std::string_view message) {
+std::string_view without_stderr_or_details(std::string_view message) {
     constexpr std::string_view wrote = "wrote to stderr";
     message = before(before(message, worker::stderr_mark), worker::details_mark);
     const std::size_t found = message.find(wrote);
@@ -42,7 +42,7 @@ std::string_view up_to_exception_type(std::string_view message) {
     return message.substr(0, message.find_first_of(":(\"'", first + 1));
 }
 
-std::string_view public_detail(const Error& error, bool shared) {
+std::string_view public_detail(const Error& error, bool of_whole_batch) {
     const std::string_view detail =
         std::string_view(error.what()).substr(name(error.code()).size() + 1);
     switch (error.code()) {
@@ -50,7 +50,8 @@ std::string_view public_detail(const Error& error, bool shared) {
         case Code::no_pool: return detail;
         // The summary of an exception, or the line of a reply that failed, is this caller's own.
         case Code::failed:
-            return shared ? up_to_exception_type(without_account(detail)) : without_account(detail);
+            return of_whole_batch ? up_to_exception_type(without_stderr_or_details(detail))
+                                  : without_stderr_or_details(detail);
         case Code::bad_reply:
             return "the worker's output was not one reply to this request; the log says more";
         case Code::unavailable:
@@ -77,12 +78,12 @@ Response too_large(const config::PoolSettings& pool) {
                        "the body is over --max-request " + format_size(pool.framing.max_request));
 }
 
-Response problem(const Error& error, bool shared) {
-    return problem(status_of(error.code()), error.code(), public_detail(error, shared));
+Response problem(const Error& error, bool of_whole_batch) {
+    return problem(status_of(error.code()), error.code(), public_detail(error, of_whole_batch));
 }
 
 std::string_view without_worker_text(std::string_view message) {
-    return trim(before(without_account(message), "\""));
+    return trim(before(without_stderr_or_details(message), "\""));
 }
 
 }  // namespace procpool::http

@@ -75,7 +75,7 @@ private:
                       : method == verb::options ? Method::options
                                                 : Method::other;
         head.target.assign(target.data(), target.size());
-        head.old = version < 11;
+        head.http_1_0 = version < 11;
     }
 
     void on_field_impl(field name, Text, Text text, error_code&) override {
@@ -85,14 +85,14 @@ private:
         if (name == field::origin) return set_once(head.origin, value);
         if (name == field::authorization) return set_once(head.authorization, value);
         if (name == field::accept) head.wants_events = head.wants_events || accepts_events(value);
-        if (name == field::expect && !head.old) {
+        if (name == field::expect && !head.http_1_0) {
             head.expects_continue = true;
             if (!same_word(value, "100-continue")) {
                 request_.refuse(417, "Expect can only be 100-continue");
             }
         }
         // Beast would take such a body for the next request.
-        if (name == field::transfer_encoding && (head.old || !same_word(value, "chunked"))) {
+        if (name == field::transfer_encoding && (head.http_1_0 || !same_word(value, "chunked"))) {
             request_.refuse(400, "Transfer-Encoding can only be chunked, and needs HTTP/1.1");
         }
         if (name == field::content_encoding && !value.empty() && !same_word(value, "identity")) {

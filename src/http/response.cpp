@@ -31,7 +31,7 @@ void begin_head(std::string& out, int status, const Manner& manner) {
     write_number(out, status);
     out.append(" ").append(reason_phrase(status)).append("\r\n").append(date_header());
     if (!manner.keep_alive) out += "Connection: close\r\n";
-    if (manner.keep_alive && manner.old) out += "Connection: keep-alive\r\n";
+    if (manner.keep_alive && manner.http_1_0) out += "Connection: keep-alive\r\n";
     if (manner.origin.empty()) return;
     out.append("Access-Control-Allow-Origin: ").append(manner.origin);
     out += "\r\nAccess-Control-Expose-Headers: Retry-After\r\nVary: Origin\r\n";
@@ -74,7 +74,7 @@ void write_head(std::string& out, const Response& response, const Manner& manner
 
 void write_stream_head(std::string& out, const Manner& manner) {
     begin_head(out, 200, manner);
-    if (!manner.old) out += "Transfer-Encoding: chunked\r\n";
+    if (!manner.http_1_0) out += "Transfer-Encoding: chunked\r\n";
     // The last keeps nginx from gathering the events.
     out +=
         "Content-Type: text/event-stream\r\nCache-Control: no-cache\r\n"

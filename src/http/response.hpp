@@ -15,7 +15,7 @@ struct Response {
 
 // What a request decides about its response, whatever that says.
 struct Manner {
-    bool old = false;  // HTTP/1.0.
+    bool http_1_0 = false;
     bool keep_alive = false;
     bool head_only = false;
     std::string origin{};  // One of --http-origin, whose pages may read it.

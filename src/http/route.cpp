@@ -80,7 +80,7 @@ Destination among_everything(const Head& head, const Target& target,
 
 Route find_route(const Head& head, Offer offer, const config::HttpSettings& settings) {
     const Target target(head.target);
-    Manner manner{.old = head.old,
+    Manner manner{.http_1_0 = head.http_1_0,
                   .keep_alive = head.keep_alive && offer == Offer::everything,
                   .head_only = head.method == Method::head};
     if (offer == Offer::metrics) return {among_metrics(head, target), manner};

@@ -72,7 +72,7 @@ void Listener::adopt(Fd listener) {
     ::fcntl(fd(), F_SETFL, ::fcntl(fd(), F_GETFL) & ~O_NONBLOCK);
 }
 
-void Listener::leave_to_successor() {
+void Listener::leave_to_next_supervisor() {
     if (address_) return;
     pause_.cancel();
     socket_.want({});

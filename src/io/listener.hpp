@@ -17,7 +17,7 @@ public:
     // Takes a listener whose file belongs to someone else.
     void adopt(Fd listener);
     // Leaves further clients in the backlog, if the listener was adopted and so will outlive us.
-    void leave_to_successor();
+    void leave_to_next_supervisor();
     [[nodiscard]] int fd() const { return socket_.fd(); }
     // Makes the socket again if its file is gone. That happens by itself, unless others accept on
     // it.

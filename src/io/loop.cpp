@@ -34,14 +34,14 @@ void Loop::end_turn() {
     next_turn_.clear();
     run(after_turn_);
     if (!at_lull_.empty()) {
-        if (const Time until = lull ? forever : now(); until >= lull_due_) release_held(until);
+        if (const Time until = lull ? forever : now(); until >= lull_due_) run_due_at_lull(until);
     }
     const bool awake = !at_lull_.empty() || !next_turn_.empty();
     if (std::exchange(awake_, awake) == awake) return;
     awake ? uv_idle_start(stay_awake_.get(), [](uv_idle_t*) {}) : uv_idle_stop(stay_awake_.get());
 }
 
-void Loop::release_held(Time until) {
+void Loop::run_due_at_lull(Time until) {
     lull_due_ = forever;
     std::size_t kept = 0;
     for (Deferred* task : at_lull_) {

@@ -36,7 +36,7 @@ private:
     using Tasks = std::vector<Deferred*>;
 
     void end_turn();
-    void release_held(Time until);
+    void run_due_at_lull(Time until);
     static void run(Tasks& tasks);
 
     uv_loop_t loop_{};

@@ -21,26 +21,26 @@ void Member::start() {
     if (const auto started = worker->start(); !started) {
         return observer_.on_gone(*this, {Reason::start_failed, started.problem().message, true});
     }
-    if (worker->pid() != 0) tell_of_start();
+    if (worker->pid() != 0) report_start();
 }
 
 // A fork has no pid until its template has answered.
-void Member::tell_of_start() {
-    if (!std::exchange(told_of_start_, true)) observer_.on_started(*this);
+void Member::report_start() {
+    if (!std::exchange(start_reported_, true)) observer_.on_started(*this);
 }
 
 void Member::on_ready() {
-    tell_of_start();
+    report_start();
     observer_.on_ready(*this);
 }
 
 void Member::on_fault(worker::Fault cause) {
-    tell_of_start();
+    report_start();
     observer_.on_fault(*this, std::move(cause));
 }
 
 void Member::on_gone(worker::Fault cause) {
-    tell_of_start();
+    report_start();
     observer_.on_gone(*this, std::move(cause));
 }
 

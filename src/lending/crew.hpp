@@ -43,15 +43,15 @@ public:
     std::unique_ptr<worker::Worker> worker;
     worker::StdioWorker* stdio = nullptr;  // The same, if it is one.
     std::deque<pool::Ticket> holders;
-    Time lent_at{};             // While it has any.
-    std::size_t deserters = 0;  // Holders whose callers have left.
-    std::deque<Sent> calls;     // Those that await a reply, oldest first.
-    bool has_replied = false;   // As far as the pool has been told.
+    Time lent_at{};                   // While it has any.
+    std::size_t abandoned_calls = 0;  // Holders whose callers have left.
+    std::deque<Sent> calls;           // Those that await a reply, oldest first.
+    bool has_replied = false;         // As far as the pool has been told.
     std::optional<worker::Fault> fault;
-    std::uint64_t first_size = 0;  // Of its memory, when that was first looked at.
+    std::uint64_t first_memory = 0;  // Of its memory, when that was first looked at.
 
 private:
-    void tell_of_start();
+    void report_start();
     void on_ready() override;
     void on_part(std::string part) override { observer_.on_part(*this, std::move(part)); }
     void on_reply(Result<std::string> reply) override {
@@ -61,7 +61,7 @@ private:
     void on_gone(worker::Fault cause) override;
 
     Observer& observer_;
-    bool told_of_start_ = false;
+    bool start_reported_ = false;
 };
 
 // Owns the workers of one pool, and the programs that new ones are started from.

@@ -34,12 +34,12 @@ Error explain_refusal(pool::Refusal refusal, const std::string& pool, const pool
     return {Code::stopping, fmt::format("pool {} is stopping; try again once it is back", pool)};
 }
 
-std::string tell(pid_t pid, const worker::Fault& fault) {
+std::string describe_fault(pid_t pid, const worker::Fault& fault) {
     return pid == 0 ? fault.detail : fmt::format("worker {} {}", pid, fault.detail);
 }
 
 Error explain_loss(pid_t pid, const worker::Fault& fault) {
-    const std::string story = tell(pid, fault);
+    const std::string story = describe_fault(pid, fault);
     switch (fault.reason) {
         case Reason::call_timeout:
         case Reason::drain_timeout:

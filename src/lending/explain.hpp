@@ -15,7 +15,7 @@ Error explain_refusal(pool::Refusal refusal, const std::string& pool, const pool
                       const Records& records);
 
 // As in "worker 123 exited with status 1".
-std::string tell(pid_t pid, const worker::Fault& fault);
+std::string describe_fault(pid_t pid, const worker::Fault& fault);
 
 // For a caller whose request the worker may have been running.
 Error explain_loss(pid_t pid, const worker::Fault& fault);

@@ -68,7 +68,7 @@ void LeaseRequest::withdraw(const Error& error) {
 void LeaseRequest::on_grant() {
     worker::Worker& worker = loan_.worker();
     if (!worker.reachable()) {
-        loan_.retire(Reason::closed_stream);
+        loan_.give_up(Reason::closed_stream);
         return loan_.retry();
     }
     sink_.on_lease(leases_.open(loan_, checkout_.client), worker);

@@ -19,7 +19,7 @@ public:
     }
     ~Loan() { close(); }
 
-    void checkout(const pool::Checkout& request) { pool_->checkout(ticket_, request); }
+    void checkout(const pool::Checkout& checkout) { pool_->checkout(ticket_, checkout); }
     void urge() { pool_->urge(ticket_); }
     void retry() { pool_->retry(ticket_); }
     void close() { pool_->close_loan(std::exchange(ticket_, {})); }
@@ -32,7 +32,7 @@ public:
     void describe(std::string_view request) { pool_->describe(ticket_, request); }
     void note_reply() { pool_->note_reply(ticket_); }
     void checkin() { pool_->checkin(std::exchange(ticket_, {})); }
-    void retire(Reason reason) { pool_->retire(ticket_, reason); }
+    void give_up(Reason reason) { pool_->give_up(ticket_, reason); }
     void abandon() { pool_->abandon(std::exchange(ticket_, {})); }
 
     [[nodiscard]] bool waiting() const { return pool_->waits(ticket_); }

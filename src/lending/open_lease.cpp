@@ -94,7 +94,7 @@ void OpenLease::run() {
         if (turn->verb == Turn::Verb::send) {
             begin(std::move(turn));
         } else if (turn->checked_in) {
-            turn->verb == Turn::Verb::fail ? loan_.retire(Reason::holder_failed) : loan_.checkin();
+            turn->verb == Turn::Verb::fail ? loan_.give_up(Reason::holder_failed) : loan_.checkin();
             turn->checked_in(true);
             end({});
         }

@@ -24,8 +24,9 @@ void Records::started(pid_t pid) {
 void Records::retired(const pool::Retire& retire, pid_t pid, const worker::Fault& fault) {
     const io::Level level = severity(retire);
     stats_.count(retire.reason);
-    if (!is_routine(retire.reason)) last_loss_ = tell(pid, fault);
-    if (level == io::Level::warn || level == io::Level::error) last_error_ = tell(pid, fault);
+    if (!is_routine(retire.reason)) last_loss_ = describe_fault(pid, fault);
+    if (level == io::Level::warn || level == io::Level::error)
+        last_error_ = describe_fault(pid, fault);
     if (retire.failed_start) {
         ++stats_.failed_starts;
         start_error_ = last_error_;

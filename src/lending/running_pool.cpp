@@ -142,10 +142,10 @@ void RunningPool::check_idle_memory() {
         Member& member = crew_.at(idle.id);
         const pid_t pid = member.worker->pid();
         const std::uint64_t size = gauge_.of(pid);
-        if (member.first_size == 0) member.first_size = size;
+        if (member.first_memory == 0) member.first_memory = size;
         if (size <= limit) continue;
         // Where uses cannot be seen, growth has to stand for them.
-        if (idle.traits.unseen ? size <= member.first_size + member.first_size / 10
+        if (idle.traits.unseen ? size <= member.first_memory + member.first_memory / 10
                                : idle.uses == 0) {
             hints_.too_large_unused(pid, size, limit);
             continue;

@@ -51,7 +51,7 @@ public:
     // Gives up its place. A worker that it holds is retired, since its state is unknown.
     void close_loan(pool::Ticket ticket);
 
-    void checkout(pool::Ticket ticket, const pool::Checkout& request);
+    void checkout(pool::Ticket ticket, const pool::Checkout& checkout);
     void urge(pool::Ticket ticket);
     // Queues again, at the front, after losing a worker that had read nothing.
     void retry(pool::Ticket ticket);
@@ -70,7 +70,7 @@ public:
     // The worker has answered, other than to `send`.
     void note_reply(pool::Ticket ticket);
     // The borrower hears of no loss, and may retry.
-    void retire(pool::Ticket ticket, Reason reason);
+    void give_up(pool::Ticket ticket, Reason reason);
     // These two close the loan. After `abandon`, the worker is checked in when it has replied.
     void checkin(pool::Ticket ticket);
     void abandon(pool::Ticket ticket);
@@ -120,7 +120,7 @@ private:
     void take(const pool::Adopt& adopt);
     void take(const pool::Reloaded& reloaded);
 
-    Member& let_go(pool::Ticket ticket, LoanRecord& loan);
+    Member& release_worker(pool::Ticket ticket, LoanRecord& loan);
     void tell_holders(Member& member, worker::Fault& fault);
     void report_progress();
     void report_replacements();

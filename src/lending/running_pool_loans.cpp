@@ -21,19 +21,19 @@ void RunningPool::hand_over(pool::Ticket ticket, Borrower& borrower) {
 }
 
 void RunningPool::close_loan(pool::Ticket ticket) {
-    if (holds(ticket)) retire(ticket, Reason::holder_died);
+    if (holds(ticket)) give_up(ticket, Reason::holder_died);
     if (const auto loan = loans_.extract(ticket)) {
         pool_.cancel(io::now(), ticket, loan.mapped().client);
         act();
     }
 }
 
-void RunningPool::checkout(pool::Ticket ticket, const pool::Checkout& request) {
+void RunningPool::checkout(pool::Ticket ticket, const pool::Checkout& checkout) {
     LoanRecord& loan = loans_.at(ticket);
-    loan.client = request.client;
-    loan.use = request.use;
+    loan.client = checkout.client;
+    loan.use = checkout.use;
     loan.since = io::now();
-    pool_.checkout(loan.since, ticket, request);
+    pool_.checkout(loan.since, ticket, checkout);
     act();
 }
 
@@ -113,20 +113,21 @@ void RunningPool::note_reply(pool::Ticket ticket) {
     act();
 }
 
-void RunningPool::retire(pool::Ticket ticket, Reason reason) {
-    const pool::WorkerId id = let_go(ticket, loans_.at(ticket)).id;
+void RunningPool::give_up(pool::Ticket ticket, Reason reason) {
+    const pool::WorkerId id = release_worker(ticket, loans_.at(ticket)).id;
     pool_.give_up(io::now(), id, ticket, reason);
     act();
 }
 
 void RunningPool::checkin(pool::Ticket ticket) {
-    const Member& member = let_go(ticket, loans_.extract(ticket).mapped());
+    const Member& member = release_worker(ticket, loans_.extract(ticket).mapped());
     const Time now = replied_at_ ? *replied_at_ : io::now();
     const std::uint64_t limit = member.worker->settings().max_memory;
     if (limit > 0 && member.calls.empty() && gauge_.estimate(member.worker->pid()) > limit) {
         pool_.outgrew(now, member.id);
     }
-    if (member.deserters > 0 && member.deserters == member.holders.size()) member.stdio->hurry();
+    if (member.abandoned_calls > 0 && member.abandoned_calls == member.holders.size())
+        member.stdio->hurry();
     pool_.checkin(now, member.id, ticket);
     act();
 }
@@ -134,10 +135,10 @@ void RunningPool::checkin(pool::Ticket ticket) {
 void RunningPool::abandon(pool::Ticket ticket) {
     LoanRecord& loan = loans_.at(ticket);
     loan.borrower = nullptr;
-    if (++loan.member->deserters == loan.member->holders.size()) hurry(ticket);
+    if (++loan.member->abandoned_calls == loan.member->holders.size()) hurry(ticket);
 }
 
-Member& RunningPool::let_go(pool::Ticket ticket, LoanRecord& loan) {
+Member& RunningPool::release_worker(pool::Ticket ticket, LoanRecord& loan) {
     Member& member = *std::exchange(loan.member, nullptr);
     loan.stage = LoanRecord::Stage::stranded;
     const auto place = member.holders.back() == ticket ? member.holders.end() - 1
@@ -145,7 +146,7 @@ Member& RunningPool::let_go(pool::Ticket ticket, LoanRecord& loan) {
     member.holders.erase(place);
     slow_calls_.end(ticket);
     if (loan.use == pool::Use::connection) records_.relayed(io::now() - loan.since);
-    if (loan.borrower == nullptr) --member.deserters;
+    if (loan.borrower == nullptr) --member.abandoned_calls;
     return member;
 }
 
@@ -181,7 +182,7 @@ void RunningPool::on_reply(Member& member, Result<std::string> reply) {
 void RunningPool::take(const pool::Evict& evict) {
     if (!holds(evict.ticket)) return;
     LoanRecord& loan = loans_.at(evict.ticket);
-    const worker::Worker& worker = *let_go(evict.ticket, loan).worker;
+    const worker::Worker& worker = *release_worker(evict.ticket, loan).worker;
     const worker::Fault fault{Reason::lease_timeout,
                               explain_retirement(Reason::lease_timeout, worker.settings(), true)};
     loan.borrower->on_loss({fault.reason, fault.detail, explain_loss(worker.pid(), fault)});
@@ -206,7 +207,7 @@ void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
     while (!member.holders.empty()) {
         const pool::Ticket ticket = member.holders.back();
         LoanRecord& loan = loans_.at(ticket);
-        let_go(ticket, loan);
+        release_worker(ticket, loan);
         if (loan.borrower == nullptr) {
             close_loan(ticket);
             continue;

@@ -11,7 +11,7 @@ Backlog::LineId Backlog::line_of(ClientId client, Priority priority) {
 }
 
 Backlog::LineId Backlog::line_of(const Caller& caller) {
-    return line_of(caller.request.client, caller.request.priority);
+    return line_of(caller.checkout.client, caller.checkout.priority);
 }
 
 template <class Visit> void Backlog::for_lines_of(ClientId client, Visit visit) {
@@ -29,17 +29,17 @@ void Backlog::set_limit(std::size_t places) {
 }
 
 bool Backlog::defer(const Caller& caller) {
-    const Checkout& request = caller.request;
-    if (request.client == ClientId{}) return false;
-    if (!request.paused) {
+    const Checkout& checkout = caller.checkout;
+    if (checkout.client == ClientId{}) return false;
+    if (!checkout.paused) {
         // One that will not wait must hear so now.
-        if (request.patience.kind == Patience::Kind::none) return false;
+        if (checkout.patience.kind == Patience::Kind::none) return false;
         const auto found = lines_.find(line_of(caller));
         if (found == lines_.end()) return false;
         if (!found->second.has_deferred() && found->second.places < limit_) return false;
     }
     Line& line = lines_[line_of(caller)];
-    line.paused = request.paused;
+    line.paused = checkout.paused;
     (line.deferred ? *line.deferred : line.deferred.emplace()).push_back(caller);
     ++deferred_;
     if (const Time due = caller.named_deadline(caller.asked_at); due < forever) {
@@ -49,11 +49,11 @@ bool Backlog::defer(const Caller& caller) {
 }
 
 void Backlog::joined_queue(const Caller& caller) {
-    if (caller.request.client != ClientId{}) ++lines_[line_of(caller)].places;
+    if (caller.checkout.client != ClientId{}) ++lines_[line_of(caller)].places;
 }
 
 void Backlog::left_queue(const Caller& caller) {
-    if (caller.request.client == ClientId{}) return;
+    if (caller.checkout.client == ClientId{}) return;
     --lines_.at(line_of(caller)).places;
     changed_.push_back(line_of(caller));
 }
@@ -117,7 +117,7 @@ Time Backlog::next_deadline() const {
     return deadlines_.empty() ? forever : std::get<Time>(*deadlines_.begin());
 }
 
-Ticket Backlog::take_most_urgent() {
+Ticket Backlog::take_first_to_expire() {
     const auto [due, ticket, id] = *deadlines_.begin();
     remove(id, ticket);
     changed_.push_back(id);

@@ -34,7 +34,7 @@ public:
     std::vector<Caller> take_all();
     // Only a limit that the caller named runs here.
     [[nodiscard]] Time next_deadline() const;
-    Ticket take_most_urgent();
+    Ticket take_first_to_expire();
 
 private:
     enum class LineId : std::uint64_t {};

@@ -7,9 +7,9 @@ namespace procpool::pool {
 
 // ---- Events
 
-void Pool::checkout(Time now, Ticket ticket, const Checkout& request) {
+void Pool::checkout(Time now, Ticket ticket, const Checkout& checkout) {
     catch_up(now);
-    const Caller caller{ticket, request, now};
+    const Caller caller{ticket, checkout, now};
     if (closed_to(caller) || !backlog_.defer(caller)) admit(caller);
     settle();
 }
@@ -21,7 +21,7 @@ void Pool::checkin(Time now, WorkerId id, Ticket ticket) {
         ++worker->uses;
         // A connection's end is the end of a stdio worker's stdin.
         if (use == Use::connection && !worker->traits.server) {
-            dismiss_when_free(*worker, Reason::spent);
+            retire_when_free(*worker, Reason::spent);
         }
         roster_.count_vacancies(*worker);
         if (worker->holders.empty()) take_back(*worker);
@@ -37,13 +37,13 @@ void Pool::give_up(Time now, WorkerId id, Ticket ticket, Reason reason) {
         const auto holders = worker->holders.all();
         const auto holder = std::ranges::find(holders, ticket, &Caller::ticket);
         if (holder != holders.end() && worker->traits.shared() && holders.size() > 1) {
-            part_from(*worker, *holder);
+            remove_holder(*worker, *holder);
             // These two are said of the worker, and the rest only of this holder's connection.
             if (reason == Reason::closed_stream || reason == Reason::holder_failed) {
-                dismiss_when_free(*worker, reason);
+                retire_when_free(*worker, reason);
             }
         } else if (holder != holders.end()) {
-            dismiss(*worker, {reason});
+            retire_now(*worker, {reason});
         }
     }
     settle();
@@ -81,7 +81,7 @@ void Pool::urge(Time now, Ticket ticket, ClientId client) {
 // ---- Waiting
 
 void Pool::admit(const Caller& caller) {
-    const Patience::Kind patience = caller.request.patience.kind;
+    const Patience::Kind patience = caller.checkout.patience.kind;
     if (const auto refusal = closed_to(caller)) return refuse(caller.ticket, *refusal);
     if (has_vacancy() && queue_.empty()) return lend(caller);
     const std::size_t taken =
@@ -104,8 +104,8 @@ void Pool::admit(const Caller& caller) {
 void Pool::serve_waiters() {
     if (stopping() || unavailable()) {
         const Refusal refusal = stopping() ? Refusal::stopping : Refusal::unavailable;
-        serving_last_ = serving_last_ && !unavailable();
-        while (!serving_last_ && !queue_.empty()) refuse(queue_.next().ticket, refusal);
+        serving_last_connections_ = serving_last_connections_ && !unavailable();
+        while (!serving_last_connections_ && !queue_.empty()) refuse(queue_.next().ticket, refusal);
         for (const Caller& caller : backlog_.take_all()) refuse(caller.ticket, refusal);
     }
     while (true) {
@@ -139,7 +139,8 @@ void Pool::refuse(Ticket ticket, Refusal refusal) {
 }
 
 std::optional<Refusal> Pool::closed_to(const Caller& caller) const {
-    if (stopping() && !(serving_last_ && caller.retried && caller.request.use == Use::connection)) {
+    if (stopping() &&
+        !(serving_last_connections_ && caller.retried && caller.checkout.use == Use::connection)) {
         return Refusal::stopping;
     }
     return unavailable() ? std::optional(Refusal::unavailable) : std::nullopt;
@@ -151,17 +152,17 @@ bool Pool::unavailable() const {
 
 // ---- Holding
 
-WorkerRecord& Pool::choose_worker(const Checkout& request) {
+WorkerRecord& Pool::choose_worker(const Checkout& checkout) {
     auto& idle = roster_.in(Stage::idle);
     if (idle.empty()) return *roster_.least_shared();
-    WorkerRecord* home = request.key ? homes_.idle_worker_for(*request.key, roster_) : nullptr;
+    WorkerRecord* home = checkout.key ? homes_.idle_worker_for(*checkout.key, roster_) : nullptr;
     if (home != nullptr) return *home;
     return rules_.strategy == Strategy::fifo ? idle.front() : idle.back();
 }
 
 void Pool::lend(Caller caller) {
-    const Use use = caller.request.use;
-    WorkerRecord& worker = choose_worker(caller.request);
+    const Use use = caller.checkout.use;
+    WorkerRecord& worker = choose_worker(caller.checkout);
     const Traits& traits = worker.traits;
     if (use != Use::call) caller.held_until = now_ + rules_.lease_timeout;
     worker.holders.add(caller);
@@ -172,23 +173,23 @@ void Pool::lend(Caller caller) {
     roster_.move(worker, loading && !traits.shared() ? Stage::loading : Stage::serving);
     // A server may die under a wrapper that lives on, and its holders would not tell.
     if (!traits.server) roster_.set_alarm(worker, Alarm::probe, forever);
-    roster_.advance_alarm(worker, Alarm::lease, caller.held_until);
+    roster_.set_alarm_if_sooner(worker, Alarm::lease, caller.held_until);
     if (traits.shared() && worker.uses + worker.holders.size() == traits.max_uses) {
-        dismiss_when_free(worker, Reason::max_uses);
+        retire_when_free(worker, Reason::max_uses);
     }
     // Calls are not made to wait for a worker that loads, while a warm one may come back.
-    if (caller.request.batches() && !loading && !has_vacancy()) fill_batch(worker);
+    if (caller.checkout.batches() && !loading && !has_vacancy()) fill_batch(worker);
 }
 
 void Pool::end_leases(WorkerRecord& worker) {
     const auto all = worker.holders.all();
     for (const Caller& holder : std::vector(all.begin(), all.end())) {
         if (holder.held_until > now_) {
-            roster_.advance_alarm(worker, Alarm::lease, holder.held_until);
+            roster_.set_alarm_if_sooner(worker, Alarm::lease, holder.held_until);
             continue;
         }
-        if (worker.holders.size() == 1) return dismiss(worker, {Reason::lease_timeout});
-        part_from(worker, holder);
+        if (worker.holders.size() == 1) return retire_now(worker, {Reason::lease_timeout});
+        remove_holder(worker, holder);
         actions_.emplace_back(Evict{holder.ticket, worker.id});
     }
 }
@@ -197,11 +198,11 @@ void Pool::fill_batch(WorkerRecord& worker) {
     const Traits& traits = worker.traits;
     const std::size_t most =
         traits.max_uses == 0 ? traits.batch : std::min(traits.batch, traits.max_uses - worker.uses);
-    std::size_t bytes = worker.holders.all().front().request.bytes;
+    std::size_t bytes = worker.holders.all().front().checkout.bytes;
     while (worker.holders.size() < most && !queue_.empty()) {
-        const Checkout& request = queue_.next().request;
-        bytes += request.bytes;
-        if (!request.batches() || bytes > largest_batch) return;
+        const Checkout& checkout = queue_.next().checkout;
+        bytes += checkout.bytes;
+        if (!checkout.batches() || bytes > largest_batch) return;
         const Caller caller = take_next_waiter();
         worker.holders.add(caller);
         actions_.emplace_back(Grant{caller.ticket, worker.id});
@@ -209,7 +210,7 @@ void Pool::fill_batch(WorkerRecord& worker) {
 }
 
 // One of several holders loses a shared worker.
-void Pool::part_from(WorkerRecord& worker, Caller holder) {
+void Pool::remove_holder(WorkerRecord& worker, Caller holder) {
     strand(holder, worker);
     worker.holders.remove(holder.ticket);
     ++worker.uses;

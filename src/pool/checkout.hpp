@@ -46,14 +46,14 @@ struct Checkout {
 // A checkout, from when it was asked for until it is over.
 struct Caller {
     Ticket ticket{};
-    Checkout request{};
+    Checkout checkout{};
     Time asked_at{};
     Time held_until = forever;  // Once it has a worker.
     bool retried = false;       // It has lost a worker that had not read its request.
 
     // When a wait that began at `start` ends, if the caller named a limit.
     [[nodiscard]] Time named_deadline(Time start) const {
-        const auto [kind, limit] = request.patience;
+        const auto [kind, limit] = checkout.patience;
         return kind == Patience::Kind::named ? start + limit : forever;
     }
 };

@@ -32,12 +32,12 @@ void Pool::stop(Time now, Time deadline) {
     stop_deadline_ = std::min(deadline, stop_deadline_.value_or(forever));
     if (reload_) end_reload(Reloaded::Verdict::stopped);
     while (roster_.count(Stage::successor) > 0)
-        dismiss(roster_.in(Stage::successor).front(), {Reason::stop});
+        retire_now(roster_.in(Stage::successor).front(), {Reason::stop});
     // Only the client of a connection can be told nothing, and so would not know to try again.
     for (const Caller& caller : queue_.all()) {
-        if (caller.request.use != Use::connection) refuse(caller.ticket, Refusal::stopping);
+        if (caller.checkout.use != Use::connection) refuse(caller.ticket, Refusal::stopping);
     }
-    serving_last_ = !queue_.empty();
+    serving_last_connections_ = !queue_.empty();
     advance(now);
 }
 
@@ -64,17 +64,18 @@ void Pool::set_rules(const Rules& rules) {
 void Pool::catch_up(Time now) {
     now_ = now;
     if (above_size_) linger_until_ = now + rules_.overflow_linger;
-    while (queue_.next_deadline() <= now) expire(queue_.most_urgent());
-    while (backlog_.next_deadline() <= now) refuse(backlog_.take_most_urgent(), Refusal::timeout);
+    while (queue_.next_deadline() <= now) expire(queue_.first_to_expire());
+    while (backlog_.next_deadline() <= now)
+        refuse(backlog_.take_first_to_expire(), Refusal::timeout);
     for (Time due; (due = roster_.next_alarm()) <= now;) {
         const auto [worker, alarm] = roster_.take_alarm();
         ring(*worker, alarm, now - due);
     }
-    if (reload_ && reload_->deadline <= now) give_up_waiting();
+    if (reload_ && reload_->deadline <= now) on_reload_deadline();
     if (stopping() && *stop_deadline_ <= now) {
         stop_deadline_ = forever;
-        serving_last_ = false;
-        for (const WorkerId id : roster_.ids()) dismiss(*roster_.find(id), {Reason::stop});
+        serving_last_connections_ = false;
+        for (const WorkerId id : roster_.ids()) retire_now(*roster_.find(id), {Reason::stop});
     }
 }
 
@@ -84,9 +85,9 @@ void Pool::settle() {
     serve_waiters();
     above_size_ = demand() > excess(rules_.size, rules_.spares);
     if (above_size_) linger_until_ = now_ + rules_.overflow_linger;
-    if (serving_last_ && queue_.empty()) serving_last_ = false;
-    if (stopping() && !serving_last_) return wind_down();
-    stop_surplus();
+    if (serving_last_connections_ && queue_.empty()) serving_last_connections_ = false;
+    if (stopping() && !serving_last_connections_) return wind_down();
+    retire_surplus();
     start_missing();
 }
 
@@ -101,7 +102,7 @@ Time Pool::next_deadline() const {
     Time next = std::min({queue_.next_deadline(), backlog_.next_deadline(), roster_.next_alarm(),
                           stop_deadline_.value_or(forever), reload_ ? reload_->deadline : forever});
     if (!above_size_ && linger_until_ > now_ && has_surplus()) next = std::min(next, linger_until_);
-    if ((!stopping() || serving_last_) && backoff_.next_start() > now_)
+    if ((!stopping() || serving_last_connections_) && backoff_.next_start() > now_)
         next = std::min(next, backoff_.next_start());
     if (room_expected_by_ > now_) next = std::min(next, room_expected_by_);
     return next;

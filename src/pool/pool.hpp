@@ -35,7 +35,7 @@ public:
     // How long a worker must live for its start to count as a success.
     static constexpr Duration proof_time = 1s;
     // How long a busy worker is expected back before it is treated as held.
-    static constexpr Duration moment = 1s;
+    static constexpr Duration short_wait = 1s;
     // For each place in the pool, this many shared workers may drain. Past that, the oldest is cut
     // off.
     static constexpr std::size_t most_draining = 8;
@@ -45,7 +45,7 @@ public:
     Pool(Time now, const Rules& rules, std::uint32_t seed);
 
     // From callers. Each checkout leads to one Grant or Refuse, unless it is cancelled first.
-    void checkout(Time now, Ticket ticket, const Checkout& request);
+    void checkout(Time now, Ticket ticket, const Checkout& checkout);
     void checkin(Time now, WorkerId id, Ticket ticket);
     // The holder gives up a worker that it cannot vouch for. That is retired, but for a shared one:
     // there the others keep theirs.
@@ -115,12 +115,12 @@ private:
     void serve_waiters();
     void expire(const Waiter& waiter);
     void lend(Caller caller);
-    [[nodiscard]] WorkerRecord& choose_worker(const Checkout& request);
+    [[nodiscard]] WorkerRecord& choose_worker(const Checkout& checkout);
     void end_leases(WorkerRecord& worker);
     void fill_batch(WorkerRecord& worker);
     Caller take_next_waiter();
     void refuse(Ticket ticket, Refusal refusal);
-    void part_from(WorkerRecord& worker, Caller holder);
+    void remove_holder(WorkerRecord& worker, Caller holder);
     void strand(const Caller& caller, const WorkerRecord& worker);
     [[nodiscard]] bool has_vacancy() const {
         return roster_.count(Stage::idle) + roster_.vacancies() > 0;
@@ -141,13 +141,13 @@ private:
     void take_back(WorkerRecord& worker);
     void probe(WorkerRecord& worker);
     void tend(WorkerRecord& worker, Chore chore);
-    void rest(WorkerRecord& worker);
-    void dismiss_when_free(WorkerRecord& worker, Reason reason);
-    void dismiss(WorkerRecord& worker, Ending ending);
+    void make_idle(WorkerRecord& worker);
+    void retire_when_free(WorkerRecord& worker, Reason reason);
+    void retire_now(WorkerRecord& worker, Ending ending);
 
     // sizing.cpp: how many workers there should be.
     void start_missing();
-    void stop_surplus();
+    void retire_surplus();
     void wind_down();
     // How many workers so many holders fill.
     [[nodiscard]] std::size_t in_workers(std::size_t holders) const {
@@ -164,13 +164,13 @@ private:
     void start_successor();
     [[nodiscard]] std::optional<std::size_t> index_for_successor(std::size_t capacity);
     [[nodiscard]] bool retire_predecessor();
-    [[nodiscard]] bool retire_namesake(const WorkerRecord& successor);
+    [[nodiscard]] bool retire_same_index(const WorkerRecord& successor);
     void retire_high_indexes();
     void make_room();
     void promote(WorkerRecord& successor);
     void adopt(Generation generation);
     void fail_reload();
-    void give_up_waiting();
+    void on_reload_deadline();
     void end_reload(Reloaded::Verdict verdict);
     [[nodiscard]] bool wants_successor() const;
     [[nodiscard]] bool proposing() const { return reload_ && reload_->generation != generation_; }
@@ -196,12 +196,12 @@ private:
     std::size_t unproven_ = 0;
     std::size_t starts_ = 0;  // Under the present program.
     std::optional<Time> stop_deadline_;
-    bool serving_last_ = false;  // It is stopping, and connections still wait.
+    bool serving_last_connections_ = false;  // It is stopping, and connections still wait.
 
     std::optional<Reload> reload_;
-    std::set<WorkerId> outdated_;   // Staying, and of another generation.
-    std::set<WorkerId> aged_;       // Or due to be replaced for another reason of their own.
-    bool owes_retirement_ = false;  // A successor has come, and its predecessor has yet to go.
+    std::set<WorkerId> outdated_;    // Staying, and of another generation.
+    std::set<WorkerId> to_replace_;  // Or due to be replaced for another reason of their own.
+    bool owes_retirement_ = false;   // A successor has come, and its predecessor has yet to go.
     Time room_expected_by_ = Time::min();  // From a predecessor that is leaving.
 };
 

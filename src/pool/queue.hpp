@@ -27,7 +27,9 @@ public:
     [[nodiscard]] bool empty() const { return places_.empty(); }
     // Whose turn it is.
     [[nodiscard]] const Caller& next() const;
-    [[nodiscard]] const Waiter& most_urgent() const { return deadlines_.begin()->second->waiter; }
+    [[nodiscard]] const Waiter& first_to_expire() const {
+        return deadlines_.begin()->second->waiter;
+    }
     [[nodiscard]] Time next_deadline() const {
         return deadlines_.empty() ? forever : deadlines_.begin()->first;
     }
@@ -56,7 +58,7 @@ private:
     };
 
     Line& line_of(const Caller& caller) {
-        return lines_.at(static_cast<std::size_t>(caller.request.priority));
+        return lines_.at(static_cast<std::size_t>(caller.checkout.priority));
     }
     void set_deadline(Place& place, Time deadline);
 

@@ -53,7 +53,7 @@ public:
     // `forever` turns the alarm off.
     void set_alarm(WorkerRecord& worker, Alarm alarm, Time due);
     // The same, unless it is set to ring sooner.
-    void advance_alarm(WorkerRecord& worker, Alarm alarm, Time due) {
+    void set_alarm_if_sooner(WorkerRecord& worker, Alarm alarm, Time due) {
         if (due < worker.alarms[position(alarm)]) set_alarm(worker, alarm, due);
     }
     void clear_alarms(WorkerRecord& worker);

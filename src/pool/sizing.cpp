@@ -17,26 +17,26 @@ void Pool::start_missing() {
     if (missing() == 0) roster_.forget_kept_numbers();
 }
 
-void Pool::stop_surplus() {
+void Pool::retire_surplus() {
     while (roster_.count(Stage::idle) > 0 &&
            (kept() > rules_.capacity() || (has_surplus() && linger_until_ <= now_))) {
         WorkerRecord& worker = least_valuable_idle();
-        dismiss(worker, {outdated_.contains(worker.id) ? Reason::reload : Reason::overflow});
+        retire_now(worker, {outdated_.contains(worker.id) ? Reason::reload : Reason::overflow});
     }
     // Under load, a shared worker is never idle.
     for (WorkerRecord* worker; kept() > rules_.capacity() && (worker = roster_.least_shared());) {
-        dismiss_when_free(*worker, Reason::overflow);
+        retire_when_free(*worker, Reason::overflow);
     }
     while (roster_.count(Stage::draining) > most_draining * rules_.capacity()) {
         WorkerRecord& oldest = roster_.in(Stage::draining).front();
-        dismiss(oldest, {Reason::drain_timeout});
+        retire_now(oldest, {Reason::drain_timeout});
     }
 }
 
 void Pool::wind_down() {
     if (roster_.in_place() == roster_.count(Stage::leaving) + roster_.count(Stage::stopping))
         return;
-    for (const WorkerId id : roster_.ids()) dismiss_when_free(*roster_.find(id), Reason::stop);
+    for (const WorkerId id : roster_.ids()) retire_when_free(*roster_.find(id), Reason::stop);
 }
 
 // A worker at a chore is nearly idle: a caller waits for it rather than cause a start.

@@ -23,9 +23,9 @@ void Pool::replace(Time now, WorkerId id, Reason reason) {
     catch_up(now);
     WorkerRecord* worker = roster_.find(id);
     if (worker != nullptr && worker->stage == Stage::starting) {
-        dismiss(*worker, {reason});
+        retire_now(*worker, {reason});
     } else if (worker != nullptr && worker->staying()) {
-        aged_.insert(id);
+        to_replace_.insert(id);
         worker->leaves_for = reason;
     }
     settle();
@@ -38,7 +38,7 @@ void Pool::advance_succession() {
     if (!wants_successor()) return;
 
     if (owes_retirement_ && !proposing()) {
-        if (reload_) reload_->deadline = std::min(reload_->deadline, now_ + moment);
+        if (reload_) reload_->deadline = std::min(reload_->deadline, now_ + short_wait);
     } else if (roster_.in_place() > rules_.capacity()) {
         make_room();
         // One that drains gives up its place at once, and no exit follows to bring us back here.
@@ -48,7 +48,7 @@ void Pool::advance_succession() {
     }
 }
 
-bool Pool::wants_successor() const { return reload_ || !outdated_.empty() || !aged_.empty(); }
+bool Pool::wants_successor() const { return reload_ || !outdated_.empty() || !to_replace_.empty(); }
 
 void Pool::start_successor() {
     const Rules& rules = proposing() ? reload_->other_rules : rules_;
@@ -67,7 +67,7 @@ std::optional<std::size_t> Pool::index_for_successor(std::size_t capacity) {
     std::optional<std::size_t> index;
     for (const WorkerId id : roster_.ids()) {
         const WorkerRecord& worker = roster_.at(id);
-        const bool due = proposing() || (outdated_.empty() ? aged_ : outdated_).contains(id);
+        const bool due = proposing() || (outdated_.empty() ? to_replace_ : outdated_).contains(id);
         if (!due || !worker.staying() || worker.index.value_or(capacity) >= capacity) continue;
         if (worker.stage == Stage::idle) return worker.index;
         if (!index) index = worker.index;
@@ -79,27 +79,27 @@ std::optional<std::size_t> Pool::index_for_successor(std::size_t capacity) {
 // True once there is nothing more to wait for.
 bool Pool::retire_predecessor() {
     const bool reloading = !outdated_.empty();
-    for (const WorkerId id : reloading ? outdated_ : aged_) {
+    for (const WorkerId id : reloading ? outdated_ : to_replace_) {
         WorkerRecord& worker = *roster_.find(id);
         const Reason reason = reloading ? Reason::reload : worker.leaves_for;
         // A shared one may never be idle, and one that the operator named may be stuck.
         if (worker.stage == Stage::idle ||
             (worker.busy() && (worker.traits.shared() || reason == Reason::requested))) {
-            dismiss_when_free(worker, reason);
+            retire_when_free(worker, reason);
             return true;
         }
     }
-    return outdated_.empty() && aged_.empty();
+    return outdated_.empty() && to_replace_.empty();
 }
 
 // A successor with an index can replace only the worker that has the same. False if none has.
-bool Pool::retire_namesake(const WorkerRecord& successor) {
+bool Pool::retire_same_index(const WorkerRecord& successor) {
     if (!successor.index) return false;
     for (const WorkerId id : roster_.ids()) {
         WorkerRecord& worker = *roster_.find(id);
         if (id == successor.id || worker.index != successor.index || !worker.staying()) continue;
-        if (worker.busy() && !worker.traits.shared()) room_expected_by_ = now_ + moment;
-        dismiss_when_free(worker, aged_.contains(id) ? worker.leaves_for : Reason::reload);
+        if (worker.busy() && !worker.traits.shared()) room_expected_by_ = now_ + short_wait;
+        retire_when_free(worker, to_replace_.contains(id) ? worker.leaves_for : Reason::reload);
         return true;
     }
     return false;
@@ -112,7 +112,7 @@ void Pool::retire_high_indexes() {
         if (worker.stage == Stage::successor || worker.index.value_or(0) < rules_.capacity()) {
             continue;
         }
-        dismiss_when_free(worker, outdated_.contains(id) ? Reason::reload : Reason::overflow);
+        retire_when_free(worker, outdated_.contains(id) ? Reason::reload : Reason::overflow);
     }
 }
 
@@ -123,18 +123,18 @@ void Pool::make_room() {
         return;
     }
     if (proposing() && roster_.count(Stage::idle) > 0) {
-        dismiss(least_valuable_idle(), {Reason::reload});
+        retire_now(least_valuable_idle(), {Reason::reload});
     } else if (WorkerRecord* shared = proposing() ? roster_.least_shared() : nullptr) {
-        dismiss_when_free(*shared, Reason::reload);
+        retire_when_free(*shared, Reason::reload);
     } else if (proposing() || !retire_predecessor()) {
         if (!reload_) return;
-        const Duration patience = proposing() ? rules_.start_timeout : moment;
+        const Duration patience = proposing() ? rules_.start_timeout : short_wait;
         reload_->deadline = std::min(reload_->deadline, now_ + patience);
     }
 }
 
 void Pool::promote(WorkerRecord& successor) {
-    rest(successor);
+    make_idle(successor);
     if (is_candidate(successor)) {
         adopt(successor.generation);
         backoff_.reset();
@@ -142,7 +142,7 @@ void Pool::promote(WorkerRecord& successor) {
     } else {
         backoff_.came_up();
     }
-    owes_retirement_ = !retire_namesake(successor);
+    owes_retirement_ = !retire_same_index(successor);
     retire_high_indexes();
 }
 
@@ -163,11 +163,11 @@ void Pool::fail_reload() {
     end_reload(Reloaded::Verdict::start_failed);
 }
 
-void Pool::give_up_waiting() {
+void Pool::on_reload_deadline() {
     if (proposing()) return end_reload(Reloaded::Verdict::no_room);
     // None has come back, so all that are left are held. They must never be lent again.
     for (const WorkerId id : std::exchange(outdated_, {})) {
-        dismiss_when_free(*roster_.find(id), Reason::reload);
+        retire_when_free(*roster_.find(id), Reason::reload);
     }
     owes_retirement_ = false;
     end_reload(Reloaded::Verdict::done);

@@ -40,7 +40,7 @@ public:
         const auto rest = std::span(callers_).subspan(gone_);
         const auto found = std::ranges::find(rest, ticket, &Caller::ticket);
         if (found == rest.end()) return std::nullopt;
-        const Use use = found->request.use;
+        const Use use = found->checkout.use;
         *found = rest.front();
         if (++gone_ > size()) {
             callers_.erase(callers_.begin(), callers_.end() - static_cast<long>(size()));

@@ -26,7 +26,7 @@ void Pool::ready(Time now, WorkerId id) {
         if (checked) unproven_ = excess(unproven_, 1);
         if (worker->stage == Stage::starting) {
             backoff_.came_up();
-            rest(*worker);
+            make_idle(*worker);
         } else if (!is_candidate(*worker) && (checked || (reload_ && !proposing()))) {
             promote(*worker);
         }
@@ -41,7 +41,7 @@ void Pool::replied(Time now, WorkerId id) {
     if (worker->busy()) {
         worker->has_replied = true;
         prove(*worker);
-        if (worker->traits.one_shot) dismiss_when_free(*worker, Reason::spent);
+        if (worker->traits.one_shot) retire_when_free(*worker, Reason::spent);
     }
     settle();
 }
@@ -53,7 +53,7 @@ void Pool::tended(Time now, WorkerId id) {
         worker->probe_is_due = false;
         roster_.set_alarm(*worker, Alarm::probe, now + worker->traits.probe_every);
     } else if (worker != nullptr && worker->busy() && worker->holders.empty()) {
-        rest(*worker);
+        make_idle(*worker);
     }
     settle();
 }
@@ -64,14 +64,14 @@ void Pool::outgrew(Time now, WorkerId id) {
     WorkerRecord* worker = roster_.find(id);
     if (worker != nullptr && worker->traits.unseen) return replace(now, id, Reason::max_memory);
     if (worker != nullptr && (worker->uses > 0 || !worker->holders.empty())) {
-        dismiss_when_free(*worker, Reason::max_memory);
+        retire_when_free(*worker, Reason::max_memory);
     }
     settle();
 }
 
 void Pool::retire(Time now, WorkerId id, Ending ending) {
     catch_up(now);
-    if (WorkerRecord* worker = roster_.find(id)) dismiss(*worker, ending);
+    if (WorkerRecord* worker = roster_.find(id)) retire_now(*worker, ending);
     settle();
 }
 
@@ -79,7 +79,7 @@ void Pool::exited(Time now, WorkerId id, Ending ending) {
     catch_up(now);
     if (WorkerRecord* worker = roster_.find(id)) {
         const bool unbidden = worker->stage != Stage::stopping;
-        dismiss(*worker, ending);
+        retire_now(*worker, ending);
         roster_.remove(*worker, unbidden);
     }
     settle();
@@ -91,7 +91,7 @@ void Pool::ring(WorkerRecord& worker, Alarm alarm, Duration lateness) {
     switch (alarm) {
         case Alarm::proof: watch_proof(worker, lateness); break;
         case Alarm::age:
-            if (worker.staying() && aged_.insert(worker.id).second)
+            if (worker.staying() && to_replace_.insert(worker.id).second)
                 worker.leaves_for = Reason::max_age;
             break;
         case Alarm::probe: probe(worker); break;
@@ -145,11 +145,11 @@ void Pool::take_back(WorkerRecord& worker) {
     if (worker.uses == worker.traits.max_uses && !worker.spent()) {
         // It may never have the second that would otherwise end a back-off.
         prove(worker);
-        dismiss(worker, {Reason::max_uses});
+        retire_now(worker, {Reason::max_uses});
     } else if (worker.traits.resets && worker.staying()) {
         tend(worker, Chore::reset);
     } else {
-        rest(worker);
+        make_idle(worker);
     }
 }
 
@@ -166,31 +166,31 @@ void Pool::probe(WorkerRecord& worker) {
 
 void Pool::tend(WorkerRecord& worker, Chore chore) {
     roster_.move(worker, Stage::tending);
-    roster_.set_alarm(worker, Alarm::chore, now_ + moment);
+    roster_.set_alarm(worker, Alarm::chore, now_ + short_wait);
     actions_.emplace_back(Tend{worker.id, chore});
 }
 
-void Pool::rest(WorkerRecord& worker) {
-    if (!worker.staying()) return dismiss(worker, {worker.leaves_for});
+void Pool::make_idle(WorkerRecord& worker) {
+    if (!worker.staying()) return retire_now(worker, {worker.leaves_for});
     if (!worker.traits.shared() && std::exchange(worker.probe_is_due, false)) {
         return tend(worker, Chore::probe);
     }
     roster_.move(worker, Stage::idle);
     roster_.set_alarm(worker, Alarm::chore, forever);
     if (!worker.probe_is_due)
-        roster_.advance_alarm(worker, Alarm::probe, now_ + worker.traits.probe_every);
+        roster_.set_alarm_if_sooner(worker, Alarm::probe, now_ + worker.traits.probe_every);
 }
 
-void Pool::dismiss_when_free(WorkerRecord& worker, Reason reason) {
-    if (!worker.busy()) return dismiss(worker, {reason});
+void Pool::retire_when_free(WorkerRecord& worker, Reason reason) {
+    if (!worker.busy()) return retire_now(worker, {reason});
     if (worker.staying() || reason == Reason::spent) worker.leaves_for = reason;
     if (!worker.staying()) return;
     outdated_.erase(worker.id);
-    aged_.erase(worker.id);
+    to_replace_.erase(worker.id);
     roster_.move(worker, worker.traits.shared() ? Stage::draining : Stage::leaving);
 }
 
-void Pool::dismiss(WorkerRecord& worker, Ending ending) {
+void Pool::retire_now(WorkerRecord& worker, Ending ending) {
     if (worker.stage == Stage::stopping) return;
     // One that never reads has failed to start, however long it has lived.
     const bool failed_start = ending.never_served && (ending.reason == Reason::start_timeout ||
@@ -201,7 +201,7 @@ void Pool::dismiss(WorkerRecord& worker, Ending ending) {
     for (const Caller& holder : worker.holders.all()) strand(holder, worker);
     worker.holders = {};
     outdated_.erase(worker.id);
-    aged_.erase(worker.id);
+    to_replace_.erase(worker.id);
     roster_.clear_alarms(worker);
     roster_.move(worker, Stage::stopping);
     if (fails_reload) {

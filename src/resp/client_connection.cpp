@@ -123,10 +123,10 @@ void ClientConnection::on_hang_up() {
 
 // ---- Output
 
-void ClientConnection::answer(Outbox::Place place, std::string reply, bool crowded) {
+void ClientConnection::answer(Outbox::Place place, std::string reply, bool more_coming) {
     if (hung_up()) return;
     outbox_.fill(place, std::move(reply));
-    crowded_ = crowded;
+    more_coming_ = more_coming;
     // At once, or a quick pool would run the whole pipeline before this turn ends.
     if (!paused()) judge_pace();
     settle_.schedule();
@@ -150,8 +150,8 @@ void ClientConnection::settle(bool may_hold) {
     outbox_.collect();
     // While more replies keep coming, they are gathered. A slow call ends that, by leaving a lull.
     const std::size_t ready = outbox_.ready().size();
-    const bool hold =
-        may_hold && (outbox_.pending() > 0 || crowded_) && ready > 0 && ready < largest_gathering;
+    const bool hold = may_hold && (outbox_.pending() > 0 || more_coming_) && ready > 0 &&
+                      ready < largest_gathering;
     hold ? flush_.schedule_at_lull(gathering_time()) : write();
     if (!socket_) return;
     judge_pace();
@@ -169,7 +169,7 @@ void ClientConnection::settle(bool may_hold) {
 
 // A client whose further calls are in a queue loses nothing by waiting for those.
 Duration ClientConnection::gathering_time() const {
-    return crowded_ && outbox_.pending() > 0 ? 2ms : 250us;
+    return more_coming_ && outbox_.pending() > 0 ? 2ms : 250us;
 }
 
 void ClientConnection::write() {

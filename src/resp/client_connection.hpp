@@ -48,8 +48,8 @@ public:
     // What its calls get while it is stalled.
     static Error unread_replies();
 
-    // With `crowded`, the reply is one of many that are being made just now.
-    void answer(Outbox::Place place, std::string reply, bool crowded);
+    // With `more_coming`, the reply is one of many that are being made just now.
+    void answer(Outbox::Place place, std::string reply, bool more_coming);
     // False if it was dropped, because the client is too far behind.
     bool send_event(const io::Fields& fields);
 
@@ -103,7 +103,7 @@ private:
 
     Input input_ = Input::open;
     Pace pace_ = Pace::keeping_up;
-    bool crowded_ = false;
+    bool more_coming_ = false;
     std::size_t made_this_turn_ = 0;   // Bytes of replies.
     std::size_t replies_allowed_ = 0;  // In the outbox, before the turn is used up.
     std::int64_t lost_events_ = 0;

@@ -39,7 +39,7 @@ void run_command(const Invocation& invocation) {
     const auto& [door, connection, to, words] = invocation;
     const Command* command = find(pool_commands(), words[0]);
     if (command == nullptr) command = find(report_commands(), words[0]);
-    if (command == nullptr) command = find(redis_commands(), words[0]);
+    if (command == nullptr) command = find(connection_commands(), words[0]);
     if (command == nullptr) {
         command = find(admin_commands(), words[0]);
         if (command == nullptr) {

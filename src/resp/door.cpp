@@ -6,9 +6,9 @@
 
 namespace procpool::resp {
 
-void ReplyTo::deliver(std::string bytes, bool crowded) const {
+void ReplyTo::deliver(std::string bytes, bool more_coming) const {
     if (ClientConnection* found = door->find(client))
-        found->answer(place, std::move(bytes), crowded);
+        found->answer(place, std::move(bytes), more_coming);
 }
 
 Door::Door(lending::Context context, Backend& backend)

@@ -18,17 +18,17 @@ struct ReplyTo {
     protocol::Version version;
 
     // `write` is given a protocol::Writer.
-    template <class Write> void reply(Write write, bool crowded = false) const {
+    template <class Write> void reply(Write write, bool more_coming = false) const {
         std::string bytes;
         protocol::Writer writer(bytes, version);
         write(writer);
-        deliver(std::move(bytes), crowded);
+        deliver(std::move(bytes), more_coming);
     }
     void ok() const {
         reply([](auto& out) { out.simple("OK"); });
     }
-    void text(std::string_view bytes, bool crowded = false) const {
-        reply([&](auto& out) { out.text(bytes); }, crowded);
+    void text(std::string_view bytes, bool more_coming = false) const {
+        reply([&](auto& out) { out.text(bytes); }, more_coming);
     }
     void integer(int number) const {
         reply([&](auto& out) { out.integer(number); });
@@ -38,7 +38,7 @@ struct ReplyTo {
     }
 
 private:
-    void deliver(std::string bytes, bool crowded) const;
+    void deliver(std::string bytes, bool more_coming) const;
 };
 
 }  // namespace procpool::resp

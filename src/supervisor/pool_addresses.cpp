@@ -44,8 +44,8 @@ void PoolAddresses::close_unused(const lending::Pools& pools) {
     });
 }
 
-void PoolAddresses::leave_to_successor() {
-    for (const auto& [address, kind] : open_) listeners_.at(address).leave_to_successor();
+void PoolAddresses::leave_to_next_supervisor() {
+    for (const auto& [address, kind] : open_) listeners_.at(address).leave_to_next_supervisor();
 }
 
 }  // namespace procpool::supervisor

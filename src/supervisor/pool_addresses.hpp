@@ -21,7 +21,7 @@ public:
     Outcome open(const config::PoolSettings& pool);
     void close_unused(const lending::Pools& pools);
     // A stop takes no more clients from a listener that the next supervisor will get.
-    void leave_to_successor();
+    void leave_to_next_supervisor();
 
 private:
     enum class Kind { gateway, shared };

@@ -35,9 +35,9 @@ void Diagnostics::remember(std::string_view bytes) {
     tail_.erase(0, tail_.size() - std::min(tail_.size(), tail_limit));
 }
 
-void Diagnostics::forget(bool surely) {
+void Diagnostics::forget(bool always_drain) {
     // A reply can be read ahead of the stderr that came before it.
-    if (in_use_ || surely) drain();
+    if (in_use_ || always_drain) drain();
     tail_.clear();
 }
 

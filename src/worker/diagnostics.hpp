@@ -22,8 +22,8 @@ public:
     // For what is as telling as stderr, but came another way.
     void remember(std::string_view bytes);
     // So that one caller's error does not quote what another's request caused.
-    // Unless `surely`, a stream that has never had anything is not looked at.
-    void forget(bool surely);
+    // Unless `always_drain`, a stream that has never had anything is not looked at.
+    void forget(bool always_drain);
     [[nodiscard]] bool silent() const { return tail_.empty(); }
     // On one line.
     [[nodiscard]] std::string tail() const;

@@ -37,7 +37,7 @@ void StdioWorker::look_again_soon() {
 
 void StdioWorker::look_again() {
     if (progress_ == Progress::unsent) return begin_exchange();
-    if (!first_read_.watching()) return await_rest();
+    if (!first_read_.watching()) return await_next_read();
     // The pipe tells only when all of an offer has been read, and a one-shot worker may stop short.
     look_for_first_read();
     if (first_read_.watching()) look_again_soon();

@@ -86,7 +86,7 @@ void StdioWorker::check_last_reply(std::string_view extra) {
     // that has mostly read on before it can be caught.
     const bool worth_asking =
         !settings().framing.tagged() &&
-        (!has_replied() || exchange_.size() > 1 || io::now() - last_sent_at_ > 1ms);
+        (!has_replied() || exchange_.size() > 1 || io::now() - previous_sent_at_ > 1ms);
     if (worth_asking && exchange_.answered_unread(left_in_pipe())) {
         progress_ = Progress::discarded;
         return condemn(Reason::stray_output, stray_complaint(exchange_.last_reply().text));
@@ -110,13 +110,13 @@ void StdioWorker::check_last_reply(std::string_view extra) {
         return fail_exchange(Reason::probe_failed,
                              "answered --probe with " + quote(exchange_.last_reply().text));
     }
-    exchange_.size() > 1 && !settings().framing.identifies_replies() ? await_rest()
+    exchange_.size() > 1 && !settings().framing.identifies_replies() ? await_next_read()
                                                                      : deliver_replies();
 }
 
 // With one stray line, a batch looks complete while its last reply is still to come, and the worker
 // has all its requests in a buffer of its own. It is complete only if the worker wants more.
-void StdioWorker::await_rest() {
+void StdioWorker::await_next_read() {
     if (!exchange_ || !exchange_.all_answered() || progress_ != Progress::sent || dying()) return;
     // It has usually just been interrupted on its way to the read.
     if (!may_await_stdin(pid()) && (std::this_thread::yield(), !may_await_stdin(pid()))) {

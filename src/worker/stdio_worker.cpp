@@ -61,7 +61,7 @@ void StdioWorker::confirm_ready() {
 Duration StdioWorker::hang_up(bool healthy) {
     // The end of stdin would complete half a request, or under `eof` be an empty one.
     const bool would_run = exchange_ ? exchange_.written() > 0 && !exchange_.all_written() : false;
-    const bool rests = healthy && !exchange_ && input_ && !settings().one_shot();
+    const bool may_finish = healthy && !exchange_ && input_ && !settings().one_shot();
     first_read_.finish();
     exchange_.clear();
     progress_ = Progress::discarded;
@@ -69,7 +69,7 @@ Duration StdioWorker::hang_up(bool healthy) {
     timeout_.cancel();
     would_run ? input_.want({}) : input_.close();
     output_.want({.read = true});  // So that last words do not block it.
-    return rests ? settings().exit_timeout : Duration::zero();
+    return may_finish ? settings().exit_timeout : Duration::zero();
 }
 
 void StdioWorker::conclude(const Exit& exit, Fault& fault) {
@@ -133,7 +133,7 @@ void StdioWorker::send(Request request, Time now, Purpose purpose) {
         purpose_ = purpose;
         abandoned_at_ = forever;
         due_since_ = now;
-        last_sent_at_ = std::exchange(sent_at_, now);
+        previous_sent_at_ = std::exchange(sent_at_, now);
         // After this turn's events, so that stray output or a death that has already happened is
         // seen while the request can still go to another worker.
         write_soon_.schedule();

@@ -77,7 +77,7 @@ private:
     void take_stray(std::string_view bytes);
     void take_replies(std::string_view bytes);
     void check_last_reply(std::string_view extra);
-    void await_rest();
+    void await_next_read();
     void deliver_replies();
     [[nodiscard]] Result<std::string> judge(Exchange::Reply reply);
     [[nodiscard]] std::size_t left_in_pipe() const;
@@ -109,7 +109,7 @@ private:
     QuickReads quick_reads_;
     bool paused_ = false;
     Time sent_at_{};
-    Time last_sent_at_{};
+    Time previous_sent_at_{};
     Time due_since_{};  // When the time for the next reply began.
     Time abandoned_at_ = forever;
 };

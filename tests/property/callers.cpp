@@ -6,7 +6,7 @@
 
 namespace procpool::pool {
 
-Checkout Callers::random_request(unsigned pick) const {
+Checkout Callers::random_checkout(unsigned pick) const {
     const unsigned shift = pick / next_priority;
     pick %= next_priority;
     const ClientId client{pick / 108 % 2 == 0 ? 0 : 1 + pick / 216 % 2};
@@ -22,24 +22,24 @@ Checkout Callers::random_request(unsigned pick) const {
 }
 
 void Callers::add(const Caller& caller, Time now, const Rules& rules) {
-    const bool direct = caller.retried || caller.request.client == ClientId{};
-    const bool named = caller.request.patience.kind == Patience::Kind::named;
+    const bool direct = caller.retried || caller.checkout.client == ClientId{};
+    const bool named = caller.checkout.patience.kind == Patience::Kind::named;
     // The pool's own limits run from when it joins the queue.
     const Time deadline = named || !direct ? caller.named_deadline(now) : now + rules.start_timeout;
     waiting_.insert(caller.retried ? waiting_.begin() : waiting_.end(),
-                    {caller, deadline, direct, direct || !caller.request.paused});
+                    {caller, deadline, direct, direct || !caller.checkout.paused});
 }
 
 Caller Callers::serve(Ticket ticket, Time now) {
     const auto served = find(ticket);
-    const Checkout& request = served->caller.request;
+    const Checkout& checkout = served->caller.checkout;
     require(now < served->deadline, "an expired waiter gets no worker");
     require(served->may_be_queued, "a paused client gets only what it urges");
     for (auto older = waiting_.begin(); older != served; ++older) {
-        const Checkout& other = older->caller.request;
-        if (other.priority != request.priority) continue;
+        const Checkout& other = older->caller.checkout;
+        if (other.priority != checkout.priority) continue;
         require(!older->surely_queued, "a worker goes to the oldest waiter of a priority");
-        require(other.client != request.client || request.patience.kind == Patience::Kind::none ||
+        require(other.client != checkout.client || checkout.patience.kind == Patience::Kind::none ||
                     served->caller.retried,
                 "a client's checkouts keep their order");
     }
@@ -48,9 +48,9 @@ Caller Callers::serve(Ticket ticket, Time now) {
 }
 
 void Callers::count_turn(const Waiting& served) {
-    const Priority priority = served.caller.request.priority;
+    const Priority priority = served.caller.checkout.priority;
     for (Waiting& each : waiting_) {
-        const bool own_turn = each.caller.request.priority == priority;
+        const bool own_turn = each.caller.checkout.priority == priority;
         each.passed_over = own_turn || !each.surely_queued ? 0 : each.passed_over + 1;
         require(each.passed_over < static_cast<int>(Queue::longest_round), "no priority starves");
     }
@@ -73,7 +73,7 @@ std::list<Callers::Waiting>::iterator Callers::find(Ticket ticket) {
 bool Callers::toggle_pause(ClientId client) {
     if (paused_.insert(client).second) return true;
     paused_.erase(client);
-    for (Waiting& each : waiting_) each.may_be_queued |= each.caller.request.client == client;
+    for (Waiting& each : waiting_) each.may_be_queued |= each.caller.checkout.client == client;
     return false;
 }
 
@@ -87,13 +87,13 @@ void Callers::check_queue(std::size_t length, const Rules& rules) const {
     std::size_t most = 0;
     std::map<std::pair<ClientId, Priority>, std::size_t> lines;
     for (const Waiting& each : waiting_) {
-        const Checkout& request = each.caller.request;
+        const Checkout& checkout = each.caller.checkout;
         least += each.surely_queued ? 1 : 0;
-        const bool unlimited = each.surely_queued || request.patience.kind == Patience::Kind::none;
-        most += unlimited || ++lines[{request.client, request.priority}] <= most_places_ ? 1 : 0;
+        const bool unlimited = each.surely_queued || checkout.patience.kind == Patience::Kind::none;
+        most += unlimited || ++lines[{checkout.client, checkout.priority}] <= most_places_ ? 1 : 0;
     }
     const bool one_may_go = std::ranges::any_of(waiting_, [this](const Waiting& each) {
-        return !paused_.contains(each.caller.request.client);
+        return !paused_.contains(each.caller.checkout.client);
     });
     require(length >= least && (length > 0 || !one_may_go),
             "a checkout waits until it is answered");

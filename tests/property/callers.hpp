@@ -20,7 +20,7 @@ public:
     // Adding this to a pick changes its priority, and nothing else.
     static constexpr unsigned next_priority = 100'000'008;
 
-    [[nodiscard]] Checkout random_request(unsigned pick) const;
+    [[nodiscard]] Checkout random_checkout(unsigned pick) const;
     void add(const Caller& caller, Time now, const Rules& rules);
     Caller serve(Ticket ticket, Time now);
     Caller remove(Ticket ticket);

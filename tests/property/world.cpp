@@ -66,7 +66,7 @@ void World::take(const Step& step) {
         case Kind::urge:
             if (const Caller* caller = callers_.choose(pick)) {
                 callers_.urge(caller->ticket);
-                pool_.urge(now_, caller->ticket, caller->request.client);
+                pool_.urge(now_, caller->ticket, caller->checkout.client);
             }
             break;
         case Kind::retry: retry(pick); break;
@@ -120,9 +120,9 @@ void World::take(const Step& step) {
 void World::checkout(unsigned pick) {
     pool_.advance(now_);
     observe();
-    const Caller caller{Ticket{++last_ticket_}, callers_.random_request(pick), now_};
+    const Caller caller{Ticket{++last_ticket_}, callers_.random_checkout(pick), now_};
     callers_.add(caller, now_, rules_);
-    pool_.checkout(now_, caller.ticket, caller.request);
+    pool_.checkout(now_, caller.ticket, caller.checkout);
 }
 
 void World::pause(ClientId client) { pool_.pause(now_, client, callers_.toggle_pause(client)); }
@@ -130,7 +130,7 @@ void World::pause(ClientId client) { pool_.pause(now_, client, callers_.toggle_p
 void World::cancel(unsigned pick) {
     const Caller* caller = callers_.choose(pick);
     if (caller == nullptr) return;
-    pool_.cancel(now_, caller->ticket, caller->request.client);
+    pool_.cancel(now_, caller->ticket, caller->checkout.client);
     callers_.remove(caller->ticket);
 }
 
@@ -141,7 +141,7 @@ void World::retry(unsigned pick) {
     Caller caller = stranded_.back();
     stranded_.pop_back();
     if (pick % 4 == 0) {
-        pool_.cancel(now_, caller.ticket, caller.request.client);
+        pool_.cancel(now_, caller.ticket, caller.checkout.client);
     } else {
         caller.retried = true;
         callers_.add(caller, now_, rules_);
@@ -164,7 +164,7 @@ void World::give_back(WorkerId id) {
     const Caller holder = worker.holders.front();
     worker.holders.erase(worker.holders.begin());
     ++worker.uses;
-    worker.spent |= holder.request.use == Use::connection && !worker.traits.server;
+    worker.spent |= holder.checkout.use == Use::connection && !worker.traits.server;
     pool_.checkin(now_, id, holder.ticket);
 }
 

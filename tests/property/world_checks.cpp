@@ -47,13 +47,13 @@ void World::see(const Start& start) {
 void World::see(const Grant& grant) {
     Process& worker = workers_.at(grant.worker);
     const Caller caller = callers_.serve(grant.ticket, now_);
-    require(!stopped_ || caller.request.use == Use::connection, "a stop serves only connections");
+    require(!stopped_ || caller.checkout.use == Use::connection, "a stop serves only connections");
     if (worker.state == State::lent && worker.traits.shared()) {
         require(worker.holders.size() < worker.traits.concurrency,
                 "a worker has only so many places");
     } else if (worker.state == State::lent) {
         require(worker.lent_in_step == observations_, "a batch is made at once");
-        require(caller.request.batches() && worker.holders[0].request.batches(),
+        require(caller.checkout.batches() && worker.holders[0].checkout.batches(),
                 "only calls share a worker");
         require(worker.holders.size() < worker.traits.batch, "a batch has a limit");
     } else {

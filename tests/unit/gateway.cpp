@@ -71,7 +71,7 @@ struct Stage final : Relay::Surroundings {
     void note_request(std::string_view /*bytes*/) override {}
     void note_reply() override {}
     void checkin() override { story += "checkin;"; }
-    void retire(Reason reason) override { story.append(name(reason)).append(";"); }
+    void give_up(Reason reason) override { story.append(name(reason)).append(";"); }
     void retry() override { story += "retry;"; }
     void close() override { story += "close;"; }
 

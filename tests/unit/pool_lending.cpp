@@ -118,7 +118,7 @@ TEST_CASE("a caller waits for a reset rather than cause a start, but only for a 
     REQUIRE(pool.checkin(w1) == Actions{Tend{w1, Chore::reset}});
     REQUIRE(pool.checkout(bob, no_wait) == nothing);
     SUBCASE("if it is quick") { CHECK(pool.tended(w1) == Actions{Grant{bob, w1}}); }
-    SUBCASE("if it hangs") { CHECK(pool.after(Pool::moment) == Actions{Start{w2, 1}}); }
+    SUBCASE("if it hangs") { CHECK(pool.after(Pool::short_wait) == Actions{Start{w2, 1}}); }
 }
 
 TEST_CASE("a resting pool asks for no wake-up") {

@@ -106,7 +106,7 @@ TEST_CASE("under load, a reload takes whichever old worker comes back first") {
         CHECK(pool.checkin(w1) == Actions{Grant{dan, w1}});
     }
     SUBCASE("but does not await held workers, and never lends them again") {
-        CHECK(pool.after(Pool::moment) == Actions{Reloaded{Verdict::done}});
+        CHECK(pool.after(Pool::short_wait) == Actions{Reloaded{Verdict::done}});
         CHECK(pool.checkin(w1) == Actions{Retire{w1, Reason::reload}});
     }
 }
@@ -118,7 +118,7 @@ TEST_CASE("a reload fails if holders leave no room to try the new program") {
     pool.ready(w2);
     pool.after(Pool::proof_time);
     pool.checkout(bob);
-    pool.after(Pool::moment);
+    pool.after(Pool::short_wait);
     REQUIRE(pool.reload(sized(1, 0)) == nothing);
     CHECK(pool.after(30s) == Actions{Reloaded{Verdict::no_room}});
 }

@@ -29,9 +29,9 @@ Dispatcher::Dispatcher(Route route, std::size_t retries, bool queue_ahead)
     : route_(std::move(route)),
       retries_(retries),
       places_(queue_ahead ? route_.lanes * route_.depth : route_.workers * route_.batch),
-      slots_(route_.lanes),
+      lanes_(route_.lanes),
       program_is_untried_(route_.socket.empty()) {
-    if (route_.connection) slots_[0].lane.emplace(std::move(*route_.connection));
+    if (route_.connection) lanes_[0].lane.emplace(std::move(*route_.connection));
 }
 
 bool Dispatcher::wants_jobs() const {
@@ -55,8 +55,8 @@ void Dispatcher::stop() {
 }
 
 void Dispatcher::withdraw() {
-    for (Slot& slot : slots_) {
-        if (slot.lane) slot.lane->withdraw();
+    for (LaneState& state : lanes_) {
+        if (state.lane) state.lane->withdraw();
     }
 }
 
@@ -64,49 +64,49 @@ void Dispatcher::turn(std::span<pollfd> others, Duration longest_wait) {
     now_ = Clock::now();
     send();
     polled_.clear();
-    for (Slot& slot : slots_) {
-        if (!slot.lane && slot.retry_at <= now_) connect(slot);
-        polled_.push_back(slot.lane ? slot.lane->flush() : pollfd{-1, 0, 0});
-        if (!slot.lane || !slot.lane->greeted() || paused_until_ > now_) {
+    for (LaneState& state : lanes_) {
+        if (!state.lane && state.retry_at <= now_) connect(state);
+        polled_.push_back(state.lane ? state.lane->flush() : pollfd{-1, 0, 0});
+        if (!state.lane || !state.lane->greeted() || paused_until_ > now_) {
             longest_wait = std::min(longest_wait, pause);
         }
-        if (slot.unread) longest_wait = {};
+        if (state.unread) longest_wait = {};
     }
     polled_.insert(polled_.end(), others.begin(), others.end());
     const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(longest_wait).count();
     ::poll(polled_.data(), polled_.size(),
            longest_wait >= forever ? -1 : static_cast<int>(milliseconds));
-    std::ranges::copy(std::span(polled_).subspan(slots_.size()), others.begin());
+    std::ranges::copy(std::span(polled_).subspan(lanes_.size()), others.begin());
 
     now_ = Clock::now();
     if (connected()) last_connected_ = now_;
-    for (std::size_t i = 0; i < slots_.size(); ++i) {
-        if (slots_[i].unread || (polled_[i].revents & ~POLLOUT) != 0) receive(slots_[i]);
+    for (std::size_t i = 0; i < lanes_.size(); ++i) {
+        if (lanes_[i].unread || (polled_[i].revents & ~POLLOUT) != 0) receive(lanes_[i]);
     }
-    check_for_defeat();
+    check_supervisor_is_there();
 }
 
-void Dispatcher::connect(Slot& slot) {
+void Dispatcher::connect(LaneState& state) {
     if (route_.socket.empty() || stopped_) return;
     try {
-        slot.lane.emplace(Connection(route_.socket));
+        state.lane.emplace(Connection(route_.socket));
     } catch (const Error&) {
-        slot.retry_at = now_ + pause;
+        state.retry_at = now_ + pause;
     }
 }
 
 // To each lane in turn, since they may lead to different hosts.
 void Dispatcher::send() {
-    for (std::size_t full = 0; full < slots_.size() && may_send_next();) {
-        Slot& slot = slots_[next_slot_++ % slots_.size()];
-        if (!slot.lane || !slot.lane->has_room(route_.depth)) {
+    for (std::size_t full = 0; full < lanes_.size() && may_send_next();) {
+        LaneState& state = lanes_[next_lane_++ % lanes_.size()];
+        if (!state.lane || !state.lane->has_room(route_.depth)) {
             ++full;
             continue;
         }
         full = 0;
         ++in_flight_;
         one_is_alone_ = unsent_.front()->goes_alone;
-        slot.lane->send(std::move(unsent_.front()), route_.pool, route_.priority);
+        state.lane->send(std::move(unsent_.front()), route_.pool, route_.priority);
         unsent_.pop_front();
     }
 }
@@ -117,14 +117,14 @@ bool Dispatcher::may_send_next() const {
     return next.line <= last_line_to_send_ && (!next.goes_alone || in_flight_ == 0);
 }
 
-void Dispatcher::receive(Slot& slot) {
+void Dispatcher::receive(LaneState& state) {
     try {
         std::size_t bytes = 0;
         while (bytes < replies_in_a_turn) {
-            auto answer = slot.lane->receive();
+            auto answer = state.lane->receive();
             if (!answer) break;
             auto& [job, reply] = *answer;
-            land(*job);
+            end_flight(*job);
             if (reply.type == Value::Type::error) {
                 take_error(std::move(job), Error::parse(reply.text));
                 continue;
@@ -136,22 +136,22 @@ void Dispatcher::receive(Slot& slot) {
             job->error.clear();
             finish(std::move(job));
         }
-        slot.unread = bytes >= replies_in_a_turn;
-        if (slot.lane->spent()) slot = {.retry_at = now_ + pause};
+        state.unread = bytes >= replies_in_a_turn;
+        if (state.lane->finished()) state = {.retry_at = now_ + pause};
     } catch (const Error& error) {
-        drop(slot, error);
+        drop(state, error);
     }
 }
 
-void Dispatcher::drop(Slot& slot, const Error& cause) {
-    for (JobPointer& job : slot.lane->take_unanswered()) {
-        land(*job);
+void Dispatcher::drop(LaneState& state, const Error& cause) {
+    for (JobPointer& job : state.lane->take_unanswered()) {
+        end_flight(*job);
         take_error(std::move(job), cause);
     }
-    slot = {.retry_at = now_ + pause};
+    state = {.retry_at = now_ + pause};
 }
 
-void Dispatcher::land(const Job& job) {
+void Dispatcher::end_flight(const Job& job) {
     --in_flight_;
     if (job.goes_alone) one_is_alone_ = false;
 }
@@ -159,7 +159,7 @@ void Dispatcher::land(const Job& job) {
 void Dispatcher::take_error(JobPointer job, const Error& error) {
     const Code code = error.code();
     if (code == Code::unavailable && program_is_untried_) {
-        defeat_ = error;  // Every other line would fail in the same way.
+        fatal_error_ = error;  // Every other line would fail in the same way.
         stop();
     }
     if (error.retry_is_safe() && !is_hopeless(*job, error)) {
@@ -210,23 +210,23 @@ JobPointer Dispatcher::take_finished() {
 }
 
 bool Dispatcher::connected() const {
-    return std::ranges::any_of(slots_,
-                               [](const Slot& slot) { return slot.lane && slot.lane->greeted(); });
+    return std::ranges::any_of(
+        lanes_, [](const LaneState& state) { return state.lane && state.lane->greeted(); });
 }
 
-void Dispatcher::check_for_defeat() {
+void Dispatcher::check_supervisor_is_there() {
     if (stopped_ || unsent_.empty() || connected()) return;
-    if (route_.socket.empty() ? slots_[0].lane.has_value()
+    if (route_.socket.empty() ? lanes_[0].lane.has_value()
                               : now_ - last_connected_ < patience_with_socket) {
         return;
     }
-    defeat_.emplace(Code::no_supervisor,
-                    route_.socket.empty()
-                        ? "the private supervisor has gone"
-                        : fmt::format("nothing has served {} for {} seconds", route_.socket,
-                                      patience_with_socket.count()));
+    fatal_error_.emplace(Code::no_supervisor,
+                         route_.socket.empty()
+                             ? "the private supervisor has gone"
+                             : fmt::format("nothing has served {} for {} seconds", route_.socket,
+                                           patience_with_socket.count()));
     for (const JobPointer& job : unsent_) {
-        if (!job->failed()) job->error = defeat_->what();
+        if (!job->failed()) job->error = fatal_error_->what();
     }
     stop();
 }

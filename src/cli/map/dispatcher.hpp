@@ -38,34 +38,34 @@ public:
 
     [[nodiscard]] bool idle() const { return unsent_.empty() && in_flight_ == 0; }
     // Why it can run no more jobs.
-    [[nodiscard]] const std::optional<Error>& defeat() const { return defeat_; }
+    [[nodiscard]] const std::optional<Error>& fatal_error() const { return fatal_error_; }
 
 private:
-    struct Slot {
+    struct LaneState {
         std::optional<Lane> lane{};
         Clock::time_point retry_at{};
         bool unread = false;  // It has more replies than one turn takes.
     };
 
-    void connect(Slot& slot);
+    void connect(LaneState& state);
     void send();
     [[nodiscard]] bool may_send_next() const;
     void withdraw();
-    void receive(Slot& slot);
-    void drop(Slot& slot, const Error& cause);
-    void land(const Job& job);
+    void receive(LaneState& state);
+    void drop(LaneState& state, const Error& cause);
+    void end_flight(const Job& job);
     void take_error(JobPointer job, const Error& error);
     [[nodiscard]] bool is_hopeless(Job& job, const Error& refusal);
     void send_again(JobPointer job);
     void finish(JobPointer job);
     [[nodiscard]] bool connected() const;
-    void check_for_defeat();
+    void check_supervisor_is_there();
 
     Route route_;
     std::size_t retries_;
     std::size_t places_;
-    std::vector<Slot> slots_;
-    std::size_t next_slot_ = 0;
+    std::vector<LaneState> lanes_;
+    std::size_t next_lane_ = 0;
     std::vector<pollfd> polled_;
 
     std::deque<JobPointer> unsent_;  // In the order of their lines.
@@ -81,7 +81,7 @@ private:
     Clock::time_point paused_until_{};
     Clock::time_point last_connected_ = now_;
     std::optional<Clock::time_point> unavailable_since_;
-    std::optional<Error> defeat_;
+    std::optional<Error> fatal_error_;
 };
 
 }  // namespace procpool::cli

@@ -32,7 +32,7 @@ Journal::Journal(const std::string& path, const std::string& identity, bool text
           WHERE request = ?1 AND repeat = ?2
               AND (error IS NOT NULL OR ?5 IS NULL OR ?4 IS NOT NULL))") {}
 
-void Journal::number(Job& job) { job.repeat = sightings_.note(job.text, job.line).count; }
+void Journal::number(Job& job) { job.repeat = seen_.note(job.text, job.line).count; }
 
 bool Journal::recall(Job& job) {
     if (job.content) job.digest = digest_of(*job.content);

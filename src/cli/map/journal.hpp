@@ -3,7 +3,7 @@
 #include "base/time.hpp"
 #include "cli/map/job.hpp"
 #include "cli/map/journal_file.hpp"
-#include "cli/map/sightings.hpp"
+#include "cli/map/seen_texts.hpp"
 
 namespace procpool::cli {
 
@@ -33,7 +33,7 @@ private:
 
     JournalFile file_;
     bool textual_;
-    Sightings sightings_;
+    SeenTexts seen_;
     sqlite::Statement select_;
     sqlite::Statement insert_;
     sqlite::Statement update_;

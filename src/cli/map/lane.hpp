@@ -24,7 +24,7 @@ public:
     [[nodiscard]] bool greeted() const { return stage_ > Stage::awaits_mode; }
     [[nodiscard]] bool has_room(std::size_t depth) const;
     // Its supervisor is stopping, and has answered all.
-    [[nodiscard]] bool spent() const { return stage_ == Stage::closing && sent_.empty(); }
+    [[nodiscard]] bool finished() const { return stage_ == Stage::closing && sent_.empty(); }
 
     void send(JobPointer job, std::string_view pool, std::string_view priority);
     // Asks for the jobs that still wait for a worker. Each comes back as a refusal.

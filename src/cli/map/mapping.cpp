@@ -88,12 +88,12 @@ Mapping::Intake Mapping::take_lines() {
 
 bool Mapping::has_room() const {
     const std::size_t ahead = input_.count() + 1 - printer_.next_line();
-    return !ending_ && dispatcher_.wants_jobs() && !is_crowded() &&
+    return !ending_ && dispatcher_.wants_jobs() && !holds_too_much() &&
            ahead < std::max(window_lines, 2 * dispatcher_.places()) &&
            printer_.queue().size() < unread_output;
 }
 
-bool Mapping::is_crowded() const {
+bool Mapping::holds_too_much() const {
     return printer_.waiting_bytes() + printer_.queue().size() > window_bytes;
 }
 
@@ -126,7 +126,7 @@ Outcome Mapping::prepare(Job& job) {
 void Mapping::wait(Intake intake) {
     // The line that the others wait for must go, but not while stdout is what they wait for.
     const std::size_t awaited = printer_.queue().size() < unread_output ? printer_.next_line() : 0;
-    dispatcher_.send_up_to(is_crowded() ? awaited : Dispatcher::every_line);
+    dispatcher_.send_up_to(holds_too_much() ? awaited : Dispatcher::every_line);
 
     Duration longest = bar_.enabled() ? tick : forever;
     if (journal_) longest = std::min(longest, journal_->until_due());
@@ -188,8 +188,8 @@ void Mapping::look_for_reasons_to_stop() {
     }
     if (signals > 0) stop(Interrupts::exit_status(), "");
     if (signals > 1) ending_->at_once = true;
-    if (const auto& defeat = dispatcher_.defeat()) {
-        stop(exit_status(defeat->code()), defeat->what());
+    if (const auto& fatal_error = dispatcher_.fatal_error()) {
+        stop(exit_status(fatal_error->code()), fatal_error->what());
     }
     if (const int error = printer_.queue().error(); error != 0) {
         const bool reader_left = error == EPIPE;

@@ -34,7 +34,7 @@ private:
 
     Intake take_lines();
     [[nodiscard]] bool has_room() const;
-    [[nodiscard]] bool is_crowded() const;
+    [[nodiscard]] bool holds_too_much() const;
     void begin(JobPointer job);
     Outcome prepare(Job& job);
     void wait(Intake intake);

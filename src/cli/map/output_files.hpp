@@ -4,7 +4,7 @@
 
 #include "base/result.hpp"
 #include "cli/map/job.hpp"
-#include "cli/map/sightings.hpp"
+#include "cli/map/seen_texts.hpp"
 
 namespace procpool::cli {
 
@@ -20,7 +20,7 @@ public:
 
 private:
     std::string pattern_;
-    Sightings assigned_;
+    SeenTexts assigned_;
 };
 
 // The path with the links and dots of its folder resolved, so that one file has one name.

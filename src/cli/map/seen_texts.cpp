@@ -1,4 +1,4 @@
-#include "cli/map/sightings.hpp"
+#include "cli/map/seen_texts.hpp"
 
 #include "cli/map/digest.hpp"
 
@@ -20,13 +20,13 @@ sqlite::Database make_table() {
 
 }  // namespace
 
-Sightings::Sightings()
+SeenTexts::SeenTexts()
     : database_(make_table()),
       insert_(database_, "INSERT OR IGNORE INTO seen VALUES (?, 1, ?)"),
       count_(database_,
              "UPDATE seen SET count = count + 1 WHERE text = ? RETURNING count, first_line") {}
 
-Sightings::Seen Sightings::note(std::string_view text, std::size_t line) {
+SeenTexts::Seen SeenTexts::note(std::string_view text, std::size_t line) {
     std::string shortened;
     if (text.size() > kept_of_long_text) {
         text = shortened = std::string(text.substr(0, kept_of_long_text)) + digest_of(text);

@@ -85,7 +85,7 @@ void withdraw(const Invocation& command) {
     command.to.ok();
 }
 
-constexpr auto redis_table = std::to_array<Command>({
+constexpr auto connection_table = std::to_array<Command>({
     {"PING", "[text]", 0, 1, ping},
     {"ECHO", "text", 1, 1, echo},
     {"HELLO", "[2|3]", 0, any, hello},
@@ -100,6 +100,6 @@ constexpr auto redis_table = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> redis_commands() { return redis_table; }
+std::span<const Command> connection_commands() { return connection_table; }
 
 }  // namespace procpool::resp

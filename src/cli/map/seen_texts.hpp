@@ -7,14 +7,14 @@ namespace procpool::cli {
 
 // Which texts this run has met. The input has no limit, so all but a few megabytes of them are in a
 // temporary file.
-class Sightings : Pinned {
+class SeenTexts : Pinned {
 public:
     struct Seen {
         std::int64_t count;  // With this time.
         std::int64_t first_line;
     };
 
-    Sightings();
+    SeenTexts();
     Seen note(std::string_view text, std::size_t line);
 
 private:
