@@ -116,8 +116,9 @@ void Client::stream(std::string_view pool, std::string_view request,
                     const Options& options) {
     Connection own(socket_);
     const std::string token = ask(own, {"STREAM", pool, request}, options).text;
-    for (Value part; (part = ask(own, {"NEXT", token})).type != Value::Type::null;)
+    for (Value part; (part = ask(own, {"NEXT", token})).type != Value::Type::null;) {
         on_part(part.text);
+    }
 }
 
 Lease Client::checkout(std::string_view pool, const Options& options) {

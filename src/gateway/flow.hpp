@@ -12,10 +12,11 @@ namespace procpool::gateway {
 class Endpoint {
 public:
     virtual io::Transfer read(std::span<char> buffer) = 0;
-    // After one that falls short, it reports when there is room again.
+    // After a short write, the poller reports when there is room again.
     virtual io::Transfer write(std::string_view bytes) = 0;
     virtual void end_writing() = 0;
-    // So it is with a socket, which saves asking again. Not so with a terminal.
+    // Whether a short read shows that nothing is left. It does for a socket, but not for a
+    // terminal.
     [[nodiscard]] virtual bool short_read_empties() const = 0;
 
 protected:

@@ -66,7 +66,7 @@ void GatewayConnection::route() {
     loan_.emplace(std::move(pool), self).checkout({.use = pool::Use::connection});
 }
 
-// A reload has given it to another pool, or is about to, while this client waited.
+// A reload has given the address to another pool, or is about to, while this client waited.
 bool GatewayConnection::address_has_moved() const {
     return router_.is_open(address_) && router_.pool_at(address_).get() != &loan_->pool();
 }
@@ -86,8 +86,9 @@ void GatewayConnection::connect() {
     worker::Worker& lent = loan_->worker();
     auto streams = lent.connect();
     // A Unix socket whose backlog is full says so, where TCP would try again by itself.
-    if (!streams && lent.was_crowded() && io::now() < give_up_at_)
+    if (!streams && lent.was_crowded() && io::now() < give_up_at_) {
         return wait_for(Wait::room_at_worker, 5ms);
+    }
     if (streams && !worker_.open(std::move(*streams))) return relay_.finish();
     relay_.on_grant(lent.settings(), streams.has_value());
 }

@@ -28,7 +28,7 @@ public:
     GatewayConnection(const lending::Context& context, Router& router, std::string address,
                       Fd client);
     void begin();
-    // The supervisor stops. One that is waiting for its first byte has had its chance.
+    // For a stop: closes the connection if it still waits for the client's first byte.
     void wait_no_longer();
     void finish() { relay_.finish(); }
 

@@ -78,8 +78,9 @@ void Relay::on_worker(io::Edge edge) {
 void Relay::on_timer() {
     pump();
     if (phase_ == Phase::finished || phase_ == Phase::waiting) return;
-    if (around_.now() < std::min(deadline_, last_traffic_ + terms_.silence_limit))
+    if (around_.now() < std::min(deadline_, last_traffic_ + terms_.silence_limit)) {
         return set_timer();
+    }
     if (phase_ == Phase::refused) {
         give_up(Reason::closed_stream);
         return start_over();

@@ -46,7 +46,7 @@ public:
 
     // `connected` is false if the worker did not take the connection.
     void on_grant(const config::PoolSettings& settings, bool connected);
-    // It gets no worker, but these last words.
+    // The client gets no worker. It is sent `farewell`, and closed.
     void on_refusal(std::string_view farewell);
     void on_loss(Reason reason, bool unaccepted);
     void on_client(io::Edge edge);

@@ -90,7 +90,7 @@ private:
     lending::Charge input_charge_;
     RequestReader reader_;
     ByteQueue kept_;         // What the reader has not taken.
-    bool unparsed_ = false;  // It has not even seen some of that.
+    bool unparsed_ = false;  // Some of that waits for the present request to be answered.
     Outbox outbox_;
 
     Stage stage_ = Stage::receiving;

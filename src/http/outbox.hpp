@@ -22,7 +22,8 @@ public:
     void clear();
 
     io::Transfer write(int fd);
-    // Writes the first byte of the next response, whatever that will be. It must be empty.
+    // Writes the first byte of the next response, which is always the same. The outbox must be
+    // empty.
     io::Transfer write_ahead(int fd);
 
     [[nodiscard]] bool empty() const { return size() == 0; }

@@ -32,7 +32,7 @@ public:
     // Takes what it can from the front of `input`. What is left must be given again.
     Step read(std::string_view& input);
 
-    // Its text is there only until one of the next two is called.
+    // Its strings are emptied by `keep_body` and `skip_body`.
     [[nodiscard]] const Head& head() const;
     void keep_body(std::size_t most);
     void skip_body();

@@ -54,8 +54,9 @@ void Listener::watch_file() {
 
 void Listener::restore_file() {
     const ino_t found = inode_of(path_);
-    if (found == inode_)
+    if (found == inode_) {
         return restore_.set_after(watched_ || !accepted_ || path_.empty() ? forever : 5s);
+    }
     const auto by_path = Address::from_path(path_);
     // A file of someone else's is left alone.
     auto listener = found == 0 ? listen_on(by_path ? *by_path : address_, access_) : Problem{};

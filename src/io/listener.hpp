@@ -19,10 +19,9 @@ public:
     // Leaves further clients in the backlog, if the listener was adopted and so will outlive us.
     void leave_to_next_supervisor();
     [[nodiscard]] int fd() const { return socket_.fd(); }
-    // Makes the socket again if its file is gone. That happens by itself, unless others accept on
-    // it.
+    // Makes the socket again if its file is gone. That is automatic, unless others accept on it.
     void restore_file();
-    // That listener, if it was adopted.
+    // Gives up the socket, if it was adopted.
     Fd give_back() { return address_ ? Fd() : socket_.release(); }
 
 private:

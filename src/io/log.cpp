@@ -75,8 +75,9 @@ void Log::output(std::string_view pool, int pid, std::string_view lines, Level l
                   [format = format_, level, time = timestamp(), pool = std::string(pool), pid,
                    text = std::string(lines)](const LineWriter::Emit& emit) {
                       protocol::LineSplitter().feed(text, [&](std::string_view line) {
-                          if (!line.empty())
+                          if (!line.empty()) {
                               emit(format({level, "output", pool, pid, {}, line}, time));
+                          }
                       });
                   });
 }

@@ -45,7 +45,7 @@ private:
     Tasks after_turn_;
     Tasks next_turn_;
     Tasks at_lull_;
-    Time lull_due_ = forever;  // The first time at which one of those is due.
+    Time lull_due_ = forever;  // When the first of `at_lull_` is due.
     bool awake_ = false;
 };
 

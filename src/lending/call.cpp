@@ -12,7 +12,8 @@ Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string requ
       sink_(sink),
       loan_(std::move(pool), *this) {
     options_.checkout.bytes = request_.bytes().size();
-    // When its own time ran out, the replies that were held back with it would be lost.
+    // Such a batch gives out its replies only at its end, so one call's timeout would lose them
+    // all.
     options_.checkout.alone =
         options.timeout && !loan_.pool().settings().framing.identifies_replies();
 }

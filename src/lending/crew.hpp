@@ -48,7 +48,7 @@ public:
     std::deque<Sent> calls;           // Those that await a reply, oldest first.
     bool has_replied = false;         // As far as the pool has been told.
     std::optional<worker::Fault> fault;
-    std::uint64_t first_memory = 0;  // Of its memory, when that was first looked at.
+    std::uint64_t first_memory = 0;  // Its size when that was first read.
 
 private:
     void report_start();

@@ -67,8 +67,9 @@ void Hints::overflow_started() {
 void Hints::retired(const worker::Worker& worker, Reason reason) {
     const config::PoolSettings& settings = worker.settings();
     if (told_of_preload_ || settings.preload || worker.load_time() < 100ms) return;
-    if (reason == Reason::reload || reason == Reason::stop || !config::could_preload(settings))
+    if (reason == Reason::reload || reason == Reason::stop || !config::could_preload(settings)) {
         return;
+    }
     if (const Time now = io::now(); slow_starts_since_ < now - 1min) {
         slow_starts_since_ = now;
         slow_starts_ = 0;

@@ -7,10 +7,10 @@ namespace procpool::lending {
 
 std::string Leases::open(Loan& granted, pool::ClientId owner) {
     std::string token = random_token();
-    const auto ended = [this, owner, token](const std::optional<Error>& news) {
+    const auto ended = [this, owner, token](const std::optional<Error>& untold_loss) {
         owners_.erase({owner, token});
         graveyard_.bury(std::move(leases_.extract(token).mapped()));
-        if (news) remember(token, *news);
+        if (untold_loss) remember(token, *untold_loss);
     };
     owners_.emplace(owner, token);
     leases_.emplace(token, std::make_unique<OpenLease>(granted, budget_, ended));

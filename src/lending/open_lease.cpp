@@ -78,7 +78,7 @@ bool OpenLease::add(std::shared_ptr<Turn> turn) {
 
 void OpenLease::orphan() {
     orphaned_ = true;
-    // It had said all it meant to, so the worker's state will be known.
+    // With its checkin queued, the owner has sent all it meant to, so the worker can be kept.
     if (std::ranges::any_of(queue_, [](const auto& turn) { return turn->checked_in != nullptr; })) {
         return loan_.hurry();
     }
@@ -117,7 +117,8 @@ std::string OpenLease::take_request(Turn& turn) {
     return turn.request.release();
 }
 
-// All of them, so that of what one client sent, only the start has run.
+// Drops all the requests whose clients have left, so that none runs after an earlier one was
+// dropped.
 void OpenLease::drop_abandoned() {
     bool dropped = false;
     for (const auto& turn : queue_) {
@@ -149,8 +150,8 @@ void OpenLease::on_loss(Loss loss) {
                        : loss.error);
 }
 
-void OpenLease::end(std::optional<Error> news) {
-    ended_(std::move(news));
+void OpenLease::end(std::optional<Error> untold_loss) {
+    ended_(std::move(untold_loss));
     for (const auto& turn : std::exchange(queue_, {})) {
         take_request(*turn);
         turn->checked_in ? turn->checked_in(false) : turn->fail(no_lease());

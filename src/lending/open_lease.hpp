@@ -35,7 +35,8 @@ public:
 
     // Told whether the lease was still there to end.
     using CheckedIn = std::function<void(bool)>;
-    // Given what the next request should be told, if nobody has heard how the worker was lost.
+    // Its argument is the error for the next request, if nobody has yet heard how the worker was
+    // lost.
     using Ended = std::function<void(std::optional<Error>)>;
 
     OpenLease(Loan& granted, Budget& budget, Ended ended);
@@ -64,7 +65,7 @@ private:
     void begin(std::shared_ptr<Turn> turn);
     std::string take_request(Turn& turn);
     void drop_abandoned();
-    void end(std::optional<Error> news);
+    void end(std::optional<Error> untold_loss);
 
     Account abandoned_;  // For the requests whose clients have left.
     Loan loan_;

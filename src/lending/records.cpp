@@ -25,8 +25,9 @@ void Records::retired(const pool::Retire& retire, pid_t pid, const worker::Fault
     const io::Level level = severity(retire);
     stats_.count(retire.reason);
     if (!is_routine(retire.reason)) last_loss_ = describe_fault(pid, fault);
-    if (level == io::Level::warn || level == io::Level::error)
+    if (level == io::Level::warn || level == io::Level::error) {
         last_error_ = describe_fault(pid, fault);
+    }
     if (retire.failed_start) {
         ++stats_.failed_starts;
         start_error_ = last_error_;

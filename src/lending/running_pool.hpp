@@ -69,7 +69,7 @@ public:
     }
     // The worker has answered, other than to `send`.
     void note_reply(pool::Ticket ticket);
-    // The borrower hears of no loss, and may retry.
+    // Leaves the worker in an unknown state; see Pool::give_up. The borrower gets no `on_loss`.
     void give_up(pool::Ticket ticket, Reason reason);
     // These two close the loan. After `abandon`, the worker is checked in when it has replied.
     void checkin(pool::Ticket ticket);

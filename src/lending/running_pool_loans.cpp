@@ -126,8 +126,9 @@ void RunningPool::checkin(pool::Ticket ticket) {
     if (limit > 0 && member.calls.empty() && gauge_.estimate(member.worker->pid()) > limit) {
         pool_.outgrew(now, member.id);
     }
-    if (member.abandoned_calls > 0 && member.abandoned_calls == member.holders.size())
+    if (member.abandoned_calls > 0 && member.abandoned_calls == member.holders.size()) {
         member.stdio->hurry();
+    }
     pool_.checkin(now, member.id, ticket);
     act();
 }

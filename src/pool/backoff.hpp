@@ -55,8 +55,8 @@ private:
     bool came_up_ = false;
     Time retry_at_{};
     WorkerId newest_{};
-    WorkerId counted_{};
-    WorkerId trial_{};
+    WorkerId counted_{};  // Failures of workers up to this one have been counted.
+    WorkerId trial_{};    // While it is active, only this one start is under way.
 };
 
 }  // namespace procpool::pool

@@ -38,7 +38,7 @@ void Pool::give_up(Time now, WorkerId id, Ticket ticket, Reason reason) {
         const auto holder = std::ranges::find(holders, ticket, &Caller::ticket);
         if (holder != holders.end() && worker->traits.shared() && holders.size() > 1) {
             remove_holder(*worker, *holder);
-            // These two are said of the worker, and the rest only of this holder's connection.
+            // These two reasons blame the worker. The others concern only this holder's connection.
             if (reason == Reason::closed_stream || reason == Reason::holder_failed) {
                 retire_when_free(*worker, reason);
             }
@@ -171,7 +171,8 @@ void Pool::lend(Caller caller) {
 
     const bool loading = use != Use::lease && worker.uses == 0 && !traits.has_readiness_check;
     roster_.move(worker, loading && !traits.shared() ? Stage::loading : Stage::serving);
-    // A server may die under a wrapper that lives on, and its holders would not tell.
+    // A server is probed even while it is lent: it may die under a wrapper that lives on, and its
+    // holders would not report that.
     if (!traits.server) roster_.set_alarm(worker, Alarm::probe, forever);
     roster_.set_alarm_if_sooner(worker, Alarm::lease, caller.held_until);
     if (traits.shared() && worker.uses + worker.holders.size() == traits.max_uses) {
@@ -217,8 +218,8 @@ void Pool::remove_holder(WorkerRecord& worker, Caller holder) {
     roster_.count_vacancies(worker);
 }
 
-// Workers that die together, or wear out together, may be met one after another. But if even new
-// ones die before they read, moving on would never end.
+// A request may meet several dead workers in a row, as when they die together, so it may retry more
+// than once. But not if even a worker that was started for it died unread: that would never end.
 void Pool::strand(const Caller& caller, const WorkerRecord& worker) {
     const bool untried = !worker.has_replied && worker.started_at >= caller.asked_at;
     stranded_.emplace(caller.ticket, Stranded{caller, !(caller.retried && untried)});

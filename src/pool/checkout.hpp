@@ -34,7 +34,7 @@ struct Checkout {
     Use use = Use::call;
     Patience patience{};
     ClientId client{};
-    bool paused = false;  // Its client is; see Pool::pause.
+    bool paused = false;  // Whether its client is paused; see Pool::pause.
     Priority priority = Priority::normal;
     std::optional<std::uint64_t> key{};  // A hash.
     std::size_t bytes = 0;               // Of a call's request.

@@ -8,7 +8,7 @@
 namespace procpool::pool {
 
 // Sends each key to one worker. The keys are divided into as many shares as the pool's size, and a
-// share stays with its worker for as long as that does. Overflow workers so take none away.
+// share stays with its worker for as long as that stays. So overflow workers take none.
 class Homes {
 public:
     void resize(std::size_t size) { owners_.resize(std::max<std::size_t>(1, size)); }

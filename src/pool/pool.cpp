@@ -31,9 +31,10 @@ void Pool::resize(Time now, std::size_t size, std::size_t max_overflow) {
 void Pool::stop(Time now, Time deadline) {
     stop_deadline_ = std::min(deadline, stop_deadline_.value_or(forever));
     if (reload_) end_reload(Reloaded::Verdict::stopped);
-    while (roster_.count(Stage::successor) > 0)
+    while (roster_.count(Stage::successor) > 0) {
         retire_now(roster_.in(Stage::successor).front(), {Reason::stop});
-    // Only the client of a connection can be told nothing, and so would not know to try again.
+    }
+    // A gateway's client cannot be told to try again, so it is still served. The others are told.
     for (const Caller& caller : queue_.all()) {
         if (caller.checkout.use != Use::connection) refuse(caller.ticket, Refusal::stopping);
     }
@@ -65,8 +66,9 @@ void Pool::catch_up(Time now) {
     now_ = now;
     if (above_size_) linger_until_ = now + rules_.overflow_linger;
     while (queue_.next_deadline() <= now) expire(queue_.first_to_expire());
-    while (backlog_.next_deadline() <= now)
+    while (backlog_.next_deadline() <= now) {
         refuse(backlog_.take_first_to_expire(), Refusal::timeout);
+    }
     for (Time due; (due = roster_.next_alarm()) <= now;) {
         const auto [worker, alarm] = roster_.take_alarm();
         ring(*worker, alarm, now - due);
@@ -102,8 +104,9 @@ Time Pool::next_deadline() const {
     Time next = std::min({queue_.next_deadline(), backlog_.next_deadline(), roster_.next_alarm(),
                           stop_deadline_.value_or(forever), reload_ ? reload_->deadline : forever});
     if (!above_size_ && linger_until_ > now_ && has_surplus()) next = std::min(next, linger_until_);
-    if ((!stopping() || serving_last_connections_) && backoff_.next_start() > now_)
+    if ((!stopping() || serving_last_connections_) && backoff_.next_start() > now_) {
         next = std::min(next, backoff_.next_start());
+    }
     if (room_expected_by_ > now_) next = std::min(next, room_expected_by_);
     return next;
 }

@@ -34,10 +34,9 @@ class Pool {
 public:
     // How long a worker must live for its start to count as a success.
     static constexpr Duration proof_time = 1s;
-    // How long a busy worker is expected back before it is treated as held.
+    // How long the pool waits for a busy worker that should be back soon, such as one at a chore.
     static constexpr Duration short_wait = 1s;
-    // For each place in the pool, this many shared workers may drain. Past that, the oldest is cut
-    // off.
+    // How many shared workers may drain for each place in the pool. Past that, the oldest retires.
     static constexpr std::size_t most_draining = 8;
     // A batch takes no further call that would bring its requests above this.
     static constexpr std::size_t largest_batch = std::size_t{16} << 20U;
@@ -47,12 +46,10 @@ public:
     // From callers. Each checkout leads to one Grant or Refuse, unless it is cancelled first.
     void checkout(Time now, Ticket ticket, const Checkout& checkout);
     void checkin(Time now, WorkerId id, Ticket ticket);
-    // The holder gives up a worker that it cannot vouch for. That is retired, but for a shared one:
-    // there the others keep theirs.
+    // The holder leaves its worker in an unknown state. The worker retires, unless others share it.
     void give_up(Time now, WorkerId id, Ticket ticket, Reason reason);
-    // A holder that has lost its worker, or given it up, must do one of these two. It may retry
-    // only if that worker certainly had not read its request, and then gets another Grant or
-    // Refuse.
+    // A holder that has lost or given up its worker must cancel or retry. It may retry only if that
+    // worker certainly had not read its request. A retry leads to another Grant or Refuse.
     void cancel(Time now, Ticket ticket, ClientId client);
     void retry(Time now, Ticket ticket);
     // A client that is behind with its replies is paused: no more of its checkouts join the queue,
@@ -64,7 +61,7 @@ public:
     void ready(Time now, WorkerId id);
     void replied(Time now, WorkerId id);
     void tended(Time now, WorkerId id);
-    // It is above its limit on memory.
+    // The worker is above --max-memory.
     void outgrew(Time now, WorkerId id);
     void retire(Time now, WorkerId id, Ending ending);
     void exited(Time now, WorkerId id, Ending ending);
@@ -74,8 +71,8 @@ public:
     Generation reload(Time now, const Rules& rules);
     // Has a successor take this worker's place.
     void replace(Time now, WorkerId id, Reason reason);
-    // Refuses every caller but the connections that wait already, and once those are served,
-    // retires workers as they come back. At `deadline` it retires the rest.
+    // Refuses every caller, except the gateway connections that wait already. Once those are
+    // served, workers retire as they come back. At `deadline` the rest retire.
     void stop(Time now, Time deadline);
 
     // To be called once `next_deadline` has come.
@@ -85,7 +82,7 @@ public:
     // Replaces the contents of `actions` with all those not yet taken, in order.
     void take_actions(std::vector<Action>& actions);
 
-    // Of the last event.
+    // The time of the last event.
     [[nodiscard]] Time now() const { return now_; }
     [[nodiscard]] const Rules& rules() const { return rules_; }
     [[nodiscard]] const Roster& roster() const { return roster_; }
@@ -102,7 +99,7 @@ private:
         // The new rules until they are adopted, and from then on those to go back to.
         Rules other_rules;
         Generation former_generation;
-        Time deadline = forever;  // For a worker that has to make way.
+        Time deadline = forever;  // How long it waits for a worker to make room.
     };
     // A holder whose worker was retired.
     struct Stranded {
@@ -191,18 +188,18 @@ private:
     Backoff backoff_;
     std::vector<Action> actions_;
 
-    bool above_size_ = false;  // Demand, at the last event.
+    bool above_size_ = false;  // At the last event, demand and spares exceeded the size.
     Time linger_until_ = Time::min();
-    std::size_t unproven_ = 0;
-    std::size_t starts_ = 0;  // Under the present program.
+    std::size_t unproven_ = 0;  // How many more workers must work before it is `established`.
+    std::size_t starts_ = 0;    // Counted to spread out --max-uses; a reload begins again.
     std::optional<Time> stop_deadline_;
-    bool serving_last_connections_ = false;  // It is stopping, and connections still wait.
+    bool serving_last_connections_ = false;  // It is stopping, but some still wait.
 
     std::optional<Reload> reload_;
     std::set<WorkerId> outdated_;    // Staying, and of another generation.
-    std::set<WorkerId> to_replace_;  // Or due to be replaced for another reason of their own.
+    std::set<WorkerId> to_replace_;  // For their age or memory, or at the operator's request.
     bool owes_retirement_ = false;   // A successor has come, and its predecessor has yet to go.
-    Time room_expected_by_ = Time::min();  // From a predecessor that is leaving.
+    Time room_expected_by_ = Time::min();  // When a leaving predecessor should be back.
 };
 
 }  // namespace procpool::pool

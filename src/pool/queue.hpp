@@ -35,7 +35,7 @@ public:
     }
     [[nodiscard]] bool among_first(Ticket ticket, std::size_t count) const;
 
-    // The one thing that walks them all, for a stop.
+    // It visits every waiter, so it is only for a stop.
     [[nodiscard]] std::vector<Caller> all() const;
 
     // One that is retried goes to the front of its priority.

@@ -33,11 +33,11 @@ public:
     // Oldest first.
     [[nodiscard]] std::vector<WorkerId> ids() const;
 
-    // Of the shared workers that are lent and can take more: the one with the fewest holders,
+    // Of the shared workers that are lent and can take more holders, the one with the fewest.
     [[nodiscard]] WorkerRecord* least_shared();
-    // and how many more they can take in all.
+    // How many more holders those workers can take in all.
     [[nodiscard]] std::size_t vacancies() const { return vacancies_; }
-    // After its holders have changed.
+    // To be called when a worker's holders have changed.
     void count_vacancies(WorkerRecord& worker);
 
     // Gives it an id and a slot.
@@ -46,8 +46,7 @@ public:
     // With `keep_numbers`, the next worker gets its slot and index, even if lower ones are free.
     void remove(WorkerRecord& worker, bool keep_numbers);
     void forget_kept_numbers();
-    // One below `limit` that no worker has; or else one that only a successor or a worker on its
-    // way out has.
+    // A free index below `limit`; or else one that only a successor or a leaving worker has.
     std::optional<std::size_t> take_index(std::size_t limit);
 
     // `forever` turns the alarm off.

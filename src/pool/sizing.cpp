@@ -34,13 +34,14 @@ void Pool::retire_surplus() {
 }
 
 void Pool::wind_down() {
-    if (roster_.in_place() == roster_.count(Stage::leaving) + roster_.count(Stage::stopping))
+    if (roster_.in_place() == roster_.count(Stage::leaving) + roster_.count(Stage::stopping)) {
         return;
+    }
     for (const WorkerId id : roster_.ids()) retire_when_free(*roster_.find(id), Reason::stop);
 }
 
-// A worker at a chore is nearly idle: a caller waits for it rather than cause a start.
-// It is in workers, so shared ones count by their places.
+// How many workers the holders and waiters need. A worker at a chore is nearly idle, so it is not
+// counted: a waiter takes that one rather than cause a start.
 std::size_t Pool::demand() const {
     const std::size_t for_waiters = in_workers(queue_.size() + rules_.traits.concurrency - 1);
     return excess(roster_.busy() - roster_.count(Stage::tending) + for_waiters,
@@ -56,7 +57,8 @@ std::size_t Pool::missing() const {
                   roster_.count(Stage::starting) + roster_.count(Stage::idle) + roster_.busy());
 }
 
-// The workers that can be counted on. One that is loading is not yet worth a warm one's life.
+// The workers that can be counted on. Those that load are left out, so that no warm worker retires
+// in favour of a cold one.
 std::size_t Pool::kept() const {
     return excess(
         roster_.count(Stage::idle) + roster_.count(Stage::serving) + roster_.count(Stage::tending),

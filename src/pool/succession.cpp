@@ -41,7 +41,7 @@ void Pool::advance_succession() {
         if (reload_) reload_->deadline = std::min(reload_->deadline, now_ + short_wait);
     } else if (roster_.in_place() > rules_.capacity()) {
         make_room();
-        // One that drains gives up its place at once, and no exit follows to bring us back here.
+        // A worker that drains gives up its place at once, and no event would follow to use it.
         if (roster_.in_place() <= rules_.capacity()) advance_succession();
     } else if (reload_ || backoff_.next_start() <= now_) {
         start_successor();
@@ -62,7 +62,7 @@ void Pool::start_successor() {
     start(Stage::successor, index);
 }
 
-// That of a worker to be replaced, an idle one if there is one; or else a free one.
+// The index of a worker that is to be replaced, preferably an idle one; or else a free index.
 std::optional<std::size_t> Pool::index_for_successor(std::size_t capacity) {
     std::optional<std::size_t> index;
     for (const WorkerId id : roster_.ids()) {
@@ -75,7 +75,7 @@ std::optional<std::size_t> Pool::index_for_successor(std::size_t capacity) {
     return index ? index : roster_.take_index(capacity);
 }
 
-// Takes the first one that is idle, so that no caller waits for a particular worker to come back.
+// Retires whichever is idle first, so that no caller waits for a particular worker to come back.
 // True once there is nothing more to wait for.
 bool Pool::retire_predecessor() {
     const bool reloading = !outdated_.empty();

@@ -70,7 +70,7 @@ struct WorkerRecord {
     std::uint64_t uses = 0;
     std::optional<std::size_t> home{};  // The share of the keys that it serves.
 
-    Duration lived{};     // Since it was ready, as far as that was seen.
+    Duration lived{};     // Since it was ready, in the steps of its proof.
     bool proven = false;  // It has replied, or lived for a second.
     bool has_replied = false;
     bool was_leased = false;

@@ -91,8 +91,9 @@ void Pool::ring(WorkerRecord& worker, Alarm alarm, Duration lateness) {
     switch (alarm) {
         case Alarm::proof: watch_proof(worker, lateness); break;
         case Alarm::age:
-            if (worker.staying() && to_replace_.insert(worker.id).second)
+            if (worker.staying() && to_replace_.insert(worker.id).second) {
                 worker.leaves_for = Reason::max_age;
+            }
             break;
         case Alarm::probe: probe(worker); break;
         case Alarm::chore:
@@ -104,8 +105,9 @@ void Pool::ring(WorkerRecord& worker, Alarm alarm, Duration lateness) {
 
 void Pool::watch_proof(WorkerRecord& worker, Duration lateness) {
     worker.lived += proof_step;
-    if (worker.lived < proof_time)
+    if (worker.lived < proof_time) {
         return roster_.set_alarm(worker, Alarm::proof, now_ + proof_step);
+    }
     if (worker.lived == proof_time && lateness > time_to_see_exit) {
         return roster_.set_alarm(worker, Alarm::proof, now_ + time_to_see_exit);
     }
@@ -132,7 +134,8 @@ void Pool::start(Stage stage, std::optional<std::size_t> index) {
                      .started_at = now_,
                      .stage = stage});
     if (!candidate) backoff_.started(worker.id);
-    // Workers that share the load evenly would all wear out together, so the first go early.
+    // Workers that share the load evenly would all reach --max-uses together, so the first ones get
+    // lower limits.
     if (!candidate && starts_ < rules_.size) {
         worker.traits.max_uses -= worker.traits.max_uses / 2 * starts_++ / rules_.size;
     }
@@ -143,7 +146,7 @@ void Pool::start(Stage stage, std::optional<std::size_t> index) {
 void Pool::take_back(WorkerRecord& worker) {
     roster_.set_alarm(worker, Alarm::lease, forever);
     if (worker.uses == worker.traits.max_uses && !worker.spent()) {
-        // It may never have the second that would otherwise end a back-off.
+        // It has shown that it works, and may not live to `proof_time`, which would end a back-off.
         prove(worker);
         retire_now(worker, {Reason::max_uses});
     } else if (worker.traits.resets && worker.staying()) {
@@ -155,7 +158,7 @@ void Pool::take_back(WorkerRecord& worker) {
 
 void Pool::probe(WorkerRecord& worker) {
     if (worker.traits.shared()) {
-        worker.probe_is_due = true;  // Until it is over.
+        worker.probe_is_due = true;  // Until `tended`.
         actions_.emplace_back(Tend{worker.id, Chore::probe});
     } else if (worker.stage == Stage::idle) {
         tend(worker, Chore::probe);
@@ -177,8 +180,9 @@ void Pool::make_idle(WorkerRecord& worker) {
     }
     roster_.move(worker, Stage::idle);
     roster_.set_alarm(worker, Alarm::chore, forever);
-    if (!worker.probe_is_due)
+    if (!worker.probe_is_due) {
         roster_.set_alarm_if_sooner(worker, Alarm::probe, now_ + worker.traits.probe_every);
+    }
 }
 
 void Pool::retire_when_free(WorkerRecord& worker, Reason reason) {

@@ -141,8 +141,9 @@ void CommandReader::read_word(std::string_view& input) {
         std::string& word = words_.back();
         // Once a fair part has really come, the rest is believed, which saves copying it again.
         const std::size_t whole = word.size() + bytes_left_;
-        if (whole > word.capacity() && word.size() + part.size() > whole / 8)
+        if (whole > word.capacity() && word.size() + part.size() > whole / 8) {
             word.reserve(whole + room_for_suffix);
+        }
         word += part;
         held_ += part.size();
     }

@@ -41,8 +41,9 @@ void retire(const Invocation& command) {
     const auto pid = parse_count(command.words[1], 1, std::numeric_limits<pid_t>::max());
     const bool now = command.words.size() > 2;
     if (!pid) return command.to.fail({Code::other, pid.problem().within("the pid").message});
-    if (now && !same_word(command.words[2], "NOW"))
+    if (now && !same_word(command.words[2], "NOW")) {
         return command.to.fail({Code::other, quote(command.words[2]) + " is not NOW"});
+    }
     if (!command.door.context().pools.replace(static_cast<pid_t>(*pid), now,
                                               reply_when_done(command.to))) {
         command.to.fail(

@@ -48,7 +48,8 @@ public:
     // What its calls get while it is stalled.
     static Error unread_replies();
 
-    // With `more_coming`, the reply is one of many that are being made just now.
+    // `more_coming` says that the pool has waiters, so that other replies will soon follow this
+    // one.
     void answer(Outbox::Place place, std::string reply, bool more_coming);
     // False if it was dropped, because the client is too far behind.
     bool send_event(const io::Fields& fields);

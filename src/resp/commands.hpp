@@ -34,7 +34,6 @@ struct Command {
 std::span<const Command> pool_commands();
 std::span<const Command> report_commands();
 std::span<const Command> admin_commands();
-// Those about the connection itself, most of which Redis client libraries send to connect.
 std::span<const Command> connection_commands();
 
 void run_command(const Invocation& invocation);

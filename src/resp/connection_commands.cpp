@@ -1,3 +1,4 @@
+// The commands about the connection itself. Redis client libraries send most of them to connect.
 #include <fmt/format.h>
 
 #include <array>

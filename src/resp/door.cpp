@@ -7,8 +7,9 @@
 namespace procpool::resp {
 
 void ReplyTo::deliver(std::string bytes, bool more_coming) const {
-    if (ClientConnection* found = door->find(client))
+    if (ClientConnection* found = door->find(client)) {
         found->answer(place, std::move(bytes), more_coming);
+    }
 }
 
 Door::Door(lending::Context context, Backend& backend)
@@ -53,8 +54,9 @@ std::size_t Door::batched_depth() const {
     for (const auto& pool : context_.pools.list()) {
         const pool::Rules& rules = pool->state().rules();
         // One batch with each worker, and one ready for it.
-        if (rules.traits.batch > 1)
+        if (rules.traits.batch > 1) {
             depth = std::max(depth, 2 * rules.capacity() * rules.traits.batch);
+        }
     }
     return depth;
 }

@@ -121,8 +121,9 @@ void stream(const Invocation& command) {
 
 void next(const Invocation& command) {
     auto pending = std::make_unique<PendingNext>(command.to, command.connection);
-    if (!command.door.streams().next(command.words[1], *pending))
+    if (!command.door.streams().next(command.words[1], *pending)) {
         return command.to.fail(Streams::no_stream());
+    }
     command.connection.keep(command.to, std::move(pending));
 }
 

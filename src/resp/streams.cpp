@@ -71,7 +71,7 @@ void OpenStream::deliver() {
 }
 
 void OpenStream::give_up() {
-    // A call that has its outcome may be what is calling.
+    // A call that has its outcome is not destroyed here, since this may run inside its callback.
     if (!over_) call_.reset();
     parts_.clear();
     for (PendingNext* next : std::exchange(waiting_, {})) {

@@ -60,8 +60,8 @@ private:
     lending::Account account_;
     io::Callback ended_;
     std::deque<lending::Payload> parts_;
-    bool over_ = false;           // The end follows the parts,
-    std::optional<Error> error_;  // or this does.
+    bool over_ = false;           // No more parts will come.
+    std::optional<Error> error_;  // It follows the parts, in place of the end.
     std::deque<PendingNext*> waiting_;
     std::optional<lending::Call> call_;
 };

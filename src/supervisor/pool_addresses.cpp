@@ -20,8 +20,9 @@ Outcome PoolAddresses::open(const config::PoolSettings& pool) {
         return Problem{"moving " + text + " between --gateway and --listen needs a restart"};
     }
     Listeners::Accepted accepted;
-    if (kind == Kind::gateway)
+    if (kind == Kind::gateway) {
         accepted = [this, text](Fd client) { accepted_(text, std::move(client)); };
+    }
     if (const auto opened = listeners_.open(address, std::move(accepted)); !opened) {
         return opened.problem().within(pool.listen ? "--listen" : "--gateway");
     }

@@ -128,7 +128,7 @@ lending::Done Reloader::track(std::string added_pool) {
 
 void Reloader::end(const Outcome& outcome, Code code) {
     const Reload reload = *std::exchange(running_, std::nullopt);
-    // A pool that was renamed must not go if its successor failed to come.
+    // A pool that was renamed must stay under its old name if the new one failed to start.
     const Time deadline = io::now() + target_.settings().shutdown_timeout;
     for (const auto& name : outcome ? reload.dropped_pools : reload.failed_new_pools) {
         context_.pools.remove(name, deadline);

@@ -34,10 +34,10 @@ public:
 
     Reloader(const lending::Context& context, Target& target, PoolAddresses& addresses, Load load);
 
-    // Of all pools, if `pool` is empty. It joins a like one that has not begun. `ended` may be
-    // empty.
+    // Reloads one pool, or all if `pool` is empty. A request that equals a queued one joins that.
+    // `ended` may be empty.
     void request(std::string pool, Ended ended);
-    // Ends the one that still waits for its settings.
+    // Ends the running reload, if it still waits for its settings.
     void stop();
 
 private:

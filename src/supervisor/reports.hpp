@@ -6,8 +6,7 @@
 #include "lending/pss_gauge.hpp"
 #include "lending/running_pool.hpp"
 
-// The fields of STATUS and WORKERS, where empty text is null. None of them may hold a lease's
-// token.
+// The fields of STATUS and WORKERS. Empty text is null. No field may hold a lease's token.
 namespace procpool::supervisor {
 
 io::Fields report_status(const lending::RunningPool& pool);

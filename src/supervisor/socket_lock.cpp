@@ -31,8 +31,9 @@ Outcome SocketLock::acquire(const std::string& socket) {
             file_ = std::move(file);
             ::lseek(file_.get(), 0, SEEK_SET);
             // The pid is a courtesy, so a full disk does not keep the supervisor from starting.
-            if (::ftruncate(file_.get(), 0) == 0)
+            if (::ftruncate(file_.get(), 0) == 0) {
                 write_all(file_.get(), fmt::format("{}\n", getpid()));
+            }
             return {};
         }
         if (const auto text = read_all(file.get(), 32)) holder = printable(chomp(*text));

@@ -181,8 +181,9 @@ void Supervisor::stop(std::string_view cause, io::Callback stopped) {
     systemd::notify_stopping();
     stop_deadline_ = io::now() + settings_.shutdown_timeout;
     reloader_.stop();
-    if (const Address& http = settings_.http.address)
+    if (const Address& http = settings_.http.address) {
         listeners_.at(http.text()).leave_to_next_supervisor();
+    }
     pool_addresses_.leave_to_next_supervisor();
     doors_.stop();
     pools_.stop_all(stop_deadline_);

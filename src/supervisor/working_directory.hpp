@@ -6,8 +6,8 @@
 
 namespace procpool::supervisor {
 
-// The directory that the supervisor was started in, as its starter named it. A deploy that switches
-// a symlink in that name means the next reload to run from the new place.
+// The directory that the supervisor was started in, by the name that was used. If a deploy switches
+// a symlink in that name, the next reload runs from the new place.
 class WorkingDirectory {
 public:
     WorkingDirectory();

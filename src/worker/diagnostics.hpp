@@ -19,13 +19,13 @@ public:
     // Takes in what the worker has written so far, an unfinished line too.
     void drain();
 
-    // For what is as telling as stderr, but came another way.
+    // Adds to the tail what came another way, such as a banner on stdout.
     void remember(std::string_view bytes);
-    // So that one caller's error does not quote what another's request caused.
-    // Unless `always_drain`, a stream that has never had anything is not looked at.
+    // Empties the tail, so that one caller's error does not quote what another's request caused.
+    // Unless `always_drain`, this saves the read if the worker has never written to stderr.
     void forget(bool always_drain);
     [[nodiscard]] bool silent() const { return tail_.empty(); }
-    // On one line.
+    // The last of what it wrote, on one line.
     [[nodiscard]] std::string tail() const;
 
 private:

@@ -57,8 +57,9 @@ bool Exchange::answered_unread(std::size_t left_in_pipe) const {
 std::vector<std::string> Exchange::take_unread(std::size_t left_in_pipe) {
     std::vector<std::string> unread;
     for (Call& call : std::span(calls_).subspan(taken_)) {
-        if (written_ <= call.start + left_in_pipe)
+        if (written_ <= call.start + left_in_pipe) {
             unread.push_back(std::move(call.request).unwrap());
+        }
     }
     return unread;
 }

@@ -19,8 +19,8 @@ struct Request {
     bool streams = false;
 };
 
-// The account of one exchange with a stdio worker: the requests that go out together, and the
-// replies that come back. It does no input or output.
+// One exchange with a stdio worker: the requests that go out together, and the replies that come
+// back. It keeps track of both, and does no input or output.
 class Exchange {
 public:
     struct Call {
@@ -32,7 +32,8 @@ public:
     };
     struct Reply {
         std::string text;
-        // Why it is none: under `tagged` in the worker's words, else in words that follow its name.
+        // Why the call failed: under `tagged` the worker's own error, else what follows "worker
+        // 123".
         std::optional<std::string> failure;
         bool streams;
     };
@@ -73,9 +74,9 @@ public:
     // Replaces the contents of `replies` with those not yet taken.
     void take_replies(std::vector<Reply>& replies);
 
-    // With so many bytes still in the worker's pipe: whether it answered what it had not read,
+    // Whether the worker has answered a request that it had not begun to read.
     [[nodiscard]] bool answered_unread(std::size_t left_in_pipe) const;
-    // and the requests that it had not begun to read.
+    // The requests that the worker has not begun to read.
     std::vector<std::string> take_unread(std::size_t left_in_pipe);
 
 private:

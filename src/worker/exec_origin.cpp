@@ -18,8 +18,9 @@ Outcome write_runner(const config::Function& function, const Launch& launch) {
     const std::string path = runner_path(function, launch);
     // Only the worker's user can enter the directory, and may not be ours.
     const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
-    if (file && ::fchmod(file.get(), 0444) == 0 && write_all(file.get(), function.runner.source))
+    if (file && ::fchmod(file.get(), 0444) == 0 && write_all(file.get(), function.runner.source)) {
         return {};
+    }
     return system_problem("cannot write " + path);
 }
 
@@ -114,8 +115,9 @@ private:
 Result<std::unique_ptr<Leader>> ExecOrigin::start(Launch launch, const Pipe& kill_pipe,
                                                   Leader::Observer& observer) {
     if (settings_.function) {
-        if (const auto written = write_runner(*settings_.function, launch); !written)
+        if (const auto written = write_runner(*settings_.function, launch); !written) {
             return written.problem();
+        }
     }
     auto leader = std::make_unique<SpawnedLeader>(host_, observer);
     if (const auto spawned = leader->spawn(settings_, launch, kill_pipe); !spawned) {

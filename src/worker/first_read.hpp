@@ -40,9 +40,9 @@ private:
     int usual_size_ = 0;
 };
 
-// How much of the end of `output` belongs to the reply, when it began before the worker read the
-// byte `sent` and was not taken until after. All of it is banner, but for a lone last character
-// that a filter such as cat or tr can have made of that byte.
+// For output that began before the worker read the byte `sent`, but was collected only afterwards:
+// how much of its end belongs to the reply. That is a lone last character, which a filter such as
+// cat or tr may have made of the byte, or else nothing.
 std::size_t echo_in(std::string_view output, char sent);
 
 }  // namespace procpool::worker

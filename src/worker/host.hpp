@@ -20,8 +20,8 @@ struct Host {
     Launcher launcher;
     Directories directories{loop};  // Destroyed after the reaper, when nothing writes to them.
     Reaper reaper{loop};
-    std::map<std::string, int>
-        listeners{};                // Those of --listen, by address. The supervisor owns them.
+    // The listeners of --listen, by address. The supervisor owns them.
+    std::map<std::string, int> listeners{};
     std::set<std::string> ports{};  // Promised to workers, which may not have bound them yet.
     io::Background scans{loop};     // Of /proc, which takes as long as there are processes.
     // Of templates, whose workers should not wait for a scan.

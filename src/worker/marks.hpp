@@ -4,8 +4,8 @@
 
 namespace procpool::worker {
 
-// In a message about a worker, what follows one of these is the worker's own account, folded into
-// one line.
+// In a message about a worker, one of these comes before what the worker itself wrote, which is
+// folded into one line.
 constexpr std::string_view stderr_mark = "; stderr: ";
 constexpr std::string_view details_mark = "; details: ";
 

@@ -72,8 +72,8 @@ void Process::escalate() {
 void Process::kill() {
     if (!kill_pipe_.reader) return;
     state_ = State::killed;
-    // Once the leader is reaped its number may be reused, and only the pipe is sure of its aim.
-    // Until the pipe has been armed, only the number works.
+    // Both ways are needed. The pipe does nothing until the launcher has armed it, and the pid may
+    // be a stranger's once the leader has been reaped.
     if (!exited()) signal_group(SIGKILL);
     if (!exited() && pid() == 0) {
         leader_.reset();
@@ -91,7 +91,7 @@ void Process::resume() {
 void Process::on_exit(Exit exit) {
     if (state_ == State::gone) return;
     exit_ = std::move(exit);
-    // When it was asked to stop, the rest keep their time: `sh -c` dies before the real program.
+    // In a stop, the rest of the group keeps its grace, since `sh -c` dies before the real program.
     if (state_ == State::running) kill();
     await_group();
 }

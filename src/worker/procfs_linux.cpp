@@ -134,8 +134,9 @@ std::vector<pid_t> near_family(pid_t leader) {
     for (std::size_t next = 0; next < family.size(); ++next) {
         const pid_t parent = family[next];
         std::istringstream list(read_proc_file(parent, fmt::format("task/{}/children", parent)));
-        for (pid_t child = 0; family.size() < most_processes && list >> child;)
+        for (pid_t child = 0; family.size() < most_processes && list >> child;) {
             family.push_back(child);
+        }
     }
     return family;
 }

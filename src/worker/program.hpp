@@ -16,7 +16,7 @@ public:
     Origin& origin() { return *origin_; }
     [[nodiscard]] pid_t template_pid() const { return origin_->template_pid(); }
 
-    // Counts a request, and says whether it is among the first after a pause.
+    // Counts a request, and says whether it is among the first after a pause in the pool's traffic.
     bool follows_pause(Time now);
 
 private:

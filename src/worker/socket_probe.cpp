@@ -69,8 +69,9 @@ void SocketProbe::on_ready() {
     chunk.ended ? socket_.close() : socket_.want({.read = true, .write = !request_.empty()});
     if (!if_time_runs_out_) return;
     answer_ += chunk.bytes().substr(0, longest_answer - answer_.size());
-    if (const auto outcome = judge(chunk.ended || answer_.size() == longest_answer))
+    if (const auto outcome = judge(chunk.ended || answer_.size() == longest_answer)) {
         conclude(*outcome);
+    }
 }
 
 std::optional<Outcome> SocketProbe::judge(bool ended) const {
@@ -85,8 +86,9 @@ std::optional<Outcome> SocketProbe::judge(bool ended) const {
     const auto& expected = settings_.probe_reply;
     const bool has_come = settings_.probe ? !answer_.empty() : ended || contains(answer_, "\n");
     const auto matches = [&](std::string_view line) { return expected->matches(chomp(line)); };
-    if (has_come && (!expected || std::ranges::any_of(split(chomp(answer_), '\n'), matches)))
+    if (has_come && (!expected || std::ranges::any_of(split(chomp(answer_), '\n'), matches))) {
         return Outcome();
+    }
     return ended ? std::optional<Outcome>(wrong(answer_)) : std::nullopt;
 }
 

@@ -24,8 +24,9 @@ Outcome SocketWorker::prepare(Launch& launch) {
     if (settings().worker_socket == config::WorkerSocket::port) return choose_port(launch);
     if (settings().listen) {
         const auto shared = host_.listeners.find(settings().listen.text());
-        if (shared == host_.listeners.end())
+        if (shared == host_.listeners.end()) {
             return Problem{"the listener of --listen has been closed"};
+        }
         launch.address = settings().listen;
         return pass_listener(launch, shared->second);
     }

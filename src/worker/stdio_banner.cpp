@@ -119,12 +119,13 @@ void StdioWorker::on_first_read(bool output_came_first, std::string output) {
 }
 
 void StdioWorker::take_banner(std::string_view bytes) {
-    // Under `--stderr fail` too: it is forgotten at the first read, unless that never comes.
+    // It may explain a failed start. The first read forgets it, so `--stderr fail` never sees it.
     diagnostics_.remember(bytes);
     banner_.feed(bytes);
 }
 
-// What a worker prints before its only use cannot reach the wrong caller, so it is kept for that.
+// What a worker prints before its only use cannot reach the wrong caller, so it stays in the pipe
+// and begins the reply.
 bool StdioWorker::keeps_early_output() const {
     if (!first_read_.awaited() || dying()) return false;
     // The banner of a fork ended with its template's.

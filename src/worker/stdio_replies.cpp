@@ -53,7 +53,7 @@ void StdioWorker::take_output(std::string_view bytes) {
 }
 
 void StdioWorker::take_stray(std::string_view bytes) {
-    if (dying() && !has_replied()) return take_banner(bytes);  // Its exit is the better story.
+    if (dying() && !has_replied()) return take_banner(bytes);  // Its exit explains more.
     Fault fault{Reason::stray_output, stray_complaint(bytes)};
     give_back_unread(fault);
     progress_ = Progress::discarded;
@@ -81,9 +81,10 @@ void StdioWorker::take_replies(std::string_view bytes) {
 }
 
 void StdioWorker::check_last_reply(std::string_view extra) {
-    // Taken for a reply, a stray line would shift every later one to the wrong caller. Asking costs
-    // a system call, so it is left out while two calls fit in a millisecond. A worker as quick as
-    // that has mostly read on before it can be caught.
+    // A stray line that is taken for a reply would shift every later reply to the wrong caller. It
+    // shows as a reply whose request is still in the pipe. Looking costs a system call, so it is
+    // skipped for calls that are under a millisecond apart: such a worker has mostly read on by
+    // then.
     const bool worth_asking =
         !settings().framing.tagged() &&
         (!has_replied() || exchange_.size() > 1 || io::now() - previous_sent_at_ > 1ms);
@@ -114,8 +115,9 @@ void StdioWorker::check_last_reply(std::string_view extra) {
                                                                      : deliver_replies();
 }
 
-// With one stray line, a batch looks complete while its last reply is still to come, and the worker
-// has all its requests in a buffer of its own. It is complete only if the worker wants more.
+// One stray line makes a batch look complete while its last reply is still to come. The pipe does
+// not show that, since the worker has buffered all its requests. So the replies wait until it reads
+// again.
 void StdioWorker::await_next_read() {
     if (!exchange_ || !exchange_.all_answered() || progress_ != Progress::sent || dying()) return;
     // It has usually just been interrupted on its way to the read.
@@ -126,7 +128,7 @@ void StdioWorker::await_next_read() {
     if (progress_ == Progress::sent) deliver_replies();
 }
 
-// The last of them may bring the next exchange, and any of them the worker's retirement.
+// The observer may start the next exchange at the last reply, and stop the worker at any.
 void StdioWorker::deliver_replies() {
     exchange_.take_replies(delivering_);
     if (!exchange_) timeout_.suspend();

@@ -28,8 +28,8 @@ void StdioWorker::set_timeout() {
         return timeout_.set(std::min(due_since_ + own.value_or(settings().call_timeout),
                                      abandoned_at_ + settings().drain_timeout));
     }
-    // Loading is not calling, except to a caller with a limit of its own. While it warms up, the
-    // start has a timer.
+    // --call-timeout runs only from the first read, but a caller's own limit runs already.
+    // While the worker warms up, the start timer covers it.
     const Duration limit = std::min(own.value_or(forever), time_to_load());
     timeout_.set(warming_up() ? forever : sent_at_ + limit);
 }

@@ -60,7 +60,7 @@ void StdioWorker::confirm_ready() {
 
 Duration StdioWorker::hang_up(bool healthy) {
     // The end of stdin would complete half a request, or under `eof` be an empty one.
-    const bool would_run = exchange_ ? exchange_.written() > 0 && !exchange_.all_written() : false;
+    const bool would_run = exchange_ && exchange_.written() > 0 && !exchange_.all_written();
     const bool may_finish = healthy && !exchange_ && input_ && !settings().one_shot();
     first_read_.finish();
     exchange_.clear();

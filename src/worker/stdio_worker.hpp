@@ -55,8 +55,9 @@ private:
     void look_again_soon();
     void look_again();
     void look_for_first_read() {
-        if (first_read_.watching())
+        if (first_read_.watching()) {
             on_first_signs({.output_came_first = true, .input_changed = false});
+        }
     }
     void on_first_signs(FirstRead::Signs signs);
     void on_first_read(bool output_came_first, std::string output);

@@ -26,8 +26,9 @@ inline std::string describe(const Action& action) {
     }
     if (const auto* a = std::get_if<Evict>(&action)) return fmt::format("evict t{}", n(a->ticket));
     if (const auto* a = std::get_if<Tend>(&action)) return fmt::format("tend w{}", n(a->worker));
-    if (const auto* a = std::get_if<Reloaded>(&action))
+    if (const auto* a = std::get_if<Reloaded>(&action)) {
         return fmt::format("reloaded ({})", n(a->verdict));
+    }
     return fmt::format("adopt g{}", n(std::get<Adopt>(action).generation));
 }
 

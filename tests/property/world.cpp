@@ -59,8 +59,9 @@ void World::take(const Step& step) {
         case Kind::checkout: checkout(pick); break;
         case Kind::pipeline:
             // Enough of each priority for the lower ones to need their turn.
-            for (unsigned i = 0; i < 24; ++i)
+            for (unsigned i = 0; i < 24; ++i) {
                 checkout(pick / 3 * 3 + i % 3 * Callers::next_priority);
+            }
             break;
         case Kind::pause: pause(ClientId{1 + pick % 2}); break;
         case Kind::urge:

@@ -11,8 +11,8 @@
 
 namespace procpool::cli {
 
-// Runs jobs over the lanes of a route, and makes a lane again when it is lost. A request that may
-// have run is sent again only as often as it was told to.
+// Runs jobs over the lanes of a route, and connects again when a lane is lost. A request that may
+// have run is sent again only as often as --retries allows.
 class Dispatcher {
 public:
     // It asks for no more jobs with this much in requests, once each worker has one.

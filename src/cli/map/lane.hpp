@@ -33,7 +33,7 @@ public:
     pollfd flush();
     // The next answer that has come. Throws Error when no more can.
     std::optional<Answer> receive();
-    // For after that.
+    // For a lane whose `receive` has thrown.
     std::vector<JobPointer> take_unanswered();
 
 private:

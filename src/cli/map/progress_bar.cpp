@@ -37,8 +37,7 @@ void ProgressBar::show(const Progress& progress) {
                            std::string(static_cast<std::size_t>(share * width), '#'), width,
                            share * 100, line);
     }
-    // The cursor is left at the start, so that a log line overwrites the bar instead of trailing
-    // it.
+    // The cursor is left at the start, so that a log line overwrites the bar.
     write_all(STDERR_FILENO, line.substr(0, terminal_size(STDERR_FILENO).columns - 1) + "\x1b[K\r");
 }
 

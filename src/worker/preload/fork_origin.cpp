@@ -106,7 +106,7 @@ ForkOrigin::~ForkOrigin() = default;
 
 Result<std::unique_ptr<Leader>> ForkOrigin::start(Launch launch, const Pipe& kill_pipe,
                                                   Leader::Observer& observer) {
-    // At once, since the pool has backed off already if it should.
+    // A missing template is started with no delay, since the pool has its own back-off.
     if (const auto started = template_ ? Outcome() : start_template(); !started) {
         return started.problem();
     }
@@ -186,11 +186,12 @@ void ForkOrigin::advance() {
         order_timer_.set_after(usual_fork_time);
     }
     const auto wanted = [](const Order& order) { return order.leader != nullptr; };
-    if (winding_down_ && unordered_.empty() && std::ranges::none_of(orders_, wanted))
+    if (winding_down_ && unordered_.empty() && std::ranges::none_of(orders_, wanted)) {
         drop_template();
+    }
 }
 
-// One that may be hanging gets no more, which would only fail with it.
+// A template that is late with a fork may hang, so it gets no more orders that would fail with it.
 bool ForkOrigin::can_order() const {
     const bool late = !orders_.empty() && orders_.front().sent_at < io::now() - usual_fork_time;
     return !late && orders_.size() < most_orders && template_ && template_->can_fork();

@@ -99,8 +99,7 @@ bool is_safe_to_share(const struct stat& file, std::string_view name, bool writa
     constexpr unsigned memory_devices = 1;  // Such as /dev/null and /dev/urandom.
     if (S_ISCHR(file.st_mode)) return !writable || major(file.st_rdev) == memory_devices;
     if (S_ISFIFO(file.st_mode)) return !writable;  // As a child that has finished leaves it.
-    // The first only wakes a process. The second is the lock of PHP's opcache, which is one for
-    // all.
+    // An eventfd only wakes a process. The lock of PHP's opcache is meant to be shared.
     return name == "anon_inode:[eventfd]" || contains(name, "/.ZendSem.");
 }
 

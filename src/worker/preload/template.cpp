@@ -151,7 +151,7 @@ void Template::drain() {
     diagnostics_.drain();
 }
 
-// Whether it is the start of what each worker says, and not a banner.
+// Whether the template's output is the start of each fork's output, and not a banner.
 bool Template::keeps_output() const {
     if (state_ == State::frozen) return false;
     if (settings_.framing.tagged()) return true;
