@@ -6,6 +6,7 @@
 #include "io/transfer.hpp"
 #include "io/watch.hpp"
 #include "worker/launcher_protocol.hpp"
+#include "worker/streams.hpp"
 
 namespace procpool::worker {
 namespace {
@@ -114,6 +115,7 @@ private:
 
 Result<std::unique_ptr<Leader>> ExecOrigin::start(Launch launch, const Pipe& kill_pipe,
                                                   Leader::Observer& observer) {
+    if (const auto given = give_streams_to_user(settings_, launch); !given) return given.problem();
     if (settings_.function) {
         if (const auto written = write_runner(*settings_.function, launch); !written) {
             return written.problem();

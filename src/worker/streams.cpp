@@ -42,12 +42,6 @@ Result<StdioEnds> make_stdio_streams(const config::PoolSettings& settings, Launc
     auto output = settings.pty ? make_output_terminal() : make_output_pipe();
     if (!output) return output.problem();
 
-    // Programs open their streams by name, as /dev/stdin or /dev/fd/4, and that needs permission.
-    for (const Fd* end : {&input->reader, &output->writer}) {
-        if (settings.user && ::fchown(end->get(), settings.user->uid, settings.user->gid) != 0) {
-            return system_problem("cannot give a pipe to --user");
-        }
-    }
     const bool tagged = settings.framing.tagged();
     (tagged ? launch.requests : launch.input) = std::move(input->reader);
     (tagged ? launch.answers : launch.output) = std::move(output->writer);
@@ -60,6 +54,20 @@ Result<Fd> make_server_input(const config::PoolSettings& settings, Launch& launc
     if (!input) return input.problem();
     launch.input = std::move(input->reader);
     return std::move(input->writer);
+}
+
+Outcome give_streams_to_user(const config::PoolSettings& settings, const Launch& launch) {
+    if (!settings.user) return {};
+    for (const Fd* end :
+         {&launch.input, &launch.output, &launch.errors, &launch.requests, &launch.answers}) {
+        const bool is_listener =
+            end == &launch.input && settings.worker_socket == config::WorkerSocket::fastcgi;
+        if (!*end || is_listener) continue;
+        if (::fchown(end->get(), settings.user->uid, settings.user->gid) != 0) {
+            return system_problem("cannot give a pipe to --user");
+        }
+    }
+    return {};
 }
 
 std::size_t unread_bytes(int pipe) {

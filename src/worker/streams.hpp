@@ -23,6 +23,9 @@ Result<StdioEnds> make_stdio_streams(const config::PoolSettings& settings, Launc
 // A stdin that stays open, since some servers exit at its end. A FastCGI server gets none.
 Result<Fd> make_server_input(const config::PoolSettings& settings, Launch& launch);
 
+// Programs open their streams by name, as /dev/stderr or /dev/fd/4, and that needs permission.
+Outcome give_streams_to_user(const config::PoolSettings& settings, const Launch& launch);
+
 // The bytes in a pipe, asked of either end.
 std::size_t unread_bytes(int pipe);
 

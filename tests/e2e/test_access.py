@@ -91,5 +91,13 @@ def test_workers_of_another_user_cannot_reach_the_supervisor(sandbox, root):
     eventually(lambda: not sandbox.processes())
 
 
+@pytest.mark.parametrize("flags", [[], ["--preload"]], ids=["cold", "preloaded"])
+def test_a_worker_of_another_user_can_open_its_stderr_by_name(serve, root, flags):
+    pool = serve(*ONE, "--user", "nobody", *flags, "--shell",
+                 'while read x; do echo "got $x" >/dev/stderr; echo $?; done')
+    assert pool.call("x") == "0"
+    pool.await_log("got x")
+
+
 def test_only_root_may_choose_the_user(as_nobody):
     assert "only root" in as_nobody("serve", "--user", "root", "--", "cat", status=78).stderr

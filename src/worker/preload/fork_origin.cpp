@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "worker/streams.hpp"
 
 namespace procpool::worker {
 namespace {
@@ -106,6 +107,7 @@ ForkOrigin::~ForkOrigin() = default;
 
 Result<std::unique_ptr<Leader>> ForkOrigin::start(Launch launch, const Pipe& kill_pipe,
                                                   Leader::Observer& observer) {
+    if (const auto given = give_streams_to_user(settings_, launch); !given) return given.problem();
     // A missing template is started with no delay, since the pool has its own back-off.
     if (const auto started = template_ ? Outcome() : start_template(); !started) {
         return started.problem();
