@@ -15,8 +15,7 @@ public:
     // After a short write, the poller reports when there is room again.
     virtual io::Transfer write(std::string_view bytes) = 0;
     virtual void end_writing() = 0;
-    // Whether a short read shows that nothing is left. It does for a socket, but not for a
-    // terminal.
+    // Whether a short read shows that nothing is left: true of a socket, but not of a terminal.
     [[nodiscard]] virtual bool short_read_empties() const = 0;
 
 protected:

@@ -22,8 +22,7 @@ public:
     void clear();
 
     io::Transfer write(int fd);
-    // Writes the first byte of the next response, which is always the same. The outbox must be
-    // empty.
+    // Writes the byte that every response begins with, ahead of the next. Only when it is empty.
     io::Transfer write_ahead(int fd);
 
     [[nodiscard]] bool empty() const { return size() == 0; }

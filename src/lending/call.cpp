@@ -12,8 +12,7 @@ Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string requ
       sink_(sink),
       loan_(std::move(pool), *this) {
     options_.checkout.bytes = request_.bytes().size();
-    // Such a batch gives out its replies only at its end, so one call's timeout would lose them
-    // all.
+    // Without a nonce or tags, a batch's replies wait for its end. A timeout would lose them all.
     options_.checkout.alone =
         options.timeout && !loan_.pool().settings().framing.identifies_replies();
 }

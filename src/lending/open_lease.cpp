@@ -117,8 +117,7 @@ std::string OpenLease::take_request(Turn& turn) {
     return turn.request.release();
 }
 
-// Drops all the requests whose clients have left, so that none runs after an earlier one was
-// dropped.
+// Drops every request whose client has left, since a later one may rely on an earlier one.
 void OpenLease::drop_abandoned() {
     bool dropped = false;
     for (const auto& turn : queue_) {

@@ -35,8 +35,7 @@ public:
 
     // Told whether the lease was still there to end.
     using CheckedIn = std::function<void(bool)>;
-    // Its argument is the error for the next request, if nobody has yet heard how the worker was
-    // lost.
+    // Given the error for the next request, if nobody has heard how the worker was lost.
     using Ended = std::function<void(std::optional<Error>)>;
 
     OpenLease(Loan& granted, Budget& budget, Ended ended);

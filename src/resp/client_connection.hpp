@@ -48,8 +48,7 @@ public:
     // What its calls get while it is stalled.
     static Error unread_replies();
 
-    // `more_coming` says that the pool has waiters, so that other replies will soon follow this
-    // one.
+    // `more_coming` says that the pool has waiters, so other replies will soon follow.
     void answer(Outbox::Place place, std::string reply, bool more_coming);
     // False if it was dropped, because the client is too far behind.
     bool send_event(const io::Fields& fields);

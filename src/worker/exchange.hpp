@@ -32,8 +32,7 @@ public:
     };
     struct Reply {
         std::string text;
-        // Why the call failed: under `tagged` the worker's own error, else what follows "worker
-        // 123".
+        // Under `tagged`, the worker's own error. Else words that follow "worker 123".
         std::optional<std::string> failure;
         bool streams;
     };

@@ -83,8 +83,7 @@ void StdioWorker::take_replies(std::string_view bytes) {
 void StdioWorker::check_last_reply(std::string_view extra) {
     // A stray line that is taken for a reply would shift every later reply to the wrong caller. It
     // shows as a reply whose request is still in the pipe. Looking costs a system call, so it is
-    // skipped for calls that are under a millisecond apart: such a worker has mostly read on by
-    // then.
+    // skipped for calls that are under a millisecond apart: it would mostly come too late.
     const bool worth_asking =
         !settings().framing.tagged() &&
         (!has_replied() || exchange_.size() > 1 || io::now() - previous_sent_at_ > 1ms);
@@ -116,8 +115,8 @@ void StdioWorker::check_last_reply(std::string_view extra) {
 }
 
 // One stray line makes a batch look complete while its last reply is still to come. The pipe does
-// not show that, since the worker has buffered all its requests. So the replies wait until it reads
-// again.
+// not show that, since the worker has buffered all its requests. So the replies are held back until
+// the worker reads again.
 void StdioWorker::await_next_read() {
     if (!exchange_ || !exchange_.all_answered() || progress_ != Progress::sent || dying()) return;
     // It has usually just been interrupted on its way to the read.
