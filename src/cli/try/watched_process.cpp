@@ -30,17 +30,13 @@ WatchedProcess::WatchedProcess(const config::PoolSettings& settings)
                                exit_ = exit;
                            },
                        .survived = [] {}}) {
-    Pipe input = require(worker::make_input_pipe(), EX_OSERR);
-    Pipe output = require(
-        settings.pty ? worker::make_output_terminal() : worker::make_output_pipe(), EX_OSERR);
-    worker::Launch launch{.directory = require(host_.directories.make({}), EX_OSERR),
-                          .input = std::move(input.reader),
-                          .output = std::move(output.writer)};
+    worker::Launch launch{.directory = require(host_.directories.make({}), EX_OSERR)};
+    worker::StdioEnds ends = require(worker::make_stdio_streams(settings, launch), EX_OSERR);
     if (settings.stderr_use != config::Stderr::merge) {
         launch.errors = require(errors_.open(), EX_OSERR);
     }
-    stdin_.open(std::move(input.writer));
-    stdout_.open(std::move(output.reader));
+    stdin_.open(std::move(ends.input));
+    stdout_.open(std::move(ends.output));
     stdout_.want({.read = true});
     require(process_.start(origin_, std::move(launch)), EX_OSERR);
 }
