@@ -139,7 +139,8 @@ def test_signals_end_it_though_nobody_reads_its_output(sandbox):
     process = mapper.start("--journal", "done.db", lines=["note ran; size 100000"] * 5000)
     mapper.await_count(10)
     eventually(lambda: mapper.query("SELECT count(*) FROM outcomes") == [(mapper.count(),)])
-    assert mapper.count() < 1000 and (SANITIZED or peak_memory(process.pid) < 160 * MEGABYTE)
+    # The 1000 calls that map sends ahead may all run before it sees that stdout is full.
+    assert mapper.count() < 1100 and (SANITIZED or peak_memory(process.pid) < 160 * MEGABYTE)
     kill(process.pid, signal.SIGINT)
     kill(process.pid, signal.SIGTERM)
     assert process.wait() in (130, 143)

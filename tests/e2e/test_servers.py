@@ -262,6 +262,7 @@ def test_a_stop_serves_the_connections_that_wait(sandbox, gateway, worker):
     sandbox.write("go", "")
     assert [int(read_to_end(stream)) for stream in streams] == list(range(5))
     assert admin.receive() == "OK"
+    assert pool.process.wait() == 0
 
 
 def test_a_stop_leaves_new_clients_of_a_listener_from_systemd_to_the_next(sandbox, gateway):
