@@ -4,10 +4,10 @@
 #include <deque>
 #include <mutex>
 #include <system_error>
-#include <thread>
 #include <utility>
 
 #include "base/invariant.hpp"
+#include "io/signals.hpp"
 
 namespace procpool::io {
 
@@ -71,7 +71,7 @@ void Background::submit(std::function<Callback()> job) {
         if (std::exchange(shared_->working, true)) return;
     }
     try {
-        std::thread([shared = shared_] { shared->work(); }).detach();
+        start_thread([shared = shared_] { shared->work(); }).detach();
     } catch (const std::system_error&) {
         shared_->work();  // With no thread to be had, a stall is better than never.
     }

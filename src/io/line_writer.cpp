@@ -9,6 +9,7 @@
 #include "base/fd.hpp"
 #include "base/text.hpp"
 #include "base/time.hpp"
+#include "io/signals.hpp"
 
 namespace procpool::io {
 
@@ -58,7 +59,8 @@ struct LineWriter::Shared {
 };
 
 LineWriter::LineWriter(int fd)
-    : shared_(std::make_shared<Shared>()), thread_([shared = shared_, fd] { shared->run(fd); }) {}
+    : shared_(std::make_shared<Shared>()),
+      thread_(start_thread([shared = shared_, fd] { shared->run(fd); })) {}
 
 LineWriter::~LineWriter() {
     std::unique_lock lock(shared_->mutex);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include <csignal>
-
 #include "base/invariant.hpp"
 
 namespace procpool::io {
@@ -101,16 +99,6 @@ void Timer::arm() {
     };
     uv_timer_start(handle_.get(), ring,
                    static_cast<std::uint64_t>(std::max<std::int64_t>(1, delay)), 0);
-}
-
-void take_charge_of_signals() {
-    // Both come back as errors from write.
-    std::signal(SIGPIPE, SIG_IGN);
-    std::signal(SIGXFSZ, SIG_IGN);
-    // A mask is inherited through exec, and a blocked SIGCHLD would hide every exit.
-    sigset_t none;
-    ::sigemptyset(&none);
-    ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
 }
 
 Signal::Signal(Loop& loop, int number, Callback callback) : callback_(std::move(callback)) {

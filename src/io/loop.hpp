@@ -107,9 +107,6 @@ private:
     Time armed_for_ = forever;
 };
 
-// For a process that starts others and writes to them: undoes what it may have inherited.
-void take_charge_of_signals();
-
 class Signal : Pinned {
 public:
     Signal(Loop& loop, int number, Callback callback);

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/socket_path.hpp"
+#include "io/signals.hpp"
 #include "supervisor/metrics.hpp"
 #include "supervisor/reports.hpp"
 
@@ -31,6 +32,8 @@ Outcome Supervisor::run(io::Log& log, Setup setup) {
     }
     supervisor.start_pools(std::move(setup.settings.pools), std::move(setup.report));
     loop.run();
+    // The destructors kill what is left and remove its files. No signal may cut that short.
+    io::block_operator_signals();
     return {};
 }
 

@@ -230,3 +230,13 @@ def test_a_stopped_worker_can_still_be_retired(serve):
     eventually(lambda: process_state(pid) == "T")
     pool.client().refused("CALLTIMEOUT", "CALL", "default", "x", "TIMEOUT", 20)
     assert pool.call("next") == "next"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_no_signal_cuts_the_last_steps_of_a_stop_short(serve, sandbox, number):
+    pool = serve(*ONE, "--shell", "(setsid sleep 999 &); touch up; exec cat")
+    eventually((sandbox.path / "up").exists)
+    pool.process.terminate()
+    while pool.process.poll() is None:
+        pool.process.send_signal(number)
+    assert pool.process.returncode == 0 and not sandbox.processes()

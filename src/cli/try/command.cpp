@@ -5,7 +5,7 @@
 #include "cli/settings_flags.hpp"
 #include "cli/try/report.hpp"
 #include "cli/try/search.hpp"
-#include "io/loop.hpp"
+#include "io/signals.hpp"
 
 namespace procpool::cli {
 namespace {
