@@ -61,6 +61,14 @@ inline std::string_view trim(std::string_view text) {
     return text.empty() ? text : text.substr(text.find_first_not_of(" \t\r"));
 }
 
+inline std::string_view without_byte_order_mark(std::string_view text) {
+    return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
+}
+
+inline bool starts_as_utf16(std::string_view text) {
+    return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
+}
+
 // Up to and including the first LF, or all of the text if it has none.
 inline std::string_view first_line_with_end(std::string_view text) {
     const std::size_t end = text.find('\n');

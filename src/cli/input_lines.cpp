@@ -46,7 +46,7 @@ std::optional<Result<std::string>> InputLines::next() {
 std::string_view InputLines::tidy(std::string_view line) const {
     const bool only_line = lines_ == 1 && line.size() == bytes_.size();
     line = without_bom_and_cr(line);  // On any line, since files are joined with cat.
-    if (lines_ == 1 && (line.starts_with("\xff\xfe") || line.starts_with("\xfe\xff"))) {
+    if (lines_ == 1 && starts_as_utf16(line)) {
         throw Failure(EX_USAGE, "the input is UTF-16; convert it to UTF-8, as with iconv");
     }
     if (only_line && contains(line, "\r")) {
@@ -58,8 +58,7 @@ std::string_view InputLines::tidy(std::string_view line) const {
 
 std::string_view without_bom_and_cr(std::string_view text) {
     while (text.ends_with('\r')) text.remove_suffix(1);
-    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-    return text;
+    return without_byte_order_mark(text);
 }
 
 }  // namespace procpool::cli

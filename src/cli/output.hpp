@@ -24,7 +24,7 @@ inline void print(std::string_view bytes) {
 inline std::string with_lines(std::string_view message) {
     const std::size_t start =
         std::min({message.find(worker::stderr_mark), message.find(worker::details_mark),
-                  message.find(" wrote to stderr: ")});
+                  message.find(worker::wrote_mark)});
     if (start == std::string_view::npos) return std::string(message);
     const std::size_t colon = message.find(": ", start) + 1;
     const std::string said = unfold(message.substr(colon + 1));

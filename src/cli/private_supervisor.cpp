@@ -6,7 +6,6 @@
 
 #include "cli/child.hpp"
 #include "cli/output.hpp"
-#include "io/json.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace procpool::cli {
@@ -18,7 +17,7 @@ int supervise(const config::Settings& settings, Fd client) {
     ::setpgid(0, 0);
     std::signal(SIGTTOU, SIG_IGN);
     redirect_to_null({STDIN_FILENO, STDOUT_FILENO});
-    io::Log log(io::to_json, false);
+    io::Log log(false);
     const auto ran = supervisor::Supervisor::run(
         log,
         {.settings = settings, .load = [&] { return settings; }, .sole_client = std::move(client)});

@@ -11,7 +11,6 @@
 #include "cli/settings_flags.hpp"
 #include "config/check.hpp"
 #include "config/resolve.hpp"
-#include "io/json.hpp"
 #include "supervisor/supervisor.hpp"
 
 namespace procpool::cli {
@@ -84,7 +83,7 @@ int run_detached(Setup setup, Fd parent) {
         parent.close();
         return outcome && heard;
     };
-    io::Log log(io::to_json, true);
+    io::Log log(true);
     const auto ran = supervisor::Supervisor::run(log, std::move(setup));
     if (!ran) write_all(parent.get(), ran.problem().message);
     return ran ? status : EX_CONFIG;
@@ -117,7 +116,7 @@ int serve(const Arguments& arguments) {
         return EX_OK;
     }
     if (arguments.has("detach")) return detach(std::move(setup));
-    io::Log log(io::to_json, false);
+    io::Log log(false);
     require(supervisor::Supervisor::run(log, std::move(setup)), EX_CONFIG);
     return EX_OK;
 }

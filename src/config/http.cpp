@@ -72,11 +72,9 @@ std::string_view reply_type(const PoolSettings& pool) {
 }
 
 Result<std::vector<std::string>> parse_tokens(std::string_view text) {
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
     std::vector<std::string> tokens;
     std::size_t number = 0;
-    for (const std::string_view line : split(text, '\n')) {
+    for (const std::string_view line : split(without_byte_order_mark(text), '\n')) {
         ++number;
         const std::string_view token = trim(line);
         if (!std::ranges::all_of(token, is_visible)) {

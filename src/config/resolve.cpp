@@ -116,7 +116,7 @@ Outcome complete_listen(PoolSettings& pool, const Layers& layers) {
                        "connection and cannot choose a worker; use --gateway if you need it"};
     }
     pool.rules.max_overflow = 0;
-    pool.rules.traits.unseen = true;
+    pool.rules.traits.accepts_by_itself = true;
     return {};
 }
 

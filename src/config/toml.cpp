@@ -168,7 +168,7 @@ private:
 }  // namespace
 
 Result<Source> read_toml(std::string_view text, const std::string& origin) {
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    if (starts_as_utf16(text)) {
         return Problem{origin + ": the file is UTF-16; TOML must be saved as UTF-8"};
     }
     if (contains(text, "\r") && !contains(text, "\n")) {

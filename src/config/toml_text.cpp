@@ -37,9 +37,7 @@ std::optional<std::size_t> find_deep_key(std::string_view text) {
     return std::nullopt;
 }
 
-TextIndex::TextIndex(std::string_view text) : text_(text) {
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-    if (text_.starts_with(byte_order_mark)) text_.remove_prefix(byte_order_mark.size());
+TextIndex::TextIndex(std::string_view text) : text_(without_byte_order_mark(text)) {
     for (std::size_t at = 0; at < text_.size(); ++at) {
         if (!continues_character(text_[at])) characters_.push_back(at);
         if (text_[at] == '\n') lines_.push_back(characters_.size());

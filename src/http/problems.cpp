@@ -29,10 +29,8 @@ std::string_view before(std::string_view text, std::string_view mark) {
 }
 
 std::string_view without_stderr_or_details(std::string_view message) {
-    constexpr std::string_view wrote = "wrote to stderr";
     message = before(before(message, worker::stderr_mark), worker::details_mark);
-    const std::size_t found = message.find(wrote);
-    return found == std::string_view::npos ? message : message.substr(0, found + wrote.size());
+    return message.substr(0, message.find(':', message.find(worker::wrote_mark)));
 }
 
 // Of "worker 7 failed: KeyError: 'name'", all but the exception's message.

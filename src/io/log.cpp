@@ -7,6 +7,7 @@
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
+#include "io/json.hpp"
 #include "protocol/line_splitter.hpp"
 
 namespace procpool::io {
@@ -39,10 +40,8 @@ Fields fields_at(const Record& record, const std::string& time) {
 
 Fields fields_of(const Record& record) { return fields_at(record, timestamp()); }
 
-Log::Log(ToJson to_json, bool owns_stderr)
-    : format_{to_json},
-      fd_(owns_stderr ? STDERR_FILENO : ::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)),
-      writer_(fd_) {}
+Log::Log(bool owns_stderr)
+    : fd_(owns_stderr ? STDERR_FILENO : ::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)), writer_(fd_) {}
 
 Outcome Log::configure(const config::SupervisorSettings& settings) {
     const char* path = settings.log_file.c_str();

@@ -42,10 +42,8 @@ private:
 
 class Log : Pinned {
 public:
-    using ToJson = std::string (*)(const Fields& fields);
-
     // With `owns_stderr` the log file becomes stderr too, so a crash leaves its last words there.
-    Log(ToJson to_json, bool owns_stderr);
+    explicit Log(bool owns_stderr);
 
     // Also reopens the file. After a failure, all is as it was.
     Outcome configure(const config::SupervisorSettings& settings);
@@ -61,7 +59,6 @@ public:
 private:
     // Makes a line. It is copied to the writer's thread.
     struct Format {
-        ToJson to_json;
         config::LogFormat kind = config::LogFormat::text;
 
         std::string operator()(const Record& record, const std::string& time) const;

@@ -145,8 +145,8 @@ void RunningPool::check_idle_memory() {
         if (member.first_memory == 0) member.first_memory = size;
         if (size <= limit) continue;
         // Where uses cannot be seen, growth has to stand for them.
-        if (idle.traits.unseen ? size <= member.first_memory + member.first_memory / 10
-                               : idle.uses == 0) {
+        if (idle.traits.accepts_by_itself ? size <= member.first_memory + member.first_memory / 10
+                                          : idle.uses == 0) {
             hints_.too_large_unused(pid, size, limit);
             continue;
         }

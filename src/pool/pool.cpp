@@ -20,7 +20,7 @@ void Pool::resize(Time now, std::size_t size, std::size_t max_overflow) {
     catch_up(now);
     const auto resized = [&](Rules rules) {
         rules.size = size;
-        rules.max_overflow = rules.traits.unseen ? 0 : max_overflow;
+        rules.max_overflow = rules.traits.accepts_by_itself ? 0 : max_overflow;
         return rules;
     };
     if (reload_) reload_->other_rules = resized(reload_->other_rules);

@@ -15,7 +15,7 @@ struct Traits {
     bool resets = false;               // It is cleaned after each use.
     bool one_shot = false;             // It answers one request.
     bool server = false;               // It can serve more than one connection.
-    bool unseen = false;               // It finds its own work, and so always looks idle.
+    bool accepts_by_itself = false;    // Under --listen. It always looks idle.
     bool indexed = false;              // It is told its index.
     Duration probe_every = forever;
     Duration max_age = forever;

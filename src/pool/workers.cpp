@@ -62,7 +62,8 @@ void Pool::outgrew(Time now, WorkerId id) {
     catch_up(now);
     // The replacement of one that has not been used would be as large.
     WorkerRecord* worker = roster_.find(id);
-    if (worker != nullptr && worker->traits.unseen) return replace(now, id, Reason::max_memory);
+    if (worker != nullptr && worker->traits.accepts_by_itself)
+        return replace(now, id, Reason::max_memory);
     if (worker != nullptr && (worker->uses > 0 || !worker->holders.empty())) {
         retire_when_free(*worker, Reason::max_memory);
     }

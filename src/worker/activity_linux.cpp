@@ -13,6 +13,7 @@
 #include "base/fd.hpp"
 #include "base/text.hpp"
 #include "worker/activity.hpp"
+#include "worker/proc_files.hpp"
 
 namespace procpool::worker {
 namespace {
@@ -20,29 +21,16 @@ namespace {
 constexpr std::size_t most_threads = 256;
 constexpr std::size_t most_polled = 64;
 
-// One thread, by its directory in /proc.
 class Thread {
 public:
-    explicit Thread(std::string directory) : directory_(std::move(directory)) {}
+    explicit Thread(pid_t id) : id_(id), call_(id) {}
 
-    [[nodiscard]] std::string file(std::string_view name) const {
-        auto text = read_file(fmt::format("{}/{}", directory_, name), 65536);
-        return text ? std::move(*text) : "";
-    }
-
-    void add_to(Activity& activity, const struct stat& pipe) {
-        const auto text = read_file(directory_ + "/syscall", 4096);
-        if (!text) {
-            const bool gone = ::access(directory_.c_str(), F_OK) != 0;
-            (gone ? activity.running : activity.hidden) = true;
-            return;
-        }
-        if (text->starts_with("-1 0x0 ")) return;  // It has exited.
-        std::istringstream words(*text);
-        words >> call_ >> std::hex;
-        for (std::uint64_t& argument : arguments_) words >> argument;
-        if (!words) {
-            activity.running = true;
+    void add_to(Activity& activity, const struct stat& pipe) const {
+        if (call_.exited) return;
+        if (call_.number == SystemCall::none) {
+            // One that has just gone was running, too.
+            const bool hidden = call_.error != 0 && !read_proc_file(id_, "comm").empty();
+            (hidden ? activity.hidden : activity.running) = true;
             return;
         }
         const Sleep sleep = describe_sleep();
@@ -51,8 +39,9 @@ public:
         activity.awaits_input |=
             std::ranges::any_of(sleep.fds, [&](int fd) { return leads_to(fd, pipe); });
         if (sleep.limited && !sleep.event_loop) {
-            const std::string status = file("status");
-            activity.nap += directory_ + status.substr(status.find("\nvoluntary_ctxt") + 1);
+            activity.nap += fmt::format(
+                "{}:{} ", id_,
+                proc_field(read_proc_file(id_, "status"), "voluntary_ctxt_switches", 10));
         }
     }
 
@@ -65,11 +54,11 @@ private:
     };
 
     [[nodiscard]] int integer(std::size_t place) const {
-        return static_cast<int>(arguments_.at(place));
+        return static_cast<int>(call_.arguments.at(place));
     }
 
     [[nodiscard]] Sleep describe_sleep() const {
-        switch (call_) {
+        switch (call_.number) {
             case SYS_read:
             case SYS_readv:
             case SYS_splice:
@@ -81,8 +70,9 @@ private:
             case SYS_select:
 #endif
             case SYS_pselect6:
-                return {.fds = selected(), .polls = true, .limited = arguments_[4] != 0};
-            case SYS_ppoll: return {.fds = polled(), .polls = true, .limited = arguments_[2] != 0};
+                return {.fds = selected(), .polls = true, .limited = call_.arguments[4] != 0};
+            case SYS_ppoll:
+                return {.fds = polled(), .polls = true, .limited = call_.arguments[2] != 0};
 #ifdef SYS_epoll_wait
             case SYS_epoll_wait:
 #endif
@@ -97,14 +87,14 @@ private:
 
     // What cannot be read stays as it is.
     void copy(std::uint64_t address, std::span<std::byte> bytes) const {
-        const Fd memory(::open((directory_ + "/mem").c_str(), O_RDONLY | O_CLOEXEC));
+        const Fd memory(::open(fmt::format("/proc/{}/mem", id_).c_str(), O_RDONLY | O_CLOEXEC));
         std::ignore =
             ::pread(memory.get(), bytes.data(), bytes.size(), static_cast<off_t>(address));
     }
 
     [[nodiscard]] std::vector<int> polled() const {
-        std::vector<pollfd> entries(std::min<std::size_t>(arguments_[1], most_polled));
-        copy(arguments_[0], std::as_writable_bytes(std::span(entries)));
+        std::vector<pollfd> entries(std::min<std::size_t>(call_.arguments[1], most_polled));
+        copy(call_.arguments[0], std::as_writable_bytes(std::span(entries)));
         std::vector<int> fds;
         for (const pollfd& entry : entries) {
             if ((entry.events & POLLIN) != 0) fds.push_back(entry.fd);
@@ -114,7 +104,8 @@ private:
 
     [[nodiscard]] std::vector<int> selected() const {
         std::uint64_t set = 0;
-        if (arguments_[1] != 0) copy(arguments_[1], std::as_writable_bytes(std::span(&set, 1)));
+        if (call_.arguments[1] != 0)
+            copy(call_.arguments[1], std::as_writable_bytes(std::span(&set, 1)));
         std::vector<int> fds;
         for (int fd = 0; fd < std::min<int>(integer(0), most_polled); ++fd) {
             if ((set >> fd & 1U) != 0) fds.push_back(fd);
@@ -125,14 +116,14 @@ private:
     // Whether the descriptor is the pipe, or an epoll that watches it.
     [[nodiscard]] bool leads_to(int fd, const struct stat& pipe) const {
         struct stat found {};
-        if (::stat(fmt::format("{}/fd/{}", directory_, fd).c_str(), &found) != 0) return false;
+        if (::stat(fmt::format("/proc/{}/fd/{}", id_, fd).c_str(), &found) != 0) return false;
         if (found.st_ino == pipe.st_ino && found.st_dev == pipe.st_dev) return true;
-        return contains(file(fmt::format("fdinfo/{}", fd)), fmt::format(" ino:{:x} ", pipe.st_ino));
+        return contains(read_proc_file(id_, fmt::format("fdinfo/{}", fd)),
+                        fmt::format(" ino:{:x} ", pipe.st_ino));
     }
 
-    std::string directory_;
-    long call_ = -1;
-    std::array<std::uint64_t, 6> arguments_{};
+    pid_t id_;
+    SystemCall call_;
 };
 
 }  // namespace
@@ -151,9 +142,9 @@ Activity activity_of(pid_t leader, int input) {
              !error && entry != end; entry.increment(error)) {
             activity.hidden |= ++threads > most_threads;
             if (threads > most_threads) return activity;
-            Thread thread(entry->path());
-            thread.add_to(activity, pipe);
-            std::istringstream children(thread.file("children"));
+            const pid_t id = std::stoi(entry->path().filename());
+            Thread(id).add_to(activity, pipe);
+            std::istringstream children(read_proc_file(id, fmt::format("task/{}/children", id)));
             for (pid_t child = 0; children >> child;) family.push_back(child);
         }
     }

@@ -8,5 +8,6 @@ namespace procpool::worker {
 // folded into one line.
 constexpr std::string_view stderr_mark = "; stderr: ";
 constexpr std::string_view details_mark = "; details: ";
+constexpr std::string_view wrote_mark = " wrote to stderr: ";
 
 }  // namespace procpool::worker

@@ -2,12 +2,14 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
 #include <string_view>
 
-// Reads single files of /proc/PID, for procfs.hpp and preload/inspection.hpp.
+// Reads single files of /proc/PID, for the other files of this folder. A thread's id will do as
+// PID.
 namespace procpool::worker {
 
 // Empty if it cannot be read.
@@ -21,8 +23,9 @@ struct SystemCall {
     static constexpr long none = -1;  // The thread runs, or the file could not be read.
 
     long number = none;
-    std::uint64_t first_argument = 0;
+    std::array<std::uint64_t, 6> arguments{};
     std::uintptr_t stack = 0;
+    bool exited = false;
     int error = 0;  // Why the file could not be read.
 
     explicit SystemCall(pid_t pid);

@@ -25,8 +25,10 @@ SystemCall::SystemCall(pid_t pid) {
     const auto text = read_file(fmt::format("/proc/{}/syscall", pid), 4096);
     if (!text) error = errno;
     std::istringstream words(text ? *text : "");
-    words >> number >> std::hex >> first_argument;
-    for (int rest = 0; rest < 6; ++rest) words >> stack;
+    exited = text && text->starts_with("-1 0x0 ");
+    words >> number >> std::hex;
+    for (std::uint64_t& argument : arguments) words >> argument;
+    words >> stack;
     if (!words) number = none;
 }
 

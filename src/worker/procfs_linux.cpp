@@ -98,7 +98,7 @@ template <class Test> bool any_system_call(pid_t leader, Test test) {
     });
 }
 
-bool reads_stdin(const SystemCall& call) { return call.is({SYS_read}) && call.first_argument == 0; }
+bool reads_stdin(const SystemCall& call) { return call.is({SYS_read}) && call.arguments[0] == 0; }
 
 std::uint64_t page_size() { return static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)); }
 

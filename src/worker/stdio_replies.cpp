@@ -157,7 +157,7 @@ Result<std::string> StdioWorker::judge(Exchange::Reply reply) {
                                    own ? std::string(stderr_mark) + diagnostics_.tail() : "")};
     }
     if (stderr_fails && !diagnostics_.silent()) {
-        return Problem{fmt::format("worker {} wrote to stderr: {}", pid(), diagnostics_.tail())};
+        return Problem{fmt::format("worker {}{}{}", pid(), wrote_mark, diagnostics_.tail())};
     }
     return std::move(reply.text);
 }

@@ -58,7 +58,7 @@ struct Rig {
     }
 
     io::Loop loop;
-    io::Log log{nullptr, false};
+    io::Log log{false};
     worker::Host host{loop, log, std::move(*worker::Launcher::load(1024))};
     bool stopped = false;
     Pools pools{host, [this] { stopped = true; }};

@@ -4,6 +4,7 @@
 #include "unit/loop_driver.hpp"
 #include "worker/exchange.hpp"
 #include "worker/first_read.hpp"
+#include "worker/first_request.hpp"
 #include "worker/streams.hpp"
 #include "worker/transcript.hpp"
 
@@ -136,6 +137,28 @@ TEST_CASE("a transcript passes on only whole lines, and many at once") {
     for (const char* bytes : {"on", "e\ntwo\nthree\nfo", "ur"}) transcript.feed(bytes);
     transcript.finish();
     CHECK(lines.blocks == Texts{"one\n", "two\nthree\n", "four\n"});
+}
+
+TEST_CASE("a first request is kept back while the worker loads, but not for ever") {
+    using enum FirstRequest::Step;
+    FirstRequest first;
+    CHECK(first.next({.running = true}, 5s, 30s) == keep_back);
+    CHECK(first.next({.has_alarm = true, .nap = "a"}, 10s, 30s) == keep_back);
+    SUBCASE("it is seen to wait") {
+        CHECK(first.next({.running = true, .awaits_input = true}, 11s, 30s) == send_whole);
+    }
+    SUBCASE("it cannot be seen") { CHECK(first.next({.hidden = true}, 10s, 30s) == send_one_byte); }
+    SUBCASE("it waits for something else") {
+        CHECK(first.next({}, 11s, 30s) == keep_back);
+        CHECK(first.next({}, 11001ms, 30s) == send_one_byte);
+    }
+    SUBCASE("it keeps waking") {
+        for (const char* nap : {"a", "a", "a", "b", "c"}) {
+            CHECK(first.next({.has_alarm = true, .nap = nap}, 12s, 30s) == keep_back);
+        }
+        CHECK(first.next({.has_alarm = true, .nap = "d"}, 12s, 30s) == send_one_byte);
+    }
+    SUBCASE("it never rests") { CHECK(first.next({.running = true}, 31s, 30s) == send_one_byte); }
 }
 
 TEST_CASE("a stream that is filled as fast as it is read is drained only once") {

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.hpp"
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/input_lines.hpp"
 
@@ -35,7 +36,7 @@ Result<std::string> InputFiles::read(const std::string& path) const {
 
     if (bytes->ends_with('\n')) bytes->pop_back();
     if (raw) return bytes;
-    if (bytes->starts_with("\xff\xfe") || bytes->starts_with("\xfe\xff")) {
+    if (starts_as_utf16(*bytes)) {
         return Problem{"it is UTF-16; convert it to UTF-8, as with iconv"};
     }
     return std::string(without_bom_and_cr(*bytes));

@@ -3,7 +3,6 @@
 #include <optional>
 #include <string>
 
-#include "io/json.hpp"
 #include "worker/diagnostics.hpp"
 #include "worker/exec_origin.hpp"
 #include "worker/process.hpp"
@@ -59,7 +58,7 @@ private:
 
     const config::PoolSettings& settings_;
     io::Loop loop_;
-    io::Log log_{io::to_json, false};
+    io::Log log_{false};
     worker::Host host_;
     worker::ExecOrigin origin_{host_, settings_};
     worker::Process process_;

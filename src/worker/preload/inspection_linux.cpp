@@ -34,7 +34,7 @@ struct stat file_at(pid_t pid, std::uint64_t fd) {
 // The kernel restarts these after a signal's handler, on whatever the descriptor is by then.
 bool takes_from(pid_t pid, const SystemCall& call, FileId work) {
     if (!call.is({SYS_read, SYS_readv, SYS_splice, SYS_accept, SYS_accept4})) return false;
-    const struct stat file = file_at(pid, call.first_argument);
+    const struct stat file = file_at(pid, call.arguments[0]);
     return FileId{file.st_dev, file.st_ino} == work;
 }
 
@@ -149,7 +149,7 @@ Result<Sighting> look_at_template(pid_t pid, FileId work) {
         const bool mapped = contains(read_proc_file(pid, "maps"), shim::image_name);
         return Sighting{Kind::waiting, call.stack, mapped && catches_freeze_signal(pid)};
     }
-    if (is_in_epoll(call) && epoll_follows(pid, call.first_argument, work)) {
+    if (is_in_epoll(call) && epoll_follows(pid, call.arguments[0], work)) {
         return Problem{
             "waits for work in an event loop, as Node does, and not in a read or an accept, so it "
             "cannot be forked; leave out --preload, and keep workers warm with --spares"};
