@@ -24,8 +24,14 @@ std::vector<std::string> fill_in(std::vector<std::string> words, const std::stri
     return words;
 }
 
+struct Ending {
+    int status;
+    bool executed;  // The status cannot tell, since a command may itself exit with 127.
+};
+
 // The lease must outlast the command, so a signal that would end us is passed on to it instead.
-int run_to_the_end(std::vector<std::string> words) {
+Ending run_to_the_end(std::vector<std::string> words) {
+    Pipe failure = require(make_pipe(), EX_OSERR);  // An exec closes it with nothing written.
     sigset_t awaited;
     sigset_t before;
     ::sigemptyset(&awaited);
@@ -39,9 +45,11 @@ int run_to_the_end(std::vector<std::string> words) {
         ::sigprocmask(SIG_SETMASK, &before, nullptr);
         ::execvp(words[0].c_str(), as_argv(words).data());
         const int error = errno;
+        write_all(failure.writer.get(), "!");
         complain(system_problem("cannot run " + words[0], error).message);
         ::_exit(error == ENOENT ? 127 : 126);
     }
+    failure.writer.close();
     for (siginfo_t exited{}; exited.si_pid == 0;) {
         siginfo_t signal{};
         // What the terminal sends, it sends to the command too.
@@ -51,7 +59,8 @@ int run_to_the_end(std::vector<std::string> words) {
         }
         ::waitid(P_PID, static_cast<id_t>(child), &exited, WEXITED | WNOHANG | WNOWAIT);
     }
-    return await_child(child);
+    return {.status = await_child(child),
+            .executed = require(read_all(failure.reader.get(), 1), EX_OSERR).empty()};
 }
 
 int with(const Arguments& arguments) {
@@ -67,13 +76,19 @@ int with(const Arguments& arguments) {
     ::setenv("PROCPOOL_LEASE", lease.token().c_str(), 1);
     ::setenv("PROCPOOL_PID", std::to_string(lease.pid()).c_str(), 1);
     ::setenv("PROCPOOL_ADDRESS", address.c_str(), 1);
-    const int status = run_to_the_end(fill_in(arguments.tail, address));
+    Ending ending{};
     try {
-        if (status != EX_OK) lease.fail();
+        ending = run_to_the_end(fill_in(arguments.tail, address));
+    } catch (const Failure&) {
+        lease.checkin();  // No command has touched the worker.
+        throw;
+    }
+    try {
+        if (ending.status != EX_OK && ending.executed && !arguments.has("keep")) lease.fail();
     } catch (const Error& error) {
         complain(error.what());  // The command's own status says more.
     }
-    return status;
+    return ending.status;
 }
 
 }  // namespace
@@ -81,8 +96,13 @@ int with(const Arguments& arguments) {
 Command with_command() {
     return {.name = "with",
             .summary = "Hold one worker while a command runs",
-            .options = {socket_option, pool_option, wait_option, no_wait_option, key_option,
-                        priority_option},
+            .options = {socket_option,
+                        pool_option,
+                        wait_option,
+                        no_wait_option,
+                        key_option,
+                        priority_option,
+                        {"keep", "", "Keep the worker even if the command fails"}},
             .tail = "COMMAND [ARGUMENT...]",
             .run = with};
 }

@@ -142,12 +142,23 @@ def test_with_lends_one_worker_to_a_whole_script(sandbox):
     assert len(set(pids)) == 1 and alive(pids[0]) and other == "pid"
 
 
-@pytest.mark.parametrize("command, status", [(["sh", "-c", "exit 7"], 7), (["no-such"], 127),
+@pytest.mark.parametrize("command, status", [(["sh", "-c", "exit 7"], 7),
+                                             (["sh", "-c", "exit 127"], 127),
                                              (["sh", "-c", "kill -9 $$"], 137)])
 def test_with_passes_on_a_failure_and_has_the_worker_replaced(sandbox, command, status):
     pool = sandbox.serve(*ONE, "--", "cat")
     sandbox.procpool("with", "--", *command, status=status)
     assert pool.retired("holder_failed") == 1
+
+
+@pytest.mark.parametrize("arguments, status", [
+    (["--keep", "--", "sh", "-c", "exit 7"], 7), (["--keep", "--", "sh", "-c", "kill -9 $$"], 137),
+    (["--", "./nosuch"], 127), (["--", "/dev/null"], 126), (["--", "echo", "%{port}"], 64)])
+def test_with_spares_the_worker_if_told_to_or_if_no_command_ran(sandbox, arguments, status):
+    pool = sandbox.serve(*ONE, "--", "cat")
+    before = pool.pids()
+    sandbox.procpool("with", *arguments, status=status)
+    assert pool.await_rest()["retirements"] == 0 and pool.pids() == before
 
 
 def test_with_passes_a_signal_on_and_holds_the_lease_to_the_end(sandbox):
