@@ -100,6 +100,7 @@ function(embed folder name_part)
     endforeach()
     file(CONFIGURE OUTPUT generated/${folder}.inc CONTENT "@entries@" @ONLY)
 endfunction()
+embed(helpers NAME)
 embed(presets NAME_WE)
 embed(runners NAME)
 

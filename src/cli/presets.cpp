@@ -14,7 +14,7 @@ int presets(const Arguments& arguments) {
     }
     for (const auto& [name, toml] : config::presets()) {
         const std::string_view first_line = toml.substr(0, toml.find('\n'));
-        print(fmt::format("{:12}{}\n", name, first_line.substr(first_line.find(':') + 1)));
+        print(fmt::format("{:15}{}\n", name, first_line.substr(first_line.find(':') + 1)));
     }
     return EX_OK;
 }

@@ -12,6 +12,7 @@
 #include "base/environment.hpp"
 #include "base/socket_path.hpp"
 #include "base/text.hpp"
+#include "config/packages.hpp"
 
 namespace procpool::config {
 namespace {
@@ -35,9 +36,8 @@ bool is_program(const fs::path& path) {
     return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
 }
 
-Outcome check_program(const PoolSettings& pool) {
+Outcome check_program(const PoolSettings& pool, std::string_view program) {
     std::error_code ignored;
-    const std::string& program = pool.command.front();
     if (contains(program, "%{")) return {};
     const fs::path base = pool.cwd;
     if (contains(program, "/")) {
@@ -54,6 +54,19 @@ Outcome check_program(const PoolSettings& pool) {
     }
     return Problem{"the program " + quote(program) + " was not found on PATH" +
                    (contains(program, " ") ? "; for a command line, use --shell" : "")};
+}
+
+Outcome check_programs(const PoolSettings& pool) {
+    for (const auto& [program, package] : preset_programs(pool)) {
+        if (const auto found = check_program(pool, program); !found) {
+            return Problem{
+                fmt::format("{}; install the Debian package {}", found.problem().message, package)};
+        }
+    }
+    if (lacks_uno(pool)) {
+        return Problem{"Python has no module uno; install the Debian package python3-uno"};
+    }
+    return check_program(pool, pool.command.front());
 }
 
 }  // namespace
@@ -124,6 +137,8 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
         {pool.preload && pool.binds(), "worker-socket",
          "--preload needs a server that inherits its listener (--worker-socket fastcgi or "
          "systemd), since all forks would have the address that the template bound"},
+        {pool.preload && pool.function && !pool.function->helpers.empty(), "preload",
+         "this preset's worker runs a second process, which --preload cannot fork"},
         {pool.preload && !could_preload(pool), "command",
          "with --preload all workers have the same arguments and variables, so these cannot hold "
          "%{slot}, %{index}, %{dir} or %{socket}"},
@@ -146,7 +161,7 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
     if (std::error_code ignored; !pool.cwd.empty() && !fs::is_directory(pool.cwd, ignored)) {
         return Mistake{"cwd", "--cwd " + quote(pool.cwd) + " is not a directory"};
     }
-    if (const auto found = check_program(pool); !found) {
+    if (const auto found = check_programs(pool); !found) {
         return Mistake{"command", found.problem().message};
     }
     return std::nullopt;

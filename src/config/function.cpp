@@ -10,8 +10,12 @@
 namespace procpool::config {
 namespace {
 
-constexpr auto runners = std::to_array<Runner>({
+constexpr auto runners = std::to_array<Script>({
 #include "runners.inc"  // The build makes it from embedded/runners.
+});
+
+constexpr auto helpers = std::to_array<Script>({
+#include "helpers.inc"  // And this from embedded/helpers.
 });
 
 struct Language {
@@ -38,6 +42,14 @@ bool is_python_module(const std::string& text) {
            });
 }
 
+// A preset names its helper as a file in the worker's directory. They import each other, so all
+// are written there.
+std::span<const Script> helpers_for(const std::string& file) {
+    const bool carried = std::ranges::any_of(
+        helpers, [&](const Script& each) { return file == "%{dir}/" + std::string(each.name); });
+    return carried ? std::span<const Script>(helpers) : std::span<const Script>();
+}
+
 }  // namespace
 
 Result<Function> parse_function(const std::string& text) {
@@ -56,7 +68,8 @@ Result<Function> parse_function(const std::string& text) {
     if (language == languages.end()) language = languages.begin();
     return Function{.file = file,
                     .name = text.substr(colon + 1),
-                    .runner = *std::ranges::find(runners, language->runner, &Runner::name),
+                    .runner = *std::ranges::find(runners, language->runner, &Script::name),
+                    .helpers = helpers_for(file),
                     .usual_interpreter = language->interpreter};
 }
 

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -39,8 +40,8 @@ constexpr std::string_view name(Data data) {
     return data == Data::json ? "json" : data == Data::text ? "text" : "bytes";
 }
 
-// The small program that loads a function and calls it for each request.
-struct Runner {
+// A script that is carried in the binary, and written into each worker's directory.
+struct Script {
     std::string_view name;
     std::string_view source;
 };
@@ -48,7 +49,8 @@ struct Runner {
 struct Function {
     std::string file;
     std::string name;
-    Runner runner;
+    Script runner;                    // It loads the function, and calls it for each request.
+    std::span<const Script> helpers;  // Empty unless the function is a preset's.
     std::string_view usual_interpreter;
 };
 

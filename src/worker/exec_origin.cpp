@@ -15,14 +15,19 @@ uv_stdio_container_t inherit(const Fd& fd) {
     return {.flags = fd ? UV_INHERIT_FD : UV_IGNORE, .data = {.fd = fd.get()}};
 }
 
-Outcome write_runner(const config::Function& function, const Launch& launch) {
-    const std::string path = runner_path(function, launch);
+Outcome write_script(const config::Script& script, const Launch& launch) {
+    const std::string path = script_path(script, launch);
     // Only the worker's user can enter the directory, and may not be ours.
     const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
-    if (file && ::fchmod(file.get(), 0444) == 0 && write_all(file.get(), function.runner.source)) {
-        return {};
-    }
+    if (file && ::fchmod(file.get(), 0444) == 0 && write_all(file.get(), script.source)) return {};
     return system_problem("cannot write " + path);
+}
+
+Outcome write_scripts(const config::Function& function, const Launch& launch) {
+    for (const config::Script& helper : function.helpers) {
+        if (auto written = write_script(helper, launch); !written) return written;
+    }
+    return write_script(function.runner, launch);
 }
 
 class SpawnedLeader final : public Leader {
@@ -117,7 +122,7 @@ Result<std::unique_ptr<Leader>> ExecOrigin::start(Launch launch, const Pipe& kil
                                                   Leader::Observer& observer) {
     if (const auto given = give_streams_to_user(settings_, launch); !given) return given.problem();
     if (settings_.function) {
-        if (const auto written = write_runner(*settings_.function, launch); !written) {
+        if (const auto written = write_scripts(*settings_.function, launch); !written) {
             return written.problem();
         }
     }

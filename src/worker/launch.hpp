@@ -37,8 +37,8 @@ inline Result<Address> private_address(const Launch& launch) {
     return address;
 }
 
-inline std::string runner_path(const config::Function& function, const Launch& launch) {
-    return launch.directory + "/" + std::string(function.runner.name);
+inline std::string script_path(const config::Script& script, const Launch& launch) {
+    return launch.directory + "/" + std::string(script.name);
 }
 
 }  // namespace procpool::worker

@@ -91,7 +91,8 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
     step(launcher::run, "-");
     for (const std::string& word : settings.command) {
         const bool runner = settings.function && word == config::runner_placeholder;
-        words.push_back(runner ? runner_path(*settings.function, launch) : fill_in(word, launch));
+        words.push_back(runner ? script_path(settings.function->runner, launch)
+                               : fill_in(word, launch));
     }
     return words;
 }

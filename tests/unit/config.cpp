@@ -88,7 +88,10 @@ TEST_CASE("flags win over the file, and that over a preset") {
 TEST_CASE("every preset is valid") {
     for (const Preset& preset : presets()) {
         for (const std::string_view toml : {preset.toml, separable_toml(preset)}) {
-            const auto settings = load(toml, {{"shell", "true"}});
+            // In place of its own program, which may not be installed.
+            const FlagList function{{"function", "f.py:f"}, {"interpreter", "true"}};
+            const auto settings = load(
+                toml, contains(toml, "\nfunction = ") ? function : FlagList{{"shell", "true"}});
             REQUIRE(settings);
             CHECK(settings->warnings.empty());
         }

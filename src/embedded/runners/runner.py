@@ -93,7 +93,7 @@ def format_traceback(error: BaseException) -> str:
 
 def failure(error: BaseException) -> bytes:
     """The message for an error: a line that sums it up, and then the traceback."""
-    if isinstance(error, Unfit):
+    if isinstance(error, Unfit) or hasattr(type(error), "procpool_shows_no_traceback"):
         text = str(error)
     else:
         lines = "".join(traceback.format_exception_only(type(error), error)).splitlines()

@@ -1,0 +1,49 @@
+"""The preset graphicsmagick: has one running `gm batch` carry out each command."""
+from __future__ import annotations
+
+import os
+import re
+import secrets
+import shlex
+
+from helping import Program, Refused
+
+MARKER = secrets.token_hex(16)
+# The others need a display, or can change how later commands are answered, as `set` does.
+COMMANDS = "compare composite conjure convert help identify mogrify montage version".split()
+# As an input, it would wait for the next command and take that for a picture.
+STANDARD_STREAM = re.compile(r"(\w+:|@)?-(\[.*\])?")
+
+gm = Program("gm", ["gm", "batch", "-escape", "unix", "-prompt", "off", "-feedback", "on",
+                    "-pass", f"{MARKER}PASS", "-fail", f"{MARKER}FAIL", "-"])
+gm.watch()
+
+
+def arguments_of(request: bytes) -> list[str]:
+    try:
+        words = shlex.split(os.fsdecode(request))
+    except ValueError as error:
+        raise Refused(f"the command cannot be split into words: {error}") from None
+    words = words[1:] if words[:1] == ["gm"] else words
+    if not words or words[0] not in COMMANDS:
+        raise Refused(f"a request must begin with one of: {', '.join(COMMANDS)}")
+    if any("\n" in word or "\r" in word or "\0" in word for word in words):
+        raise Refused("an argument cannot hold a line break or NUL")
+    inputs = words[:-1] if words[0] in ("convert", "composite", "montage") else words
+    if any(STANDARD_STREAM.fullmatch(word) for word in inputs):
+        raise Refused("a command has no stdin to read; name a file in place of `-`")
+    return words
+
+
+@gm.one_request()
+def run(request: bytes) -> bytes:
+    line = " ".join('"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"'
+                    for word in arguments_of(request))
+    gm.write(os.fsencode(line) + b"\n")
+    output = gm.read_until(MARKER.encode())
+    if gm.read_until(b"\n") != b"PASS":
+        raise Refused(gm.complaints() or "gm failed, and did not say why")
+    return output
+
+
+run(b"version")  # The worker is ready only once it answers.
