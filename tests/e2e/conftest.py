@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "resp")
 
+from documents import Site, write_secrets  # noqa: E402
 from harness import Sandbox  # noqa: E402
 
 
@@ -54,6 +55,17 @@ def need(request, sandbox):
             give_up = pytest.fail if request.config.getoption("--all") else pytest.skip
             give_up(f"missing: {', '.join(missing)}")
     return require
+
+
+@pytest.fixture
+def secrets(sandbox):
+    return write_secrets(sandbox.path / "secrets")
+
+
+@pytest.fixture
+def site(secrets):
+    with Site(secrets) as server:
+        yield server
 
 
 @pytest.fixture

@@ -3,26 +3,18 @@ import contextlib
 import http.client
 import json
 import socket
-from pathlib import Path
 
 import pytest
 
-from examples import HAS_UNO, copy_example, is_pdf
+from documents import TRUSTING_OFFICE, docx
+from examples import HAS_UNO, is_pdf
 from harness import BINARY, alive, eventually
+from process_trees import descendants
 from resp import TIMEOUT
 
 pytestmark = pytest.mark.large
 
 TWO = ["--size", 2, "--max-overflow", 0, "--start-timeout", "1m"]
-
-
-def descendants(pid):
-    """Sandbox.processes would miss those of Chromium, which writes over its environment."""
-    children = set()
-    for path in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            children.update(map(int, path.read_text().split()))
-    return children.union(*map(descendants, children))
 
 
 def stop_and_find_nothing_left(sandbox, pool, profile_entry):
@@ -51,11 +43,11 @@ def offline():
 
 def test_two_offices_convert_at_the_same_time(sandbox, serve, need):
     need("soffice", check=HAS_UNO)
-    copy_example("pdf", sandbox.path)
     pool = serve("--preset", "libreoffice", *TWO)
     # Neither begins until both hold a worker.
-    convert = 'until [ -e go ]; do sleep 0.01; done; ./to_pdf.py "$0" letter.rtf "$0.pdf"'
-    jobs = [sandbox.spawn(BINARY, "with", "--", "sh", "-c", convert, "%{port}") for _ in range(2)]
+    convert = 'until [ -e go ]; do sleep 0.01; done; exec "$0" "$@"'
+    jobs = [sandbox.spawn(BINARY, "with", "--", "sh", "-c", convert, TRUSTING_OFFICE, "%{port}",
+                          "pdf", sandbox.write(name, docx(name))) for name in ("a", "b")]
     pool.await_status(busy=2)
     sandbox.write("go", "")
     assert [job.wait(TIMEOUT) for job in jobs] == [0, 0]

@@ -1,34 +1,12 @@
 """Unmodified programs as stdio workers."""
-import contextlib
 import json
 import os
-import struct
 import subprocess
-import zlib
-from pathlib import Path
 
 import pytest
+from documents import png
 from harness import ONE, PYTHON, eventually, kill
-
-
-def png(width, comment="none"):
-    def chunk(kind, data):
-        body = kind + data
-        return struct.pack(">I", len(data)) + body + struct.pack(">I", zlib.crc32(body))
-    return (b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pack(">IIBBBBB", width, 1, 8, 0, 0, 0, 0))
-            + chunk(b"tEXt", b"Comment\0" + comment.encode())
-            + chunk(b"IDAT", zlib.compress(bytes(width + 1))) + chunk(b"IEND", b""))
-
-
-def unix_sockets_of(pids):
-    """The paths that the processes have bound."""
-    held = set()
-    for pid in pids:
-        for descriptor in Path(f"/proc/{pid}/fd").glob("*"):
-            with contextlib.suppress(OSError):
-                held.add(os.readlink(descriptor))
-    rows = [line.split(maxsplit=7) for line in Path("/proc/net/unix").read_text().splitlines()]
-    return [row[7] for row in rows if len(row) == 8 and f"socket:[{row[6]}]" in held]
+from process_trees import unix_sockets_of
 
 
 def test_exiftool_reads_a_thousand_pictures_in_order(sandbox, need):

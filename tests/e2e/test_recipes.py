@@ -3,17 +3,18 @@ import re
 
 import pytest
 
-from examples import EXAMPLES, HAS_EXPRESS, HAS_FLASK, HAS_UNO, copy_example, is_pdf
+from documents import text_of
+from examples import EXAMPLES, HAS_EXPRESS, HAS_FLASK, HAS_UNO, copy_example
 from harness import BINARY, ROOT, SANITIZED
 
 GREETING = r"Hello, Ada, from worker (\d+)\n"
 
 
-def follow_recipe(sandbox, name):
-    """Runs the first commands after the link to the example, and returns what they print."""
+def follow_recipe(sandbox, name, block=0):
+    """Runs a block of commands after the link to the example, and returns what they print."""
     copy_example(name, sandbox.path)
     section = (ROOT / "docs/recipes.md").read_text().split(f"(../tools/examples/{name})")[1]
-    commands = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
+    commands = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[block]
     # To files, since a daemon that is left by a failure would keep a pipe open.
     status = sandbox.run("sh", "-ec", f"exec >stdout 2>stderr\n{commands}", status=None).returncode
     assert status == 0, (sandbox.path / "stderr").read_text()
@@ -45,10 +46,14 @@ def test_the_python_app(sandbox, need):
 
 
 @pytest.mark.large
-def test_the_pdf(sandbox, need):
-    need("soffice", check=HAS_UNO)
-    follow_recipe(sandbox, "pdf")
-    assert is_pdf(sandbox.path / "letter.pdf")
+@pytest.mark.parametrize("block, made, text", [
+    (0, ["letter.pdf", "posted.pdf"], "Dear reader"), (1, ["pdf/letter.pdf"], "Dear reader"),
+    (2, ["invoice.pdf"], "Crème brûlée 7 €")], ids=["server", "batch", "html"])
+def test_the_pdfs(sandbox, need, block, made, text):
+    need("soffice", "chromium", "curl", "pdftotext", check=HAS_UNO)
+    follow_recipe(sandbox, "pdf", block)
+    for name in made:
+        assert text in text_of((sandbox.path / name).read_bytes())
 
 
 def test_the_cpp_client(sandbox, serve, need):

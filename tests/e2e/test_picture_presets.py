@@ -1,0 +1,114 @@
+"""The presets plantuml and graphicsmagick, with the real programs."""
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from documents import SECRET, png
+from harness import ONE
+
+pytestmark = pytest.mark.large
+
+
+def uml(body):
+    return f"@startuml\n{body}\n@enduml"
+
+
+def words_of(svg):
+    return {text.text for text in ElementTree.fromstring(svg).findall(".//{*}text")}
+
+
+@pytest.fixture
+def plantuml(serve, need):
+    need("plantuml", "dot")
+    return serve(*ONE, "--preset", "plantuml", env={"PASSWORD": SECRET})
+
+
+def test_plantuml_draws_one_diagram_for_each_request_or_fails(plantuml):
+    client = plantuml.client()
+    for request, words in [
+        (uml("a -> b: héllo"), {"a", "b", "héllo"}),
+        (uml("Animal <|-- Cat"), {"Animal", "Cat"}),
+        (uml("!include <C4/C4>\na -> b: An error has occured"), {"a", "b", "An error has occured"}),
+        ("\ufeffprose\r\n  @startmindmap\r\n* a\r\n** b\r\n  @endmindmap\r\nprose", {"a", "b"}),
+    ]:
+        assert words_of(client.call(request)) == words
+    good = uml("a -> b")
+    for number, (request, reason) in enumerate([
+        ("", "one diagram"), ("a -> b", "one diagram"), ("@startuml\na -> b", "one diagram"),
+        (f"{good}\n{good}", "one diagram"), (f"{good}\r@enduml", "one diagram"),
+        (uml("a -> b\nnewpage\nc -> d"), "one page"), (uml("@@@format png"), "one diagram"),
+        ("\n" + uml("a -> b\nwhat is this"), "line 4: Syntax Error"), (uml(""), "Empty"),
+        ("@startnothing\n@endnothing", "unknown kind"), (uml("a -> b: c\\"), "no end"),
+        (uml("!include other.puml"), "line 2: a diagram cannot include a file"),
+    ]):
+        assert reason in client.refused("FAILED", "CALL", "default", request)
+        assert words_of(client.call(uml(f"a -> b: n{number}"))) == {"a", "b", f"n{number}"}
+    client.call(uml("!define b defined\na -> b"))
+    assert words_of(client.call(good)) == {"a", "b"}
+    assert plantuml.status()["starts"] == 1
+
+
+def test_plantuml_reads_no_file_url_or_variable(sandbox, plantuml, secrets, site):
+    diagrams = [uml(body) for body in (
+        f"!include {secrets}/secret.puml", f"!includeurl {site.url}/secret.puml",
+        f"!include /usr/share/java/../../..{secrets}/secret.puml", 'a -> b: %getenv("PASSWORD")',
+        f"a -> b: <img:{secrets}/secret.png>", f"a -> b: <img:{site.url}/secret.png>")]
+
+    def leaks(output):
+        return SECRET in output or "data:image/png" in output
+
+    client = plantuml.client()
+    assert not any(leaks(str(client.send("CALL", "default", each).receive())) for each in diagrams)
+    assert site.visits == []
+    control = sandbox.run("plantuml", "-pipe", "-tsvg", "-pipedelimitor", "NEXT",
+                          input="\n".join(diagrams), env={"PASSWORD": SECRET})
+    assert list(map(leaks, control.stdout.split("NEXT\n")[:-1])) == [True] * len(diagrams)
+
+
+def test_plantuml_survives_a_bad_diagram_at_thirteen_minutes_past(sandbox, need):
+    """In some minutes of the hour it looks for a licence file, to choose an advertisement."""
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), "libfaketime")
+    need("plantuml", check=["test", "-e", str(library)])
+    sandbox.write("plantuml", f"""#!/bin/sh
+        export LD_PRELOAD={library} FAKETIME='2026-01-01 00:13:00' TZ=UTC
+        export DONT_FAKE_MONOTONIC=1 FAKETIME_FORCE_MONOTONIC_FIX=0
+        exec /usr/bin/plantuml "$@"
+    """, 0o755)
+    pool = sandbox.serve(*ONE, "--preset", "plantuml", "--env", f"PATH={sandbox.path}:/usr/bin")
+    assert "Syntax Error" in pool.client().refused("FAILED", "CALL", "default", uml("what is this"))
+
+
+def test_plantuml_names_graphviz_for_a_diagram_that_needs_it(sandbox, need):
+    need("plantuml")
+    client = sandbox.serve(*ONE, "--preset", "plantuml", "--env", "GRAPHVIZ_DOT=/no/dot").client()
+    assert "package graphviz" in client.refused("FAILED", "CALL", "default", uml("A <|-- B"))
+    assert words_of(client.call(uml("a -> b"))) == {"a", "b"}
+
+
+def test_graphicsmagick_prints_text_and_pictures_or_fails(sandbox, need):
+    need("gm")
+    sandbox.write("it's a \\ \".png", png(40))
+    name = r'''"it's a \\ \".png"'''
+    pool = sandbox.serve(*ONE, "--preset", "graphicsmagick")
+    client = pool.client()
+    assert client.call(f"gm identify -format PASS {name}\n") == "PASS\n"
+    sandbox.write("half.png", client.call(f"convert {name} -resize 20x1! png:-".encode()))
+    for request, reason in [
+        ("identify missing.png", "Unable to open file (missing.png)"), ("convert", "Improper"),
+        ("", "must begin"), ("# a comment", "must begin"), ("set -feedback off", "must begin"),
+        ("identify 'half.png", "closing quotation"), ("identify 'a\nversion'", "line break"),
+        ("convert - a.png", "no stdin"), ("identify png:-", "no stdin"),
+        ("identify" + " a" * 300, "256 parameters"), ("identify " + "a" * 100_000, "exceeded"),
+    ]:
+        assert reason in client.refused("FAILED", "CALL", "default", request)
+        assert client.call("identify -format %w half.png") == "20\n"
+    assert pool.status()["starts"] == 1
+
+
+def test_graphicsmagick_resizes_a_batch(sandbox, need):
+    need("gm")
+    sandbox.write("a.png", png(200))
+    lines = [f"convert a.png -resize {width}x1! -format %w info:-" for width in range(1, 101)]
+    result = sandbox.procpool("map", "--preset", "graphicsmagick", input="\n".join(lines))
+    assert result.stdout.split() == [str(width) for width in range(1, 101)]
