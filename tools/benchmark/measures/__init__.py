@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from ..results import Result
 from ..rig import Rig
-from . import (batch, calls, footprint, functions, gateway, growth, http, memory, neighbours,
-               prefork, preload, python, queueing, request_size, starts)
+from . import (batch, calls, documents, footprint, functions, gateway, growth, http, memory,
+               neighbours, prefork, preload, python, queueing, request_size, starts)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "poolboy": calls.against_poolboy,
@@ -24,6 +24,8 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "map-batch": batch.in_batches,
     "map-journal": batch.with_journal,
     "map-files": batch.files_through_black,
+    "office-pdf": documents.against_soffice,
+    "html-pdf": documents.against_chromium,
     "gateway": gateway.against_php_fpm,
     "listen": prefork.against_php_fpm,
     "express": prefork.against_pm2,
