@@ -12,6 +12,7 @@ import pytest
 from documents import SECRET_WIDTH, png, shows_a_secret, text_of
 from harness import ONE, eventually, kill
 from process_trees import descendants
+from resp import TIMEOUT
 
 pytestmark = pytest.mark.large
 
@@ -35,6 +36,7 @@ def plain_chromium(sandbox, page):
     return pdf, sandbox.spawn(
         "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-pdf-header-footer",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server",
+        "--disable-features=WebRtcHideLocalIpsWithMdns",
         f"--user-data-dir={sandbox.path / page.stem}", f"--print-to-pdf={pdf}", page)
 
 
@@ -75,7 +77,7 @@ def test_a_page_cannot_read_files(sandbox, pool, secrets):
     assert text_of(pdf).startswith("own") and not shows_a_secret(pdf)
 
     control, chromium = plain_chromium(sandbox, sandbox.write("control.html", page))
-    assert chromium.wait() == 0
+    assert chromium.wait(TIMEOUT) == 0
     assert text_of(control.read_bytes()).count("swordfish") == 3
 
 
