@@ -14,9 +14,11 @@ void StdioWorker::offer_first_request() {
     // All that a one-shot worker prints is its reply, so only the time of its read matters.
     if (settings().one_shot()) return offer(PIPE_BUF);
     const Duration waited = io::now() - sent_at_;
-    const FirstRequest::Step step =
-        first_request_.next(activity_of(pid(), input_.fd()), waited, time_to_load() / 2);
+    const Activity activity = activity_of(pid(), input_.fd());
+    const FirstRequest::Step step = first_request_.next(activity, waited, time_to_load() / 2);
     if (step == FirstRequest::Step::send_whole) {
+        // One that polls can print between waking and reading.
+        if (activity.polls && exchanges_one_line()) return offer(PIPE_BUF);
         drain();
         if (closed_stream_ != nullptr || dying()) return;
         on_first_read(false, {});
@@ -29,6 +31,14 @@ void StdioWorker::offer_first_request() {
         return look_again_soon();
     }
     offer(1);
+}
+
+// Then all output that precedes the read is banner, and the reply is the last line.
+bool StdioWorker::exchanges_one_line() const {
+    const protocol::Framing& framing = settings().framing;
+    return framing.kind == protocol::Framing::Kind::line && !framing.marked() &&
+           framing.suffix.empty() && !settings().pty && exchange_.size() == 1 &&
+           exchange_.total() <= PIPE_BUF;
 }
 
 void StdioWorker::look_again_soon() {
@@ -58,7 +68,7 @@ void StdioWorker::offer(std::size_t most) {
     first_byte_ = first[0];
     exchange_.wrote(first.size());
     progress_ = Progress::sent;
-    if (first.size() > 1) look_again_.set_after(50ms);
+    if (settings().one_shot()) look_again_.set_after(50ms);
 }
 
 void StdioWorker::on_first_signs(FirstRead::Signs signs) {
@@ -85,7 +95,9 @@ void StdioWorker::on_first_read(bool output_came_first, std::string output) {
     std::string_view reply = output;
     // A terminal passes output on later than it was written, so there the order says less.
     const bool whole = exchange_.all_written();
-    if (!settings().one_shot() && (output_came_first || (settings().pty && !whole))) {
+    if (!settings().one_shot() && exchange_.written() > 1) {
+        banner_leads_reply_ = output_came_first && !warming_up();
+    } else if (!settings().one_shot() && (output_came_first || (settings().pty && !whole))) {
         drain_stream(output_.fd(), [&] {
             const io::Chunk chunk(output_.fd());
             output += chunk.bytes();

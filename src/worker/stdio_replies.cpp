@@ -61,14 +61,16 @@ void StdioWorker::take_stray(std::string_view bytes) {
 }
 
 void StdioWorker::take_replies(std::string_view bytes) {
-    if (exchange_.all_answered()) return check_last_reply(bytes);
+    if (exchange_.all_answered() && !banner_leads_reply_) return check_last_reply(bytes);
     bool answered = false;
     while (!bytes.empty()) {
+        if (exchange_.all_answered()) banner_.feed(exchange_.retract_reply() + "\n");
         const Exchange::Step step = exchange_.feed(bytes);
         if (step == Exchange::Step::bad) {
             return fail_exchange(Reason::bad_reply, exchange_.complaint());
         }
-        if (exchange_.all_answered()) return check_last_reply(bytes);
+        if (exchange_.all_answered() && (bytes.empty() || !banner_leads_reply_))
+            return check_last_reply(bytes);
         answered = answered || step != Exchange::Step::more;
         if (step != Exchange::Step::part) continue;
         observer_.on_part(exchange_.take_part());
@@ -110,8 +112,9 @@ void StdioWorker::check_last_reply(std::string_view extra) {
         return fail_exchange(Reason::probe_failed,
                              "answered --probe with " + quote(exchange_.last_reply().text));
     }
-    exchange_.size() > 1 && !settings().framing.identifies_replies() ? await_next_read()
-                                                                     : deliver_replies();
+    const bool in_doubt =
+        banner_leads_reply_ || (exchange_.size() > 1 && !settings().framing.identifies_replies());
+    in_doubt ? await_next_read() : deliver_replies();
 }
 
 // One stray line makes a batch look complete while its last reply is still to come. The pipe does
@@ -129,6 +132,7 @@ void StdioWorker::await_next_read() {
 
 // The observer may start the next exchange at the last reply, and stop the worker at any.
 void StdioWorker::deliver_replies() {
+    banner_leads_reply_ = false;
     exchange_.take_replies(delivering_);
     if (!exchange_) timeout_.suspend();
     if (!exchange_ && std::exchange(paused_, false)) output_.want({.read = true});

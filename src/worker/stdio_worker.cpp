@@ -86,7 +86,9 @@ void StdioWorker::conclude(const Exit& exit, Fault& fault) {
     if (exchange_ && progress_ == Progress::sent && settings().one_shot()) {
         return conclude_one_shot(exit, fault);
     }
-    if (exchange_ && progress_ == Progress::sent && purpose_ == Purpose::call &&
+    // If it crashed, the last line may be its banner's.
+    const bool believed = !banner_leads_reply_ || exit.clean();
+    if (exchange_ && progress_ == Progress::sent && purpose_ == Purpose::call && believed &&
         !exchange_.answered_unread(left_in_pipe())) {
         deliver_replies();
     }

@@ -52,6 +52,7 @@ private:
     // stdio_banner.cpp: what it prints before it has read.
     void offer_first_request();
     void offer(std::size_t most);
+    [[nodiscard]] bool exchanges_one_line() const;
     void look_again_soon();
     void look_again();
     void look_for_first_read() {
@@ -96,6 +97,9 @@ private:
     FirstRequest first_request_;
     std::optional<protocol::TaggedReader> greeting_;
     char first_byte_ = 0;
+    // It printed just before it read its first request, and the reply may have come in the same
+    // read.
+    bool banner_leads_reply_ = false;
     Transcript banner_{*this};
     io::Deferred write_soon_;
     io::Timer timeout_;

@@ -352,6 +352,27 @@ def test_a_program_that_takes_each_read_for_a_request(sandbox, need, reader, sec
     assert result.stdout == "ONE\nTWO\nTHREE\nFOUR\n"
 
 
+@pytest.mark.parametrize("then", ["print(word)", "time.sleep(0.2); print(word)", "sys.exit(1)"])
+def test_a_banner_between_waking_and_reading(sandbox, then):
+    pool = sandbox.serve(*ONE, "--", PYTHON, "-c", f"""if True:
+        import os, select, sys, time
+        select.select([0], [], [])
+        while not os.path.exists("go"): time.sleep(0.01)
+        print("model\\nloaded")
+        for word in map(str.strip, sys.stdin): {then}""")
+    client = send_early(pool, "CALL", "default", "one")
+    if "exit" in then:
+        pid, = pool.pids()
+        with pool.paused():
+            sandbox.write("go", "")
+            eventually(lambda: process_state(pid) == "Z")
+        client.receive_refusal("CRASHED")
+    else:
+        finish_loading_unseen(pool)
+        assert [client.receive(), client.call("two")] == ["one", "two"]
+        pool.await_log("output: loaded")
+
+
 def test_a_one_shot_program_that_reads_once(sandbox):
     result = sandbox.procpool("map", "--framing", "eof", "--", PYTHON, "-c",
                               f"import os, sys; {ANSWER}", input="one\ntwo\n")
