@@ -73,8 +73,9 @@ def test_the_commands_and_their_flags(sandbox, command):
 
 
 def test_the_defaults(sandbox):
-    rows = sandbox.procpool("serve", "--help").stdout.split("\n  --")
-    found = {f"{row.split()[0]}={row.split()[-1].strip('[]')}" for row in rows}
+    shown = sandbox.procpool("serve", "--help").stdout
+    rows = re.findall(r"^  --([\w-]+)(?:.*\n {20})?.* \[(\w+)\]$", shown, re.M)
+    found = {f"{name}={default}" for name, default in rows}
     assert set(DEFAULTS.split()) <= found
 
 

@@ -4,6 +4,7 @@ import shutil
 import signal
 
 import pytest
+from documents import docx
 from examples import copy_example
 from harness import ROOT, free_port, kill
 from test_real_workers import png
@@ -133,6 +134,10 @@ EXPECTED = {
         ([], r"^hello\n$"),
         (["chromium", "curl"], r'"Browser": '),
         (["exiftool"], r"^640\n$"), (["exiftool"], r"^640\n$"),
+        (["gm"], r"^320\n$"),
+        (["chromium", "pdftotext"], r"^Invoice\n", "EXAMPLE pdftotext invoice.pdf -"),
+        (["soffice", "pdftotext"], r"^Dear Ada\n", "EXAMPLE pdftotext letter.pdf -"),
+        (["plantuml"], r"^hello.svg\n>hello<\n$", "EXAMPLE grep -o '>hello<' hello.svg"),
         (["sqlite3"], r"^\n42\n$")],
     "man/procpool-worker.7": [
         ([], r"^2\n4\n6\n$"),
@@ -171,6 +176,7 @@ def test_the_examples_run(sandbox, need, page, index):
     programs, pattern, *frame = EXPECTED[page][index]
     need(*programs)
     sandbox.write("picture.png", png(640))
+    sandbox.write("letter.docx", docx("Dear Ada"))
     script = examples_in(page)[index].replace("8000", str(free_port()))
     if frame:
         script = frame[0].replace("EXAMPLE", script)
