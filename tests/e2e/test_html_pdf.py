@@ -60,13 +60,28 @@ def test_each_page_is_printed_as_it_was_written(pool):
 def test_nothing_of_one_page_shows_in_the_next(pool):
     page = b"""<body><script>
         const show = () => document.write(
-            `[${[document.cookie, localStorage.a, sessionStorage.a, window.name]}] `);
+            `[${[document.cookie, localStorage.a, sessionStorage.a, window.name, document.referrer,
+                 navigation.entries().length, history.length]}] `);
         show();
         document.cookie = "a=1; max-age=999";
+        document.cookie = "b=1; domain=invalid";
+        onpagehide = () => { window.name = localStorage.a = 2 };
+        history.pushState(1, "", "#a");
         localStorage.a = sessionStorage.a = window.name = 1;
         show();
     </script>"""
-    assert [text_of(pool.call(page)) for _ in range(2)] == ["[,,,] [a=1,1,1,1]"] * 2
+    assert [text_of(pool.call(page)) for _ in range(3)] == ["[,,,,,1,2] [a=1,1,1,1,,2,3]"] * 3
+
+
+@pytest.mark.parametrize("script", [
+    "onbeforeunload = () => { for (;;); }", "onpagehide = () => { for (;;); }",
+    "onafterprint = () => setTimeout(() => { for (;;); })",
+    "new Worker(URL.createObjectURL(new Blob(['for (;;);'])))"])
+def test_what_a_page_leaves_running_does_not_harm_the_next(pool, script):
+    page = f"one<script>{script}</script>"
+    pool.client().send("CALL", "default", page, "TIMEOUT", 3000).receive()
+    assert text_of(pool.call(b"next")) == "next"
+    eventually(lambda: not busy_renderer(pool))
 
 
 def test_a_page_cannot_read_files(sandbox, pool, secrets):

@@ -5,26 +5,29 @@ import base64
 import itertools
 import json
 import os
+import secrets
 from typing import Any
 
 from helping import DIRECTORY, OWN_PLACES, Program, Refused, is_text
 
 Message = dict[str, Any]
 
-# A page with a web address cannot open a file: URL. Nothing is ever sent to this one.
-ADDRESS = "https://document.invalid/"
 # No dialogs, pop-ups, forms or downloads, and nothing loaded but what the page itself holds.
 POLICY = ("sandbox allow-scripts allow-same-origin; "
           "default-src data: blob: 'unsafe-inline' 'unsafe-eval'")
 # Even a navigation that is refused later would stop the parser, and cut the page short.
 STAY = "navigation.onnavigate = e => { if (!e.destination.sameDocument) e.preventDefault() }"
+# The one thing that a tab hands on from one site to the next.
+FORGET = "if (window === top) window.name = ''"
 FLAGS = [
     "--headless", "--remote-debugging-pipe", f"--user-data-dir={DIRECTORY}/profile",
     "--no-startup-window", "--disable-gpu", "--no-first-run", "--disable-extensions",
     "--disable-background-networking", "--disable-component-update", "--disable-sync",
-    # Each page gets a window, which would start processes for its toolbar and its next tab.
+    # A window would start processes for its toolbar and its next tab, and keep pages that it left.
     "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
-    "WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess",
+    "WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,BackForwardCache,"
+    "PaintHolding,RenderDocument",
+    "--site-per-process",
     # No name or number leads anywhere. WebRTC asks no resolver, so it is told separately.
     "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
@@ -66,19 +69,29 @@ def result_of(answer: Message) -> Any:
 
 
 browser = Browser()
-browser.ask("Browser.getVersion")  # The worker is ready only once it answers.
 
 
 class Tab:
-    """One page, in a context that shares no cookies, storage or cache with any other."""
+    """Prints one page after another. A tab for each page would take twice as long.
 
-    def __init__(self, context: str, html: bytes) -> None:
-        self.html = html
+    Each page is a site of its own, so it shares no process, cookies or storage with any other.
+    """
+
+    def __init__(self) -> None:
+        self.html, self.address = b"", ""
+        self.state = "blank"  # Then asked, sent, loading and loaded.
+        # What a page stores in such a context stays in memory.
+        self.context = browser.ask("Target.createBrowserContext")["browserContextId"]
         self.id = browser.ask("Target.createTarget", url="about:blank",
-                              browserContextId=context)["targetId"]
+                              browserContextId=self.context)["targetId"]
         self.session = browser.ask("Target.attachToTarget", targetId=self.id,
                                    flatten=True)["sessionId"]
-        self.state = "blank"  # Then sent, loading and loaded.
+        for domain in "Inspector", "Page", "Fetch":
+            self.ask(f"{domain}.enable")
+        self.ask("Page.addScriptToEvaluateOnNewDocument", source=f"{FORGET}; {STAY}")
+
+    def close(self) -> None:
+        browser.ask("Target.disposeBrowserContext", browserContextId=self.context)
 
     def ask(self, method: str, **params: Any) -> Any:
         number = browser.send(method, self.session, **params)
@@ -96,19 +109,19 @@ class Tab:
         if name in ("Inspector.targetCrashed", "Inspector.detached"):
             raise Refused("the page crashed its tab, perhaps for want of memory")
         if name == "Fetch.requestPaused":
-            self.answer(details["requestId"])
+            self.answer(details["requestId"], details["request"]["url"])
         elif name == "Page.frameNavigated" and details["frame"]["id"] == self.id:
             if self.state in ("loading", "loaded"):
                 raise Refused("the page left for another before it was printed")
-            if details["frame"]["url"] == ADDRESS:
+            if details["frame"]["url"] == self.address:
                 self.state = "loading"
         elif name == "Page.frameStoppedLoading" and details["frameId"] == self.id:
             if self.state == "loading":
                 self.state = "loaded"
 
-    def answer(self, request: str) -> None:
-        """The first request is for the page itself, and no other is served."""
-        if self.state != "blank":
+    def answer(self, request: str, url: str) -> None:
+        """The page itself is served once, and nothing else is."""
+        if (self.state, url) != ("asked", self.address):
             browser.send("Fetch.failRequest", self.session, requestId=request,
                          errorReason="Aborted")
             return
@@ -118,17 +131,25 @@ class Tab:
                      responseHeaders=[{"name": name, "value": headers[name]} for name in headers],
                      body=base64.b64encode(self.html).decode())
 
-    def print(self) -> bytes:
-        self.ask("Inspector.enable")
-        self.ask("Page.enable")
-        self.ask("Page.addScriptToEvaluateOnNewDocument", source=STAY)
-        self.ask("Fetch.enable")
-        self.ask("Page.navigate", url=ADDRESS)
+    def print(self, html: bytes) -> bytes:
+        # A page with a web address cannot open a file: URL. Nothing is ever sent to this one.
+        self.address = f"https://{secrets.token_hex(16)}.invalid/"
+        self.html, self.state = html, "asked"
+        self.ask("Page.navigate", url=self.address)
         while self.state != "loaded":
             self.receive()
         self.ask("Runtime.evaluate", expression="document.fonts.ready", awaitPromise=True)
         pdf = self.ask("Page.printToPDF", printBackground=True, preferCSSPageSize=True)
+        self.leave()
         return base64.b64decode(pdf["data"])
+
+    def leave(self) -> None:
+        """Within the page's own call, so that nothing that it has started can delay another."""
+        self.html, self.state = b"", "blank"
+        self.ask("Page.navigate", url="about:blank")
+        self.ask("Runtime.evaluate", expression="0")  # Only the new document can answer.
+        self.ask("Page.resetNavigationHistory")
+        self.ask("Storage.clearDataForOrigin", origin=self.address, storageTypes="all")
 
 
 def content_type(html: bytes) -> str:
@@ -140,14 +161,19 @@ def content_type(html: bytes) -> str:
     return "text/html; charset=utf-8"
 
 
+tab = Tab()
+
+
 @browser.program.one_request()
 def convert(html: bytes) -> bytes:
+    global tab
     if not html.strip():
         raise Refused("the page is empty")
     if not is_text(html):
         raise Refused("the request is binary data, not HTML")
-    context = browser.ask("Target.createBrowserContext")["browserContextId"]
     try:
-        return Tab(context, html).print()
-    finally:
-        browser.ask("Target.disposeBrowserContext", browserContextId=context)
+        return tab.print(html)
+    except Refused:
+        tab.close()
+        tab = Tab()
+        raise
