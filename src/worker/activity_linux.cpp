@@ -33,6 +33,7 @@ public:
             (hidden ? activity.hidden : activity.running) = true;
             return;
         }
+        activity.hidden |= call_.is({SYS_io_uring_enter});
         const Sleep sleep = describe_sleep();
         activity.polls |= sleep.polls;
         activity.has_alarm |= sleep.limited;
@@ -81,6 +82,13 @@ private:
                         .polls = true,
                         .event_loop = true,
                         .limited = integer(3) >= 0};
+#ifdef SYS_epoll_pwait2
+            case SYS_epoll_pwait2:
+                return {.fds = {integer(0)},
+                        .polls = true,
+                        .event_loop = true,
+                        .limited = call_.arguments[3] != 0};
+#endif
             default: return {};
         }
     }

@@ -15,7 +15,9 @@ void StdioWorker::offer_first_request() {
     if (settings().one_shot()) return offer(PIPE_BUF);
     const Duration waited = io::now() - sent_at_;
     const Activity activity = activity_of(pid(), input_.fd());
-    const FirstRequest::Step step = first_request_.next(activity, waited, time_to_load() / 2);
+    const Duration time_left =
+        warming_up() ? started_at() + settings().rules.start_timeout - sent_at_ : time_to_load();
+    const FirstRequest::Step step = first_request_.next(activity, waited, time_left / 2);
     if (step == FirstRequest::Step::send_whole) {
         // One that polls can print between waking and reading.
         if (activity.polls && exchanges_one_line()) return offer(PIPE_BUF);
@@ -93,11 +95,13 @@ void StdioWorker::on_first_signs(FirstRead::Signs signs) {
 void StdioWorker::on_first_read(bool output_came_first, std::string output) {
     first_read_.finish();
     std::string_view reply = output;
-    // A terminal passes output on later than it was written, so there the order says less.
     const bool whole = exchange_.all_written();
-    if (!settings().one_shot() && exchange_.written() > 1) {
+    const bool had_a_line = !settings().one_shot() && exchange_.written() > 1;
+    // A terminal passes output on later than it was written, so there the order says less.
+    const bool may_have_banner = output_came_first || (settings().pty && !whole);
+    if (had_a_line) {
         banner_leads_reply_ = output_came_first && !warming_up();
-    } else if (!settings().one_shot() && (output_came_first || (settings().pty && !whole))) {
+    } else if (!settings().one_shot() && may_have_banner) {
         drain_stream(output_.fd(), [&] {
             const io::Chunk chunk(output_.fd());
             output += chunk.bytes();

@@ -395,3 +395,9 @@ def test_a_worker_that_is_never_seen_to_wait_gets_its_request(serve, program):
                  "import os, select, signal, sys, time\n"
                  f"def loop(): [print(line.upper(), end='') for line in sys.stdin]\n{program}")
     assert pool.call("hello") == "HELLO"
+
+
+def test_a_probe_is_not_kept_back_for_all_of_the_start_timeout(serve):
+    pool = serve(*ONE, "--start-timeout", "6s", "--exit-timeout", 0, "--probe", "up", "--shell",
+                 "exec 3<&0; (cat <&3 &); exec sleep 999")
+    assert pool.call("hello") == "hello" and pool.status()["starts"] == 1
