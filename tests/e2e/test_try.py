@@ -47,6 +47,10 @@ EOF_FRAMING = ["--framing", "eof"]
     (["bc"], ["1 + 1", "2^10"], [], {"6 * 7": "42"}),
     (["sqlite3"], ["select 1;", "values (1), (2), (3);"], EOF_FRAMING, {"select 5;": "5\n"}),
     (["sort"], ["b\na", "d\nc"], EOF_FRAMING, {"z\ny": "y\nz\n"}),
+    (["uniq"], WORDS, EOF_FRAMING, {"a\na\nb": "a\nb\n"}),
+    (["sed", "s/a/b/"], ["f {\n}", "g {\na\n}"], EOF_FRAMING, {"a\n}\na\n}": "b\n}\nb\n}"}),
+    (["sh", "-c", 'echo up; while read -r x; do echo "$x"; echo ${#x}; done'], ["a", "bc"],
+     [*EOF_FRAMING, "--suffix", r"\n"], {"other": "up\nother\n5\n"}),
     (["wc", "-c"], WORDS, EOF_FRAMING, {"other": "5\n"}),
     (["head", "-1"], WORDS, EOF_FRAMING, {"a\nb": "a\n"}),
     (["sh", "-c", 'read -r x && echo "<$x>"'], WORDS, [*EOF_FRAMING, "--suffix", r"\n"],
@@ -85,6 +89,9 @@ LOOPS = {
                   [], "other"),
     "behind cat": (["sh", "-c", 'cat | "$@"', "sh", *python(SHOUT, "time.sleep(0.1); print('up')")],
                    ["--probe", "one", "--probe-reply", "^ONE$"], "OTHER"),
+    "late line": (["node", "-e", """require('readline').createInterface({input: process.stdin})
+        .on('line', (line) => { console.log(line); setTimeout(console.log, 1000, 'done') })"""],
+                  ["--until-line", "^done$"], "other\ndone\n"),
     "perl": (["perl", "-e", 'print "ready\\n"; print uc while <>'], ["--pty"], "OTHER"),
     "node": (["node", "-e", """setTimeout(() => {
         console.log('loaded');
@@ -131,7 +138,6 @@ def test_a_silent_sample_needs_a_marker_which_can_then_be_tried(sandbox, need):
 @pytest.mark.parametrize("flags, samples, program, cause", [
     ([], ["x=3"], ["bc"], "needs a printed marker"),
     ([], WORDS, ["grep", "one"], 'nothing for "two"'),
-    ([], WORDS, ["uniq"], 'nothing for "one" the second time'),
     ([], WORDS, python("print(word, file=sys.stderr)"), "stderr: one"),
     ([], WORDS, ["ls", "nothing"], "exited with status 2 before it read its stdin"),
     ([], ["1", "one"], python("print(int(word))"), "invalid literal"),

@@ -11,7 +11,8 @@ namespace {
 using Outputs = std::vector<std::string>;
 
 constexpr std::size_t longest_marker = 80;
-constexpr const char* may_time_out = "A request whose reply ends otherwise would time out.";
+constexpr const char* only_at_the_end =
+    "That must hold for every request, and only at the end of its reply.";
 
 // Without its line end. It is the unfinished one, if there is such a line.
 std::string_view last_line(std::string_view output) {
@@ -38,28 +39,33 @@ bool ends_each_as_line(const Outputs& outputs, std::string_view start, bool whol
     });
 }
 
-std::vector<ReplyEnd> find_last_lines(const Outputs& outputs) {
+std::vector<ReplyEnd> find_last_lines(const Outputs& samples, const Outputs& outputs) {
     const std::string_view line = last_line(outputs[0]);
     if (line.empty() && ends_each_as_line(outputs, "", true)) {
-        return {{{{"until-line", "^$"}}, "ends with an empty line", may_time_out}};
+        return {{{{"until-line", "^$"}}, "ends with an empty line", only_at_the_end}};
     }
     // One sample cannot show which part of a reply is always there.
     if (outputs.size() == 1) return {};
-    const auto usable = [](std::string_view text) {
-        return !text.empty() && text.size() <= longest_marker && printable(text) == text;
+    const auto usable = [&](std::string_view text) {
+        // What it only passes on from the samples, such as a closing brace, marks nothing.
+        const auto has_it = [&](std::string_view sample) {
+            return trim(last_line(sample)).starts_with(text);
+        };
+        return !text.empty() && text.size() <= longest_marker && printable(text) == text &&
+               !std::ranges::all_of(samples, has_it);
     };
     std::vector<ReplyEnd> ends;
     if (usable(line) && ends_each_as_line(outputs, line, true)) {
         ends.push_back({{{"until-line", "^" + as_regex(line) + "$"}},
                         "ends with the line " + quote(line),
-                        may_time_out});
+                        only_at_the_end});
     }
     const std::string_view word = line.substr(0, line.find_first_of(" \t0123456789"));
     if (usable(word) && word.size() > 1 && word != line &&
         ends_each_as_line(outputs, word, false)) {
         ends.push_back({{{"until-line", "^" + as_regex(word)}},
                         "ends with a line that begins with " + quote(word),
-                        may_time_out});
+                        only_at_the_end});
     }
     return ends;
 }
@@ -68,7 +74,7 @@ std::vector<ReplyEnd> find_markers(const Outputs& outputs) {
     const std::string last_byte(1, outputs[0].back());
     if (std::iscntrl(static_cast<unsigned char>(last_byte[0])) != 0 &&
         ends_each(outputs, last_byte)) {
-        return {{{{"until", fold(last_byte)}}, "ends with " + quote(last_byte), may_time_out}};
+        return {{{{"until", fold(last_byte)}}, "ends with " + quote(last_byte), only_at_the_end}};
     }
     const std::string prompt(last_line(outputs[0]));
     const auto ends_in_prompt = [&](std::string_view output) {
@@ -87,11 +93,11 @@ std::vector<ReplyEnd> find_markers(const Outputs& outputs) {
 
 }  // namespace
 
-std::vector<ReplyEnd> find_reply_ends(const Outputs& outputs) {
+std::vector<ReplyEnd> find_reply_ends(const Outputs& samples, const Outputs& outputs) {
     if (ends_each(outputs, "\n")) {
         return {{{}, "is one line", "That must hold for every request, also for a bad one."}};
     }
-    return outputs[0].ends_with('\n') ? find_last_lines(outputs) : find_markers(outputs);
+    return outputs[0].ends_with('\n') ? find_last_lines(samples, outputs) : find_markers(outputs);
 }
 
 std::optional<Outputs> as_replies(const protocol::Framing& framing, const Outputs& outputs) {

@@ -17,7 +17,8 @@ struct ReplyEnd {
 
 // Those that fit all that it printed for each sample, the strictest first. No output is empty, and
 // no two samples were the same.
-std::vector<ReplyEnd> find_reply_ends(const std::vector<std::string>& outputs);
+std::vector<ReplyEnd> find_reply_ends(const std::vector<std::string>& samples,
+                                      const std::vector<std::string>& outputs);
 
 // The replies that a pool would make of the outputs. None, unless each is exactly one reply.
 std::optional<std::vector<std::string>> as_replies(const protocol::Framing& framing,

@@ -30,18 +30,18 @@ public:
 
 private:
     using Texts = std::vector<std::string>;
-    // What a program that stays does with the samples.
-    enum class Habit { answers_all, answers_some, holds_back };
 
+    // search_loop.cpp. No advice means that a process for each request may still do.
     Result<std::optional<Advice>> find_loop();
     Result<LoopRun> watch(const FlagList& flags);
-    [[nodiscard]] Habit habit_of(const LoopRun& run) const;
+    [[nodiscard]] bool holds_back(const LoopRun& run) const;
     bool terminal_changes_output(const LoopRun& piped, const LoopRun& on_terminal);
+    Result<std::optional<Advice>> judge_answers(const FlagList& flags, const LoopRun& run);
     std::optional<Advice> as_loop(const FlagList& flags, const LoopRun& run);
     std::optional<Advice> prove_loop(FlagList flags, const LoopRun& run);
     std::optional<Advice> with_one_use(const FlagList& flags);
-    [[nodiscard]] Problem needs_marker(const LoopRun& run) const;
 
+    // search_filter.cpp.
     Result<Advice> as_filter();
     Result<Texts> filter_samples(const FlagList& flags);
 

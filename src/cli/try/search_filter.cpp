@@ -9,6 +9,23 @@
 #include "cli/try/search.hpp"
 
 namespace procpool::cli {
+namespace {
+
+// Whether a newline after each sample got more out of the program, as from a shell's `read`,
+// which drops an unfinished line. That it only passes the newline on does not count.
+bool says_more(const std::vector<std::string>& with, const std::vector<std::string>& without) {
+    const auto lines = [](std::string_view text) {
+        return std::ranges::count_if(split(text, '\n'), [](auto line) { return !line.empty(); });
+    };
+    bool always = true;
+    for (std::size_t i = 0; i < with.size(); ++i) {
+        if (without[i].empty() && lines(with[i]) > 0) return true;
+        always = always && lines(with[i]) > lines(without[i]);
+    }
+    return always;
+}
+
+}  // namespace
 
 Result<Advice> Search::as_filter() {
     if (subject_.settings().pools[0].framing.marked()) {
@@ -16,20 +33,17 @@ Result<Advice> Search::as_filter() {
     }
     FlagList flags{{"framing", "eof"}};
     auto outputs = filter_samples(flags);
-    const auto answers = [](const Result<Texts>& texts) {
-        return texts ? std::ssize(*texts) - std::ranges::count(*texts, "") : -1;
-    };
-    if (answers(outputs) < std::ssize(subject_.samples) &&
-        subject_.settings().pools[0].framing.suffix.empty()) {
+    if (subject_.settings().pools[0].framing.suffix.empty()) {
         const FlagList with_newline = flags + FlagList{{"suffix", R"(\n)"}};
-        if (auto better = filter_samples(with_newline); answers(better) > answers(outputs)) {
+        if (auto better = filter_samples(with_newline);
+            better && (!outputs || says_more(*better, *outputs))) {
             tell_("It needs a newline after each request.");
             outputs = std::move(better);
             flags = with_newline;
         }
     }
     if (!outputs) return outputs.problem();
-    if (answers(outputs) == 0) {
+    if (std::ranges::all_of(*outputs, &std::string::empty)) {
         const auto run =
             watch_filter(subject_.settings(flags).pools[0], subject_.samples[0] + "\n");
         return Problem{fmt::format("it prints nothing on stdout for any sample{}{}", how_to_mark,
@@ -37,7 +51,7 @@ Result<Advice> Search::as_filter() {
     }
     tell_(
         "So each request gets a process of its own, which is started ahead of time. The reply is "
-        "all that it prints.");
+        "all that it prints, including any banner.");
 
     Proof proof = prove(flags, *outputs);
     if (proof.only_differs) {

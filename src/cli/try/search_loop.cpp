@@ -36,19 +36,29 @@ Result<std::optional<Advice>> Search::find_loop() {
         tell_("It does not wait for the next request: it " + piped->exit + ".");
         return none;
     }
-    const Habit habit = habit_of(*piped);
-    if (habit == Habit::answers_some) return needs_marker(*piped);
-    if (habit == Habit::answers_all) return as_loop({}, *piped);
+    if (!holds_back(*piped)) return judge_answers({}, *piped);
 
     const FlagList pty{{"pty", "true"}};
     const auto on_terminal = watch(pty);
-    if (!on_terminal || !on_terminal->exit.empty() || habit_of(*on_terminal) == Habit::holds_back) {
+    if (!on_terminal || !on_terminal->exit.empty() || holds_back(*on_terminal)) {
         tell_("It holds its output back until its input ends, on a pipe and on a terminal.");
         return none;
     }
     tell_("It buffers its output on a pipe, but not on a terminal.");
-    if (habit_of(*on_terminal) == Habit::answers_some) return needs_marker(*on_terminal);
-    return terminal_changes_output(*piped, *on_terminal) ? none : as_loop(pty, *on_terminal);
+    if (terminal_changes_output(*piped, *on_terminal)) return none;
+    return judge_answers(pty, *on_terminal);
+}
+
+Result<std::optional<Advice>> Search::judge_answers(const FlagList& flags, const LoopRun& run) {
+    const auto silent = std::ranges::find(run.outputs, "") - run.outputs.begin();
+    if (silent == std::ssize(run.outputs)) return as_loop(flags, run);
+    if (silent == 1) {
+        tell_("It remembers earlier requests: it prints nothing for one that is repeated.");
+        return std::optional<Advice>();
+    }
+    return Problem{fmt::format("it prints nothing for {}{}{}",
+                               quote(subject_.samples[silent == 0 ? 0 : silent - 1]), how_to_mark,
+                               run.said)};
 }
 
 Result<LoopRun> Search::watch(const FlagList& flags) {
@@ -59,7 +69,7 @@ Result<LoopRun> Search::watch(const FlagList& flags) {
     // An event loop may have been waiting for a timer or the network. The time that a reply takes
     // shows when it has nothing else to wait for.
     Duration needed{};
-    for (std::size_t i = 1; run && run->silence_is_guessed && i < requests.size(); ++i) {
+    for (std::size_t i = 1; run && run->maybe_hurried && i < requests.size(); ++i) {
         const auto alone = watch_filter(pool, requests[i]);
         if (!alone) break;
         needed = std::max(needed, alone->reply_time);
@@ -74,17 +84,15 @@ Result<LoopRun> Search::watch(const FlagList& flags) {
     return run;
 }
 
-Search::Habit Search::habit_of(const LoopRun& run) const {
+bool Search::holds_back(const LoopRun& run) const {
     const auto silences = std::ranges::count(run.outputs, "");
-    if (silences == 0) return Habit::answers_all;
-    if (silences == std::ssize(run.outputs)) return Habit::holds_back;
-    if (run.last_output.empty()) return Habit::answers_some;
+    if (silences == std::ssize(run.outputs)) return true;
+    if (silences == 0 || run.last_output.empty()) return false;
     // Its last output is no reply if it prints the same with no input.
     config::PoolSettings pool = subject_.settings().pools[0];
     pool.framing = {.kind = protocol::Framing::Kind::eof, .max_reply = pool.framing.max_reply};
     const auto idle = watch_filter(pool, "");
-    return idle && idle->output.ends_with(run.last_output) ? Habit::answers_some
-                                                           : Habit::holds_back;
+    return !idle || !idle->output.ends_with(run.last_output);
 }
 
 bool Search::terminal_changes_output(const LoopRun& piped, const LoopRun& on_terminal) {
@@ -106,7 +114,7 @@ bool Search::terminal_changes_output(const LoopRun& piped, const LoopRun& on_ter
 
 std::optional<Advice> Search::as_loop(const FlagList& flags, const LoopRun& run) {
     if (subject_.settings().pools[0].framing.marked()) return prove_loop(flags, run);
-    const std::vector<ReplyEnd> ends = find_reply_ends(outputs_of_samples(run));
+    const std::vector<ReplyEnd> ends = find_reply_ends(subject_.samples, outputs_of_samples(run));
     for (const ReplyEnd& end : ends) {
         tell_(fmt::format("Each reply {}. {}", end.description, end.caveat));
         if (auto advice = prove_loop(flags + end.flags, run)) return advice;
@@ -147,15 +155,18 @@ std::optional<Advice> Search::prove_loop(FlagList flags, const LoopRun& run) {
     Proof proof = prove(flags, *replies);
     if (proof.only_differs) {
         const auto again = watch(flags);
-        if (again && again->outputs == run.outputs) {
+        const bool complete = again && again->exit.empty();
+        if (complete && again->outputs == run.outputs) {
             tell_("It remembers earlier requests: in another order, " + proof.failure + ".");
             // A filter's requests and replies may have any form, but a banner would be in each.
             const bool filters =
                 run.banner.empty() && !given.framing.marked() && watch_filter(given, requests[0]);
             return filters ? std::nullopt : with_one_use(flags);
         }
-        note_varying();
-        proof = prove(flags, *replies);
+        if (complete) {
+            note_varying();
+            proof = prove(flags, *replies);
+        }
     }
     if (!proof.advice) tell_("But on a pool, " + proof.failure + ".");
     return proof.advice;
@@ -177,14 +188,6 @@ std::optional<Advice> Search::with_one_use(const FlagList& flags) {
                 "memory, or if each holds a worker with `procpool attach`."
               : "Even with each worker used once, " + proof.failure + ".");
     return proof.advice;
-}
-
-Problem Search::needs_marker(const LoopRun& run) const {
-    const auto silent =
-        static_cast<std::size_t>(std::ranges::find(run.outputs, "") - run.outputs.begin());
-    return {fmt::format("it prints nothing for {}{}{}{}",
-                        quote(subject_.samples[std::max<std::size_t>(silent, 1) - 1]),
-                        silent == 1 ? " the second time" : "", how_to_mark, run.said)};
 }
 
 }  // namespace procpool::cli

@@ -70,6 +70,7 @@ Result<LoopRun> watch_loop(const config::PoolSettings& pool,
     const auto given = watch_start(process, pool, framed(pool, requests[0])[0], patience, run);
     if (!given) return given.problem();
 
+    bool guessed = false;
     for (const std::string& request : requests) {
         const bool first = run.outputs.empty();
         const Time sent = io::now();
@@ -88,14 +89,17 @@ Result<LoopRun> watch_loop(const config::PoolSettings& pool,
             return run;
         }
         run.outputs.push_back(process.take_output().substr(first ? run.banner.size() : 0));
-        run.silence_is_guessed |= pause == Pause::quiet && run.outputs.back().empty();
+        guessed |= pause == Pause::quiet;
     }
-    if (std::ranges::any_of(run.outputs, &std::string::empty)) {
+    const bool silent = std::ranges::any_of(run.outputs, &std::string::empty);
+    if (silent || guessed) {
         process.close_input();
-        process.await_rest(pool.call_timeout, longest_farewell);
+        process.await_rest(silent ? pool.call_timeout : longest_farewell, longest_farewell);
         run.last_output = process.take_output();
         run.all_output += run.last_output;
     }
+    run.maybe_hurried =
+        guessed && (silent || !run.last_output.empty() || run.slowest > patience / 2);
     run.said = process.said();
     process.stop();
     return run;

@@ -19,8 +19,9 @@ struct LoopRun {
     bool banner_is_late = false;
     std::vector<std::string> outputs;  // One for each request, unless it exited.
     std::string exit;                  // How, if it did so before the last request was done.
-    bool silence_is_guessed = false;   // It may only have been slow.
-    // What it printed at the end of its input. That is awaited only if some output is empty.
+    // It may only have been slow, and had more to say when it was given the next request.
+    bool maybe_hurried = false;
+    // What it printed at the end of its input, if there was a reason to wait for that.
     std::string last_output;
     std::string all_output;
     std::string said;  // On stderr, as it would follow a message.
