@@ -47,6 +47,9 @@ def test_each_page_is_printed_as_it_was_written(pool):
         ("<p>Crème".encode("utf-16"), "Crème"),
         (b"<script>alert(1); print(); close(); document.write(6 * 7)</script>", "42"),
         (b"<style>@media print { i { display: none } }</style>paper <i>screen</i>", "paper"),
+        (b"<body onload='document.body.append(7)'>", "7"),
+        (b"<noscript>hidden</noscript>shown", "shown"),
+        ("<script>document.write(8)</script>".encode("utf-16"), "8"),
         (b"<!--%b-->large" % (b"x" * 5_000_000), "large"),
     ]:
         assert text_of(pool.call(page)) == text
@@ -70,7 +73,9 @@ def test_nothing_of_one_page_shows_in_the_next(pool):
         localStorage.a = sessionStorage.a = window.name = 1;
         show();
     </script>"""
-    assert [text_of(pool.call(page)) for _ in range(3)] == ["[,,,,,1,2] [a=1,1,1,1,,2,3]"] * 3
+    own = "[,,,,,1,2] [a=1,1,1,1,,2,3]"
+    pages = [page, page, b"one", b"two", page]
+    assert [text_of(pool.call(each)) for each in pages] == [own, own, "one", "two", own]
 
 
 @pytest.mark.parametrize("script", [

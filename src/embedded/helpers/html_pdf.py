@@ -5,6 +5,7 @@ import base64
 import itertools
 import json
 import os
+import re
 import secrets
 from typing import Any
 
@@ -15,10 +16,13 @@ Message = dict[str, Any]
 # No dialogs, pop-ups, forms or downloads, and nothing loaded but what the page itself holds.
 POLICY = ("sandbox allow-scripts allow-same-origin; "
           "default-src data: blob: 'unsafe-inline' 'unsafe-eval'")
+# A page in which this finds nothing is also forbidden scripts, so it cannot hide one.
+SCRIPT = re.compile(rb"<(script|i?frame|object|embed)|\bon[a-z]+\s*=|[\0\x1b]", re.IGNORECASE)
 # Even a navigation that is refused later would stop the parser, and cut the page short.
 STAY = "navigation.onnavigate = e => { if (!e.destination.sameDocument) e.preventDefault() }"
 # The one thing that a tab hands on from one site to the next.
 FORGET = "if (window === top) window.name = ''"
+PAGES_PER_TAB = 100  # What they store stays in memory until the tab is closed.
 FLAGS = [
     "--headless", "--remote-debugging-pipe", f"--user-data-dir={DIRECTORY}/profile",
     "--no-startup-window", "--disable-gpu", "--no-first-run", "--disable-extensions",
@@ -74,13 +78,15 @@ browser = Browser()
 class Tab:
     """Prints one page after another. A tab for each page would take twice as long.
 
-    Each page is a site of its own, so it shares no process, cookies or storage with any other.
+    A page with scripts is a site of its own, so it shares no process, cookies or storage with any
+    other. Pages without scripts can keep and see nothing, so they share one site, which is quicker.
     """
 
     def __init__(self) -> None:
         self.html, self.address = b"", ""
-        self.state = "blank"  # Then asked, sent, loading and loaded.
-        # What a page stores in such a context stays in memory.
+        self.state = "blank"  # Then asked, sent, loading, loaded and leaving.
+        self.has_scripts = False
+        self.pages = 0
         self.context = browser.ask("Target.createBrowserContext")["browserContextId"]
         self.id = browser.ask("Target.createTarget", url="about:blank",
                               browserContextId=self.context)["targetId"]
@@ -126,15 +132,19 @@ class Tab:
                          errorReason="Aborted")
             return
         self.state = "sent"
-        headers = {"Content-Type": content_type(self.html), "Content-Security-Policy": POLICY}
+        policy = POLICY if self.has_scripts else f"{POLICY}; script-src 'none'"
+        headers = {"Content-Type": content_type(self.html), "Content-Security-Policy": policy}
         browser.send("Fetch.fulfillRequest", self.session, requestId=request, responseCode=200,
                      responseHeaders=[{"name": name, "value": headers[name]} for name in headers],
                      body=base64.b64encode(self.html).decode())
 
     def print(self, html: bytes) -> bytes:
+        self.has_scripts = bool(SCRIPT.search(html))
+        domain = "invalid" if self.has_scripts else "plain.invalid"
         # A page with a web address cannot open a file: URL. Nothing is ever sent to this one.
-        self.address = f"https://{secrets.token_hex(16)}.invalid/"
+        self.address = f"https://{secrets.token_hex(16)}.{domain}/"
         self.html, self.state = html, "asked"
+        self.pages += 1
         self.ask("Page.navigate", url=self.address)
         while self.state != "loaded":
             self.receive()
@@ -145,11 +155,14 @@ class Tab:
 
     def leave(self) -> None:
         """Within the page's own call, so that nothing that it has started can delay another."""
-        self.html, self.state = b"", "blank"
-        self.ask("Page.navigate", url="about:blank")
-        self.ask("Runtime.evaluate", expression="0")  # Only the new document can answer.
+        self.html, self.state = b"", "leaving"
+        if self.has_scripts:
+            self.ask("Page.navigate", url="about:blank")
+            self.ask("Runtime.evaluate", expression="0")  # Only the new document can answer.
+        else:
+            self.ask("Page.setDocumentContent", frameId=self.id, html="")  # Ends its animations.
         self.ask("Page.resetNavigationHistory")
-        self.ask("Storage.clearDataForOrigin", origin=self.address, storageTypes="all")
+        self.state = "blank"
 
 
 def content_type(html: bytes) -> str:
@@ -173,7 +186,7 @@ def convert(html: bytes) -> bytes:
         raise Refused("the request is binary data, not HTML")
     try:
         return tab.print(html)
-    except Refused:
-        tab.close()
-        tab = Tab()
-        raise
+    finally:
+        if tab.state != "blank" or tab.pages == PAGES_PER_TAB:
+            tab.close()
+            tab = Tab()
