@@ -152,7 +152,7 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.mode(d.supervisor.socket_mode); }},
     {group::supervisor, "socket-group", "GROUP", "", Scope::supervisor, "Group of the socket and Unix gateways",
      [](D d, A a) { return a.group(d.supervisor.socket_group); }},
-    {group::supervisor, "log-file", "PATH", "", Scope::supervisor, "Log here, not to stderr",
+    {group::supervisor, "log-file", "PATH", "", Scope::supervisor, "Log here, not to stderr or with --detach SOCKET.log",
      [](D d, A a) { return a.path(d.supervisor.log_file); }},
     {group::supervisor, "log-level", "debug|info|warn|error", "info", Scope::supervisor, "The least that is logged",
      [](D d, A a) { return a.choice(d.supervisor.log_level); }},

@@ -83,7 +83,7 @@ Outcome explain_reload(pool::Reloaded::Verdict verdict, const std::string& start
     using Verdict = pool::Reloaded::Verdict;
     switch (verdict) {
         case Verdict::start_failed:
-            return Problem{"a new worker failed to start, so the old settings stay: " +
+            return Problem{"a new worker failed to start, so the old workers keep serving: " +
                            start_error};
         case Verdict::no_room:
             return Problem{"every worker is held, so there is no room to try a new one"};

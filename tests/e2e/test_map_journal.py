@@ -213,3 +213,16 @@ def test_a_run_that_is_killed_twenty_times_ends_as_an_unbroken_one(sandbox):
     assert len(runs) == 10000 and len(lost) < 6000
     assert [each for each in lost if not any(abs(each - kill) < 1 for kill in kills)] == []
     assert mapper.query("PRAGMA integrity_check") == [("ok",)]
+
+
+@pytest.mark.parametrize("worker", [["--function", "f.py:f"], ["--", "python3", "f.py"]])
+def test_a_program_that_was_edited_since_gets_a_warning(sandbox, worker):
+    def run():
+        return sandbox.procpool("map", "-j1", *JOURNAL, *worker, input="2\n")
+    code = "f = lambda n: n * {}\nfor n in open(0): print(f(int(n)))"
+    sandbox.write("f.py", code.format(2))
+    assert [run().stderr, run().stderr] == ["", ""]
+    sandbox.write("f.py", code.format(3))
+    os.utime(sandbox.path / "done.db", (0, 0))
+    result = run()
+    assert result.stdout == "4\n" and "f.py has changed" in result.stderr

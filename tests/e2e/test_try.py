@@ -1,5 +1,6 @@
 """`try` finds settings by watching, and they give right replies to requests that it never saw."""
 import json
+import re
 import signal
 import subprocess
 import tomllib
@@ -112,6 +113,12 @@ def test_scripts(sandbox, need, name):
 
 def test_preload_is_chosen_for_a_slow_start(sandbox):
     assert advise(sandbox, WORDS, python(SHOUT, "time.sleep(1)"))["flags"] == ["--preload"]
+
+
+def test_a_reply_that_depends_on_earlier_ones_is_shown_where_it_differs(sandbox):
+    program = python("n += 1; print('x' * 200, n, 'end', sep='\\n')", "n = 0")
+    findings = " ".join(advise(sandbox, WORDS, program)["findings"])
+    assert re.search(r'had "\d" in place of "\d"', findings)
 
 
 def test_replies_that_vary_are_said_not_to_be_compared(sandbox):

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/units.hpp"
+#include "cli/map/edits.hpp"
 #include "cli/settings_flags.hpp"
 #include "cli/target.hpp"
 #include "config/resolve.hpp"
@@ -48,6 +49,7 @@ config::Settings private_settings(const Arguments& arguments, std::optional<std:
         throw Failure(EX_CONFIG, "map needs stdio workers, but those of this preset are servers");
     }
     print_warnings(settings);
+    if (const auto journal = arguments.value("journal")) warn_of_edits(settings.pools[0], *journal);
     return settings;
 }
 

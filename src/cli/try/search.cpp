@@ -4,11 +4,27 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "cli/try/proof.hpp"
 #include "cli/try/report.hpp"
 
 namespace procpool::cli {
+namespace {
+
+std::string first_difference(std::string_view got, std::string_view expected) {
+    const auto same =
+        static_cast<std::size_t>(std::ranges::mismatch(got, expected).in1 - got.begin());
+    const std::string_view common = got.substr(0, same);
+    const std::size_t start = same - last_bytes(common.substr(common.rfind('\n') + 1), 40).size();
+    const auto part = [&](std::string_view text) {
+        return quote(chomp(first_line_with_end(text.substr(start))));
+    };
+    return part(got) + " in place of " + part(expected);
+}
+
+}  // namespace
 
 Result<Advice> Search::run() {
     auto loop = find_loop();
@@ -29,10 +45,10 @@ Search::Proof Search::prove(const FlagList& flags, const Texts& expected) {
     for (std::size_t sample = 0; sample < expected.size(); ++sample) {
         for (const std::string& reply : (*replies)[sample]) {
             if (varies_ || reply == expected[sample]) continue;
-            return {.failure = fmt::format("the reply to {} was {} in place of {}",
-                                           quote(subject_.samples[sample]), quote(reply),
-                                           quote(expected[sample])),
-                    .only_differs = true};
+            return {
+                .failure = fmt::format("the reply to {} had {}", quote(subject_.samples[sample]),
+                                       first_difference(reply, expected[sample])),
+                .only_differs = true};
         }
         advice.replies.push_back((*replies)[sample].front());
     }

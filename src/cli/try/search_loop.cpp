@@ -168,7 +168,9 @@ std::optional<Advice> Search::prove_loop(FlagList flags, const LoopRun& run) {
             proof = prove(flags, *replies);
         }
     }
-    if (!proof.advice) tell_("But on a pool, " + proof.failure + ".");
+    tell_(proof.advice ? "Each worker will serve many callers. If a request can set something that "
+                         "lasts, such as a variable, add --reset or --max-uses 1."
+                       : "But on a pool, " + proof.failure + ".");
     return proof.advice;
 }
 
