@@ -99,7 +99,7 @@ def test_man_finds_every_page_by_the_path_alone(user, prefix):
 
 
 def test_the_guides_are_there(prefix):
-    for guide in [*ROOT.glob("docs/*.md"), ROOT / "tools/examples/cpp/client.cpp"]:
+    for guide in [*ROOT.glob("docs/*"), ROOT / "tools/examples/cpp/client.cpp"]:
         assert (prefix / "share/doc/procpool" / guide.relative_to(ROOT)).is_file()
     assert not list(prefix.rglob("node_modules"))
 

@@ -33,7 +33,7 @@ foreach(section 1 3 5 7)
 endforeach()
 
 # In the same places relative to each other as in the source, so that their links work.
-file(GLOB guides CONFIGURE_DEPENDS docs/*.md)
+file(GLOB guides CONFIGURE_DEPENDS docs/*.md docs/*.svg)
 install(FILES README.md TYPE DOC OPTIONAL)
 install(FILES ${guides} DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs)
 install(DIRECTORY tools/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/tools
