@@ -48,7 +48,11 @@ void StdioWorker::look_again_soon() {
 }
 
 void StdioWorker::look_again() {
-    if (progress_ == Progress::unsent) return begin_exchange();
+    if (progress_ == Progress::unsent) {
+        // Not through `begin_exchange`, which would count each look as a request.
+        if (loading() && !dying() && closed_stream_ == nullptr) offer_first_request();
+        return;
+    }
     if (!first_read_.watching()) return await_next_read();
     // The pipe tells only when all of an offer has been read, and a one-shot worker may stop short.
     look_for_first_read();
