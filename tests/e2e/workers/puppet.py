@@ -35,6 +35,12 @@ def grow_child(megabytes):
     os.read(done, 1)
 
 
+def shell(command):
+    # Closing waits for the shell, whose zombie would otherwise pass for one of the pool's.
+    with os.popen(command) as output:
+        return output.read().strip()
+
+
 STEPS = {
     "pid": lambda _: os.getpid(),
     "env": os.environ.get,
@@ -51,7 +57,7 @@ STEPS = {
     "get": lambda _: kept["state"],
     "grow": lambda megabytes: kept["memory"].append(b"x" * (int(megabytes) << 20)),
     "grow-child": grow_child,
-    "sh": lambda command: os.popen(command).read().strip(),
+    "sh": shell,
 }
 
 
