@@ -178,7 +178,11 @@ PortOwner find_port_owner(const std::string& port, pid_t leader, uid_t user) {
     }
     // Root in a container may not look into another user's process. The socket's user must do then.
     if (!saw_all) std::erase_if(listeners, [&](const auto& each) { return each.second == user; });
-    return listeners.empty() ? PortOwner::worker : PortOwner::stranger;
+    if (listeners.empty()) return PortOwner::worker;
+    // One that was closed while we looked may have been the worker's.
+    const auto still_open = listeners_on(port);
+    std::erase_if(listeners, [&](const auto& each) { return !still_open.contains(each.first); });
+    return listeners.empty() ? PortOwner::nobody : PortOwner::stranger;
 }
 
 }  // namespace procpool::worker

@@ -197,6 +197,19 @@ def test_a_port_that_another_process_took_is_a_failed_start(sandbox):
     assert f"lost port {port}" in pool.status()["last_error"]
 
 
+def test_a_server_that_closes_its_port_while_it_starts_has_not_lost_it(sandbox, serve):
+    script = sandbox.write("fickle.py", """if True:
+        import os, socket, time
+        address = ("127.0.0.1", int(os.environ["PORT"]))
+        for pause in 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 999:
+            with socket.create_server(address) as listener:
+                listener.accept()
+                time.sleep(pause)
+        """)
+    pool = serve("--size", 8, "--worker-socket", "port", "--", PYTHON, "-SB", script)
+    assert pool.status()["failed_starts"] == 0, pool.log()
+
+
 @pytest.mark.parametrize("kind, deafening", [("path", "sh rm $TMPDIR/socket"), ("path", "deafen"),
                                              ("port", "deafen")])
 def test_a_server_that_stops_listening_is_replaced(front, gateway, kind, deafening):
