@@ -1,6 +1,7 @@
 #include <poll.h>
 
 #include <array>
+#include <csignal>
 
 #include "cli/output.hpp"
 #include "cli/target.hpp"
@@ -21,13 +22,17 @@ std::optional<Value> next_event(Connection& connection) {
 }
 
 int events(const Arguments& arguments) {
+    // The status is the same whether the reader leaves during a wait or during a write.
+    std::signal(SIGPIPE, SIG_IGN);
     Connection connection(admin_socket_of(arguments));
     order(connection, "EVENTS");
     bool stopping = false;
     try {
         while (const auto event = next_event(connection)) {
             stopping = stopping || (*event)["event"].text == "stopping";
-            print(io::map_to_json(*event) + "\n");
+            if (write_all(STDOUT_FILENO, io::map_to_json(*event) + "\n")) continue;
+            if (errno == EPIPE) break;
+            throw Failure(EX_IOERR, system_problem("cannot write to stdout").message);
         }
     } catch (const Error&) {
         if (!stopping) throw Failure(EX_UNAVAILABLE, "the supervisor has gone");

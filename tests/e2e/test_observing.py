@@ -9,7 +9,7 @@ import urllib.request
 
 import pytest
 from harness import ONE, PUPPET, Load, accepts, eventually, free_port
-from resp import as_map
+from resp import TIMEOUT, as_map
 from terminal import Terminal
 
 
@@ -89,6 +89,14 @@ def test_events_ends_with_its_reader_though_nothing_happens(sandbox):
     follower.stdout.close()
     eventually(lambda: follower.poll() is not None)
     assert follower.returncode == 0
+
+
+def test_events_ends_as_calmly_if_a_write_finds_the_reader_gone(sandbox):
+    pool = sandbox.serve(*ONE, "--max-age", "50ms", "--", "cat", ready=False)
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        reader.shutdown(socket.SHUT_RD)  # Unlike a closed pipe, this shows only in a write.
+        assert sandbox.spawn("procpool", "events", stdout=writer).wait(TIMEOUT) == 0, pool.log()
 
 
 def test_a_workers_text_cannot_forge_a_log_line(serve):
