@@ -32,7 +32,7 @@ int events(const Arguments& arguments) {
             stopping = stopping || (*event)["event"].text == "stopping";
             if (write_all(STDOUT_FILENO, io::map_to_json(*event) + "\n")) continue;
             if (errno == EPIPE) break;
-            throw Failure(EX_IOERR, system_problem("cannot write to stdout").message);
+            fail_to_print();
         }
     } catch (const Error&) {
         if (!stopping) throw Failure(EX_UNAVAILABLE, "the supervisor has gone");

@@ -4,6 +4,7 @@
 #include <sysexits.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <string>
 #include <string_view>
 
@@ -14,10 +15,12 @@
 
 namespace procpool::cli {
 
+[[noreturn]] inline void fail_to_print(int error = errno) {
+    throw Failure(EX_IOERR, system_problem("cannot write to stdout", error).message);
+}
+
 inline void print(std::string_view bytes) {
-    if (!write_all(STDOUT_FILENO, bytes)) {
-        throw Failure(EX_IOERR, system_problem("cannot write to stdout").message);
-    }
+    if (!write_all(STDOUT_FILENO, bytes)) fail_to_print();
 }
 
 // What a worker said, such as a traceback, is shown in its own lines.

@@ -26,7 +26,7 @@ int map(const Arguments& arguments) {
     if (!ending.reader_left || ending.status != EX_IOERR) return ending.status;
     std::signal(SIGPIPE, on_broken_pipe);
     std::raise(SIGPIPE);
-    throw Failure(EX_IOERR, system_problem("cannot write to stdout", EPIPE).message);
+    fail_to_print(EPIPE);
 }
 
 }  // namespace
