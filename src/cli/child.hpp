@@ -11,7 +11,7 @@ namespace procpool::cli {
 // Like fork, but a failure is thrown.
 inline pid_t fork_child() {
     const pid_t pid = ::fork();
-    if (pid < 0) throw Failure(EX_OSERR, system_problem("cannot fork").message);
+    if (pid < 0) throw Fatal(EX_OSERR, system_problem("cannot fork").message);
     return pid;
 }
 

@@ -67,9 +67,9 @@ std::vector<Command> all_commands();
 Result<Arguments> parse_arguments(const Command& command, std::span<char*> words);
 
 // Ends a command with a message and an exit status.
-class Failure : public std::runtime_error {
+class Fatal : public std::runtime_error {
 public:
-    Failure(int status, const std::string& message) : runtime_error(message), status_(status) {}
+    Fatal(int status, const std::string& message) : runtime_error(message), status_(status) {}
     [[nodiscard]] int status() const { return status_; }
 
 private:
@@ -77,7 +77,7 @@ private:
 };
 
 template <class T> T require(Result<T> result, int status) {
-    if (!result) throw Failure(status, result.problem().message);
+    if (!result) throw Fatal(status, result.problem().message);
     return std::move(*result);
 }
 

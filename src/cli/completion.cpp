@@ -115,7 +115,7 @@ std::string fish() {
 int completion(const Arguments& arguments) {
     const std::string shell = arguments.operand().value_or("");
     if (shell != "bash" && shell != "zsh" && shell != "fish") {
-        throw Failure(EX_USAGE, "name the shell: bash, zsh or fish");
+        throw Fatal(EX_USAGE, "name the shell: bash, zsh or fish");
     }
     print(shell == "bash" ? bash() : shell == "zsh" ? zsh() : fish());
     return EX_OK;

@@ -35,7 +35,7 @@ int events(const Arguments& arguments) {
             fail_to_print();
         }
     } catch (const Error&) {
-        if (!stopping) throw Failure(EX_UNAVAILABLE, "the supervisor has gone");
+        if (!stopping) throw Fatal(EX_UNAVAILABLE, "the supervisor has gone");
     }
     return EX_OK;
 }

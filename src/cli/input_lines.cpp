@@ -47,11 +47,10 @@ std::string_view InputLines::tidy(std::string_view line) const {
     const bool only_line = lines_ == 1 && line.size() == bytes_.size();
     line = without_bom_and_cr(line);  // On any line, since files are joined with cat.
     if (lines_ == 1 && starts_as_utf16(line)) {
-        throw Failure(EX_USAGE, "the input is UTF-16; convert it to UTF-8, as with iconv");
+        throw Fatal(EX_USAGE, "the input is UTF-16; convert it to UTF-8, as with iconv");
     }
     if (only_line && contains(line, "\r")) {
-        throw Failure(EX_USAGE,
-                      R"(the input's lines end in CR alone; convert it with tr '\r' '\n')");
+        throw Fatal(EX_USAGE, R"(the input's lines end in CR alone; convert it with tr '\r' '\n')");
     }
     return line;
 }

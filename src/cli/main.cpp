@@ -56,7 +56,7 @@ bool asks_for_help(std::span<char*> words) {
 }
 
 int run(std::span<char*> words) {
-    if (words.empty()) throw Failure(EX_USAGE, "no command; `procpool --help` lists them");
+    if (words.empty()) throw Fatal(EX_USAGE, "no command; `procpool --help` lists them");
     const std::string_view name = words[0];
     if (name == "--version" || name == "help" || asks_for_help(words.first(1))) {
         print(name == "--version" ? "procpool " PROCPOOL_VERSION "\n" : overview());
@@ -72,9 +72,9 @@ int run(std::span<char*> words) {
         print(help(command));
         return EX_OK;
     }
-    throw Failure(EX_USAGE, "unknown command " + quote(name) +
-                                (name.starts_with('-') ? "; flags follow the command"
-                                                       : suggest(name, names)));
+    throw Fatal(EX_USAGE,
+                "unknown command " + quote(name) +
+                    (name.starts_with('-') ? "; flags follow the command" : suggest(name, names)));
 }
 
 // Otherwise a socket or pipe would get one of these numbers, and stray output with it.
@@ -100,9 +100,9 @@ int main(int argc, char** argv) {
     cli::fill_closed_standard_streams();
     try {
         return cli::run({argv + 1, argv + argc});
-    } catch (const cli::Failure& failure) {
-        cli::complain(failure.what());
-        return failure.status();
+    } catch (const cli::Fatal& fatal) {
+        cli::complain(fatal.what());
+        return fatal.status();
     } catch (const Error& error) {
         cli::complain(error.what());
         return cli::exit_status(error.code());

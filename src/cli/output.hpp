@@ -16,7 +16,7 @@
 namespace procpool::cli {
 
 [[noreturn]] inline void fail_to_print(int error = errno) {
-    throw Failure(EX_IOERR, system_problem("cannot write to stdout", error).message);
+    throw Fatal(EX_IOERR, system_problem("cannot write to stdout", error).message);
 }
 
 inline void print(std::string_view bytes) {

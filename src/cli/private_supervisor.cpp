@@ -30,7 +30,7 @@ int supervise(const config::Settings& settings, Fd client) {
 PrivateSupervisor::PrivateSupervisor(const config::Settings& settings) {
     std::array<int, 2> ends{};
     if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-        throw Failure(EX_OSERR, system_problem("cannot make a socket pair").message);
+        throw Fatal(EX_OSERR, system_problem("cannot make a socket pair").message);
     }
     client_ = Fd(ends[0]);
     Fd server(ends[1]);

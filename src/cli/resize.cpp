@@ -8,7 +8,7 @@ namespace {
 int resize(const Arguments& arguments) {
     const auto size = arguments.value("size");
     const auto max_overflow = arguments.value("max-overflow");
-    if (!size && !max_overflow) throw Failure(EX_USAGE, "give --size, --max-overflow or both");
+    if (!size && !max_overflow) throw Fatal(EX_USAGE, "give --size, --max-overflow or both");
     Client admin(admin_socket_of(arguments));
     const Target target = find_target(admin, arguments.value("pool"));
     admin.command({"RESIZE", target.pool,

@@ -7,7 +7,7 @@ namespace {
 
 int retire(const Arguments& arguments) {
     if (!arguments.operand())
-        throw Failure(EX_USAGE, "give the worker's pid; `procpool status --workers` shows them");
+        throw Fatal(EX_USAGE, "give the worker's pid; `procpool status --workers` shows them");
     std::vector<std::string_view> words{"RETIRE", arguments.operands[0]};
     if (arguments.has("now")) words.emplace_back("NOW");
     Client(admin_socket_of(arguments)).command(words);

@@ -100,7 +100,7 @@ int detach(Setup setup) {
     const std::string said = require(read_all(report.reader.get(), mebibyte), EX_OSERR);
     if (said == "\n") return EX_OK;
     const int status = await_child(child);
-    throw Failure(
+    throw Fatal(
         status == EX_OK ? EX_SOFTWARE : status,
         said.empty() ? "the supervisor died; see " + setup.settings.supervisor.log_file : said);
 }

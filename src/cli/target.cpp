@@ -17,7 +17,7 @@ std::optional<std::chrono::milliseconds> limit_of(const Arguments& arguments,
     if (!text) return std::nullopt;
     const auto limit = parse_duration(*text);
     if (!limit)
-        throw Failure(EX_USAGE, limit.problem().within("--" + std::string(option.name)).message);
+        throw Fatal(EX_USAGE, limit.problem().within("--" + std::string(option.name)).message);
     return *limit >= forever ? Options::forever
                              : std::chrono::ceil<std::chrono::milliseconds>(*limit);
 }
@@ -27,7 +27,7 @@ Priority priority_of(const Arguments& arguments) {
     if (word == "high") return Priority::high;
     if (word == "low") return Priority::low;
     if (word == "normal") return Priority::normal;
-    throw Failure(EX_USAGE, "--priority: " + quote(word) + " is not high, normal or low");
+    throw Fatal(EX_USAGE, "--priority: " + quote(word) + " is not high, normal or low");
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ std::string admin_socket_of(const Arguments& arguments) {
 
 Options options_of(const Arguments& arguments) {
     if (arguments.has(wait_option.name) && arguments.has(no_wait_option.name)) {
-        throw Failure(EX_USAGE, "give --wait or --nowait, not both");
+        throw Fatal(EX_USAGE, "give --wait or --nowait, not both");
     }
     return {.wait = limit_of(arguments, wait_option),
             .no_wait = arguments.has(no_wait_option.name),

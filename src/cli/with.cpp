@@ -16,8 +16,7 @@ std::vector<std::string> fill_in(std::vector<std::string> words, const std::stri
     const std::string port = path ? "" : address.substr(address.rfind(':') + 1);
     for (std::string& word : words) {
         if ((contains(word, "%{port}") && port.empty()) || (contains(word, "%{socket}") && !path)) {
-            throw Failure(EX_USAGE,
-                          quote(word) + " names an address that this worker does not have");
+            throw Fatal(EX_USAGE, quote(word) + " names an address that this worker does not have");
         }
         word = expand(word, {{"%{port}", port}, {"%{socket}", address}});
     }
@@ -64,7 +63,7 @@ Ending run_to_the_end(std::vector<std::string> words) {
 }
 
 int with(const Arguments& arguments) {
-    if (arguments.tail.empty()) throw Failure(EX_USAGE, "no command; give it after --");
+    if (arguments.tail.empty()) throw Fatal(EX_USAGE, "no command; give it after --");
     const std::string socket = socket_of(arguments);
     Client client(socket);
     const Target target = find_target(client, arguments.value("pool"));
@@ -79,7 +78,7 @@ int with(const Arguments& arguments) {
     Ending ending{};
     try {
         ending = run_to_the_end(fill_in(arguments.tail, address));
-    } catch (const Failure&) {
+    } catch (const Fatal&) {
         lease.checkin();  // No command has touched the worker.
         throw;
     }

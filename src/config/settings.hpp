@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <bitset>
 #include <csignal>
 #include <map>
 #include <optional>
@@ -73,6 +74,7 @@ struct PoolSettings {
 
     protocol::Framing framing;
     Stderr stderr_use = Stderr::log;
+    std::bitset<256> ok_statuses{1};  // The exit statuses of a one-shot worker that mean a reply.
     bool pty = false;
     std::optional<Regex> ready_output;
     std::optional<std::string> probe;
@@ -88,6 +90,7 @@ struct PoolSettings {
 
     Duration call_timeout{};
     Duration drain_timeout{};
+    bool drain_timeout_given = false;
     Duration exit_timeout{};  // For stdio workers only.
     Duration stop_timeout{};
     int stop_signal = SIGTERM;

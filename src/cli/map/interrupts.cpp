@@ -46,7 +46,7 @@ void on_signal(int number) {
 }  // namespace
 
 Interrupts::Interrupts() : event_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-    if (!event_) throw Failure(EX_OSERR, system_problem("cannot watch for signals").message);
+    if (!event_) throw Fatal(EX_OSERR, system_problem("cannot watch for signals").message);
     event = event_.get();
     handle_both(on_signal);
 }

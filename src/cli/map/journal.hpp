@@ -7,7 +7,7 @@
 
 namespace procpool::cli {
 
-// The outcomes of this run and of earlier ones. All methods throw Failure.
+// The outcomes of this run and of earlier ones. All methods throw Fatal.
 class Journal : Pinned {
 public:
     // The most work that a kill can take from it.

@@ -31,7 +31,7 @@ CREATE TABLE outcomes (
     UNIQUE (request, repeat)
 ))";
 
-[[noreturn]] void refuse(const std::string& message) { throw Failure(EX_CONFIG, message); }
+[[noreturn]] void refuse(const std::string& message) { throw Fatal(EX_CONFIG, message); }
 
 // Not through SQLite, which would finish another program's interrupted transaction as it looked.
 void check_header(const Fd& file, const std::string& name) {

@@ -12,7 +12,7 @@ class JournalFile : Pinned {
 public:
     static constexpr int format_version = 1;
 
-    // `identity` says whose replies it holds. Throws Failure.
+    // `identity` says whose replies it holds. Throws Fatal.
     JournalFile(const std::string& path, const std::string& identity);
     ~JournalFile();
 

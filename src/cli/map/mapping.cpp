@@ -36,8 +36,8 @@ template <class Step> bool Mapping::attempt(Step step) {
     try {
         step();
         return true;
-    } catch (const Failure& failure) {
-        stop(failure.status(), failure.what());
+    } catch (const Fatal& fatal) {
+        stop(fatal.status(), fatal.what());
         return false;
     }
 }

@@ -47,7 +47,7 @@ private:
 
     void look_for_reasons_to_stop();
     void stop(int status, const std::string& message);
-    // A Failure stops the run, and is not passed on.
+    // A Fatal stops the run, and is not passed on.
     template <class Step> bool attempt(Step step);
     [[nodiscard]] bool is_over() const;
     void summarize();

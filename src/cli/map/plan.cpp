@@ -12,7 +12,7 @@ constexpr std::size_t most_retries = 1000;
 constexpr std::size_t most_failures = 1'000'000'000'000;
 
 template <class T> T of_flag(const std::string& flag, Result<T> result) {
-    if (!result) throw Failure(EX_USAGE, result.problem().within(flag).message);
+    if (!result) throw Fatal(EX_USAGE, result.problem().within(flag).message);
     return *result;
 }
 
@@ -33,7 +33,7 @@ Plan::Plan(const Arguments& arguments)
       output(arguments.value("output")),
       journal(arguments.value("journal")) {
     if (output) of_flag("--output", OutputFiles::check(*output));
-    if (journal && journal->empty()) throw Failure(EX_USAGE, "--journal needs the name of a file");
+    if (journal && journal->empty()) throw Fatal(EX_USAGE, "--journal needs the name of a file");
     if (const auto text = arguments.value("retries")) {
         retries = of_flag("--retries", parse_count(*text, 0, most_retries));
     }

@@ -22,7 +22,7 @@ struct Halt {
 
 // What the flags of `map` ask for, whichever pool does the work.
 struct Plan {
-    // Throws Failure.
+    // Throws Fatal.
     explicit Plan(const Arguments& arguments);
 
     char separator;

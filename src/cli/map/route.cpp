@@ -34,9 +34,9 @@ std::string identity_of(const config::PoolSettings& pool) {
 
 config::Settings private_settings(const Arguments& arguments, std::optional<std::size_t> jobs) {
     if (arguments.has("socket") || arguments.has("pool")) {
-        throw Failure(EX_USAGE, "--socket and --pool name a running pool, so they take no program");
+        throw Fatal(EX_USAGE, "--socket and --pool name a running pool, so they take no program");
     }
-    if (jobs && arguments.has("size")) throw Failure(EX_USAGE, "give -j or --size, not both");
+    if (jobs && arguments.has("size")) throw Fatal(EX_USAGE, "give -j or --size, not both");
     config::Flags flags;
     flags.add(*config::find_setting("size"),
               std::to_string(jobs.value_or(uv_available_parallelism())));
@@ -46,7 +46,7 @@ config::Settings private_settings(const Arguments& arguments, std::optional<std:
     read_settings(arguments, flags);
     auto settings = require(config::resolve(flags.source(), ""), EX_CONFIG);
     if (settings.pools[0].worker_socket) {
-        throw Failure(EX_CONFIG, "map needs stdio workers, but those of this preset are servers");
+        throw Fatal(EX_CONFIG, "map needs stdio workers, but those of this preset are servers");
     }
     print_warnings(settings);
     if (const auto journal = arguments.value("journal")) warn_of_edits(settings.pools[0], *journal);
@@ -75,8 +75,8 @@ Route start_private_pool(config::Settings settings, std::optional<PrivateSupervi
 Route reach_shared_pool(const Arguments& arguments, std::optional<std::size_t> jobs) {
     for (const Arguments::Flag& flag : arguments.flags) {
         if (flag.name == "socket" || config::find_setting(flag.name) == nullptr) continue;
-        throw Failure(EX_USAGE, fmt::format("--{} is for a private pool; give its program after --",
-                                            flag.name));
+        throw Fatal(EX_USAGE, fmt::format("--{} is for a private pool; give its program after --",
+                                          flag.name));
     }
     const std::string socket = socket_of(arguments);
     Client client(socket);
@@ -115,7 +115,7 @@ Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& s
     std::optional<std::size_t> jobs;
     if (const auto text = arguments.value("jobs")) {
         const auto count = parse_count(*text, 1, config::most_workers);
-        if (!count) throw Failure(EX_USAGE, count.problem().within("--jobs").message);
+        if (!count) throw Fatal(EX_USAGE, count.problem().within("--jobs").message);
         jobs = *count;
     }
     options_of(arguments);  // It refuses a wrong --priority.

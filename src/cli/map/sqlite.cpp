@@ -32,12 +32,12 @@ void Database::fail(int code) const {
     if (const int cause = sqlite3_system_errno(get()); cause != 0) {
         detail = system_problem(detail, cause).message;
     }
-    throw Failure(EX_IOERR, fmt::format("cannot use {}: {}", name_, detail));
+    throw Fatal(EX_IOERR, fmt::format("cannot use {}: {}", name_, detail));
 }
 
 void Database::fail_as_damaged(std::string_view detail) const {
-    throw Failure(EX_CONFIG, fmt::format("{} is damaged ({}); restore it, or name another file",
-                                         name_, printable(detail)));
+    throw Fatal(EX_CONFIG, fmt::format("{} is damaged ({}); restore it, or name another file",
+                                       name_, printable(detail)));
 }
 
 Statement::Statement(const Database& database, std::string_view text) : database_(database) {

@@ -10,7 +10,7 @@
 #include "cli/command.hpp"
 
 // As much of SQLite as `map` uses, with owners that cannot leak. Every error is thrown as a
-// Failure, whose status is EX_CONFIG if the file is damaged.
+// Fatal, whose status is EX_CONFIG if the file is damaged.
 namespace procpool::cli::sqlite {
 
 class Database {

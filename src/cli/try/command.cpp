@@ -22,14 +22,13 @@ bool may_be_given(const config::Setting& setting) {
 
 Subject read_subject(const Arguments& arguments) {
     if (arguments.operands.empty() || arguments.tail.empty()) {
-        throw Failure(EX_USAGE,
-                      "give some requests and then the program, as in "
-                      "`procpool try helo wrld -- hunspell`");
+        throw Fatal(EX_USAGE,
+                    "give some requests and then the program, as in "
+                    "`procpool try helo wrld -- hunspell`");
     }
     Subject subject{.command = arguments.tail, .given = arguments.flags, .samples = {}};
     std::erase_if(subject.given, [](const auto& flag) { return !config::find_setting(flag.name); });
-    if (arguments.operands.size() > most_samples)
-        throw Failure(EX_USAGE, "give at most 100 samples");
+    if (arguments.operands.size() > most_samples) throw Fatal(EX_USAGE, "give at most 100 samples");
     const config::Settings settings = subject.settings();
     print_warnings(settings);
     const std::size_t largest = settings.pools[0].framing.max_request;
@@ -37,9 +36,9 @@ Subject read_subject(const Arguments& arguments) {
         std::string sample =
             arguments.has("files") ? require(read_file(operand, largest), EX_USAGE) : operand;
         if (chomp(sample).empty())
-            throw Failure(EX_USAGE, "the sample " + quote(operand) + " is empty");
+            throw Fatal(EX_USAGE, "the sample " + quote(operand) + " is empty");
         if (sample.size() > largest)
-            throw Failure(EX_USAGE, quote(operand) + " is over --max-request");
+            throw Fatal(EX_USAGE, quote(operand) + " is over --max-request");
         if (std::ranges::count(subject.samples, sample) == 0)
             subject.samples.push_back(std::move(sample));
     }
@@ -58,7 +57,7 @@ int try_program(const Arguments& arguments) {
             json ? findings.push_back(finding) : print(as_finding(finding));
         }).run();
     if (json) print(outcome_as_json(subject, findings, advice) + "\n");
-    if (!advice) throw Failure(EX_SOFTWARE, advice.problem().message);
+    if (!advice) throw Fatal(EX_SOFTWARE, advice.problem().message);
     if (!json) print(advice_as_text(subject, *advice));
     return EX_OK;
 }

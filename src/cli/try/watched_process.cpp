@@ -109,7 +109,7 @@ void WatchedProcess::turn() {
     }
     tick_.set_after(2ms);
     loop_.run();
-    if (signal_ != 0) throw Failure(128 + signal_, "interrupted");
+    if (signal_ != 0) throw Fatal(128 + signal_, "interrupted");
 }
 
 std::size_t WatchedProcess::read_output() {

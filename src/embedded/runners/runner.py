@@ -265,15 +265,17 @@ def load_function(file: str, name: str) -> Any:
     return function
 
 
-def main(file: str, name: str, data: str, mode: str) -> None:
+def main(file: str, name: str, data: str, mode: str,
+         after_load: Callable[[], None] = lambda: None) -> None:
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore
     channel = Channel()
     runner = Runner(channel, load_function(file, name), data)
     answer = runner.answer_together if mode == "vectorized" else runner.answer_each
+    after_load()
     channel.await_first_call()
     for header in channel.requests:
         answer(channel.read_calls(header))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1], sys.argv[2], sys.argv[3], sys.argv[4])

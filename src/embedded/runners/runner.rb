@@ -89,6 +89,7 @@ module ProcpoolRunner
       $stdout.sync = ANSWERS.sync = true
       @function = load_function
       require 'json' # Only now, so that the file's Gemfile can choose the version.
+      yield if block_given?
       await_first_call
       while (header = REQUESTS.gets("\n"))
         requests = read_calls(header)
@@ -182,4 +183,4 @@ module ProcpoolRunner
   end
 end
 
-ProcpoolRunner.main
+ProcpoolRunner.main if $PROGRAM_NAME == __FILE__
