@@ -22,6 +22,8 @@ public:
     Connection& operator=(Connection&& other) noexcept;
     ~Connection();
 
+    // Gives each error its fields, for Error::from, if the supervisor can. Only before any command.
+    void explain_errors();
     // Adds a command to those waiting to be sent.
     void queue(std::span<const std::string_view> command);
 

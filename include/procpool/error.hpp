@@ -1,8 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+
+#include "procpool/value.hpp"
 
 namespace procpool {
 
@@ -26,10 +29,20 @@ enum class Code {
     // From the client, not the supervisor.
     no_supervisor,  // Nothing was sent.
     disconnected,   // The request may have run.
+    // The worker found a mistake in the request.
+    rejected,
+};
+
+// What a program may decide by, beyond the code.
+enum class Cause {
+    none,
+    batch,         // Another call of the same batch may have brought it about.
+    max_buffered,  // The supervisor had no room.
 };
 
 // As on the wire: FULL, WAITTIMEOUT and so on.
 std::string_view name(Code code);
+std::string_view name(Cause cause);
 
 class Error : public std::runtime_error {
 public:
@@ -37,13 +50,24 @@ public:
     Error(Code code, std::string_view detail);
     // From the text of an error reply.
     static Error parse(std::string_view text);
+    // From an error reply, with the fields that follow EXPLAIN if it has them.
+    static Error from(const Value& reply);
 
     [[nodiscard]] Code code() const noexcept { return code_; }
     // Whether it is certain that no worker saw the request, and trying again might succeed.
     [[nodiscard]] bool retry_is_safe() const noexcept;
+    [[nodiscard]] Cause cause() const;
+    // The parts of `what()`, as they were written: one line, a traceback, and the end of the
+    // worker's stderr. A supervisor before 1.2.0 gives only the summary, which then has it all.
+    [[nodiscard]] std::string_view summary() const;
+    [[nodiscard]] std::string_view details() const { return field("details"); }
+    [[nodiscard]] std::string_view worker_stderr() const { return field("stderr"); }
 
 private:
+    [[nodiscard]] std::string_view field(std::string_view key) const;
+
     Code code_;
+    std::shared_ptr<const Value> fields_;  // Shared, since copying an exception must not throw.
 };
 
 }  // namespace procpool

@@ -8,6 +8,7 @@
 namespace procpool {
 
 // One reply of the supervisor. A map is an array of keys, each followed by its value.
+// After EXPLAIN, an error has fields too.
 struct Value {
     enum class Type { null, text, integer, error, array };
 

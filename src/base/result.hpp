@@ -12,9 +12,10 @@ namespace procpool {
 // An expected failure, in words for the user.
 struct Problem {
     std::string message;
+    std::string output{};  // The end of what a worker wrote to stderr, if that may explain it.
 
     [[nodiscard]] Problem within(const std::string& context) const {
-        return {context + ": " + message};
+        return {context + ": " + message, output};
     }
 };
 
@@ -24,21 +25,21 @@ inline Problem system_problem(const std::string& what, int error = errno) {
 }
 
 // A value, or the problem that kept it from being made.
-template <class T> class [[nodiscard]] Result {
+template <class T, class Why = Problem> class [[nodiscard]] Result {
 public:
     Result() = default;
     Result(T value) : state_(std::move(value)) {}
-    Result(Problem problem) : state_(std::move(problem)) {}
+    Result(Why problem) : state_(std::move(problem)) {}
 
     explicit operator bool() const { return state_.index() == 0; }
     T& operator*() { return std::get<0>(state_); }
     const T& operator*() const { return std::get<0>(state_); }
     T* operator->() { return &**this; }
     const T* operator->() const { return &**this; }
-    [[nodiscard]] const Problem& problem() const { return std::get<1>(state_); }
+    [[nodiscard]] const Why& problem() const { return std::get<1>(state_); }
 
 private:
-    std::variant<T, Problem> state_;
+    std::variant<T, Why> state_;
 };
 
 // Success, written `{}`, or a problem.

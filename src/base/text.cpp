@@ -113,16 +113,6 @@ std::string fold(std::string_view lines) {
     return printable(doubled);
 }
 
-std::string unfold(std::string_view text) {
-    std::string lines;
-    for (std::size_t i = 0; i < text.size(); ++i) {
-        const std::string_view pair = text.substr(i, 2);
-        lines += pair == R"(\n)" ? '\n' : text[i];
-        if (pair == R"(\n)" || pair == R"(\\)") ++i;
-    }
-    return lines;
-}
-
 std::string quote(std::string_view text) {
     const std::string_view start = first_bytes(text, 120);
     return '"' + escaped(start, is_control_or_unseen) +

@@ -16,9 +16,8 @@ bool same_word(std::string_view a, std::string_view b);
 // cannot forge a log line or command a terminal.
 std::string printable(std::string_view text);
 
-// The same, but with backslashes doubled, so that `unfold` can give the lines back.
+// The same, but with backslashes doubled, so that a reader can get the lines back.
 std::string fold(std::string_view lines);
-std::string unfold(std::string_view text);
 
 // The start of the text in quotation marks, for an error message. It is `printable`, and blanks
 // other than the space are spelled out too.

@@ -20,7 +20,7 @@ int attach(const Arguments& arguments) {
             } catch (const Error& error) {
                 // After any other error the worker is gone, and its state with it.
                 if (error.code() != Code::failed && error.code() != Code::bad_request) throw;
-                complain(error.what());
+                complain(in_lines(error));
                 status = exit_status(error.code());
             }
         }

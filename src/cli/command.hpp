@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/result.hpp"
+#include "cli/wording.hpp"
 
 namespace procpool::cli {
 
@@ -77,7 +78,7 @@ private:
 };
 
 template <class T> T require(Result<T> result, int status) {
-    if (!result) throw Fatal(status, result.problem().message);
+    if (!result) throw Fatal(status, in_lines(result.problem()));
     return std::move(*result);
 }
 

@@ -104,7 +104,7 @@ int main(int argc, char** argv) {
         cli::complain(fatal.what());
         return fatal.status();
     } catch (const Error& error) {
-        cli::complain(error.what());
+        cli::complain(cli::in_lines(error));
         return cli::exit_status(error.code());
     } catch (const std::exception& error) {
         cli::complain(error.what());

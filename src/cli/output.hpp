@@ -11,7 +11,6 @@
 #include "base/fd.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
-#include "worker/marks.hpp"
 
 namespace procpool::cli {
 
@@ -23,19 +22,8 @@ inline void print(std::string_view bytes) {
     if (!write_all(STDOUT_FILENO, bytes)) fail_to_print();
 }
 
-// What a worker said, such as a traceback, is shown in its own lines.
-inline std::string with_lines(std::string_view message) {
-    const std::size_t start =
-        std::min({message.find(worker::stderr_mark), message.find(worker::details_mark),
-                  message.find(worker::wrote_mark)});
-    if (start == std::string_view::npos) return std::string(message);
-    const std::size_t colon = message.find(": ", start) + 1;
-    const std::string said = unfold(message.substr(colon + 1));
-    return std::string(message.substr(0, colon)) + (contains(said, "\n") ? '\n' : ' ') + said;
-}
-
 inline void complain(std::string_view message) {
-    write_all(STDERR_FILENO, "procpool: " + with_lines(message) + "\n");
+    write_all(STDERR_FILENO, "procpool: " + std::string(message) + "\n");
 }
 
 inline std::string as_line(std::string text) {

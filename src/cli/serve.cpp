@@ -79,7 +79,7 @@ int run_detached(Setup setup, Fd parent) {
     int status = EX_OK;
     setup.report = [&](const Outcome& outcome) {
         if (!outcome) status = EX_TEMPFAIL;
-        const bool heard = write_all(parent.get(), outcome ? "\n" : outcome.problem().message);
+        const bool heard = write_all(parent.get(), outcome ? "\n" : in_lines(outcome.problem()));
         parent.close();
         return outcome && heard;
     };

@@ -77,9 +77,10 @@ Target find_target(Client& client, const std::optional<std::string>& named) {
 }
 
 void order(Connection& connection, std::string_view command) {
+    connection.explain_errors();
     connection.queue({&command, 1});
     const Value reply = connection.receive();
-    if (reply.type == Value::Type::error) throw Error::parse(reply.text);
+    if (reply.type == Value::Type::error) throw Error::from(reply);
 }
 
 int exit_status(Code code) {

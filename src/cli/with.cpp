@@ -85,7 +85,7 @@ int with(const Arguments& arguments) {
     try {
         if (ending.status != EX_OK && ending.executed && !arguments.has("keep")) lease.fail();
     } catch (const Error& error) {
-        complain(error.what());  // The command's own status says more.
+        complain(in_lines(error));  // The command's own status says more.
     }
     return ending.status;
 }

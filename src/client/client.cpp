@@ -19,6 +19,12 @@ std::string spell(std::chrono::milliseconds limit) {
     return std::to_string(std::max<std::int64_t>(0, limit.count()));
 }
 
+Connection open_connection(const std::string& socket) {
+    Connection connection(socket);
+    connection.explain_errors();
+    return connection;
+}
+
 // Sends one command and waits for its reply, which may be an error.
 Value round_trip(Connection& connection, Words words, const Options& options = {}) {
     const std::string wait = options.wait ? spell(*options.wait) : "";
@@ -39,7 +45,7 @@ Value round_trip(Connection& connection, Words words, const Options& options = {
 }
 
 Value unless_error(Value reply) {
-    if (reply.type == Value::Type::error) throw Error::parse(reply.text);
+    if (reply.type == Value::Type::error) throw Error::from(reply);
     return reply;
 }
 
@@ -99,11 +105,13 @@ std::string Client::default_socket() {
 }
 
 Client::Client(std::string socket)
-    : socket_(std::move(socket)), connection_(std::make_shared<Connection>(socket_)) {}
+    : socket_(std::move(socket)),
+      connection_(std::make_shared<Connection>(open_connection(socket_))) {}
 
 Connection& Client::connection() {
     pollfd state{.fd = connection_->descriptor(), .events = 0, .revents = 0};
-    if (::poll(&state, 1, 0) > 0) connection_ = std::make_shared<Connection>(socket_);
+    if (::poll(&state, 1, 0) > 0)
+        connection_ = std::make_shared<Connection>(open_connection(socket_));
     return *connection_;
 }
 
@@ -114,7 +122,7 @@ std::string Client::call(std::string_view pool, std::string_view request, const 
 void Client::stream(std::string_view pool, std::string_view request,
                     const std::function<void(std::string_view part)>& on_part,
                     const Options& options) {
-    Connection own(socket_);
+    Connection own = open_connection(socket_);
     const std::string token = ask(own, {"STREAM", pool, request}, options).text;
     for (Value part; (part = ask(own, {"NEXT", token})).type != Value::Type::null;) {
         on_part(part.text);

@@ -21,6 +21,7 @@ struct Connection::State {
     ByteQueue output;
     ByteQueue input;
     bool dropped = false;
+    bool explain_is_unanswered = false;
 
     State() = default;
     State(const State&) = delete;
@@ -48,7 +49,11 @@ struct Connection::State {
         auto reply = protocol::read_reply(rest);
         if (!reply) give_up(reply.problem().message);
         input.consume(input.size() - rest.size());
-        return std::move(*reply);
+        const std::optional<Value>& value = *reply;
+        if (!value || !std::exchange(explain_is_unanswered, false)) return std::move(*reply);
+        // ERR is from a supervisor that does not know EXPLAIN. Any other error turns us away.
+        const bool refusal = value->type == Value::Type::error && !value->text.starts_with("ERR ");
+        return refusal ? value : parse();
     }
 
     // False if nothing had come.
@@ -90,6 +95,11 @@ Connection::~Connection() = default;
 int Connection::descriptor() const { return state_->socket.get(); }
 
 void Connection::drop() noexcept { state_->drop(); }
+
+void Connection::explain_errors() {
+    queue(std::to_array<std::string_view>({"EXPLAIN"}));
+    state_->explain_is_unanswered = true;
+}
 
 void Connection::queue(std::span<const std::string_view> command) {
     client::DropUnlessDone guard(*this);  // Half a command would swallow the next.

@@ -138,6 +138,16 @@ Outcome Argument::function(std::optional<Function>& field) const {
     return store(field, parse_function(text_));
 }
 
+Outcome Argument::statuses(std::bitset<256>& field) const {
+    field.reset();
+    for (const std::string_view word : split(text_.empty() ? std::string_view("0") : text_, ',')) {
+        const auto status = parse_count(trim(word), 0, field.size() - 1);
+        if (!status) return status.problem();
+        field.set(*status);
+    }
+    return {};
+}
+
 Outcome Argument::mode(mode_t& field) const {
     const char* end = text_.data() + text_.size();
     const auto [rest, error] = std::from_chars(text_.data(), end, field, 8);

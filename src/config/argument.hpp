@@ -34,6 +34,7 @@ public:
     Outcome address(Address& field, Result<Address> (*parse)(const std::string&)) const;
     Outcome function(std::optional<Function>& field) const;
     Outcome signal(int& field) const;
+    Outcome statuses(std::bitset<256>& field) const;
     Outcome mode(mode_t& field) const;
     Outcome group(std::optional<gid_t>& field) const;
     Outcome user(std::optional<User>& field) const;

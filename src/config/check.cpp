@@ -115,6 +115,8 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
          "a function or a `tagged` worker does not read stdin, so it cannot have a --gateway"},
         {batched && pool.one_shot(), "batch",
          "under --framing eof a worker takes one request, so it cannot have --batch"},
+        {pool.ok_statuses != 1 && !pool.one_shot(), "ok-status",
+         "--ok-status needs --framing eof, since only then does a worker exit after each call"},
         {batched && pool.reset, "batch", "--reset follows each call, so it cannot go with --batch"},
         {batched && pool.stderr_use != Stderr::log, "batch",
          "in a --batch there is no telling which call wrote to stderr, so --stderr must be log"},

@@ -102,6 +102,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.last_line(d.pool.framing); }},
     {group::messages, "fail-reply", "REGEX", "", Scope::stdio_pool, "A reply with such a line is a failure",
      [](D d, A a) { return a.regex(d.pool.framing.fail_reply); }},
+    {group::messages, "ok-status", "LIST", "", Scope::stdio_pool, "Exit statuses of a one-shot worker that mean a reply",
+     [](D d, A a) { return a.statuses(d.pool.ok_statuses); }},
     {group::messages, "stderr", "log|merge|fail", "log", Scope::stdio_pool, "What becomes of a worker's stderr",
      [](D d, A a) { return a.choice(d.pool.stderr_use); }},
     {group::messages, "pty", "", "", Scope::stdio_pool, "Make stdout a terminal, against buffering",

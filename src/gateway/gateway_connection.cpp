@@ -93,10 +93,10 @@ void GatewayConnection::connect() {
     relay_.on_grant(lent.settings(), streams.has_value());
 }
 
-void GatewayConnection::on_refusal(const Error& error) {
+void GatewayConnection::on_refusal(const Failure& failure) {
     if (address_has_moved()) return wait_for(Wait::pool, {});
-    loan_->pool().records().closed_client(error);
-    relay_.on_refusal(speaks_http_ ? http_refusal(error.code()) : "");
+    loan_->pool().records().closed_client(failure);
+    relay_.on_refusal(speaks_http_ ? http_refusal(failure.code) : "");
 }
 
 void GatewayConnection::on_loss(lending::Loss loss) {

@@ -44,7 +44,7 @@ private:
     [[nodiscard]] bool address_has_moved() const;
 
     void on_grant() override;
-    void on_refusal(const Error& error) override;
+    void on_refusal(const Failure& failure) override;
     void on_loss(lending::Loss loss) override;
 
     Endpoint& client() override { return client_; }

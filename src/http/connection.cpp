@@ -143,10 +143,10 @@ bool Connection::delivering() const {
     return !outbox_.empty() && account_.last_progress() > io::now() - 1s;
 }
 
-void Connection::dismiss(const Error& error) {
+void Connection::dismiss(const Failure& failure) {
     // A body that is being skipped belongs to a request that has had its response.
     const bool skipping = reader_.stage() == RequestReader::Stage::body && !call_;
-    if (stage_ == Stage::receiving && !skipping) refuse(problem(error));
+    if (stage_ == Stage::receiving && !skipping) refuse(problem(failure));
     write();
     if (stage_ != Stage::closed) io::discard_input(socket_.fd());
     close();

@@ -28,9 +28,9 @@ public:
 
     // Whether a response is on its way, to a client that is still taking it.
     [[nodiscard]] bool delivering() const;
-    // Closes it. A request that may be on its way gets the error, so its sender knows that it
+    // Closes it. A request that may be on its way gets the failure, so its sender knows that it
     // never ran.
-    void dismiss(const Error& error);
+    void dismiss(const Failure& failure);
     void close();
 
 private:

@@ -7,7 +7,7 @@
 namespace procpool::http {
 namespace {
 
-Error no_room() { return {Code::full, "there are too many connections; try again"}; }
+Failure no_room() { return {Code::full, "there are too many connections; try again"}; }
 
 }  // namespace
 
@@ -41,7 +41,7 @@ bool Door::make_room() {
 }
 
 void Door::bid_farewell() {
-    const Error stopped(Code::stopping, "the supervisor has stopped");
+    const Failure stopped{Code::stopping, "the supervisor has stopped"};
     while (!idle_.empty()) idle_.back()->dismiss(stopped);
     while (!busy_.empty()) busy_.back()->dismiss(stopped);
 }

@@ -29,7 +29,7 @@ Response status(const lending::Pools& pools, const Backend& backend) {
         io::Fields fields = backend.status(*pool);
         for (auto& [key, value] : fields) {
             if (key != "last_error") continue;
-            value = std::string(without_worker_text(std::get<std::string>(value)));
+            value = pool->records().discreet_last_error();
         }
         fields.emplace(fields.begin(), "pool", pool->name());
         objects.append(objects.empty() ? "" : ",").append(io::report_to_json(fields));

@@ -45,8 +45,8 @@ void PendingCall::start(lending::Account& account, std::string body) {
     call_.emplace(pool_, account, std::move(body), options_, self).start();
 }
 
-void PendingCall::withdraw(const Error& error) {
-    if (call_) call_->withdraw(error);
+void PendingCall::withdraw(const Failure& failure) {
+    if (call_) call_->withdraw(failure);
 }
 
 void PendingCall::pause(bool paused) {
@@ -62,12 +62,10 @@ void PendingCall::on_reply(std::string reply) {
     responder_.respond({.type = config::reply_type(settings()), .body = std::move(reply)});
 }
 
-void PendingCall::on_error(const Error& error) {
-    const bool of_whole_batch =
-        settings().vectorized && settings().rules.traits.batch > 1 && !streams();
-    Response response = problem(error, of_whole_batch);
+void PendingCall::on_failure(const Failure& failure) {
+    Response response = problem(failure);
     // A stream that no worker saw gets a status, so that a proxy can send it elsewhere.
-    if (!streams() || (!events_ && !protocol::is_among(protocol::failures, error.code()))) {
+    if (!streams() || (!events_ && !protocol::is_among(protocol::failures, failure.code))) {
         return responder_.respond(std::move(response));
     }
     responder_.send_events(events().last("error", chomp(response.body)), true);

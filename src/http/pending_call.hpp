@@ -33,13 +33,13 @@ public:
     // The response may come before this returns.
     void start(lending::Account& account, std::string body);
     // Refuses it, if it still waits for a worker.
-    void withdraw(const Error& error);
+    void withdraw(const Failure& failure);
     void pause(bool paused);
 
 private:
     void on_part(std::string&& part) override;
     void on_reply(std::string reply) override;
-    void on_error(const Error& error) override;
+    void on_failure(const Failure& failure) override;
 
     [[nodiscard]] bool streams() const { return options_.checkout.use == pool::Use::stream; }
     EventWriter& events();

@@ -4,8 +4,7 @@
 #include <string>
 
 #include "base/reason.hpp"
-#include "base/result.hpp"
-#include "procpool/error.hpp"
+#include "worker/request.hpp"
 
 namespace procpool::lending {
 
@@ -13,7 +12,7 @@ namespace procpool::lending {
 struct Loss {
     Reason reason;
     const std::string& detail;  // What the worker did, or what was done to it.
-    const Error& error;         // For a caller whose request it may have run.
+    const Failure& failure;     // For a caller whose request it may have run.
     // The request, if it is certain that the worker never read it.
     std::optional<std::string> unread_request{};
     bool connection_unaccepted = false;
@@ -25,10 +24,10 @@ class Borrower {
 public:
     // Either may come before the checkout returns.
     virtual void on_grant() = 0;
-    virtual void on_refusal(const Error& error) = 0;
+    virtual void on_refusal(const Failure& failure) = 0;
     // The worker is still held.
     virtual void on_part(std::string&& /*part*/) {}
-    virtual void on_reply(Result<std::string>&& /*reply*/) {}
+    virtual void on_reply(worker::Answer&& /*reply*/) {}
     // The worker is held no more.
     virtual void on_loss(Loss loss) = 0;
 

@@ -31,12 +31,14 @@ Account& Budget::next_to_shed() const {
     });
 }
 
-Error Budget::refusal() {
-    return {Code::full, "the supervisor is holding all that --max-buffered allows; try again"};
+Failure Budget::refusal() {
+    return {Code::full, "the supervisor is holding all that --max-buffered allows; try again",
+            Cause::max_buffered};
 }
 
-Error Budget::lost_reply() {
-    return {Code::failed, "the call ran, but --max-buffered left no room for its reply"};
+Failure Budget::lost_reply() {
+    return {Code::failed, "the call ran, but --max-buffered left no room for its reply",
+            Cause::max_buffered};
 }
 
 Account::Account(Budget& budget, io::Callback shed)

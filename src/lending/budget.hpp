@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "base/failure.hpp"
 #include "io/loop.hpp"
-#include "procpool/error.hpp"
 
 // The memory that is held for clients, which --max-buffered limits.
 namespace procpool::lending {
@@ -70,8 +70,8 @@ public:
     [[nodiscard]] std::size_t share() const { return limit_ / 8; }
 
     // For a request that is dropped to free memory, and for a reply.
-    static Error refusal();
-    static Error lost_reply();
+    static Failure refusal();
+    static Failure lost_reply();
 
 private:
     friend class Account;

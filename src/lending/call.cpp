@@ -28,36 +28,36 @@ void Call::start() {
     loan_.checkout(options_.checkout);
 }
 
-void Call::withdraw(const Error& error) {
+void Call::withdraw(const Failure& failure) {
     if (!loan_.waiting()) return;
-    loan_.pool().records().count(error.code());
-    on_refusal(error);
+    loan_.pool().records().count(failure.code);
+    on_refusal(failure);
 }
 
 void Call::on_grant() {
     const bool streams = options_.checkout.use == pool::Use::stream;
     if (const auto sent = loan_.send({request_.release(), options_.timeout, streams}); !sent) {
         loan_.checkin();
-        sink_.on_error({Code::bad_request, sent.problem().message});
+        sink_.on_failure({Code::bad_request, sent.problem().message});
     }
 }
 
-void Call::on_refusal(const Error& error) {
+void Call::on_refusal(const Failure& failure) {
     // The call may live on until all replies before it are out, but its request must not.
     request_.release();
     loan_.close();
-    sink_.on_error(error);
+    sink_.on_failure(failure);
 }
 
-void Call::on_reply(Result<std::string>&& reply) {
+void Call::on_reply(worker::Answer&& reply) {
     // The worker first: its next request should be on its way before this reply is.
     loan_.checkin();
-    if (!reply) return sink_.on_error({Code::failed, reply.problem().message});
-    sink_.on_reply(std::move(*reply));
+    if (!reply) return sink_.on_failure(reply.problem());
+    sink_.on_reply(std::move(reply->bytes));
 }
 
 void Call::on_loss(Loss loss) {
-    if (!loss.unread_request) return on_refusal(loss.error);
+    if (!loss.unread_request) return on_refusal(loss.failure);
     request_ = Payload(account_, std::move(*loss.unread_request));
     loan_.retry();
 }

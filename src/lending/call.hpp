@@ -5,14 +5,14 @@
 
 namespace procpool::lending {
 
-// Where a call's outcome goes. Exactly one of `on_reply` and `on_error` comes, and it comes last.
+// Where a call's outcome goes. Exactly one of `on_reply` and `on_failure` comes, and it comes last.
 // None of them may destroy the call.
 class CallSink {
 public:
     // Only for a call that streams, whose reply is then empty.
     virtual void on_part(std::string&& /*part*/) {}
     virtual void on_reply(std::string reply) = 0;
-    virtual void on_error(const Error& error) = 0;
+    virtual void on_failure(const Failure& failure) = 0;
 
 protected:
     ~CallSink() = default;
@@ -34,7 +34,7 @@ public:
     // The sink may hear the outcome before this returns.
     void start();
     // Refuses it, unless it already has a worker or its outcome.
-    void withdraw(const Error& error);
+    void withdraw(const Failure& failure);
     // Lets it go on though its client is paused.
     void urge() { loan_.urge(); }
     // For a stream whose reader is behind. A few parts that were already read may still come.
@@ -44,9 +44,9 @@ public:
 
 private:
     void on_grant() override;
-    void on_refusal(const Error& error) override;
+    void on_refusal(const Failure& failure) override;
     void on_part(std::string&& part) override { sink_.on_part(std::move(part)); }
-    void on_reply(Result<std::string>&& reply) override;
+    void on_reply(worker::Answer&& reply) override;
     void on_loss(Loss loss) override;
 
     Account& account_;

@@ -21,7 +21,7 @@ public:
         virtual void on_started(Member& member) = 0;
         virtual void on_ready(Member& member) = 0;
         virtual void on_part(Member& member, std::string part) = 0;
-        virtual void on_reply(Member& member, Result<std::string> reply) = 0;
+        virtual void on_reply(Member& member, worker::Answer reply) = 0;
         virtual void on_fault(Member& member, worker::Fault fault) = 0;
         virtual void on_gone(Member& member, worker::Fault fault) = 0;
 
@@ -54,9 +54,7 @@ private:
     void report_start();
     void on_ready() override;
     void on_part(std::string part) override { observer_.on_part(*this, std::move(part)); }
-    void on_reply(Result<std::string> reply) override {
-        observer_.on_reply(*this, std::move(reply));
-    }
+    void on_reply(worker::Answer reply) override { observer_.on_reply(*this, std::move(reply)); }
     void on_fault(worker::Fault cause) override;
     void on_gone(worker::Fault cause) override;
 

@@ -5,9 +5,34 @@
 #include "base/units.hpp"
 
 namespace procpool::lending {
+namespace {
 
-Error explain_refusal(pool::Refusal refusal, const std::string& pool, const pool::Rules& rules,
-                      const Records& records) {
+Failure unavailable(const Problem& why) {
+    Failure failure = Failure::from(Code::unavailable, why);
+    failure.discreet = "the pool's workers fail before they take a request; the log says why";
+    return failure;
+}
+
+Code code_for(Reason reason) {
+    switch (reason) {
+        case Reason::call_timeout:
+        case Reason::drain_timeout:
+        case Reason::lease_timeout:
+        case Reason::stop: return Code::call_timeout;
+        case Reason::bad_reply:
+        case Reason::stray_output: return Code::bad_reply;
+        default: return Code::crashed;
+    }
+}
+
+std::string about_worker(pid_t pid, const std::string& what_it_did) {
+    return pid == 0 ? what_it_did : fmt::format("worker {} {}", pid, what_it_did);
+}
+
+}  // namespace
+
+Failure explain_refusal(pool::Refusal refusal, const std::string& pool, const pool::Rules& rules,
+                        const Records& records) {
     switch (refusal) {
         case pool::Refusal::full:
             return {Code::full,
@@ -23,32 +48,34 @@ Error explain_refusal(pool::Refusal refusal, const std::string& pool, const pool
                                 "or enlarge the pool",
                                 pool)};
         case pool::Refusal::unavailable:
-            return {Code::unavailable,
-                    fmt::format("pool {} cannot start its workers, and keeps trying: {}", pool,
-                                records.start_error())};
+            return unavailable(records.start_error().within(
+                fmt::format("pool {} cannot start its workers, and keeps trying", pool)));
         case pool::Refusal::unread:
-            return {Code::unavailable,
-                    "no worker lived to read the request: " + records.last_loss()};
+            return unavailable(records.last_loss().within("no worker lived to read the request"));
         case pool::Refusal::stopping: break;
     }
     return {Code::stopping, fmt::format("pool {} is stopping; try again once it is back", pool)};
 }
 
-std::string describe_fault(pid_t pid, const worker::Fault& fault) {
-    return pid == 0 ? fault.detail : fmt::format("worker {} {}", pid, fault.detail);
+Problem describe_fault(pid_t pid, const worker::Fault& fault) {
+    return {about_worker(pid, fault.detail) + (fault.advice.empty() ? "" : "; ") + fault.advice,
+            fault.output};
 }
 
-Error explain_loss(pid_t pid, const worker::Fault& fault) {
-    const std::string story = describe_fault(pid, fault);
+std::string describe_discreetly(pid_t pid, const worker::Fault& fault) {
     switch (fault.reason) {
-        case Reason::call_timeout:
-        case Reason::drain_timeout:
-        case Reason::lease_timeout:
-        case Reason::stop: return {Code::call_timeout, story};
         case Reason::bad_reply:
-        case Reason::stray_output: return {Code::bad_reply, story};
-        default: return {Code::crashed, story};
+        case Reason::stray_output:
+            return "the worker's output was not one reply to this request; the log says more";
+        case Reason::probe_failed: return about_worker(pid, "failed its probe; the log says more");
+        default: return about_worker(pid, fault.detail);
     }
+}
+
+Failure explain_loss(pid_t pid, const worker::Fault& fault) {
+    Failure failure = Failure::from(code_for(fault.reason), describe_fault(pid, fault));
+    failure.discreet = describe_discreetly(pid, fault);
+    return failure;
 }
 
 std::string explain_retirement(Reason reason, const config::PoolSettings& settings, bool in_use) {
@@ -79,12 +106,12 @@ std::string explain_retirement(Reason reason, const config::PoolSettings& settin
     }
 }
 
-Outcome explain_reload(pool::Reloaded::Verdict verdict, const std::string& start_error) {
+Outcome explain_reload(pool::Reloaded::Verdict verdict, const Problem& start_error) {
     using Verdict = pool::Reloaded::Verdict;
     switch (verdict) {
         case Verdict::start_failed:
-            return Problem{"a new worker failed to start, so the old workers keep serving: " +
-                           start_error};
+            return start_error.within(
+                "a new worker failed to start, so the old workers keep serving");
         case Verdict::no_room:
             return Problem{"every worker is held, so there is no room to try a new one"};
         case Verdict::stopped: return Problem{"it was stopped"};

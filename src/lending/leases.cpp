@@ -7,7 +7,7 @@ namespace procpool::lending {
 
 std::string Leases::open(Loan& granted, pool::ClientId owner) {
     std::string token = random_token();
-    const auto ended = [this, owner, token](const std::optional<Error>& untold_loss) {
+    const auto ended = [this, owner, token](const std::optional<Failure>& untold_loss) {
         owners_.erase({owner, token});
         graveyard_.bury(std::move(leases_.extract(token).mapped()));
         if (untold_loss) remember(token, *untold_loss);
@@ -43,8 +43,8 @@ void Leases::owner_left(pool::ClientId owner) {
     }
 }
 
-void Leases::remember(const std::string& token, const Error& error) {
-    losses_.emplace(token, error);
+void Leases::remember(const std::string& token, const Failure& failure) {
+    losses_.emplace(token, failure);
     loss_order_.push_back(token);
     if (loss_order_.size() <= most_remembered) return;
     losses_.erase(loss_order_.front());
@@ -55,14 +55,14 @@ void LeaseRequest::start() {
     const Outcome lendable = check_lendable(loan_.pool().settings());
     if (lendable) return loan_.checkout(checkout_);
     loan_.close();
-    sink_.on_error({Code::bad_request, lendable.problem().message});
+    sink_.on_failure({Code::bad_request, lendable.problem().message});
 }
 
-void LeaseRequest::withdraw(const Error& error) {
+void LeaseRequest::withdraw(const Failure& failure) {
     if (!loan_.waiting()) return;
     loan_.close();
-    loan_.pool().records().count(error.code());
-    sink_.on_error(error);
+    loan_.pool().records().count(failure.code);
+    sink_.on_failure(failure);
 }
 
 void LeaseRequest::on_grant() {

@@ -25,14 +25,14 @@ public:
     void owner_left(pool::ClientId owner);
 
 private:
-    void remember(const std::string& token, const Error& error);
+    void remember(const std::string& token, const Failure& failure);
 
     Budget& budget_;
     std::unordered_map<std::string, std::unique_ptr<OpenLease>> leases_;
     std::set<std::pair<pool::ClientId, std::string>> owners_;
     io::Graveyard<OpenLease> graveyard_;
     // What to tell the next request, and the order in which to forget it.
-    std::unordered_map<std::string, Error> losses_;
+    std::unordered_map<std::string, Failure> losses_;
     std::deque<std::string> loss_order_;
 };
 
@@ -43,7 +43,7 @@ public:
     class Sink {
     public:
         virtual void on_lease(const std::string& token, const worker::Worker& worker) = 0;
-        virtual void on_error(const Error& error) = 0;
+        virtual void on_failure(const Failure& failure) = 0;
 
     protected:
         ~Sink() = default;
@@ -56,12 +56,12 @@ public:
 
     // As for a Call.
     void start();
-    void withdraw(const Error& error);
+    void withdraw(const Failure& failure);
     void urge() { loan_.urge(); }
 
 private:
     void on_grant() override;
-    void on_refusal(const Error& error) override { sink_.on_error(error); }
+    void on_refusal(const Failure& failure) override { sink_.on_failure(failure); }
     void on_loss(Loss /*loss*/) override { loan_.retry(); }
 
     Leases& leases_;

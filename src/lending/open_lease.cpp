@@ -14,8 +14,8 @@ struct Send::Turn {
     OpenLease::CheckedIn checked_in{};
     OpenLease* queued_on = nullptr;
 
-    void fail(const Error& error) {
-        if (sink != nullptr) std::exchange(sink, nullptr)->on_error(error);
+    void fail(const Failure& failure) {
+        if (sink != nullptr) std::exchange(sink, nullptr)->on_failure(failure);
     }
 };
 
@@ -29,14 +29,14 @@ Send::~Send() {
     }
 }
 
-void Send::withdraw(const Error& error) {
+void Send::withdraw(const Failure& failure) {
     if (turn_->queued_on != nullptr) {
         turn_->queued_on->take_request(*turn_);
     } else if (turn_->verb != Turn::Verb::send) {
         return;
     }
     turn_->request.release();
-    turn_->fail(error);
+    turn_->fail(failure);
 }
 
 OpenLease::OpenLease(Loan& granted, Budget& budget, Ended ended)
@@ -48,13 +48,13 @@ OpenLease::~OpenLease() {
     for (const auto& turn : queue_) take_request(*turn);
 }
 
-Error OpenLease::no_lease() {
+Failure OpenLease::no_lease() {
     return {Code::no_lease,
             "no such lease; it ends at CHECKIN, with its worker, or when the connection that took "
             "it closes"};
 }
 
-Error OpenLease::overfull() {
+Failure OpenLease::overfull() {
     return {Code::full, "too much is queued on this lease; await replies"};
 }
 
@@ -131,25 +131,26 @@ void OpenLease::drop_abandoned() {
     std::erase_if(queue_, [](const auto& turn) { return turn->verb == Turn::Verb::nothing; });
 }
 
-void OpenLease::on_reply(Result<std::string>&& reply) {
+void OpenLease::on_reply(worker::Answer&& reply) {
     const auto turn = std::exchange(running_, nullptr);
-    if (!reply) turn->fail({Code::failed, reply.problem().message});
-    if (turn->sink != nullptr) std::exchange(turn->sink, nullptr)->on_reply(std::move(*reply));
+    if (!reply) turn->fail(reply.problem());
+    if (turn->sink != nullptr)
+        std::exchange(turn->sink, nullptr)->on_reply(std::move(reply->bytes));
     run();
 }
 
 void OpenLease::on_loss(Loss loss) {
     if (running_) {
-        running_->fail(loss.error);
+        running_->fail(loss.failure);
         return end({});
     }
     const bool ended_normally = loss.reason == Reason::lease_timeout ||
                                 loss.reason == Reason::stop || loss.reason == Reason::spent;
-    end(ended_normally ? Error(Code::no_lease, "the lease ended: its worker " + loss.detail)
-                       : loss.error);
+    end(ended_normally ? Failure{Code::no_lease, "the lease ended: its worker " + loss.detail}
+                       : loss.failure);
 }
 
-void OpenLease::end(std::optional<Error> untold_loss) {
+void OpenLease::end(std::optional<Failure> untold_loss) {
     ended_(std::move(untold_loss));
     for (const auto& turn : std::exchange(queue_, {})) {
         take_request(*turn);

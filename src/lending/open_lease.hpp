@@ -18,7 +18,7 @@ public:
     ~Send();
 
     // Refuses it, unless the worker already has it.
-    void withdraw(const Error& error);
+    void withdraw(const Failure& failure);
 
 private:
     friend class OpenLease;
@@ -36,7 +36,7 @@ public:
     // Told whether the lease was still there to end.
     using CheckedIn = std::function<void(bool)>;
     // Given the error for the next request, if nobody has heard how the worker was lost.
-    using Ended = std::function<void(std::optional<Error>)>;
+    using Ended = std::function<void(std::optional<Failure>)>;
 
     OpenLease(Loan& granted, Budget& budget, Ended ended);
     ~OpenLease();
@@ -47,16 +47,16 @@ public:
     // The client that took it has left.
     void orphan();
 
-    static Error no_lease();
-    static Error overfull();
+    static Failure no_lease();
+    static Failure overfull();
 
 private:
     friend class Send;
     using Turn = Send::Turn;
 
     void on_grant() override {}
-    void on_refusal(const Error& /*error*/) override {}
-    void on_reply(Result<std::string>&& reply) override;
+    void on_refusal(const Failure& /*failure*/) override {}
+    void on_reply(worker::Answer&& reply) override;
     void on_loss(Loss loss) override;
 
     bool add(std::shared_ptr<Turn> turn);
@@ -64,7 +64,7 @@ private:
     void begin(std::shared_ptr<Turn> turn);
     std::string take_request(Turn& turn);
     void drop_abandoned();
-    void end(std::optional<Error> untold_loss);
+    void end(std::optional<Failure> untold_loss);
 
     Account abandoned_;  // For the requests whose clients have left.
     Loan loan_;

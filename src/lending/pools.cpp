@@ -51,7 +51,7 @@ std::shared_ptr<RunningPool> Pools::find(std::string_view name) const {
     return found == named_.end() ? nullptr : *found;
 }
 
-Error Pools::no_pool(std::string_view name) const {
+Failure Pools::no_pool(std::string_view name) const {
     std::vector<std::string_view> names;
     for (const auto& pool : named_) names.push_back(pool->name());
     return {Code::no_pool, fmt::format("there is no pool {}; the pools are: {}", quote(name),

@@ -29,7 +29,7 @@ public:
 
     [[nodiscard]] std::shared_ptr<RunningPool> find(std::string_view name) const;
     // For a caller who asked for a pool that `find` does not.
-    [[nodiscard]] Error no_pool(std::string_view name) const;
+    [[nodiscard]] Failure no_pool(std::string_view name) const;
     [[nodiscard]] const List& list() const { return named_; }
     // The largest that any pool takes.
     [[nodiscard]] std::size_t max_request() const;

@@ -27,6 +27,7 @@ void Records::retired(const pool::Retire& retire, pid_t pid, const worker::Fault
     if (!is_routine(retire.reason)) last_loss_ = describe_fault(pid, fault);
     if (level == io::Level::warn || level == io::Level::error) {
         last_error_ = describe_fault(pid, fault);
+        discreet_last_error_ = describe_discreetly(pid, fault);
     }
     if (retire.failed_start) {
         ++stats_.failed_starts;
@@ -37,12 +38,12 @@ void Records::retired(const pool::Retire& retire, pid_t pid, const worker::Fault
                 .pool = pool_,
                 .pid = pid,
                 .reason = name(retire.reason),
-                .message = fault.detail});
+                .message = one_line(describe_fault(0, fault))});
 }
 
-void Records::closed_client(const Error& error) {
+void Records::closed_client(const Failure& failure) {
     if (!refusal_warnings_.allows(io::now())) return;
-    const std::string message = std::string("the gateway closed a client: ") + error.what();
+    const std::string message = "the gateway closed a client: " + one_line(failure);
     log_.event({.level = io::Level::warn, .event = "limit", .pool = pool_, .message = message});
 }
 

@@ -23,13 +23,14 @@ public:
     void connected() { ++stats_.connections; }
     void count(Code code) { stats_.count(code); }
     // For a client that cannot itself be told why it was refused.
-    void closed_client(const Error& error);
+    void closed_client(const Failure& failure);
 
     [[nodiscard]] const Stats& stats() const { return stats_; }
-    [[nodiscard]] const std::string& last_error() const { return last_error_; }
-    [[nodiscard]] const std::string& start_error() const { return start_error_; }
+    [[nodiscard]] const Problem& last_error() const { return last_error_; }
+    [[nodiscard]] const std::string& discreet_last_error() const { return discreet_last_error_; }
+    [[nodiscard]] const Problem& start_error() const { return start_error_; }
     // How the last worker went that had not read what it was sent.
-    [[nodiscard]] const std::string& last_loss() const { return last_loss_; }
+    [[nodiscard]] const Problem& last_loss() const { return last_loss_; }
 
 private:
     void log(io::Level level, std::string_view event, pid_t pid);
@@ -37,9 +38,10 @@ private:
     io::Log& log_;
     std::string pool_;
     Stats stats_;
-    std::string last_error_;
-    std::string start_error_;
-    std::string last_loss_;
+    Problem last_error_;
+    std::string discreet_last_error_;
+    Problem start_error_;
+    Problem last_loss_;
     io::Throttle refusal_warnings_;
 };
 

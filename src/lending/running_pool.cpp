@@ -75,8 +75,8 @@ void RunningPool::report_replacements() {
         if (!pool_.roster().stays(each.worker)) {
             each.done({});
         } else if (records_.stats().failed_starts > each.failed_starts + 1) {
-            each.done(Problem{"it stays until a new worker starts, and that keeps failing: " +
-                              records_.start_error()});
+            each.done(records_.start_error().within(
+                "it stays until a new worker starts, and that keeps failing"));
         } else {
             replacements_.push_back(std::move(each));
         }
@@ -94,8 +94,7 @@ void RunningPool::report_progress() {
         outcome = Problem{"pool " + name() + " was stopped"};
     } else if (!pool_.established()) {
         if (!pool_.backing_off() && !start_timed_out_) return;
-        outcome =
-            Problem{"pool " + name() + " cannot start its workers: " + records_.start_error()};
+        outcome = records_.start_error().within("pool " + name() + " cannot start its workers");
     }
     for (Awaiting& each : std::exchange(awaiting_, {})) {
         if (each.patient && !outcome) {

@@ -105,7 +105,7 @@ private:
     void on_started(Member& member) override;
     void on_ready(Member& member) override;
     void on_part(Member& member, std::string part) override;
-    void on_reply(Member& member, Result<std::string> reply) override;
+    void on_reply(Member& member, worker::Answer reply) override;
     void on_fault(Member& member, worker::Fault fault) override;
     void on_gone(Member& member, worker::Fault fault) override;
 

@@ -74,9 +74,9 @@ void RunningPool::take(const pool::Grant& grant) {
 void RunningPool::take(const pool::Refuse& refuse) {
     const auto loan = loans_.extract(refuse.ticket);
     if (!loan) return;
-    const Error error = explain_refusal(refuse.refusal, name(), pool_.rules(), records_);
-    records_.count(error.code());
-    loan.mapped().borrower->on_refusal(error);
+    const Failure failure = explain_refusal(refuse.refusal, name(), pool_.rules(), records_);
+    records_.count(failure.code);
+    loan.mapped().borrower->on_refusal(failure);
 }
 
 // ---- Holding
@@ -159,7 +159,7 @@ void RunningPool::on_part(Member& member, std::string part) {
     if (borrower != nullptr) borrower->on_part(std::move(part));
 }
 
-void RunningPool::on_reply(Member& member, Result<std::string> reply) {
+void RunningPool::on_reply(Member& member, worker::Answer reply) {
     const Time now = io::now();
     hints_.output_came();
     const bool first = member.stdio != nullptr && !std::exchange(member.has_replied, true);
@@ -190,12 +190,12 @@ void RunningPool::take(const pool::Evict& evict) {
 }
 
 void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
-    const Error error = explain_loss(member.worker->pid(), fault);
+    const Failure failure = explain_loss(member.worker->pid(), fault);
     std::unordered_map<pool::Ticket, std::string> unread;
     for (; !member.calls.empty(); member.calls.pop_back()) {
         if (fault.unread.empty()) {
             records_.called(io::now() - member.calls.back().at);
-            records_.count(error.code());
+            records_.count(failure.code);
         } else {
             unread.emplace(member.calls.back().ticket, std::move(fault.unread.back()));
             fault.unread.pop_back();
@@ -214,7 +214,7 @@ void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
             continue;
         }
         auto request = unread.extract(ticket);
-        loan.borrower->on_loss({fault.reason, fault.detail, error,
+        loan.borrower->on_loss({fault.reason, fault.detail, failure,
                                 request ? std::optional(std::move(request.mapped())) : std::nullopt,
                                 unaccepted});
     }

@@ -40,10 +40,16 @@ Parsed parse_array(std::string_view& input, Value& value, std::size_t size, int 
     return Parsed::whole;
 }
 
+// An attribute of RESP3: so many fields, and then the error that they belong to.
+Parsed parse_explained(std::string_view& input, Value& value, std::size_t fields, int depth) {
+    const Parsed parsed = parse_array(input, value, 2 * fields, depth);
+    return parsed == Parsed::whole ? parse(input, value, depth + 1) : parsed;
+}
+
 Parsed parse(std::string_view& input, Value& value, int depth) {
     if (input.empty()) return Parsed::partial;
     const char type = input[0];
-    if (std::string_view("+-:$*").find(type) == std::string_view::npos || depth > deepest) {
+    if (std::string_view("+-:$*|").find(type) == std::string_view::npos || depth > deepest) {
         return Parsed::malformed;
     }
     const std::size_t end = input.substr(0, longest_line).find("\r\n");
@@ -67,6 +73,7 @@ Parsed parse(std::string_view& input, Value& value, int depth) {
     }
     if (number < 0) return Parsed::whole;
     const auto size = static_cast<std::size_t>(number);
+    if (type == '|') return parse_explained(input, value, size, depth);
     return type == '$' ? parse_text(input, value, size) : parse_array(input, value, size, depth);
 }
 

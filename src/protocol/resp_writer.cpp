@@ -7,10 +7,10 @@ Writer& Writer::simple(std::string_view word) {
     return *this;
 }
 
-Writer& Writer::error(const Error& error) {
+Writer& Writer::error(std::string_view words) {
     out_ += '-';
     // A line break would end the error early, and the rest would pass for the next reply.
-    for (const char c : std::string_view(error.what())) out_ += c == '\r' || c == '\n' ? ' ' : c;
+    for (const char c : words) out_ += c == '\r' || c == '\n' ? ' ' : c;
     out_ += "\r\n";
     return *this;
 }

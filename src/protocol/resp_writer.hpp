@@ -6,8 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "procpool/error.hpp"
-
 namespace procpool::protocol {
 
 enum class Version { resp2 = 2, resp3 = 3 };
@@ -19,7 +17,7 @@ public:
         : out_(out), version_(version) {}
 
     Writer& simple(std::string_view word);
-    Writer& error(const Error& error);
+    Writer& error(std::string_view words);
     Writer& text(std::string_view bytes);
     Writer& null();
     // Null in place of empty text.
@@ -29,6 +27,8 @@ public:
     Writer& map(std::size_t size) {
         return version_ == Version::resp3 ? header('%', size) : array(2 * size);
     }
+    // A map that describes the next value.
+    Writer& attribute(std::size_t size) { return header('|', size); }
 
 private:
     Writer& header(char type, std::integral auto number) {

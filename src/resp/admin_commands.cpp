@@ -9,7 +9,7 @@ namespace {
 
 auto reply_when_done(const ReplyTo& to) {
     return [to](const Outcome& outcome, Code code = Code::failed) {
-        outcome ? to.ok() : to.fail({code, outcome.problem().message});
+        outcome ? to.ok() : to.fail(Failure::from(code, outcome.problem()));
     };
 }
 

@@ -92,13 +92,13 @@ void ClientConnection::on_command(protocol::Words& words) {
     run_command({door_, *this, to, words});
 }
 
-void ClientConnection::on_bad_command(const Error& error, bool broken) {
-    next_reply().fail(error);
+void ClientConnection::on_bad_command(const Failure& failure, bool broken) {
+    next_reply().fail(failure);
     if (broken) close_after_replies();
 }
 
 ReplyTo ClientConnection::next_reply() {
-    return {&door_, id_, hung_up() ? 0 : outbox_.reserve(), mode_.version};
+    return {&door_, id_, hung_up() ? 0 : outbox_.reserve(), mode_.version, mode_.explains};
 }
 
 void ClientConnection::keep(const ReplyTo& to, std::unique_ptr<PendingCommand> command) {
@@ -206,7 +206,7 @@ void ClientConnection::on_stall() {
     settle_.schedule();
 }
 
-Error ClientConnection::unread_replies() {
+Failure ClientConnection::unread_replies() {
     return {Code::full, "too many replies are unread; read them"};
 }
 
@@ -219,7 +219,7 @@ bool ClientConnection::receiving() const {
 void ClientConnection::bid_farewell() {
     if (mode_.admin || input_ != Input::open || outbox_.pending() + outbox_.bytes() > 0) return;
     std::string farewell;
-    protocol::Writer(farewell).error({Code::stopping, "the supervisor has stopped"});
+    protocol::Writer(farewell).error(one_line({Code::stopping, "the supervisor has stopped"}));
     io::write_some(socket_.fd(), farewell);
 }
 

@@ -22,6 +22,7 @@ public:
     struct Mode {
         bool admin = false;
         bool in_multi = false;
+        bool explains = false;
         protocol::Version version = protocol::Version::resp2;
     };
 
@@ -43,10 +44,12 @@ public:
     void close_after_replies();
     void stop_ordering() { outbox_.stop_ordering(); }
     // Refuses its commands that still wait for a worker.
-    void withdraw(const Error& error) { outbox_.withdraw(error, PendingCommand::Awaits::worker); }
+    void withdraw(const Failure& failure) {
+        outbox_.withdraw(failure, PendingCommand::Awaits::worker);
+    }
     void follow_events() { input_ = Input::ignored; }
     // What its calls get while it is stalled.
-    static Error unread_replies();
+    static Failure unread_replies();
 
     // `more_coming` says that the pool has waiters, so other replies will soon follow.
     void answer(Outbox::Place place, std::string reply, bool more_coming);
@@ -72,7 +75,7 @@ private:
 
     [[nodiscard]] bool takes_commands() const override;
     void on_command(protocol::Words& words) override;
-    void on_bad_command(const Error& error, bool broken) override;
+    void on_bad_command(const Failure& failure, bool broken) override;
 
     [[nodiscard]] bool has_room() const;
     void on_ready(io::Readiness readiness);

@@ -81,6 +81,11 @@ void unordered(const Invocation& command) {
     command.connection.stop_ordering();
 }
 
+void explain(const Invocation& command) {
+    command.connection.mode().explains = true;
+    command.to.ok();
+}
+
 void withdraw(const Invocation& command) {
     command.connection.withdraw({Code::wait_timeout, "it was withdrawn before it had a worker"});
     command.to.ok();
@@ -95,6 +100,7 @@ constexpr auto connection_table = std::to_array<Command>({
     {"SELECT", "0", 1, 1, select},
     {"COMMAND", "", 0, any, describe},
     {"UNORDERED", "alone", 0, 0, unordered},
+    {"EXPLAIN", "alone", 0, 0, explain},
     {"WITHDRAW", "alone", 0, 0, withdraw},
     {"QUIT", "alone", 0, 0, quit, Effect::lasting},
 });

@@ -12,6 +12,17 @@ void ReplyTo::deliver(std::string bytes, bool more_coming) const {
     }
 }
 
+void ReplyTo::fail(const Failure& failure) const {
+    reply([&](protocol::Writer& out) {
+        if (explains) {
+            out.attribute(4).text("cause").text(name(failure.cause));
+            out.text("summary").text(failure.summary).text("details").text(failure.details);
+            out.text("stderr").text(failure.output);
+        }
+        out.error(one_line(failure));
+    });
+}
+
 Door::Door(lending::Context context, Backend& backend)
     : context_(context), backend_(backend), streams_(context), graveyard_(context.loop) {
     context_.log.follow([this](const io::Record& record) { publish(record); });
@@ -32,7 +43,7 @@ void Door::add(Fd socket, bool admin) {
 void Door::turn_away(Fd socket) {
     std::string refusal;
     protocol::Writer(refusal).error(
-        {Code::full, "too many clients; close some, or raise the limit on open files"});
+        one_line({Code::full, "too many clients; close some, or raise the limit on open files"}));
     io::write_some(socket.get(), refusal);
 }
 

@@ -22,11 +22,11 @@ void Inbox::parse(std::string_view& input, std::size_t max_request) {
     }
 }
 
-bool Inbox::refuse_partial(const Error& error) {
+bool Inbox::refuse_partial(const Failure& failure) {
     if (!parser_.receiving()) return false;
     parser_.skip_command();
     recharge();
-    reader_.on_bad_command(error, false);
+    reader_.on_bad_command(failure, false);
     return true;
 }
 

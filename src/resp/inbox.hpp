@@ -15,7 +15,7 @@ public:
         [[nodiscard]] virtual bool takes_commands() const = 0;
         virtual void on_command(protocol::Words& words) = 0;
         // It takes the place of a command. After `broken`, no other can be found.
-        virtual void on_bad_command(const Error& error, bool broken) = 0;
+        virtual void on_bad_command(const Failure& failure, bool broken) = 0;
 
     protected:
         ~Reader() = default;
@@ -27,7 +27,7 @@ public:
     // goes on with those that it has kept.
     void take(std::string_view bytes, std::size_t max_request);
     // Refuses the command that is arriving, if it has taken any memory. Its rest will be skipped.
-    bool refuse_partial(const Error& error);
+    bool refuse_partial(const Failure& failure);
     void clear();
 
     [[nodiscard]] bool has_kept_input() const { return !kept_.empty(); }

@@ -75,9 +75,10 @@ void Outbox::consume(std::size_t count) {
 }
 
 // Last first, here and in `clear`, so that none is handed what an earlier one gives up.
-void Outbox::withdraw(const Error& error, PendingCommand::Awaits awaited) {
+void Outbox::withdraw(const Failure& failure, PendingCommand::Awaits awaited) {
     for (auto entry = places_.rbegin(); entry != places_.rend(); ++entry) {
-        if (entry->command && entry->command->awaits() == awaited) entry->command->withdraw(error);
+        if (entry->command && entry->command->awaits() == awaited)
+            entry->command->withdraw(failure);
     }
 }
 
@@ -91,9 +92,9 @@ void Outbox::resume() {
     }
 }
 
-bool Outbox::drop_large_replies(const Error& error) {
+bool Outbox::drop_large_replies(const Failure& failure) {
     std::string notice;
-    protocol::Writer(notice).error(error);
+    protocol::Writer(notice).error(one_line(failure));
     const std::size_t before = held_back_;
     for (Entry& entry : places_) {
         if (entry.reply.size() <= kibibyte) continue;

@@ -17,8 +17,8 @@ public:
 
     virtual ~PendingCommand() = default;
     [[nodiscard]] virtual Awaits awaits() const = 0;
-    // Answers with the error, if the command has not begun to run.
-    virtual void withdraw(const Error& /*error*/) {}
+    // Answers with the failure, if the command has not begun to run.
+    virtual void withdraw(const Failure& /*failure*/) {}
     // Lets it go on though its client is paused.
     virtual void urge() {}
     // Its client has caught up with its replies.
@@ -48,11 +48,11 @@ public:
     [[nodiscard]] std::string_view ready() const { return ready_.view(); }
     void consume(std::size_t count);
 
-    void withdraw(const Error& error, PendingCommand::Awaits awaited);
+    void withdraw(const Failure& failure, PendingCommand::Awaits awaited);
     void urge_first();
     void resume();
     // Puts an error in the place of each large reply that is not yet ready. False if there is none.
-    bool drop_large_replies(const Error& error);
+    bool drop_large_replies(const Failure& failure);
     void clear();
 
     // The commands whose replies are not yet ready.

@@ -19,14 +19,14 @@ public:
 
     void start() { call_.start(); }
     [[nodiscard]] Awaits awaits() const override { return Awaits::worker; }
-    void withdraw(const Error& error) override { call_.withdraw(error); }
+    void withdraw(const Failure& failure) override { call_.withdraw(failure); }
     void urge() override { call_.urge(); }
 
 private:
     void on_reply(std::string reply) override {
         to_.text(reply, call_.pool().state().waiting() > 0);
     }
-    void on_error(const Error& error) override { to_.fail(error); }
+    void on_failure(const Failure& failure) override { to_.fail(failure); }
 
     ReplyTo to_;
     lending::Call call_;
@@ -41,7 +41,7 @@ public:
 
     void start() { request_.start(); }
     [[nodiscard]] Awaits awaits() const override { return Awaits::worker; }
-    void withdraw(const Error& error) override { request_.withdraw(error); }
+    void withdraw(const Failure& failure) override { request_.withdraw(failure); }
     void urge() override { request_.urge(); }
 
 private:
@@ -50,7 +50,7 @@ private:
             out.array(3).text(token).integer(worker.pid()).text_or_null(worker.address().text());
         });
     }
-    void on_error(const Error& error) override { to_.fail(error); }
+    void on_failure(const Failure& failure) override { to_.fail(failure); }
 
     ReplyTo to_;
     lending::LeaseRequest request_;
@@ -65,11 +65,11 @@ public:
     }
 
     [[nodiscard]] Awaits awaits() const override { return Awaits::lease; }
-    void withdraw(const Error& error) override { send_.withdraw(error); }
+    void withdraw(const Failure& failure) override { send_.withdraw(failure); }
 
 private:
     void on_reply(std::string reply) override { to_.text(reply); }
-    void on_error(const Error& error) override { to_.fail(error); }
+    void on_failure(const Failure& failure) override { to_.fail(failure); }
 
     ReplyTo to_;
     lending::Send send_;

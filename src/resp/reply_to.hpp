@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/failure.hpp"
 #include "pool/checkout.hpp"
 #include "protocol/resp_writer.hpp"
 
@@ -16,6 +17,7 @@ struct ReplyTo {
     pool::ClientId client;
     std::uint64_t place;  // In its outbox.
     protocol::Version version;
+    bool explains = false;  // An error comes with its fields.
 
     // `write` is given a protocol::Writer.
     template <class Write> void reply(Write write, bool more_coming = false) const {
@@ -33,9 +35,7 @@ struct ReplyTo {
     void integer(int number) const {
         reply([&](auto& out) { out.integer(number); });
     }
-    void fail(const Error& error) const {
-        reply([&](auto& out) { out.error(error); });
-    }
+    void fail(const Failure& failure) const;
 
 private:
     void deliver(std::string bytes, bool more_coming) const;

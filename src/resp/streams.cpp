@@ -46,9 +46,9 @@ void OpenStream::on_reply(std::string /*reply*/) {
     deliver();
 }
 
-void OpenStream::on_error(const Error& error) {
+void OpenStream::on_failure(const Failure& failure) {
     over_ = true;
-    error_ = error;
+    failure_ = failure;
     deliver();
 }
 
@@ -59,7 +59,7 @@ void OpenStream::deliver() {
         waiting_.front()->stream_ = nullptr;
         waiting_.pop_front();
         if (parts_.empty()) {
-            error_ ? to.fail(*error_) : to.reply([](auto& out) { out.null(); });
+            failure_ ? to.fail(*failure_) : to.reply([](auto& out) { out.null(); });
             return give_up();
         }
         const std::string part = parts_.front().release();
@@ -85,7 +85,7 @@ void OpenStream::shed() {
     if (parts_.empty()) return call_->withdraw(lending::Budget::refusal());
     parts_.clear();
     call_.reset();
-    on_error(lending::Budget::lost_reply());
+    on_failure(lending::Budget::lost_reply());
 }
 
 // ---- All of them
@@ -127,7 +127,7 @@ void Streams::owner_left(pool::ClientId owner) {
     owners_.erase(found);
 }
 
-Error Streams::no_stream() {
+Failure Streams::no_stream() {
     return {
         Code::no_lease,
         "no such stream; it ends with its last part, or when the connection that began it closes"};

@@ -53,15 +53,15 @@ private:
     friend class PendingNext;
     void on_part(std::string&& part) override;
     void on_reply(std::string reply) override;
-    void on_error(const Error& error) override;
+    void on_failure(const Failure& failure) override;
     void deliver();
     void shed();
 
     lending::Account account_;
     io::Callback ended_;
     std::deque<lending::Payload> parts_;
-    bool over_ = false;           // No more parts will come.
-    std::optional<Error> error_;  // It follows the parts, in place of the end.
+    bool over_ = false;               // No more parts will come.
+    std::optional<Failure> failure_;  // It follows the parts, in place of the end.
     std::deque<PendingNext*> waiting_;
     std::optional<lending::Call> call_;
 };
@@ -81,7 +81,7 @@ public:
     bool next(const std::string& token, PendingNext& next);
     void owner_left(pool::ClientId owner);
 
-    static Error no_stream();
+    static Failure no_stream();
 
 private:
     struct Owner {

@@ -55,9 +55,10 @@ void Reloader::stop() {
 void Reloader::step() {
     if (running_) {
         if (running_->loading || running_->unfinished > 0) return;
-        if (running_->problems.empty()) return end({});
-        return end(Problem{running_->problems +
-                           (running_->some_succeeded ? "; the other pools were reloaded" : "")});
+        Problem problem = running_->problems;
+        if (problem.message.empty()) return end({});
+        if (running_->some_succeeded) problem.message += "; the other pools were reloaded";
+        return end(problem);
     }
     if (queue_.empty()) return;
     running_ = Reload{std::move(queue_.front())};
@@ -117,8 +118,9 @@ void Reloader::change_pools(config::Settings settings) {
 lending::Done Reloader::track(std::string added_pool) {
     ++running_->unfinished;
     return [this, added = std::move(added_pool)](const Outcome& outcome) {
-        std::string& problems = running_->problems;
-        if (!outcome) problems += (problems.empty() ? "" : "; ") + outcome.problem().message;
+        auto& [messages, output] = running_->problems;
+        if (!outcome) messages += (messages.empty() ? "" : "; ") + outcome.problem().message;
+        if (!outcome && output.empty()) output = outcome.problem().output;
         if (!outcome && !added.empty()) running_->failed_new_pools.push_back(added);
         running_->some_succeeded = running_->some_succeeded || outcome;
         --running_->unfinished;
@@ -139,7 +141,7 @@ void Reloader::end(const Outcome& outcome, Code code) {
     context_.log.event({.level = outcome ? io::Level::info : io::Level::error,
                         .event = "reload",
                         .pool = reload.request.pool,
-                        .message = outcome ? "done" : "failed: " + outcome.problem().message});
+                        .message = outcome ? "done" : "failed: " + one_line(outcome.problem())});
     if (!target_.stopping()) systemd::notify_ready();
     for (const Ended& ended : reload.request.ended) ended(outcome, code);
     step_.schedule();

@@ -50,7 +50,7 @@ private:
         Request request;
         io::Background::Job loading{};
         std::size_t unfinished = 0;  // Pools.
-        std::string problems{};
+        Problem problems{};
         bool some_succeeded = false;
         std::vector<std::string> dropped_pools{};  // The settings no longer have them.
         std::vector<std::string> failed_new_pools{};

@@ -46,7 +46,7 @@ io::Fields report_status(const lending::RunningPool& pool) {
             {"data", std::string(settings.function ? name(settings.data) : "")},
             {"batch", whole(rules.traits.batch)},
             {"template_pid", number_or_null(pool.crew().program().template_pid())},
-            {"last_error", pool.records().last_error()},
+            {"last_error", one_line(pool.records().last_error())},
             {"checkouts", whole(stats.waits.count)},
             {"calls", whole(stats.calls.count)},
             {"connections", whole(stats.connections)},

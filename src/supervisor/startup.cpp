@@ -28,7 +28,7 @@ void Startup::on_verdict(const std::string& pool, const Outcome& outcome) {
         ++working_;
         failing_.erase(pool);
     } else if (!stopped) {
-        failing_[pool] = outcome.problem().message;
+        failing_[pool] = one_line(outcome.problem());
         running->await_established([this, pool](const Outcome& later) { on_verdict(pool, later); },
                                    true);
     }

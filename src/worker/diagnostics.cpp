@@ -41,6 +41,6 @@ void Diagnostics::forget(bool always_drain) {
     tail_.clear();
 }
 
-std::string Diagnostics::tail() const { return fold(chomp(tail_)); }
+std::string Diagnostics::tail() const { return std::string(chomp(tail_)); }
 
 }  // namespace procpool::worker

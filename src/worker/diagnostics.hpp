@@ -25,7 +25,7 @@ public:
     // Unless `always_drain`, this saves the read if the worker has never written to stderr.
     void forget(bool always_drain);
     [[nodiscard]] bool silent() const { return tail_.empty(); }
-    // The last of what it wrote, on one line.
+    // The last of what it wrote.
     [[nodiscard]] std::string tail() const;
 
 private:

@@ -10,14 +10,9 @@
 #include "base/time.hpp"
 #include "protocol/framing.hpp"
 #include "protocol/tagged.hpp"
+#include "worker/request.hpp"
 
 namespace procpool::worker {
-
-struct Request {
-    std::string bytes;                  // They have passed Framing::check.
-    std::optional<Duration> timeout{};  // In place of the pool's.
-    bool streams = false;
-};
 
 // One exchange with a stdio worker: the requests that go out together, and the replies that come
 // back. It keeps track of both, and does no input or output.

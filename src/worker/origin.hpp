@@ -15,6 +15,7 @@ struct Exit {
     int signal = 0;
     std::string launch_failure{};  // Why the program never ran.
     bool timed_out = false;        // Whether that was for lack of time.
+    std::string output{};          // The end of what a template that failed had printed.
 
     [[nodiscard]] bool clean() const { return status == 0 && signal == 0; }
     [[nodiscard]] std::string describe() const;

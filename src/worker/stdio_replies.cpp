@@ -140,30 +140,34 @@ void StdioWorker::deliver_replies() {
         if (stopping()) break;
         note_reply();
         const bool streams = reply.streams;
-        Result<std::string> outcome = judge(std::move(reply));
+        Answer outcome = judge(std::move(reply));
         const bool has_parts = settings().framing.tagged() || settings().one_shot();
-        if (streams && outcome && !(has_parts && outcome->empty())) {
-            observer_.on_part(std::exchange(*outcome, {}));
+        if (streams && outcome && !(has_parts && outcome->bytes.empty())) {
+            observer_.on_part(std::exchange(outcome->bytes, {}));
         }
         if (!stopping()) observer_.on_reply(std::move(outcome));
     }
     delivering_.clear();
 }
 
-Result<std::string> StdioWorker::judge(Exchange::Reply reply) {
+Answer StdioWorker::judge(Exchange::Reply reply) {
     if (reply.failure && settings().framing.tagged()) return explain_error(*reply.failure);
     const bool stderr_fails = settings().stderr_use == config::Stderr::fail;
     if (stderr_fails || reply.failure) diagnostics_.drain();
     if (reply.failure) {
         // In a batch, there is no telling whose it is.
         const bool own = !diagnostics_.silent() && settings().rules.traits.batch == 1;
-        return Problem{fmt::format("worker {} {}{}", pid(), *reply.failure,
-                                   own ? std::string(stderr_mark) + diagnostics_.tail() : "")};
+        return Failure{.code = Code::failed,
+                       .summary = fmt::format("worker {} {}", pid(), *reply.failure),
+                       .output = own ? diagnostics_.tail() : ""};
     }
     if (stderr_fails && !diagnostics_.silent()) {
-        return Problem{fmt::format("worker {}{}{}", pid(), wrote_mark, diagnostics_.tail())};
+        return Failure{
+            .code = Code::failed,
+            .summary = fmt::format("worker {} wrote to stderr, which --stderr fail forbids", pid()),
+            .output = diagnostics_.tail()};
     }
-    return std::move(reply.text);
+    return Reply{std::move(reply.text)};
 }
 
 std::size_t StdioWorker::left_in_pipe() const { return unread_bytes(input_.fd()); }

@@ -28,17 +28,22 @@ std::optional<std::string> StdioWorker::probe_error() const {
 }
 
 // The first line sums it up, and the rest is usually a traceback, which the log gets too.
-Problem StdioWorker::explain_error(std::string_view text) {
+Failure StdioWorker::explain_error(std::string_view text) {
     constexpr std::size_t longest = 4 * kibibyte;
     text = chomp(text);
     const std::string_view summary = text.substr(0, text.find('\n'));
     const std::string_view rest = text.substr(std::min(text.size(), summary.size() + 1));
-    Problem problem{fmt::format("worker {} failed: {}", pid(),
-                                printable(first_bytes(chomp(summary), longest)))};
+    Failure problem{Code::failed, fmt::format("worker {} failed: {}", pid(),
+                                              printable(first_bytes(chomp(summary), longest)))};
+    if (settings().vectorized && settings().rules.traits.batch > 1) {
+        problem.discreet =
+            fmt::format("worker {} failed: {}", pid(),
+                        printable(summary.substr(0, summary.find_first_of(":(\"'"))));
+    }
     if (rest.empty()) return problem;
     const std::string_view details = last_bytes(rest, longest);
     host_.log.output(settings().name, pid(), std::string(details) + '\n', io::Level::info);
-    problem.message.append(details_mark).append(fold(details));
+    problem.details = details;
     return problem;
 }
 

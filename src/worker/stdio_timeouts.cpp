@@ -58,7 +58,7 @@ void StdioWorker::on_timeout() {
                           : purpose_ == Purpose::probe ? "answer --probe"
                                                        : "answer --reset";
     fail_exchange(purpose_ == Purpose::probe ? Reason::probe_failed : Reason::call_timeout,
-                  explain_silence(fmt::format("did not {} within {}", awaited, limit)));
+                  fmt::format("did not {} within {}", awaited, limit), explain_silence());
 }
 
 std::string StdioWorker::silence_hint() const {

@@ -104,9 +104,9 @@ void StdioWorker::conclude_one_shot(const Exit& exit, Fault& fault) {
     }
     exchange_.clear();
     note_reply();
-    const std::string said =
-        diagnostics_.silent() ? "" : std::string(stderr_mark) + diagnostics_.tail();
-    observer_.on_reply(Problem{fmt::format("worker {} {}{}", pid(), exit.describe(), said)});
+    observer_.on_reply(Failure{.code = Code::failed,
+                               .summary = fmt::format("worker {} {}", pid(), exit.describe()),
+                               .output = diagnostics_.tail()});
 }
 
 void StdioWorker::give_back_unread(Fault& fault) {
@@ -173,11 +173,11 @@ void StdioWorker::write_requests() {
 
 // ---- Trouble
 
-void StdioWorker::fail_exchange(Reason reason, std::string detail) {
+void StdioWorker::fail_exchange(Reason reason, std::string detail, std::string advice) {
     progress_ = Progress::discarded;
     // What it has not read of a batch can go to another worker, once it can read no more.
     if (exchange_.size() > 1) return condemn(reason, std::move(detail));
-    report({reason, std::move(detail)});
+    report({reason, std::move(detail), false, std::move(advice)});
 }
 
 void StdioWorker::on_closed(const char* stream) {

@@ -39,7 +39,7 @@ private:
     void begin_exchange();
     void write_requests();
     void on_closed(const char* stream);
-    void fail_exchange(Reason reason, std::string detail);
+    void fail_exchange(Reason reason, std::string detail, std::string advice = {});
 
     // stdio_timeouts.cpp: how long it may take.
     void set_timeout();
@@ -70,7 +70,7 @@ private:
     [[nodiscard]] bool awaits_greeting() const override { return greeting_.has_value(); }
     void take_greeting(std::string_view bytes);
     [[nodiscard]] std::optional<std::string> probe_error() const;
-    Problem explain_error(std::string_view text);
+    Failure explain_error(std::string_view text);
 
     // stdio_replies.cpp: what it prints once it has read.
     std::size_t read_output();
@@ -81,7 +81,7 @@ private:
     void check_last_reply(std::string_view extra);
     void await_next_read();
     void deliver_replies();
-    [[nodiscard]] Result<std::string> judge(Exchange::Reply reply);
+    [[nodiscard]] Answer judge(Exchange::Reply reply);
     [[nodiscard]] std::size_t left_in_pipe() const;
 
     enum class Progress {

@@ -104,10 +104,10 @@ void Worker::on_start_timeout() {
                           : settings().probe   ? "answer --probe"
                                                : "start";
     report({.reason = Reason::start_timeout,
-            .detail = explain_silence(fmt::format("did not {} within --start-timeout {}{}", awaited,
-                                                  format_duration(settings().rules.start_timeout),
-                                                  setback.empty() ? "" : "; it " + setback)),
-            .never_served = true});
+            .detail = fmt::format("did not {} within --start-timeout {}", awaited,
+                                  format_duration(settings().rules.start_timeout)),
+            .never_served = true,
+            .advice = setback.empty() ? explain_silence() : "it " + setback});
 }
 
 void Worker::report(Fault fault) {
@@ -117,10 +117,8 @@ void Worker::report(Fault fault) {
     observer_.on_fault(std::move(fault));
 }
 
-std::string Worker::explain_silence(std::string detail) const {
-    const std::string hint = silence_hint();
-    if (!hint.empty() && may_be_reading_stdin(pid())) detail += "; " + hint;
-    return detail;
+std::string Worker::explain_silence() const {
+    return may_be_reading_stdin(pid()) ? silence_hint() : "";
 }
 
 void Worker::condemn(Reason reason, std::string detail) {
@@ -143,6 +141,7 @@ void Worker::on_gone(const Exit& exit) {
     start_timer_.cancel();
     diagnostics_.drain();
     Fault fault{exit.clean() ? Reason::exited : Reason::crashed, exit.describe()};
+    fault.output = exit.output;
     if (!exit.launch_failure.empty()) fault.reason = Reason::start_failed;
     if (exit.timed_out) fault.reason = Reason::start_timeout;
     if (!stopping()) conclude(exit, fault);
@@ -156,7 +155,7 @@ void Worker::on_gone(const Exit& exit) {
 
 void Worker::add_stderr(Fault& fault) {
     diagnostics_.drain();
-    if (!diagnostics_.silent()) fault.detail.append(stderr_mark).append(diagnostics_.tail());
+    if (!diagnostics_.silent()) fault.output = diagnostics_.tail();
 }
 
 }  // namespace procpool::worker

@@ -7,9 +7,9 @@
 
 #include "base/reason.hpp"
 #include "worker/diagnostics.hpp"
-#include "worker/marks.hpp"
 #include "worker/process.hpp"
 #include "worker/program.hpp"
+#include "worker/request.hpp"
 
 namespace procpool::worker {
 
@@ -18,6 +18,8 @@ struct Fault {
     Reason reason;
     std::string detail{};       // What it did, as in "exited with status 1".
     bool never_served = false;  // It went wrong by itself, and had read no caller's request.
+    std::string advice{};       // What to try. Unlike most details, it may quote the worker.
+    std::string output{};       // The end of its stderr.
     // The last of the requests that it was sent, which it certainly never read.
     std::vector<std::string> unread{};
     bool connection_unaccepted = false;  // The same for the gateway's connection.
@@ -30,7 +32,7 @@ public:
     // A piece of the reply to a request that streams.
     virtual void on_part(std::string part) = 0;
     // To its oldest request. A problem is a call that ran and failed, and leaves it fit for more.
-    virtual void on_reply(Result<std::string> reply) = 0;
+    virtual void on_reply(Answer reply) = 0;
     // It still runs, and should be stopped.
     virtual void on_fault(Fault fault) = 0;
     // Nothing of it is left. Unless it was being stopped, the fault says why.
@@ -123,8 +125,8 @@ protected:
     void note_loaded() { load_time_ = io::now() - started_at_; }
     void become_ready();
     void report(Fault fault);
-    // The detail, with the hint if it is asleep on its stdin.
-    [[nodiscard]] std::string explain_silence(std::string detail) const;
+    // The hint, if it is asleep on its stdin.
+    [[nodiscard]] std::string explain_silence() const;
     // Kills it, and reports the fault once it is gone and what it had read can be known.
     void condemn(Reason reason, std::string detail);
 

@@ -123,16 +123,15 @@ TEST_CASE("a token file may be saved in any usual way") {
 }
 
 TEST_CASE("an error does not pass on a worker's own account") {
-    const auto shows = [](Code code, const char* detail, bool shared = false) {
-        const std::string body = problem(Error(code, detail), shared).body;
+    const auto shows = [](const Failure& failure) {
+        const std::string body = problem(failure).body;
         const std::size_t start = body.find(R"("detail":")") + 10;
         return body.substr(start, body.size() - start - 3);
     };
-    CHECK(shows(Code::failed, "worker 1 failed: E: x; details: y") == "worker 1 failed: E: x");
-    CHECK(shows(Code::failed, "worker 1 failed: E: x; details: y", true) == "worker 1 failed: E");
-    CHECK(shows(Code::failed, "worker 1 wrote to stderr: y") == "worker 1 wrote to stderr");
-    CHECK(shows(Code::crashed, "worker 1 exited; stderr: y; details: z") == "worker 1 exited");
-    CHECK(shows(Code::crashed, R"(worker 1 answered "y")") == "worker 1 answered");
+    CHECK(
+        shows({.code = Code::failed, .summary = "x; details: y", .details = "d", .output = "o"}) ==
+        "x; details: y");
+    CHECK(shows({.code = Code::failed, .summary = "E: secret", .discreet = "E"}) == "E");
 }
 
 TEST_CASE("pieces are not cut inside a character or a line end") {

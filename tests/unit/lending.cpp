@@ -10,7 +10,7 @@ namespace {
 
 struct Outcomes final : CallSink, LeaseRequest::Sink {
     void on_reply(std::string reply) override { heard.push_back(std::move(reply)); }
-    void on_error(const Error& error) override { heard.emplace_back(name(error.code())); }
+    void on_failure(const Failure& failure) override { heard.emplace_back(name(failure.code)); }
     void on_lease(const std::string& token, const worker::Worker& /*worker*/) override {
         heard.push_back(token);
     }

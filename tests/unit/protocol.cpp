@@ -56,7 +56,7 @@ TEST_CASE("an announced length takes no memory") {
 
 TEST_CASE("an error cannot break out of its line") {
     std::string out;
-    Writer(out).error({Code::other, "a\r\n+OK"});
+    Writer(out).error("ERR a\r\n+OK");
     CHECK(out == "-ERR a  +OK\r\n");
 }
 

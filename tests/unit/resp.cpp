@@ -14,8 +14,8 @@ struct Client final : Inbox::Reader {
 
     [[nodiscard]] bool takes_commands() const override { return heard.size() < appetite; }
     void on_command(protocol::Words& words) override { heard.push_back(words[0]); }
-    void on_bad_command(const Error& error, bool /*broken*/) override {
-        heard.emplace_back(name(error.code()));
+    void on_bad_command(const Failure& failure, bool /*broken*/) override {
+        heard.emplace_back(name(failure.code));
     }
 
     io::Loop loop;
@@ -41,8 +41,8 @@ public:
         client.outbox.keep(place, std::move(command));
     }
     [[nodiscard]] Awaits awaits() const override { return awaits_; }
-    void withdraw(const Error& error) override {
-        if (!request_.release().empty()) outbox_.fill(place_, std::string(name(error.code())));
+    void withdraw(const Failure& failure) override {
+        if (!request_.release().empty()) outbox_.fill(place_, std::string(name(failure.code)));
     }
 
 private:

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "protocol/error_groups.hpp"
 
 namespace procpool::cli {
@@ -126,7 +125,7 @@ void Dispatcher::receive(LaneState& state) {
             auto& [job, reply] = *answer;
             end_flight(*job);
             if (reply.type == Value::Type::error) {
-                take_error(std::move(job), Error::parse(reply.text));
+                take_error(std::move(job), Error::from(reply));
                 continue;
             }
             program_is_untried_ = false;
@@ -134,6 +133,7 @@ void Dispatcher::receive(LaneState& state) {
             bytes += reply.text.size();
             job->reply = std::move(reply.text);
             job->error.clear();
+            job->report.clear();
             finish(std::move(job));
         }
         state.unread = bytes >= replies_in_a_turn;
@@ -168,6 +168,7 @@ void Dispatcher::take_error(JobPointer job, const Error& error) {
         return send_again(std::move(job));
     }
     job->error = error.what();
+    job->report = in_lines(error);
     if (may_have_run(code)) program_is_untried_ = false;
     if (!may_have_run(code) || job->retries == retries_) return finish(std::move(job));
     ++job->retries;
@@ -180,7 +181,7 @@ void Dispatcher::take_error(JobPointer job, const Error& error) {
 
 bool Dispatcher::is_hopeless(Job& job, const Error& refusal) {
     const bool too_large = refusal.code() == Code::full && job.request().size() > large_request &&
-                           contains(refusal.what(), "--max-buffered");
+                           refusal.cause() == Cause::max_buffered;
     if (!too_large && refusal.code() != Code::unavailable) return false;
     auto& since = too_large ? job.too_large_since : unavailable_since_;
     since = since.value_or(now_);

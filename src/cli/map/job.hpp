@@ -28,6 +28,7 @@ struct Job {
 
     std::string reply{};
     std::string error{};
+    std::string report{};  // The same for a person, if that differs.
 
     [[nodiscard]] const std::string& request() const { return content ? *content : text; }
     [[nodiscard]] bool failed() const { return !error.empty(); }

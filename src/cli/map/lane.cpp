@@ -8,6 +8,7 @@
 namespace procpool::cli {
 
 Lane::Lane(Connection connection) : connection_(std::move(connection)) {
+    connection_.explain_errors();
     connection_.queue(std::to_array<std::string_view>({"PING"}));
     connection_.queue(std::to_array<std::string_view>({"UNORDERED"}));
 }

@@ -189,7 +189,7 @@ void Mapping::look_for_reasons_to_stop() {
     if (signals > 0) stop(Interrupts::exit_status(), "");
     if (signals > 1) ending_->at_once = true;
     if (const auto& fatal_error = dispatcher_.fatal_error()) {
-        stop(exit_status(fatal_error->code()), fatal_error->what());
+        stop(exit_status(fatal_error->code()), in_lines(*fatal_error));
     }
     if (const int error = printer_.queue().error(); error != 0) {
         const bool reader_left = error == EPIPE;

@@ -59,7 +59,8 @@ void Printer::print(const Job& job) {
     if (job.failed()) {
         bar_.hide();
         const std::string file = plan_.files ? printable(first_bytes(job.text, 4096)) + ": " : "";
-        complain(fmt::format("line {}: {}{}", job.line, file, job.error));
+        complain(fmt::format("line {}: {}{}", job.line, file,
+                             job.report.empty() ? job.error : job.report));
     }
     std::string& out = queue_.back();
     if (plan_.json) {

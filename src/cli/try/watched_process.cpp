@@ -6,7 +6,6 @@
 #include "cli/command.hpp"
 #include "worker/activity.hpp"
 #include "worker/first_request.hpp"
-#include "worker/marks.hpp"
 #include "worker/streams.hpp"
 
 namespace procpool::cli {
@@ -127,7 +126,7 @@ bool WatchedProcess::has_read_all() const {
 
 std::string WatchedProcess::said() {
     errors_.drain();
-    return errors_.silent() ? "" : std::string(worker::stderr_mark) + errors_.tail();
+    return labelled("stderr", errors_.tail());
 }
 
 }  // namespace procpool::cli

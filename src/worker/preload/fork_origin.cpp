@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "worker/streams.hpp"
@@ -152,7 +153,9 @@ void ForkOrigin::on_template_ended(const Exit& exit) {
     const bool had_loaded = frozen_at_ < forever;
     const bool fails_starts = !had_loaded && !unordered_.empty();
     // A failed start is logged with its cause.
-    if (!fails_starts) log(had_loaded ? io::Level::warn : io::Level::error, exit.launch_failure);
+    if (!fails_starts)
+        log(had_loaded ? io::Level::warn : io::Level::error,
+            one_line(Problem{exit.launch_failure, exit.output}));
     if (frozen_at_ < io::now() - proof_time) restart_delay_ = {};
     drop_template();
 

@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "io/socket.hpp"
-#include "worker/marks.hpp"
 #include "worker/procfs.hpp"
 #include "worker/streams.hpp"
 
@@ -176,9 +175,9 @@ void Template::on_gone(const Exit& exit) {
 
 void Template::fail(const std::string& what_it_did, bool timed_out) {
     diagnostics_.drain();
-    std::string story = "the template " + what_it_did;
-    if (!diagnostics_.silent()) story.append(stderr_mark).append(diagnostics_.tail());
-    end({.launch_failure = std::move(story), .timed_out = timed_out});
+    end({.launch_failure = "the template " + what_it_did,
+         .timed_out = timed_out,
+         .output = diagnostics_.tail()});
 }
 
 void Template::end(Exit exit) {

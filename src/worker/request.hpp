@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/failure.hpp"
+#include "base/time.hpp"
+
+// What goes to a stdio worker, and what comes back.
+namespace procpool::worker {
+
+struct Request {
+    std::string bytes;                  // They have passed Framing::check.
+    std::optional<Duration> timeout{};  // The caller's own, in place of the pool's.
+    bool streams = false;
+    bool held = false;    // Its reply is to be kept until the worker is seen to have finished.
+    std::string id{};     // The call's name, for the log.
+    std::string about{};  // For a worker that takes parameters: a JSON object, if not an empty one.
+};
+
+struct Reply {
+    std::string bytes{};
+    std::string type{};  // Its Content-Type, if the worker named one.
+};
+
+// A failure here is a call that ran and failed, and leaves its worker fit for more.
+using Answer = Result<Reply, Failure>;
+
+}  // namespace procpool::worker
