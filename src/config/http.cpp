@@ -68,7 +68,7 @@ Outcome set_reply_type(std::string& type, std::string_view text) {
 std::string_view reply_type(const PoolSettings& pool) {
     if (!pool.reply_type.empty()) return pool.reply_type;
     if (pool.function && pool.data == Data::json) return "application/json";
-    return pool.textual() ? "text/plain" : "application/octet-stream";
+    return pool.textual() ? "text/plain; charset=utf-8" : "application/octet-stream";
 }
 
 Result<std::vector<std::string>> parse_tokens(std::string_view text) {

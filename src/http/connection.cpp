@@ -104,7 +104,7 @@ void Connection::end_input() {
 // is written to it. Then its machine resets the connection.
 void Connection::ask_if_client_left() {
     if (std::exchange(asked_if_left_, true) || !outbox_.empty()) return;
-    if (outbox_.in_stream()) return outbox_.add_events(EventWriter::comment, manner_);
+    if (outbox_.in_stream()) return outbox_.add_comment();
     if (outbox_.write_ahead(socket_.fd()).ended) close();
 }
 

@@ -57,7 +57,7 @@ private:
     void begin_call(const CallRoute& route);
     void refuse(Response response);
     void respond(Response response) override;
-    void send_events(std::string_view events, bool last) override;
+    void send_event(Event event, bool last) override;
     void recharge();
     void shed();
 

@@ -1,5 +1,7 @@
 // A connection's requests: from their bytes to their responses.
 
+#include "config/http.hpp"
+#include "http/accept.hpp"
 #include "http/connection.hpp"
 #include "http/door.hpp"
 #include "http/pages.hpp"
@@ -45,10 +47,15 @@ void Connection::begin_call(const CallRoute& route) {
     auto chosen = choose_pool(door_.context().pools, route.pool);
     if (auto* refusal = std::get_if<Response>(&chosen)) return respond_to_head(std::move(*refusal));
     door_.list(*this, false);
-    PendingCall::Responder& self = *this;
-    call_ = std::make_unique<PendingCall>(std::get<0>(std::move(chosen)), route.options, self);
-
     const Head& head = reader_.head();
+    auto pool = std::get<0>(std::move(chosen));
+    lending::CallOptions options = route.options;
+    if (prefers_events(head.accept, config::reply_type(pool->settings()))) {
+        options.checkout.use = pool::Use::stream;
+    }
+    PendingCall::Responder& self = *this;
+    call_ = std::make_unique<PendingCall>(std::move(pool), options, self);
+
     const bool may_fit = head.length.value_or(0) <= call_->largest_body();
     if (head.expects_continue && head.length != 0U && may_fit) outbox_.add_continue();
     reader_.keep_body(call_->largest_body());
@@ -79,11 +86,11 @@ void Connection::respond(Response response) {
     settle_.schedule();
 }
 
-void Connection::send_events(std::string_view events, bool last) {
+void Connection::send_event(Event event, bool last) {
     if (manner_.http_1_0) manner_.keep_alive = false;
-    outbox_.add_events(events, manner_);
+    outbox_.add_event(std::move(event), manner_);
     if (last) {
-        outbox_.end_events(manner_);
+        outbox_.end_events();
         stage_ = Stage::responding;
     }
     settle_.schedule();

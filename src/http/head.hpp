@@ -16,7 +16,7 @@ struct Head {
     bool keep_alive = false;
     std::optional<std::uint64_t> length = 0;  // Of the body; none if that is chunked.
     bool expects_continue = false;
-    bool wants_events = false;
+    std::string accept{};  // All of those headers, as one list.
     std::optional<std::string> origin{};
     std::optional<std::string> authorization{};
 };

@@ -1,7 +1,5 @@
 #include "http/outbox.hpp"
 
-#include "base/units.hpp"
-
 namespace procpool::http {
 
 void Outbox::add_continue() {
@@ -21,16 +19,26 @@ void Outbox::add(Response response, const Manner& manner) {
     recharge();
 }
 
-void Outbox::add_events(std::string_view events, const Manner& manner) {
+void Outbox::add_event(Event event, const Manner& manner) {
     if (!std::exchange(in_stream_, true)) write_stream_head(front_.back(), manner);
-    manner.http_1_0 ? front_.append(events) : write_chunk(front_.back(), events);
+    chunked_ = !manner.http_1_0;
+    events_.add(std::move(event));
     recharge();
 }
 
-void Outbox::end_events(const Manner& manner) {
-    in_stream_ = false;
-    if (!manner.http_1_0) front_.append(last_chunk);
+void Outbox::add_comment() {
+    add_to_stream(EventQueue::comment);
     recharge();
+}
+
+void Outbox::encode_events() {
+    if (events_.empty() || front_.size() >= slice) return;
+    add_to_stream(events_.encode(slice));
+    if (events_.empty() && !in_stream_ && chunked_) front_.append(last_chunk);
+}
+
+void Outbox::add_to_stream(std::string_view bytes) {
+    chunked_ ? write_chunk(front_.back(), bytes) : front_.append(bytes);
 }
 
 bool Outbox::take_back() {
@@ -42,6 +50,7 @@ bool Outbox::take_back() {
 void Outbox::clear() {
     front_.clear();
     large_body_.clear();
+    events_ = {};
     can_take_back_ = false;
     recharge();
 }
@@ -50,6 +59,7 @@ io::Transfer Outbox::write(int fd) {
     if (empty()) return {};
     can_take_back_ = false;
     front_.consume(std::exchange(written_ahead_, 0));
+    encode_events();
     const std::array pieces{front_.view(), large_body_.view()};
     const io::Transfer transfer =
         io::write_some(fd, std::span(pieces).first(large_body_.empty() ? 1 : 2));

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "base/byte_queue.hpp"
+#include "base/units.hpp"
+#include "http/events.hpp"
 #include "http/response.hpp"
 #include "io/transfer.hpp"
 #include "lending/budget.hpp"
@@ -15,8 +17,11 @@ public:
     void add_continue();
     void add(Response response, const Manner& manner);
     // The first of these brings the head.
-    void add_events(std::string_view events, const Manner& manner);
-    void end_events(const Manner& manner);
+    void add_event(Event event, const Manner& manner);
+    // Just after the last of them.
+    void end_events() { in_stream_ = false; }
+    // Only in a stream, and when it is empty.
+    void add_comment();
     // Takes back a whole response. False if some of it has been written.
     bool take_back();
     void clear();
@@ -31,14 +36,21 @@ public:
     [[nodiscard]] bool in_stream() const { return in_stream_; }
 
 private:
-    void recharge() { charge_.resize(front_.size() + large_body_.size()); }
+    // About the most of a stream that one `write` encodes.
+    static constexpr std::size_t slice = 64 * kibibyte;
+
+    void encode_events();
+    void add_to_stream(std::string_view bytes);
+    void recharge() { charge_.resize(front_.size() + large_body_.size() + events_.held()); }
 
     ByteQueue front_;
     ByteQueue large_body_;  // It follows the front, and is spared a copy.
+    EventQueue events_;     // Or these do.
     lending::Charge charge_;
     std::size_t written_ahead_ = 0;
     bool can_take_back_ = false;  // It holds one whole response, and no write has been tried.
     bool in_stream_ = false;
+    bool chunked_ = false;
 };
 
 }  // namespace procpool::http

@@ -8,7 +8,8 @@
 namespace procpool::http {
 namespace {
 
-Response ready(std::string_view name, const lending::Pools& pools, const Backend& backend) {
+Response ready(const PageRoute& route, const lending::Pools& pools, const Backend& backend) {
+    const std::string& name = route.pool;
     // This needs no token, so it does not name the pools that there are.
     if (!name.empty() && !pools.find(name)) {
         return problem(404, Code::no_pool, "there is no pool " + quote(name));
@@ -16,7 +17,7 @@ Response ready(std::string_view name, const lending::Pools& pools, const Backend
     if (backend.stopping()) return problem(503, Code::stopping, "the supervisor is stopping");
     for (const auto& pool : pools.list()) {
         if (!name.empty() && pool->name() != name) continue;
-        if (const Outcome is_ready = lending::check_ready(*pool); !is_ready) {
+        if (const Outcome is_ready = lending::check_ready(*pool, route.cold); !is_ready) {
             return problem(503, Code::unavailable, is_ready.problem().message);
         }
     }
@@ -41,7 +42,7 @@ Response status(const lending::Pools& pools, const Backend& backend) {
 
 Response render_page(const PageRoute& route, const lending::Pools& pools, const Backend& backend) {
     switch (route.page) {
-        case PageRoute::Page::ready: return ready(route.pool, pools, backend);
+        case PageRoute::Page::ready: return ready(route, pools, backend);
         case PageRoute::Page::status: return status(pools, backend);
         case PageRoute::Page::metrics:
             return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = backend.metrics()};

@@ -9,10 +9,10 @@
 namespace procpool::http {
 namespace {
 
-EventWriter::Parts parts_of(const config::PoolSettings& settings) {
-    if (settings.one_shot()) return EventWriter::Parts::pieces;
+EventMaker::Parts parts_of(const config::PoolSettings& settings) {
+    if (settings.one_shot()) return EventMaker::Parts::pieces;
     const bool json = settings.function && settings.data == config::Data::json;
-    return json ? EventWriter::Parts::lines : EventWriter::Parts::whole;
+    return json ? EventMaker::Parts::lines : EventMaker::Parts::whole;
 }
 
 }  // namespace
@@ -54,11 +54,12 @@ void PendingCall::pause(bool paused) {
 }
 
 void PendingCall::on_part(std::string&& part) {
-    responder_.send_events(events().part(part), false);
+    if (auto event = events().part(std::move(part)))
+        responder_.send_event(std::move(*event), false);
 }
 
 void PendingCall::on_reply(std::string reply) {
-    if (streams()) return responder_.send_events(events().last("done", ""), true);
+    if (streams()) return end_stream({.name = "done"});
     responder_.respond({.type = config::reply_type(settings()), .body = std::move(reply)});
 }
 
@@ -68,10 +69,15 @@ void PendingCall::on_failure(const Failure& failure) {
     if (!streams() || (!events_ && !protocol::is_among(protocol::failures, failure.code))) {
         return responder_.respond(std::move(response));
     }
-    responder_.send_events(events().last("error", chomp(response.body)), true);
+    end_stream({.name = "error", .data = std::string(chomp(response.body))});
 }
 
-EventWriter& PendingCall::events() {
+void PendingCall::end_stream(Event last) {
+    if (auto rest = events().rest()) responder_.send_event(std::move(*rest), false);
+    responder_.send_event(std::move(last), true);
+}
+
+EventMaker& PendingCall::events() {
     return events_ ? *events_ : events_.emplace(parts_of(settings()));
 }
 

@@ -17,7 +17,7 @@ public:
     public:
         virtual void respond(Response response) = 0;
         // In place of that, any number of these, of which one is the last.
-        virtual void send_events(std::string_view events, bool last) = 0;
+        virtual void send_event(Event event, bool last) = 0;
 
     protected:
         ~Responder() = default;
@@ -42,12 +42,13 @@ private:
     void on_failure(const Failure& failure) override;
 
     [[nodiscard]] bool streams() const { return options_.checkout.use == pool::Use::stream; }
-    EventWriter& events();
+    EventMaker& events();
+    void end_stream(Event last);
 
     std::shared_ptr<lending::RunningPool> pool_;
     lending::CallOptions options_;
     Responder& responder_;
-    std::optional<EventWriter> events_;  // From the first event on.
+    std::optional<EventMaker> events_;  // From the first event on.
     std::optional<lending::Call> call_;
 };
 

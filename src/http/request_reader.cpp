@@ -37,17 +37,6 @@ struct Request {
     }
 };
 
-bool accepts_events(std::string_view accept) {
-    if (accept.size() < std::string_view("text/event-stream").size()) return false;
-    for (const std::string_view range : split(accept, ',')) {
-        const auto parts = split(range, ';');
-        if (!same_word(trim(parts.front()), "text/event-stream")) continue;
-        const std::string_view last = trim(parts.back());
-        return !last.starts_with("q=") || last.find_first_not_of("0.", 2) != std::string_view::npos;
-    }
-    return false;
-}
-
 // For one request.
 class Parser final : public beast::http::basic_parser<true> {
 public:
@@ -84,7 +73,12 @@ private:
         Head& head = request_.head;
         if (name == field::origin) return set_once(head.origin, value);
         if (name == field::authorization) return set_once(head.authorization, value);
-        if (name == field::accept) head.wants_events = head.wants_events || accepts_events(value);
+        if (name == field::accept) head.accept.append(value) += ',';
+        // A blank is the sign of two that a proxy has joined. Clients of a Unix socket send all
+        // kinds of names, and netcat's users none, so no more is asked.
+        if (name == field::host && (std::exchange(has_host_, true) || contains(value, " "))) {
+            request_.refuse(400, "Host must name one host, once");
+        }
         if (name == field::expect && !head.http_1_0) {
             head.expects_continue = true;
             if (!same_word(value, "100-continue")) {
@@ -127,6 +121,7 @@ private:
 #endif
 
     Request& request_;
+    bool has_host_ = false;
 };
 
 // The size of the head that `bytes` begin with, or 0 if its empty line has not come.
@@ -142,6 +137,7 @@ std::size_t measure_head(std::string_view bytes, std::size_t from) {
 // So that a connection does not hold on to the memory of a long head.
 void forget_text(Head& head) {
     std::string().swap(head.target);
+    std::string().swap(head.accept);
     head.origin.reset();
     head.authorization.reset();
 }

@@ -77,7 +77,7 @@ void write_stream_head(std::string& out, const Manner& manner) {
     if (!manner.http_1_0) out += "Transfer-Encoding: chunked\r\n";
     // The last keeps nginx from gathering the events.
     out +=
-        "Content-Type: text/event-stream\r\nCache-Control: no-cache\r\n"
+        "Content-Type: text/event-stream; charset=utf-8\r\nCache-Control: no-cache\r\n"
         "X-Accel-Buffering: no\r\n\r\n";
 }
 

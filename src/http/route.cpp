@@ -1,6 +1,10 @@
 #include "http/route.hpp"
 
+#include <algorithm>
+
+#include "base/text.hpp"
 #include "http/access.hpp"
+#include "http/percent.hpp"
 #include "http/problems.hpp"
 #include "http/query.hpp"
 
@@ -12,24 +16,30 @@ using Page = PageRoute::Page;
 
 // "/name/pool?query"
 struct Target {
-    explicit Target(std::string_view text) {
-        if (const std::size_t mark = text.find('?'); mark != std::string_view::npos) {
-            query = text.substr(mark + 1);
-            text = text.substr(0, mark);
-        }
-        // A request by way of a proxy may have the whole URL.
-        if (const std::size_t host = text.starts_with('/') ? 0 : text.find("://");
-            host != 0 && host != std::string_view::npos) {
-            text.remove_prefix(std::min(text.size(), text.find('/', host + 3)));
-        }
-        name = text.substr(0, text.find('/', 1));
-        pool = text.substr(std::min(text.size(), name.size() + 1));
-    }
-
-    std::string_view name;
-    std::string_view pool;
+    std::string name;
+    std::string pool;
     std::string_view query;
 };
+
+Result<Target> parse_target(std::string_view text) {
+    std::string_view query;
+    if (const std::size_t mark = text.find('?'); mark != std::string_view::npos) {
+        query = text.substr(mark + 1);
+        text = text.substr(0, mark);
+    }
+    // A request by way of a proxy may have the whole URL.
+    if (const std::size_t host = text.starts_with('/') ? 0 : text.find("://");
+        host != 0 && host != std::string_view::npos) {
+        const std::size_t path = text.find('/', host + 3);
+        text = path == std::string_view::npos ? "/" : text.substr(path);
+    }
+    const std::size_t end = std::min(text.size(), text.find('/', 1));
+    auto name = percent_decode(text.substr(0, end));
+    if (!name) return name.problem();
+    auto pool = percent_decode(text.substr(std::min(text.size(), end + 1)));
+    if (!pool) return pool.problem();
+    return Target{std::move(*name), std::move(*pool), query};
+}
 
 Response wrong_method(std::string_view advice, std::string_view allow) {
     Response response = bad_request(405, advice);
@@ -48,8 +58,14 @@ Destination to_call(const Head& head, const Target& target) {
     }
     auto options = parse_query(target.query);
     if (!options) return bad_request(400, options.problem().message);
-    if (head.wants_events) options->checkout.use = pool::Use::stream;
     return CallRoute{target.pool, *options};
+}
+
+// The rest of the query is ignored, since checks add their own to get past caches.
+Destination to_ready(const Head& head, const Target& target) {
+    const bool cold_is_ready = std::ranges::count(split(target.query, '&'), "cold=ok") > 0;
+    return to_page(head, {Page::ready, target.pool,
+                          cold_is_ready ? lending::ColdPool::ready : lending::ColdPool::not_ready});
 }
 
 Destination among_metrics(const Head& head, const Target& target) {
@@ -66,7 +82,7 @@ Destination among_everything(const Head& head, const Target& target,
     };
     if (head.origin && head.method == Method::options) return preflight();
     if (is("/health")) return to_page(head, {Page::health});
-    if (target.name == "/ready") return to_page(head, {Page::ready, target.pool});
+    if (target.name == "/ready") return to_ready(head, target);
     if (auto refusal = check_token(head, settings)) return std::move(*refusal);
     if (target.name == "/call") return to_call(head, target);
     if (is("/status")) return to_page(head, {Page::status});
@@ -79,14 +95,15 @@ Destination among_everything(const Head& head, const Target& target,
 }  // namespace
 
 Route find_route(const Head& head, Offer offer, const config::HttpSettings& settings) {
-    const Target target(head.target);
+    const auto target = parse_target(head.target);
     Manner manner{.http_1_0 = head.http_1_0,
                   .keep_alive = head.keep_alive && offer == Offer::everything,
                   .head_only = head.method == Method::head};
-    if (offer == Offer::metrics) return {among_metrics(head, target), manner};
+    if (!target) return {bad_request(400, target.problem().within("the path").message), manner};
+    if (offer == Offer::metrics) return {among_metrics(head, *target), manner};
     if (auto refusal = check_origin(head, settings)) return {std::move(*refusal), manner};
     if (head.origin) manner.origin = *head.origin;
-    return {among_everything(head, target, settings), std::move(manner)};
+    return {among_everything(head, *target, settings), std::move(manner)};
 }
 
 }  // namespace procpool::http

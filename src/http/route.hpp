@@ -5,6 +5,7 @@
 #include "http/head.hpp"
 #include "http/response.hpp"
 #include "lending/call.hpp"
+#include "lending/checks.hpp"
 
 namespace procpool::http {
 
@@ -14,15 +15,16 @@ enum class Offer { everything, metrics };
 struct PageRoute {
     enum class Page { health, ready, status, metrics };
     Page page;
-    std::string_view pool{};  // Empty for all.
+    std::string pool{};  // Empty for all.
+    lending::ColdPool cold = lending::ColdPool::not_ready;
 };
 
 struct CallRoute {
-    std::string_view pool;  // Empty for the default.
+    std::string pool;  // Empty for the default.
     lending::CallOptions options;
 };
 
-// What a request asks for and may have; or else, its response. It refers to the head's text.
+// What a request asks for and may have; or else, its response.
 struct Route {
     std::variant<Response, PageRoute, CallRoute> to;
     Manner manner;

@@ -15,10 +15,13 @@ Outcome check_request(const config::PoolSettings& settings, std::string_view req
                    " are servers; connect to the address that CHECKOUT gives, or to the gateway"};
 }
 
-Outcome check_ready(const RunningPool& pool) {
+Outcome check_ready(const RunningPool& pool, ColdPool cold) {
     if (pool.state().stopping()) return Problem{"pool " + pool.name() + " is stopping"};
     const pool::Census census = pool.state().census();
     if (census.idle + census.busy > 0) return {};
+    const pool::Rules& rules = pool.state().rules();
+    const bool is_cold = rules.size == 0 && rules.capacity() > 0 && !pool.state().backing_off();
+    if (is_cold && cold == ColdPool::ready) return {};
     return Problem{"pool " + pool.name() + " has no idle or busy worker"};
 }
 

@@ -39,7 +39,7 @@ class Answer(NamedTuple):
     @property
     def events(self):
         """Each as a name and data, found as a browser finds them."""
-        assert self.headers["Content-Type"] == "text/event-stream", self
+        assert self.headers.get_content_type() == "text/event-stream", self
         events, name, data = [], "message", []
         for line in re.split("\r\n|\r|\n", self.text):
             field, _, value = line.partition(":")

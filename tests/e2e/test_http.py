@@ -78,8 +78,9 @@ def test_the_framing_decides_the_type_and_the_final_newline(sandbox):
                 "--pool", "text", *same, "text", "--pool", "bytes", *same, "bytes",
                 "--pool", "named", "--reply-type", "text/csv; charset=utf-8", "--shell", "cat")
     binary = ("a\n", "application/octet-stream")
-    for pool, wanted in {"line": ("a", "text/plain"), "length": binary, "eof": binary,
-                         "text": ("a", "text/plain"), "bytes": binary,
+    text = ("a", "text/plain; charset=utf-8")
+    for pool, wanted in {"line": text, "length": binary, "eof": binary,
+                         "text": text, "bytes": binary,
                          "named": ("a", "text/csv; charset=utf-8")}.items():
         answer = site.call("a\n", f"/call/{pool}")
         assert (answer.text, answer.headers["Content-Type"]) == wanted, pool

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "http/accept.hpp"
 #include "http/events.hpp"
 #include "http/request_reader.hpp"
 #include "http/route.hpp"
@@ -62,8 +63,9 @@ std::optional<std::vector<std::string>> read_requests(const Reads& reads) {
             const Head& head = reader.head();
             const Route route = find_route(head, Offer::everything, settings);
             if (!is_guarded(head, route)) return std::nullopt;
-            found.push_back(fmt::format("{} {} {} {}", head.target, route.to.index(),
-                                        head.keep_alive, head.length.value_or(-1)));
+            found.push_back(fmt::format("{} {} {} {} {}", head.target, route.to.index(),
+                                        prefers_events(head.accept, "a/b"), head.keep_alive,
+                                        head.length.value_or(-1)));
             head.method == Method::post ? reader.keep_body(largest_body) : reader.skip_body();
         }
         kept.erase(0, kept.size() - input.size());
@@ -114,14 +116,26 @@ bool http_requests(std::string_view bytes) {
 bool http_events(std::string_view bytes) {
     const unsigned longest = take_byte(bytes);
     const std::string text = with_lf(bytes);
-    const std::string one = EventWriter(EventWriter::Parts::whole).part(bytes);
-    if (decode_events(one) != std::vector{'|' + text}) return false;
+    EventQueue queue;
+    const auto add = [&queue](std::optional<Event> event) {
+        if (event) queue.add(std::move(*event));
+    };
+    const auto drain = [&queue, longest] {
+        std::string stream;
+        while (!queue.empty()) stream += queue.encode(longest + 1);
+        return decode_events(stream);
+    };
+    add(EventMaker(EventMaker::Parts::whole).part(std::string(bytes)));
+    if (drain() != std::vector{'|' + text}) return false;
 
-    EventWriter writer(EventWriter::Parts::pieces);
-    std::string stream;
-    for (const std::string_view piece : cut(bytes, longest % 8 + 1)) stream += writer.part(piece);
+    EventMaker maker(EventMaker::Parts::pieces);
+    for (const std::string_view piece : cut(bytes, longest % 8 + 1)) {
+        add(maker.part(std::string(piece)));
+    }
+    add(maker.rest());
+    queue.add({.name = "done"});
     std::string joined;
-    for (const std::string& event : decode_events(stream + writer.last("done", ""))) {
+    for (const std::string& event : drain()) {
         joined += event.starts_with('|') ? event.substr(1) : event;
     }
     return joined == text + "event: done|";

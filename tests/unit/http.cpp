@@ -2,6 +2,7 @@
 
 #include "base/fd.hpp"
 #include "config/http.hpp"
+#include "http/accept.hpp"
 #include "http/events.hpp"
 #include "http/outbox.hpp"
 #include "http/problems.hpp"
@@ -74,17 +75,25 @@ TEST_CASE("what cannot be honoured is refused") {
     CHECK(body_of("Origin: a\r\nOrigin: b\r\n\r\n") == "400");
 }
 
-TEST_CASE("Accept asks for events by name, unless their quality is 0") {
-    const auto wants_events = [](const std::string& accept) {
-        const std::string bytes = "POST / HTTP/1.1\r\nAccept: " + accept + "\r\n\r\n";
-        std::string_view input = bytes;
-        RequestReader reader;
-        return reader.read(input) == Step::head && reader.head().wants_events;
-    };
-    CHECK(wants_events("application/json, Text/Event-Stream ; q=0.1"));
-    CHECK_FALSE(wants_events("*/*"));
-    CHECK_FALSE(wants_events("text/event-stream;q=0.0"));
-    CHECK_FALSE(wants_events("text/event-streams"));
+TEST_CASE("a request has at most one Host") {
+    CHECK(body_of("Host: /run/a.sock\r\n\r\n").empty());
+    CHECK(body_of("Host: a\r\nhost: a\r\n\r\n") == "400");
+    CHECK(body_of("Host: a, b\r\n\r\n") == "400");
+}
+
+TEST_CASE("Accept asks for events by name, unless it weighs the whole reply higher") {
+    for (const std::string accept :
+         {"text/event-stream", "text/plain, Text/Event-Stream", "text/event-stream;q=0.1",
+          "text/html, text/event-stream ; q=0.1", "*/*, text/*;q=0.2, text/event-stream;q=0.5",
+          "text/event-stream;q=0.5, */*, text/plain;q=0", "text/event-stream;q=what"}) {
+        CHECK_MESSAGE(prefers_events(accept, "text/plain; charset=utf-8"), accept);
+    }
+    for (const std::string accept :
+         {"", "*/*", "text/*, application/json", "text/event-streams", "text/event-stream;q=0.0",
+          "text/event-stream;Q=0;a=b", "text/plain, text/event-stream;q=0.1",
+          "text/event-stream;q=0.9, */*", "text/event-stream;q=0.25, TEXT/*;q=0.3"}) {
+        CHECK_MESSAGE(!prefers_events(accept, "text/plain; charset=utf-8"), accept);
+    }
 }
 
 TEST_CASE("a query gives the options of a call") {
@@ -135,12 +144,32 @@ TEST_CASE("an error does not pass on a worker's own account") {
 }
 
 TEST_CASE("pieces are not cut inside a character or a line end") {
-    EventWriter writer(EventWriter::Parts::pieces);
-    CHECK(writer.part("a\xe2\x82") == "data: a\n\n");
-    CHECK(writer.part("\xac\r") == "data: \xe2\x82\xac\n\n");
-    CHECK(writer.part("\nb") == "data: \ndata: b\n\n");
-    CHECK(writer.part("\xe2").empty());
-    CHECK(writer.last("done", "") == "data: \xe2\n\nevent: done\ndata: \n\n");
+    EventMaker maker(EventMaker::Parts::pieces);
+    const auto data = [](const std::optional<Event>& event) {
+        return event ? event->data : "none";
+    };
+    CHECK(data(maker.part("a\xe2\x82")) == "a");
+    CHECK(data(maker.part("\xac\r")) == "\xe2\x82\xac");
+    CHECK(data(maker.part("\nb")) == "\r\nb");
+    CHECK(data(maker.part("\xe2")) == "none");
+    CHECK(data(maker.rest()) == "\xe2");
+    CHECK(data(maker.rest()) == "none");
+}
+
+TEST_CASE("events come out the same in slices of any size") {
+    for (std::size_t most = 1; most < 70; ++most) {
+        EventQueue queue;
+        queue.add({.data = "one\r\n\rtwo\n"});
+        queue.add({.name = "done"});
+        std::string stream;
+        while (!queue.empty()) {
+            const std::string slice = queue.encode(most);
+            CHECK(slice.size() <= most + 20);
+            stream += slice;
+        }
+        CHECK(stream == "data: one\ndata: \ndata: two\ndata: \n\nevent: done\ndata: \n\n");
+        CHECK(queue.held() == 0);
+    }
 }
 
 TEST_CASE("a response can be taken back until it is written, even after its first byte") {
