@@ -21,16 +21,6 @@ bool is_local(const Address& address) {
            text.starts_with("[::ffff:127.");
 }
 
-Result<std::vector<std::string>> read_tokens(const std::string& path) {
-    if (std::error_code ignored; std::filesystem::is_other(path, ignored)) {
-        return Problem{printable(path) + " is not a regular file, which a reload can read again"};
-    }
-    const auto text = read_file(path, 64 * kibibyte);
-    if (!text) return text.problem();
-    auto tokens = parse_tokens(*text);
-    return tokens ? tokens : tokens.problem().within(printable(path));
-}
-
 }  // namespace
 
 Outcome add_origin(std::vector<std::string>& origins, std::string_view text) {
@@ -87,6 +77,16 @@ Result<std::vector<std::string>> parse_tokens(std::string_view text) {
     }
     if (tokens.empty()) return Problem{"there is no token in it"};
     return tokens;
+}
+
+Result<std::vector<std::string>> read_tokens(const std::string& path) {
+    if (std::error_code ignored; std::filesystem::is_other(path, ignored)) {
+        return Problem{printable(path) + " is not a regular file, which can be read again"};
+    }
+    const auto text = read_file(path, 64 * kibibyte);
+    if (!text) return text.problem();
+    auto tokens = parse_tokens(*text);
+    return tokens ? tokens : tokens.problem().within(printable(path));
 }
 
 Outcome complete_http(HttpSettings& http) {

@@ -18,6 +18,7 @@ std::string_view reply_type(const PoolSettings& pool);
 
 // One on each line that is not blank. A problem never quotes the text.
 Result<std::vector<std::string>> parse_tokens(std::string_view text);
+Result<std::vector<std::string>> read_tokens(const std::string& path);
 
 // Reads the tokens, and refuses settings that do not go together.
 Outcome complete_http(HttpSettings& http);

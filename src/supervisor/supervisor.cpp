@@ -91,6 +91,7 @@ Outcome Supervisor::check_room(const config::Settings& settings) const {
 Outcome Supervisor::configure(const config::SupervisorSettings& settings) {
     if (auto opened = host_.log.configure(settings); !opened) return opened;
     settings_ = settings;
+    token_watch_.restart();
     budget_.set_limit(settings.max_buffered);
     return {};
 }

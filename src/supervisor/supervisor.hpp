@@ -10,6 +10,7 @@
 #include "supervisor/reloader.hpp"
 #include "supervisor/socket_lock.hpp"
 #include "supervisor/startup.hpp"
+#include "supervisor/token_watch.hpp"
 
 namespace procpool::supervisor {
 
@@ -70,6 +71,7 @@ private:
     Listeners listeners_;
     PoolAddresses pool_addresses_;
     Reloader reloader_;
+    TokenWatch token_watch_{host_.loop, host_.log, settings_.http};
     std::optional<Startup> startup_;
 
     Doors doors_;

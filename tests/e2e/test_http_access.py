@@ -44,6 +44,24 @@ def test_a_token_guards_all_but_health_and_ready(sandbox):
     assert "sesame" not in site.pool.log() + failure
 
 
+def test_a_new_token_counts_without_a_reload(sandbox):
+    tokens = sandbox.write("tokens", "sesame-1")
+    site = Site(sandbox, *ONE, "--http-token-file", "tokens", "--", "cat")
+    workers = site.pool.pids()
+
+    def admitted():
+        return [n for n in (1, 2, 3) if site.get("/status", bearer(f"sesame-{n}")).status == 200]
+    sandbox.write("tokens", "sesame-2\n")
+    eventually(lambda: admitted() == [2])
+    for spoil, complaint in ((tokens.unlink, "No such file"), (tokens.touch, "no token in it")):
+        spoil()
+        site.pool.await_log(complaint)
+        assert admitted() == [2] and site.get("/status").status == 401
+    tokens.write_text("sesame-1\nsesame-3\n")
+    eventually(lambda: admitted() == [1, 3])
+    assert site.pool.pids() == workers and "sesame" not in site.pool.log()
+
+
 def test_a_web_page_is_refused_unless_its_origin_is_listed(sandbox):
     config = sandbox.write("a.toml", 'http-origin = ["http://other", "HTTPS://App.Example:443"]')
     site = Site(sandbox, *ONE, "--config", config, "--http-origin", "http://third:3000",
