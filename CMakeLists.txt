@@ -47,6 +47,7 @@ add_library(procpool-shim MODULE ${shim_sources})
 target_compile_options(procpool-shim PRIVATE -fno-exceptions -fvisibility=hidden
                                              -fvisibility-inlines-hidden -U_GLIBCXX_ASSERTIONS)
 target_link_options(procpool-shim PRIVATE -nodefaultlibs -s -Wl,--no-undefined,-z,now)
+target_include_directories(procpool-shim PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(procpool-shim PRIVATE c gcc)
 
 if(PROCPOOL_SANITIZE)

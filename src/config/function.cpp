@@ -32,6 +32,13 @@ constexpr auto languages = std::to_array<Language>({{".py", "runner.py", "python
                                                     {".R", "runner.R", "Rscript"},
                                                     {".r", "runner.R", "Rscript"}});
 
+// The script beside a runner that has this stem, or null.
+const Script* companion(const Script& runner, std::string_view stem) {
+    const std::string name = std::string(stem).append(runner.name.substr(runner.name.find('.')));
+    const auto* found = std::ranges::find(runners, name, &Script::name);
+    return found == runners.end() ? nullptr : found;
+}
+
 // `package.module`, unless a file has that name: `model.ts` is in a language that there is no
 // runner for.
 bool is_python_module(const std::string& text) {
@@ -83,6 +90,21 @@ void use_runner(PoolSettings& pool) {
         function.name,
         std::string(name(pool.data)),
         pool.vectorized ? "vectorized" : "single"};
+}
+
+bool forks_itself(const PoolSettings& pool) {
+    return pool.preload && pool.function && companion(pool.function->runner, "forking") != nullptr;
+}
+
+std::vector<Script> scripts_of(const PoolSettings& pool) {
+    if (!pool.function) return {};
+    const Script& runner = pool.function->runner;
+    std::vector<Script> scripts;
+    if (forks_itself(pool))
+        scripts = {*companion(runner, "forking"), *companion(runner, "renewal")};
+    scripts.push_back(runner);
+    scripts.insert(scripts.end(), pool.function->helpers.begin(), pool.function->helpers.end());
+    return scripts;
 }
 
 }  // namespace procpool::config

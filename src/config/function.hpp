@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "config/settings.hpp"
 
 namespace procpool::config {
@@ -12,5 +14,11 @@ Result<Function> parse_function(const std::string& text);
 
 // Gives a pool that has a function the command and the framing that run it.
 void use_runner(PoolSettings& pool);
+
+// Whether the pool is preloaded by a runner that makes its own forks, and so needs no shim.
+bool forks_itself(const PoolSettings& pool);
+
+// What must be written into the directory of a pool's worker or template. The first is what runs.
+std::vector<Script> scripts_of(const PoolSettings& pool);
 
 }  // namespace procpool::config

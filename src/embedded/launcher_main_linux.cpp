@@ -50,10 +50,11 @@ void take_step(char step, const char* value) {
     const unsigned long long number = std::strtoull(value, &rest, 10);
     const auto id = static_cast<id_t>(number);
     switch (step) {
+        case pass_template_control:
+            return require(::dup2(template_control_fd, shim::control_fd) >= 0,
+                           "pass the template its socket");
         case pass_shim:
-            return require(::dup2(shim_fd, shim::image_fd) >= 0 &&
-                               ::dup2(shim_control_fd, shim::control_fd) >= 0,
-                           "pass the preload shim");
+            return require(::dup2(shim_fd, shim::image_fd) >= 0, "pass the preload shim");
         case soft_file_limit: return set_soft_file_limit(number);
         case resource_limit: {
             const rlim_t most = std::strtoull(rest + 1, nullptr, 10);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/argv.hpp"
+#include "config/function.hpp"
 #include "io/transfer.hpp"
 #include "io/watch.hpp"
 #include "worker/launcher_protocol.hpp"
@@ -21,13 +22,6 @@ Outcome write_script(const config::Script& script, const Launch& launch) {
     const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
     if (file && ::fchmod(file.get(), 0444) == 0 && write_all(file.get(), script.source)) return {};
     return system_problem("cannot write " + path);
-}
-
-Outcome write_scripts(const config::Function& function, const Launch& launch) {
-    for (const config::Script& helper : function.helpers) {
-        if (auto written = write_script(helper, launch); !written) return written;
-    }
-    return write_script(function.runner, launch);
 }
 
 class SpawnedLeader final : public Leader {
@@ -57,7 +51,7 @@ public:
             inherit(launch.answers),
             inherit(report->writer),
             inherit(launch.shim),
-            inherit(launch.shim_control),
+            inherit(launch.template_control),
             inherit(kill_pipe.reader),
             inherit(kill_pipe.writer)};
 
@@ -121,10 +115,8 @@ private:
 Result<std::unique_ptr<Leader>> ExecOrigin::start(Launch launch, const Pipe& kill_pipe,
                                                   Leader::Observer& observer) {
     if (const auto given = give_streams_to_user(settings_, launch); !given) return given.problem();
-    if (settings_.function) {
-        if (const auto written = write_scripts(*settings_.function, launch); !written) {
-            return written.problem();
-        }
+    for (const config::Script& script : config::scripts_of(settings_)) {
+        if (const auto written = write_script(script, launch); !written) return written.problem();
     }
     auto leader = std::make_unique<SpawnedLeader>(host_, observer);
     if (const auto spawned = leader->spawn(settings_, launch, kill_pipe); !spawned) {

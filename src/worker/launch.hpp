@@ -22,9 +22,9 @@ struct Launch {
     // Under `tagged` framing, in place of `input` and `output`.
     Fd requests{};
     Fd answers{};
-    // Of a template: the preload shim's file, and its end of the control socket.
+    // Of a template: its end of the control socket, and the shim's file unless it forks itself.
+    Fd template_control{};
     Fd shim{};
-    Fd shim_control{};
 
     // A FastCGI server has no `input`, and expects its listener as stdin.
     void set_listener(Fd socket) { (input ? listener : input) = std::move(socket); }

@@ -75,6 +75,7 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
     const auto step = [&](launcher::Step letter, const auto& value) {
         words.push_back(fmt::format("{}{}", static_cast<char>(letter), value));
     };
+    if (launch.template_control) step(launcher::pass_template_control, "");
     if (launch.shim) step(launcher::pass_shim, "");
     step(launcher::soft_file_limit, file_limit_);
     for (const auto& [resource, most] : settings.rlimits) {
@@ -91,7 +92,7 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
     step(launcher::run, "-");
     for (const std::string& word : settings.command) {
         const bool runner = settings.function && word == config::runner_placeholder;
-        words.push_back(runner ? script_path(settings.function->runner, launch)
+        words.push_back(runner ? script_path(config::scripts_of(settings).front(), launch)
                                : fill_in(word, launch));
     }
     return words;
@@ -105,6 +106,12 @@ std::vector<std::string> Launcher::environment(const config::PoolSettings& setti
     if (settings.user) {
         own["HOME"] = settings.user->home;
         own["USER"] = own["LOGNAME"] = settings.user->name;
+    }
+    if (launch.template_control) {
+        // The allocators in pyarrow and polars would each start a thread, which no fork would have.
+        for (const char* name : {"JE_ARROW_MALLOC_CONF", "_RJEM_MALLOC_CONF"}) {
+            if (settings.clear_env || !variable(name)) own[name] = "background_thread:false";
+        }
     }
     for (const auto& [name, value] : settings.env) own[name] = fill_in(value, launch);
     if (launch.shim) {

@@ -8,13 +8,14 @@ constexpr int requests_fd = 3;  // Under `tagged` framing, which a server never 
 constexpr int answers_fd = 4;
 constexpr int report_fd = 5;  // Closed by exec, or told why there was none.
 constexpr int shim_fd = 6;
-constexpr int shim_control_fd = 7;
+constexpr int template_control_fd = 7;
 constexpr int kill_pipe_reader_fd = 8;
 constexpr int kill_pipe_writer_fd = 9;
 constexpr int fd_count = 10;
 
 // Each of the launcher's arguments is one of these letters and a value. They are done in order.
 enum Step : char {
+    pass_template_control = 'P',
     pass_shim = 'S',
     soft_file_limit = 'n',
     resource_limit = 'r',  // RESOURCE=VALUE

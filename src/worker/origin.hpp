@@ -49,7 +49,7 @@ public:
 
     // The process must have armed the kill pipe before the program runs; see
     // embedded/launcher_main_linux.cpp. The pipe's descriptors stay open for as long as the leader
-    // has no pid.
+    // has no pid. An origin that may keep a start waiting gives each stage a time limit of its own.
     virtual Result<std::unique_ptr<Leader>> start(Launch launch, const Pipe& kill_pipe,
                                                   Leader::Observer& observer) = 0;
     // Few starts will follow, if any, so it should keep nothing running between them.

@@ -14,7 +14,10 @@ Worker::Worker(Host& host, Observer& observer, Identity identity)
       identity_(std::move(identity)),
       process_(host, {.executed =
                           [this] {
-                              if (phase_ == Phase::launching) phase_ = Phase::loading;
+                              if (phase_ == Phase::launching) {
+                                  phase_ = Phase::loading;
+                                  if (settings().preload) start_clock();
+                              }
                               advance_.schedule();
                           },
                       .gone = [this](const Exit& exit) { on_gone(exit); },
@@ -43,9 +46,14 @@ Outcome Worker::start() {
     }
     auto started = process_.start(identity_.program->origin(), std::move(launch));
     if (!started) return started;
+    // A fork's time begins when it exists. Its origin times the template, and the fork itself.
+    if (!settings().preload) start_clock();
+    return {};
+}
+
+void Worker::start_clock() {
     started_at_ = io::now();
     start_timer_.set(started_at_ + settings().rules.start_timeout);
-    return {};
 }
 
 void Worker::stop(bool healthy) {

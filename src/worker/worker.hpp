@@ -141,6 +141,7 @@ private:
     [[nodiscard]] bool studies_lines() const final { return awaits_output_; }
     void advance();
     void on_survived();
+    void start_clock();
     void on_start_timeout();
     void on_gone(const Exit& exit);
     void add_stderr(Fault& fault);

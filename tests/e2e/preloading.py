@@ -1,4 +1,5 @@
 """What the tests of --preload share."""
+import json
 import socket
 from pathlib import Path
 
@@ -12,6 +13,45 @@ EVALUATE = "\nimport os, sys\nfor line in sys.stdin:\n    print(eval(line))"
 def python(loading=""):
     """The words that end a command line, for a worker that runs `loading` and then evaluates."""
     return ["--", PYTHON, "-c", loading + EVALUATE]
+
+
+EVALUATORS = {
+    "py": (PYTHON, "import os, sys, threading, time\n{}\ndef f(code): return eval(code)"),
+    "rb": ("ruby", "{}\ndef f(code) = eval(code)"),
+    "R": ("Rscript", "{}\nf <- function(code) eval(parse(text = code))"),
+}
+
+
+def evaluator(sandbox, extension, loading="", interpreter=None):
+    """The flags for a function whose file runs `loading`, and which evaluates each request."""
+    usual, source = EVALUATORS[extension]
+    file = sandbox.write(f"evaluator.{extension}", source.format(loading) + "\n")
+    return ["--function", f"{file}:f", "--interpreter", interpreter or usual]
+
+
+def ask(pool, code):
+    return json.loads(pool.call(json.dumps(code), "WAIT", "FOREVER"))
+
+
+NO_SYSCALL_FILE = """
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+extern "C" int open(const char* path, int flags, int mode) {
+    if (!strstr(path, "/syscall")) return syscall(SYS_openat, -100, path, flags, mode);
+    errno = ENOENT;
+    return -1;
+}
+extern "C" int __open_2(const char* path, int flags) { return open(path, flags, 0); }
+"""
+
+
+def without_syscall_file(sandbox):
+    """The variables for a supervisor that finds no /proc/PID/syscall, as under gVisor."""
+    sandbox.run("c++", "-shared", "-fPIC", sandbox.write("hide.cpp", NO_SYSCALL_FILE), "-o", "hide")
+    return {"LD_PRELOAD": str(sandbox.path / "hide"),
+            "ASAN_OPTIONS": sandbox.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"}
 
 
 def preloaded(sandbox, *arguments, **options):

@@ -3,7 +3,7 @@ import os
 import shutil
 
 import pytest
-from harness import PUPPET, PYTHON, eventually
+from harness import PUPPET, PYTHON
 from preloading import preloaded, python, refusal
 
 ECHO = """
@@ -148,4 +148,3 @@ def test_other_failures(sandbox, arguments, cause):
 def test_a_pool_of_size_0_logs_the_refusal_with_no_caller(sandbox):
     pool = sandbox.serve("--preload", "--size", 0, "--", *PUPPET, "exit 3")
     pool.await_log("the template exited with status 3")
-    eventually(lambda: pool.log().count("the template exited") >= 2)

@@ -28,25 +28,25 @@ def call_during_held_fork(sandbox, pool):
 
 
 def test_a_template_that_dies_is_started_again_while_its_workers_go_on(sandbox):
-    pool = preloaded(sandbox, "--size", 2, "--", *PUPPET)
+    pool = preloaded(sandbox, "--size", 2, "--log-level", "debug", "--", *PUPPET)
     workers = pool.pids()
     with Load(pool, clients=2):
         for _ in range(3):
             victim = template_of(pool)
             kill(victim)
-            template_of(pool, other_than=victim)
+            pool.await_log(f"[{template_of(pool, other_than=victim)}] template: it has loaded")
     assert pool.pids() == workers and pool.status()["failed_starts"] == 0
     pool.await_log("the template was killed by signal 9")
     kill(min(workers))
     eventually(lambda: len(pool.pids() - workers) == 1)
 
 
-def test_a_template_that_cannot_come_back_backs_off_and_says_why(sandbox):
+def test_a_template_that_cannot_come_back_says_why_and_is_tried_at_each_start(sandbox):
     pool = preloaded(sandbox, "--shell",
                      "if test -e broken; then echo oh >&2; exit 3; fi; exec cat")
     broken = sandbox.write("broken", "")
     kill(template_of(pool))
-    eventually(lambda: pool.log().count("status 3 before it could be forked; stderr: oh") >= 2)
+    pool.await_log("status 3 before it could be forked; stderr: oh")
     assert pool.call("still") == "still"
     kill(*pool.pids())
     eventually(lambda: pool.status()["failed_starts"] >= 2)

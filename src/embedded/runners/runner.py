@@ -271,6 +271,7 @@ def main(file: str, name: str, data: str, mode: str,
     channel = Channel()
     runner = Runner(channel, load_function(file, name), data)
     answer = runner.answer_together if mode == "vectorized" else runner.answer_each
+    channel.may_be_template = True
     after_load()
     channel.await_first_call()
     for header in channel.requests:

@@ -89,6 +89,7 @@ module ProcpoolRunner
       $stdout.sync = ANSWERS.sync = true
       @function = load_function
       require 'json' # Only now, so that the file's Gemfile can choose the version.
+      @may_be_template = true
       yield if block_given?
       await_first_call
       while (header = REQUESTS.gets("\n"))

@@ -2,12 +2,18 @@
 //
 // The signal interrupts the program's wait for work. Each fork puts its own streams in place and
 // returns from the handler, and the kernel then restarts the wait, on the new stream. Wrapping
-// `read` would not do, since stdio calls it inside the C library. The handler may call anything:
-// the program is known to be in that one system call, and not in malloc.
+// `read` would not do, since stdio calls it inside the C library.
+//
+// The program is known to be in that one system call, so the handler may call malloc. But the
+// program is often inside stdio, and has the lock of the stream that it reads; see
+// stream_locks.hpp.
 
 #include "fork_server.hpp"
 
+#include <dirent.h>
+#include <pthread.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
@@ -19,12 +25,22 @@
 
 #include "../kill_pipe_linux.hpp"
 #include "runtimes.hpp"
+#include "stream_locks.hpp"
 #include "worker/preload/shim_protocol.hpp"
 
 namespace procpool::worker::shim {
 namespace {
 
+// What a fork of this process is.
+enum class NextFork {
+    ordinary,
+    worker,
+    by_hook,  // A hook of the program's makes it, in a worker that has yet to report.
+};
+
 bool frozen = false;
+NextFork next_fork = NextFork::ordinary;
+sigset_t blocked_signals;  // By the program, where it waits.
 Order order;
 std::size_t change_count = 0;
 std::array<int, most_enclosures> enclosures;
@@ -40,7 +56,34 @@ void require(bool done, const char* what) {
     ::_exit(127);
 }
 
-void answer(Answer letter) { ::send(control_fd, &letter, 1, MSG_NOSIGNAL); }
+template <class... Values>
+void tell(Message kind, [[maybe_unused]] const char* format = "", Values... values) {
+    std::array<char, longest_message> text{static_cast<char>(kind)};
+    if constexpr (sizeof...(values) > 0)
+        std::snprintf(&text[1], text.size() - 1, format, values...);
+    ::send(control_fd, text.data(), std::strlen(text.data()), MSG_NOSIGNAL);
+}
+
+void describe_descriptors() {
+    DIR* const listing = ::opendir("/proc/self/fd");
+    if (listing == nullptr) {
+        ::dprintf(STDERR_FILENO, "cannot list /proc/self/fd: %s\n", std::strerror(errno));
+        ::_exit(1);
+    }
+    while (const dirent* entry = ::readdir(listing)) {
+        std::array<char, longest_message> name{};
+        if (::readlinkat(::dirfd(listing), entry->d_name, name.data(), name.size() - 1) < 0)
+            continue;
+        const auto fd = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
+        if (fd == ::dirfd(listing) || runtimes::renews(fd)) continue;
+        struct stat file {};
+        ::fstat(fd, &file);
+        tell(Message::descriptor, " %d %d %ju %ju %ju %ju %s", fd, ::fcntl(fd, F_GETFL),
+             std::uintmax_t{file.st_mode}, std::uintmax_t{file.st_dev}, std::uintmax_t{file.st_ino},
+             std::uintmax_t{file.st_rdev}, name.data());
+    }
+    ::closedir(listing);
+}
 
 // False if its descriptors did not all fit under the limit on open files.
 bool receive_order() {
@@ -81,7 +124,10 @@ void reopen(int fd) {
     ::close(again);
 }
 
-void become_worker() {
+// Comes before the program's fork hooks, so that they find what they would after a plain fork. It
+// must not call malloc, which may have a hook of its own.
+void settle() {
+    next_fork = NextFork::by_hook;
     require(::setsid() > 0 &&
                 embedded::arm_kill_pipe(enclosures[kill_pipe_reader], enclosures[kill_pipe_writer]),
             "arm the kill pipe");
@@ -92,27 +138,43 @@ void become_worker() {
         source == Change::reopen ? reopen(fd) : replace(fd, enclosures[source]);
     }
     close_all_but_report();
+    restore_stream_locks();
+    ::sigprocmask(SIG_SETMASK, &blocked_signals, nullptr);
+}
+
+void close_report() {
+    next_fork = NextFork::ordinary;
+    ::close(enclosures[report]);
+}
+
+void first_in_child() {
+    if (next_fork == NextFork::by_hook) close_report();  // Or else the report would never end.
+    if (next_fork == NextFork::worker) settle();
+}
+
+void become_worker() {
     const char* temp_directory =
         order.temp_directory[0] == '\0' ? nullptr : order.temp_directory.data();
     if (temp_directory != nullptr) ::setenv("TMPDIR", temp_directory, 1);
     runtimes::after_fork_in_worker(temp_directory);
+    if (next_fork != NextFork::by_hook) return;
     ::dprintf(enclosures[report], "%d", ::getpid());
-    ::close(enclosures[report]);
+    close_report();
 }
 
-// True in the worker. It is the child of a go-between that exits at once, so that the supervisor
-// adopts it. That one borrows our memory if it can, which saves copying the page tables twice.
-[[gnu::noinline]] bool fork_twice() {
-    const pid_t between = runtimes::does_own_forks() ? runtimes::fork() : ::vfork();
+// Returns 0 in the worker. That is the child of a go-between that exits at once, so that the
+// supervisor adopts it. The go-between borrows our memory, which saves copying the page tables.
+[[gnu::noinline]] pid_t fork_twice() {
+    next_fork = NextFork::worker;
+    const pid_t between = ::vfork();
     if (between == 0) {
-        const pid_t worker = runtimes::fork();
-        if (worker == 0) return true;
+        const pid_t worker = ::fork();
+        if (worker == 0) return 0;
         require(worker > 0, "fork the template");
         ::_exit(0);
     }
-    if (between < 0) complain("fork the template");
-    if (between > 0) ::waitpid(between, nullptr, 0);
-    return false;
+    next_fork = NextFork::ordinary;
+    return between;
 }
 
 // Some libraries end their threads at a fork, so the supervisor counts them after this one.
@@ -129,7 +191,13 @@ void serve_orders() {
     for (;;) {
         if (receive_order()) {
             runtimes::before_fork();
-            if (fork_twice()) return become_worker();
+            const pid_t between =
+                runtimes::does_own_forks() ? runtimes::fork_twice(settle) : fork_twice();
+            if (between == 0) return become_worker();
+            // A hook has raised an exception in the worker, which must not go on as a template.
+            if (next_fork == NextFork::by_hook) ::_exit(1);
+            if (between < 0) complain("fork the template");
+            if (between > 0) ::waitpid(between, nullptr, 0);
             runtimes::after_fork_in_template();
         } else {
             errno = EMFILE;
@@ -154,16 +222,20 @@ bool still_waits([[maybe_unused]] const mcontext_t& machine,
 
 void on_freeze_signal(int /*number*/, siginfo_t* info, void* context) {
     const int interrupted_errno = errno;
-    if (still_waits(static_cast<ucontext_t*>(context)->uc_mcontext,
+    const auto& interrupted = *static_cast<ucontext_t*>(context);
+    if (still_waits(interrupted.uc_mcontext,
                     reinterpret_cast<std::uintptr_t>(info->si_value.sival_ptr))) {
         frozen = true;
+        blocked_signals = interrupted.uc_sigmask;
         ::close(image_fd);
+        note_stream_locks();
         runtimes::freeze();
         fork_on_trial();
-        answer(Answer::frozen);
+        describe_descriptors();
+        tell(Message::frozen, " %d %ld", ::getpid(), runtimes::renewed_threads());
         serve_orders();
     } else {
-        answer(Answer::missed);
+        tell(Message::missed);
     }
     errno = interrupted_errno;
 }
@@ -177,6 +249,7 @@ void await_freeze() {
     // No handler of the program's may run in the template: Ruby's for SIGCHLD would end the wait.
     ::sigfillset(&action.sa_mask);
     ::sigaction(freeze_signal, &action, nullptr);
+    ::pthread_atfork(nullptr, nullptr, first_in_child);  // These run in the order of their making.
 }
 
 bool is_frozen() { return frozen; }

@@ -8,6 +8,8 @@
 #include <climits>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
+#include <string_view>
 
 namespace procpool::worker::shim::runtimes {
 namespace {
@@ -27,30 +29,51 @@ template <class Result, class... Arguments> Result call(const char* name, Argume
     return function.find(name) ? function.call(arguments...) : Result();
 }
 
+std::uint32_t new_seed() {
+    std::uint32_t seed = 0;
+    return ::getrandom(&seed, sizeof seed, 0) > 0 ? seed : static_cast<std::uint32_t>(::getpid());
+}
+
+// Of a file in embedded/runners. Only those that are asked for end up in the shim.
+constexpr const char* source_of(std::string_view name) {
+    const struct {
+        std::string_view name;
+        const char* source;
+    } scripts[] = {
+#include "runners.inc"
+    };
+    for (const auto& script : scripts) {
+        if (script.name == name) return script.source;
+    }
+    return nullptr;
+}
+
 // ---- Python. The template holds the interpreter's lock for good, and each fork lets go of it.
 
-// Without gc.freeze, the collector writes to every object, and so copies the heap. The module
-// `random` seeds itself anew after a fork, but numpy does not.
-constexpr const char* python_source = R"(
-import gc, os, sys
+constexpr const char* python_renewal = source_of("renewal.py");
 
-def renew(directory):
-    if directory:
-        inherited = os.environ.get("TMPDIR")
-        os.environb[b"TMPDIR"] = directory
-        tempfile = sys.modules.get("tempfile")
-        if getattr(tempfile, "tempdir", None) == inherited is not None:
-            tempfile.tempdir = None
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
+// The program is inside a read of sys.stdin, and has its lock. So its fork hooks get another: a
+// multiprocessing.Process begins by closing it.
+constexpr const char* python_freezing = R"(
+stdin = sys.stdin
+if stdin is not None and stdin is sys.__stdin__ and not stdin.closed:
+    try:
+        sys.stdin = open(stdin.fileno(), closefd=False)
+    except (OSError, ValueError):
+        pass
 
-gc.freeze()
+def resume(temp_directory):
+    sys.stdin = stdin
+    renew(temp_directory)
+
+prepare()
+atexit.register(wind_up)
 )";
 
 struct {
     bool present = false;
     int lock_state = 0;
-    void* renew = nullptr;
+    void* resume = nullptr;
     Function<void()> before_fork, after_fork_in_parent, after_fork_in_child;
     Function<void*(void*, const char*, ...)> call_function;
     Function<void(int)> release_lock;
@@ -67,16 +90,18 @@ void freeze_python() {
     python.lock_state = call<int>("PyGILState_Ensure");
     constexpr int file_input = 257;
     void* names = call<void*>("PyDict_New");
-    if (call<void*>("PyRun_String", python_source, file_input, names, names) == nullptr) {
+    call<int>("PyDict_SetItemString", names, "__builtins__", call<void*>("PyEval_GetBuiltins"));
+    for (const char* source : {python_renewal, python_freezing}) {
+        if (call<void*>("PyRun_String", source, file_input, names, names) != nullptr) continue;
         call<void>("PyErr_Print");
         ::_exit(1);
     }
-    python.renew = call<void*>("PyDict_GetItemString", names, "renew");
+    python.resume = call<void*>("PyDict_GetItemString", names, "resume");
 }
 
 void renew_python(const char* temp_directory) {
     python.after_fork_in_child.call();
-    if (python.call_function.call(python.renew, "y", temp_directory) == nullptr) {
+    if (python.call_function.call(python.resume, "y", temp_directory) == nullptr) {
         call<void>("PyErr_Print");
         ::_exit(1);
     }
@@ -85,30 +110,54 @@ void renew_python(const char* temp_directory) {
 
 // ---- Ruby. It must do each fork itself: nothing that it exports restarts its timers.
 
-bool ruby_present = false;
+constexpr const char* ruby_renewal = source_of("renewal.rb");
 
-// The source must give an Integer. -1 if it raised an exception.
-long run_ruby(const char* source) {
-    struct Job {
-        const char* source;
-        long result;
-    } job{source, -1};
+struct {
+    bool present = false;
+    void (*settle)() = nullptr;
+} ruby;
+
+using RubyValue = std::uintptr_t;
+
+template <class Work> void with_ruby_lock(Work work) {
     void* (*const run)(void*) = [](void* argument) -> void* {
-        auto& [text, result] = *static_cast<Job*>(argument);
-        int raised = 0;
-        const auto value = call<std::uintptr_t>("rb_eval_string_protect", text, &raised);
-        if (raised == 0) result = call<long>("rb_num2long", value);
+        (*static_cast<Work*>(argument))();
         return nullptr;
     };
     const bool locked = call<int>("ruby_thread_has_gvl_p") != 0;
-    locked ? run(&job) : call<void*>("rb_thread_call_with_gvl", run, &job);
-    return job.result;
+    locked ? run(&work) : call<void*>("rb_thread_call_with_gvl", run, &work);
+}
+
+// The source must give an Integer. -1 if it raised an exception.
+long run_ruby(const char* source) {
+    long result = -1;
+    with_ruby_lock([&] {
+        int raised = 0;
+        const auto value = call<RubyValue>("rb_eval_string_protect", source, &raised);
+        if (raised == 0) result = call<long>("rb_num2long", value);
+    });
+    return result;
 }
 
 void freeze_ruby() {
-    ruby_present = call<int>("ruby_native_thread_p") != 0;
-    // Its fork would flush these too, but when the supervisor no longer keeps what comes.
-    if (ruby_present) run_ruby("$stdout.flush; $stderr.flush; 0");
+    ruby.present = call<int>("ruby_native_thread_p") != 0;
+    if (!ruby.present) return;
+    char* source = nullptr;
+    if (::asprintf(&source, "::TOPLEVEL_BINDING.eval(<<'END')\n%sEND\n::ProcpoolRenewal.prepare; 0",
+                   ruby_renewal) < 0 ||
+        run_ruby(source) < 0) {
+        ::dprintf(STDERR_FILENO, "this Ruby cannot be prepared for forks\n");
+        ::_exit(1);
+    }
+    std::free(source);
+    RubyValue (*const settle)(RubyValue) = [](RubyValue self) {
+        ruby.settle();
+        return self;
+    };
+    with_ruby_lock([&] {
+        call<void>("rb_define_singleton_method",
+                   call<RubyValue>("rb_path2class", "ProcpoolRenewal"), "settle", settle, 0);
+    });
 }
 
 // ---- Perl. It has a copy of the environment, and a generator that loading may have seeded.
@@ -149,9 +198,30 @@ void renew_perl(const char* temp_directory) {
 
 Function<void(std::uint32_t)> seed_php;
 
-void renew_php() {
-    std::uint32_t seed = 0;
-    if (::getrandom(&seed, sizeof seed, 0) > 0) seed_php.call(seed);
+// ---- R. At its exit it removes its temporary directory, so each fork must make its own.
+
+const char** r_temp_directory = nullptr;
+
+void freeze_r() {
+    r_temp_directory = static_cast<const char**>(::dlsym(RTLD_DEFAULT, "R_TempDir"));
+    // A program may be linked with R, and not have started it.
+    if (r_temp_directory != nullptr && *r_temp_directory == nullptr) r_temp_directory = nullptr;
+}
+
+// Not from text: the program may be in the middle of parsing its input.
+void call_r(const char* function, int argument) {
+    void* name = call<void*>("Rf_install", function);
+    void* expression = call<void*>("Rf_lang2", name, call<void*>("Rf_ScalarInteger", argument));
+    int raised = 0;
+    call<void*>("R_tryEval", call<void*>("Rf_protect", expression),
+                *static_cast<void**>(::dlsym(RTLD_DEFAULT, "R_BaseEnv")), &raised);
+    call<void>("Rf_unprotect", 1);
+}
+
+void renew_r() {
+    *r_temp_directory = "";
+    call_r("tempdir", 1);  // It finds that the directory is gone, and makes one.
+    call_r("set.seed", static_cast<int>(new_seed() >> 1U));
 }
 
 }  // namespace
@@ -161,17 +231,24 @@ void freeze() {
     freeze_ruby();
     freeze_perl();
     seed_php.find("php_mt_srand");
+    freeze_r();
 }
+
+long renewed_threads() { return ruby.present ? run_ruby("::ProcpoolRenewal.renewed_threads") : 0; }
+
+bool renews(int fd) { return ruby.present && call<int>("rb_reserved_fd_p", fd) != 0; }
 
 void before_fork() {
     if (python.present) python.before_fork.call();
 }
 
-pid_t fork() {
-    return ruby_present ? static_cast<pid_t>(run_ruby("::Process.fork || 0")) : ::fork();
-}
+bool does_own_forks() { return ruby.present; }
 
-bool does_own_forks() { return ruby_present; }
+pid_t fork_twice(void (*settle)()) {
+    ruby.settle = settle;
+    return static_cast<pid_t>(
+        run_ruby("::ProcpoolRenewal.fork_worker { ::ProcpoolRenewal.settle }"));
+}
 
 void after_fork_in_template() {
     if (python.present) python.after_fork_in_parent.call();
@@ -180,7 +257,8 @@ void after_fork_in_template() {
 void after_fork_in_worker(const char* temp_directory) {
     if (python.present) renew_python(temp_directory);
     if (perl != nullptr) renew_perl(temp_directory);
-    if (seed_php.call != nullptr) renew_php();
+    if (seed_php.call != nullptr) seed_php.call(new_seed());
+    if (r_temp_directory != nullptr) renew_r();
 }
 
 }  // namespace procpool::worker::shim::runtimes

@@ -6,6 +6,9 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "io/transfer.hpp"
+#include "io/watch.hpp"
+#include "worker/preload/template.hpp"
 #include "worker/streams.hpp"
 
 namespace procpool::worker {
@@ -17,10 +20,8 @@ constexpr std::size_t longest_report = 512;
 // Past this, the template may have been stopped, or may hang.
 constexpr Duration usual_fork_time = 250ms;
 
-// As for the starts of workers.
-constexpr Duration first_delay = 100ms;
-constexpr Duration longest_delay = 3s;
-constexpr Duration proof_time = 1s;
+// A template that keeps dying as soon as it has loaded must not take a whole core.
+constexpr Duration shortest_life = 1s;
 
 }  // namespace
 
@@ -34,16 +35,16 @@ public:
           kill_pipe_reader_(kill_pipe.reader.get()),
           kill_pipe_writer_(kill_pipe.writer.get()),
           // Not from within the reaper, which the observer calls.
-          tell_exit_(origin.host_.loop, [this] { observer_.on_exit(exit_); }) {}
+          tell_exit_(origin.loop_, [this] { observer_.on_exit(exit_); }) {}
 
     ~ForkedLeader() override {
         if (pid_ == 0) origin_.forget(*this);
-        if (running_) origin_.host_.reaper.forget(pid_);
+        if (running_) origin_.processes_.forget(pid_);
     }
 
     [[nodiscard]] pid_t pid() const override { return pid_; }
 
-    Result<Fd> order_from(Template& parent) {
+    Result<Fd> order_from(Forkable& parent) {
         template_directory_ = parent.directory();
         return parent.fork(std::exchange(launch_, {}), kill_pipe_reader_, kill_pipe_writer_);
     }
@@ -52,7 +53,7 @@ public:
         pid_t pid = 0;
         std::from_chars(report.data(), report.data() + report.size(), pid);
         if (pid == 0 && !report.empty()) return fail({.launch_failure = printable(report)});
-        running_ = origin_.host_.reaper.follow(pid, [this](int status, int signal) {
+        running_ = origin_.processes_.follow(pid, [this](int status, int signal) {
             running_ = false;
             exit_ = {status, signal};
             tell_exit_.schedule();
@@ -85,7 +86,7 @@ private:
 struct ForkOrigin::Order {
     Order(ForkOrigin& origin, ForkedLeader& its_leader)
         : leader(&its_leader),
-          pipe(origin.host_.loop, [this, &origin](io::Readiness) { origin.read_report(*this); }) {}
+          pipe(origin.loop_, [this, &origin](io::Readiness) { origin.read_report(*this); }) {}
 
     ForkedLeader* leader;
     io::Watch pipe;  // Closed once it is over.
@@ -94,12 +95,24 @@ struct ForkOrigin::Order {
 };
 
 ForkOrigin::ForkOrigin(Host& host, const config::PoolSettings& settings)
-    : host_(host),
+    : ForkOrigin(host.loop, host.log, settings,
+                 {.make_template =
+                      [&host, &settings](Forkable::Callbacks callbacks) {
+                          return std::make_unique<Template>(host, settings, std::move(callbacks));
+                      },
+                  .follow = std::bind_front(&Reaper::follow, &host.reaper),
+                  .forget = std::bind_front(&Reaper::forget, &host.reaper)}) {}
+
+ForkOrigin::ForkOrigin(io::Loop& loop, io::Log& log, const config::PoolSettings& settings,
+                       Processes processes)
+    : loop_(loop),
+      log_(log),
       settings_(settings),
-      graveyard_(host.loop),
-      restart_(host.loop, [this] { restart_template(); }),
-      advance_(host.loop, [this] { advance(); }),
-      order_timer_(host.loop, [this] { watch_orders(); }) {
+      processes_(std::move(processes)),
+      graveyard_(loop),
+      restart_(loop, [this] { restart_template(); }),
+      advance_(loop, [this] { advance(); }),
+      order_timer_(loop, [this] { watch_orders(); }) {
     // Even for a pool of size 0, whose first caller should not wait for it to load.
     restart_.set_after({});
 }
@@ -109,7 +122,6 @@ ForkOrigin::~ForkOrigin() = default;
 Result<std::unique_ptr<Leader>> ForkOrigin::start(Launch launch, const Pipe& kill_pipe,
                                                   Leader::Observer& observer) {
     if (const auto given = give_streams_to_user(settings_, launch); !given) return given.problem();
-    // A missing template is started with no delay, since the pool has its own back-off.
     if (const auto started = template_ ? Outcome() : start_template(); !started) {
         return started.problem();
     }
@@ -127,10 +139,10 @@ void ForkOrigin::wind_down() {
 // ---- The template
 
 Outcome ForkOrigin::start_template() {
-    template_ = std::make_unique<Template>(
-        host_, settings_,
-        Template::Callbacks{.frozen = [this] { on_frozen(); },
-                            .ended = [this](const Exit& exit) { on_template_ended(exit); }});
+    restart_.cancel();
+    template_ =
+        processes_.make_template({.frozen = [this] { on_frozen(); },
+                                  .ended = [this](const Exit& exit) { on_template_ended(exit); }});
     auto started = template_->start();
     if (!started) template_.reset();
     return started;
@@ -153,15 +165,12 @@ void ForkOrigin::on_template_ended(const Exit& exit) {
     const bool had_loaded = frozen_at_ < forever;
     const bool fails_starts = !had_loaded && !unordered_.empty();
     // A failed start is logged with its cause.
-    if (!fails_starts)
+    if (!fails_starts) {
         log(had_loaded ? io::Level::warn : io::Level::error,
             one_line(Problem{exit.launch_failure, exit.output}));
-    if (frozen_at_ < io::now() - proof_time) restart_delay_ = {};
+    }
+    if (had_loaded) restart_.set(frozen_at_ + shortest_life);
     drop_template();
-
-    // After failed starts, it is for the pool to ask again, if it still wants a worker.
-    restart_.set_after(fails_starts ? 2 * longest_delay : restart_delay_);
-    restart_delay_ = std::clamp(2 * restart_delay_, first_delay, longest_delay);
     while (fails_starts && !unordered_.empty()) {
         ForkedLeader& leader = *unordered_.front();
         unordered_.pop_front();
@@ -198,8 +207,13 @@ void ForkOrigin::advance() {
 
 // A template that is late with a fork may hang, so it gets no more orders that would fail with it.
 bool ForkOrigin::can_order() const {
-    const bool late = !orders_.empty() && orders_.front().sent_at < io::now() - usual_fork_time;
+    const bool late = !orders_.empty() && time_in_oldest_order() > usual_fork_time;
     return !late && orders_.size() < most_orders && template_ && template_->can_fork();
+}
+
+// The template makes one fork after another, and each has its own time.
+Duration ForkOrigin::time_in_oldest_order() const {
+    return io::now() - std::max(orders_.front().sent_at, last_report_);
 }
 
 void ForkOrigin::send_order(ForkedLeader& leader) {
@@ -215,6 +229,7 @@ void ForkOrigin::read_report(Order& order) {
     order.report += chunk.bytes();
     if (!chunk.ended && order.report.size() < longest_report) return;
     order.pipe.close();
+    last_report_ = io::now();
     advance_.schedule();
     if (auto* leader = std::exchange(order.leader, nullptr)) leader->take_report(order.report);
 }
@@ -223,7 +238,7 @@ void ForkOrigin::watch_orders() {
     advance_.schedule();
     if (template_) template_->resume();
     Order& oldest = orders_.front();
-    if (io::now() - oldest.sent_at < settings_.rules.start_timeout) return;
+    if (time_in_oldest_order() < settings_.rules.start_timeout) return;
     // The supervisor may have been the one that stalled.
     if (!oldest.pipe || io::poll_now(oldest.pipe.fd(), POLLIN) != 0) return;
 
@@ -245,11 +260,11 @@ void ForkOrigin::forget(ForkedLeader& leader) {
 }
 
 void ForkOrigin::log(io::Level level, std::string_view message) const {
-    host_.log.event({.level = level,
-                     .event = "template",
-                     .pool = settings_.name,
-                     .pid = template_pid(),
-                     .message = message});
+    log_.event({.level = level,
+                .event = "template",
+                .pool = settings_.name,
+                .pid = template_pid(),
+                .message = message});
 }
 
 }  // namespace procpool::worker

@@ -4,15 +4,30 @@
 #include <memory>
 
 #include "io/graveyard.hpp"
+#include "io/log.hpp"
 #include "worker/origin.hpp"
-#include "worker/preload/template.hpp"
+#include "worker/preload/forkable.hpp"
+#include "worker/reaper.hpp"
 
 namespace procpool::worker {
 
-// Forks each worker from a template, which it starts at once, and again whenever it has ended.
+struct Host;
+
+// Forks each worker from a template, which it starts at once, and again if that dies. If one fails
+// to load, the next waits for a start, so the pool's back-off is the only one.
 class ForkOrigin final : public Origin {
 public:
+    // All its dealings with real processes.
+    struct Processes {
+        std::function<std::unique_ptr<Forkable>(Forkable::Callbacks)> make_template;
+        // As the Reaper's.
+        std::function<bool(pid_t, Reaper::Exited)> follow;
+        std::function<void(pid_t)> forget;
+    };
+
     ForkOrigin(Host& host, const config::PoolSettings& settings);
+    ForkOrigin(io::Loop& loop, io::Log& log, const config::PoolSettings& settings,
+               Processes processes);
     ~ForkOrigin() override;
 
     Result<std::unique_ptr<Leader>> start(Launch launch, const Pipe& kill_pipe,
@@ -32,6 +47,7 @@ private:
 
     void advance();
     [[nodiscard]] bool can_order() const;
+    [[nodiscard]] Duration time_in_oldest_order() const;
     void send_order(ForkedLeader& leader);
     void read_report(Order& order);
     void watch_orders();
@@ -39,17 +55,19 @@ private:
 
     void log(io::Level level, std::string_view message) const;
 
-    Host& host_;
+    io::Loop& loop_;
+    io::Log& log_;
     const config::PoolSettings& settings_;
-    std::unique_ptr<Template> template_;
-    io::Graveyard<Template> graveyard_;
+    Processes processes_;
+    std::unique_ptr<Forkable> template_;
+    io::Graveyard<Forkable> graveyard_;
     Time frozen_at_ = forever;
     bool winding_down_ = false;
     io::Timer restart_;
-    Duration restart_delay_{};
 
     std::list<ForkedLeader*> unordered_;  // In the order in which they were started.
     std::list<Order> orders_;             // Oldest first.
+    Time last_report_{};
     io::Deferred advance_;
     io::Timer order_timer_;
 };

@@ -4,11 +4,13 @@
 #include <climits>
 #include <cstddef>
 
-// What the supervisor and the preload shim agree on.
+// What the supervisor and a template agree on. A template is a program with the preload shim in it,
+// or a runner that forks itself: embedded/runners/forking.py and forking.rb follow this file too.
 //
-// When the program waits for work, the supervisor sends `freeze_signal`, whose value is the stack
-// pointer that it saw. The shim gives an Answer on the control socket. Once frozen, it makes a fork
-// for each Order.
+// When a program waits for work, the supervisor sends `freeze_signal`, whose value is the stack
+// pointer that it saw. A runner needs no signal. The template then makes a trial fork, describes
+// its descriptors on the control socket, and says that it is frozen. It makes a fork for each
+// Order.
 namespace procpool::worker::shim {
 
 // Above those that shell scripts name.
@@ -20,15 +22,20 @@ constexpr const char* image_name = "procpool-shim";
 // A real-time signal. Programs that use any count from the ends of the range.
 constexpr int freeze_signal = 53;
 
-enum class Answer : char {
-    frozen = 'f',
-    missed = 'm',  // It had stopped waiting, as for a timer.
+// Each packet from a template is one of these letters, and then fields that each follow a space.
+enum class Message : char {
+    // FD FLAGS MODE DEVICE INODE RDEV NAME, from F_GETFL, fstat and /proc/self/fd. Those that its
+    // runtime makes anew in a fork are left out.
+    descriptor = 'd',
+    frozen = 'f',  // PID THREADS: how many threads its runtime starts anew in a fork.
+    missed = 'm',  // The signal came when it had stopped waiting, as for a timer.
 };
+constexpr std::size_t longest_message = 1024;  // The rest of a name is cut off.
 
 // The descriptors that come with an order.
 enum Enclosure : int {
     // The fork writes its pid here, or whoever fails writes why. It ends once the fork is the
-    // supervisor's child and is about to run the program, and the template holds nothing of it.
+    // supervisor's child and has its own streams, and the template holds nothing of it.
     report,
     kill_pipe_reader,
     kill_pipe_writer,

@@ -1,10 +1,13 @@
 #include "worker/preload/template.hpp"
 
-#include <sys/socket.h>
+#include <fmt/format.h>
 
-#include <cstring>
+#include <algorithm>
 
+#include "base/units.hpp"
+#include "config/function.hpp"
 #include "io/socket.hpp"
+#include "worker/preload/company.hpp"
 #include "worker/procfs.hpp"
 #include "worker/streams.hpp"
 
@@ -29,21 +32,9 @@ Outcome write_ahead(const Fd& stream, std::string_view bytes) {
     return Problem{"what the template printed as it loaded does not fit into a fork's stdout"};
 }
 
-Outcome send_with_descriptors(int socket, iovec body, const std::vector<int>& descriptors) {
-    alignas(cmsghdr) std::array<char, CMSG_SPACE(shim::most_enclosures * sizeof(int))> control{};
-    const std::size_t size = descriptors.size() * sizeof(int);
-    msghdr message{};
-    message.msg_iov = &body;
-    message.msg_iovlen = 1;
-    message.msg_control = control.data();
-    message.msg_controllen = CMSG_SPACE(size);
-    cmsghdr* header = CMSG_FIRSTHDR(&message);
-    header->cmsg_level = SOL_SOCKET;
-    header->cmsg_type = SCM_RIGHTS;
-    header->cmsg_len = CMSG_LEN(size);
-    std::memcpy(CMSG_DATA(header), descriptors.data(), size);
-    if (::sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) > 0) return {};
-    return system_problem("cannot ask the template for a fork");
+bool limits_openmp(const config::PoolSettings& settings) {
+    const auto environment = Launcher::environment(settings, {});
+    return std::ranges::count(environment, "OMP_NUM_THREADS=1") > 0;
 }
 
 }  // namespace
@@ -53,20 +44,22 @@ Template::Template(Host& host, const config::PoolSettings& settings, Callbacks c
       settings_(settings),
       callbacks_(std::move(callbacks)),
       origin_(host, settings),
-      process_(host, {.executed = [this] { look_later(); },
+      process_(host, {.executed = [this] { on_executed(); },
                       .gone = [this](const Exit& exit) { on_gone(exit); },
                       .survived = [] {}}),
       output_(host.loop, [this](io::Readiness) { read_output(); }),
-      control_(host.loop, [this](io::Readiness) { on_answer(); }),
+      control_(host.loop, {.missed = [this] { on_missed(); },
+                           .frozen = [this](const auto& itself) { inspect(itself); },
+                           .closed = [this] { on_control_closed(); }}),
       diagnostics_(host.loop, *this),
       awaits_output_(settings.ready_output.has_value()),
-      next_look_(host.loop, [this] { look(); }),
+      lookout_(host, {.waits = [this] { freeze(); },
+                      .refused = [this](const std::string& why) { refuse(why); }}),
       start_timer_(host.loop, [this] { on_start_timeout(); }) {}
 
 // ---- Start
 
 Outcome Template::start() {
-    started_at_ = io::now();
     const auto directory = host_.directories.make(settings_.user);
     if (!directory) return directory.problem();
     directory_.reset(new std::string(*directory), [&host = host_](const std::string* path) {
@@ -82,19 +75,16 @@ Outcome Template::start() {
                                        : launch.input;
     work_ = FileId::of(work.get());
 
-    auto image = Launcher::load_shim();
-    if (!image) return image.problem();
-    launch.shim = std::move(*image);
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-        return system_problem("cannot make a socket for the template");
+    if (!config::forks_itself(settings_)) {
+        auto image = Launcher::load_shim();
+        if (!image) return image.problem();
+        launch.shim = std::move(*image);
     }
-    launch.shim_control = Fd(ends[0]);
-    control_.open(Fd(ends[1]));
-    control_.want({.read = true});
+    auto control = control_.open();
+    if (!control) return control.problem();
+    launch.template_control = std::move(*control);
 
-    // Just ahead of the timers of the workers that wait for it, which could not say why.
-    start_timer_.set(started_at_ + settings_.rules.start_timeout - 5ms);
+    start_timer_.set_after(settings_.rules.start_timeout);
     return process_.start(origin_, std::move(launch));
 }
 
@@ -165,7 +155,87 @@ void Template::on_lines(std::string_view lines) {
     });
 }
 
+// ---- From loading to frozen
+
+void Template::on_executed() {
+    if (state_ == State::loading && !config::forks_itself(settings_)) lookout_.start(pid(), work_);
+}
+
+void Template::freeze() {
+    if (process_.exited()) return;
+    if (!control_) {
+        return fail(
+            fmt::format("closed descriptor {}, which --preload needs; make the program keep "
+                        "it, or leave out --preload",
+                        shim::control_fd));
+    }
+    drain();
+    if (state_ != State::loading) return;
+    if (awaits_output_) return lookout_.look_again();
+    state_ = State::freezing;
+    if (const auto sent = lookout_.send_freeze_signal(); !sent) fail(sent.problem().message);
+}
+
+void Template::on_missed() {
+    if (state_ != State::freezing) return;
+    state_ = State::loading;
+    lookout_.look_again();
+}
+
+void Template::inspect(const Result<Description>& itself) {
+    if (!itself) return refuse(itself.problem().message);
+    inspection_ = host_.inspections.run(
+        [leader = pid(), itself = *itself, streams = streams_, may_share = settings_.preload_anyway,
+         limited = limits_openmp(settings_)]() -> Result<std::vector<shim::Change>> {
+            const auto alone = check_company(leader, itself.pid, itself.renewed_threads, limited);
+            if (!alone) return alone.problem();
+            return plan_forks(itself.files, streams, may_share);
+        },
+        [this](Result<std::vector<shim::Change>> plan) { on_plan(std::move(plan)); });
+}
+
+void Template::on_plan(Result<std::vector<shim::Change>> plan) {
+    if (!plan) return refuse(plan.problem().message);
+    drain();
+    if (process_.exited() || state_ == State::ended) return;
+    if (awaits_output_) return fail("loaded, and printed no line that matches --ready-output");
+    changes_ = std::move(*plan);
+    state_ = State::frozen;
+    start_timer_.cancel();
+    diagnostics_.forget(true);
+    callbacks_.frozen();
+}
+
+void Template::on_start_timeout() {
+    drain();
+    fail(explain_delay("within --start-timeout " + format_duration(settings_.rules.start_timeout)),
+         true);
+}
+
+std::string Template::explain_delay(const std::string& limit) const {
+    if (config::forks_itself(settings_)) return "did not load the function " + limit;
+    if (state_ == State::freezing) {
+        return fmt::format("was not frozen {}; it may block signal {}, or hang when it forks",
+                           limit, shim::freeze_signal);
+    }
+    if (const auto shim = lookout_.check_shim(); !shim) return shim.problem().message;
+    if (awaits_output_) return "did not print a line that matches --ready-output " + limit;
+    const char* wait =
+        settings_.worker_socket ? "an accept on its listener" : "a read of its requests";
+    return fmt::format("did not wait in {} {}; {}", wait, limit, lookout_.advice());
+}
+
 // ---- End
+
+// It could never fork again. If it is exiting already, its status stands.
+void Template::on_control_closed() {
+    if (state_ == State::frozen) process_.kill();
+}
+
+// If it has exited, that is the better explanation, and follows.
+void Template::refuse(const std::string& why) {
+    if (!process_.exited()) fail(why);
+}
 
 void Template::on_gone(const Exit& exit) {
     if (!exit.launch_failure.empty()) return end(exit);
@@ -189,7 +259,7 @@ void Template::end(Exit exit) {
 // Never with SIGTERM: what the program does at its exit is for its workers to do.
 void Template::kill() {
     state_ = State::ended;
-    next_look_.cancel();
+    lookout_.stop();
     start_timer_.cancel();
     inspection_ = {};
     control_.close();
@@ -212,14 +282,9 @@ Result<Fd> Template::fork(const Launch& launch, int kill_pipe_reader, int kill_p
     std::vector<int> enclosures = streams_of(launch);
     enclosures.insert(enclosures.begin(),
                       {report->writer.get(), kill_pipe_reader, kill_pipe_writer});
-    shim::Order order;
-    order.temp_directory = {};
-    if (!settings_.env.contains("TMPDIR")) {
-        launch.directory.copy(order.temp_directory.data(), order.temp_directory.size() - 1);
-    }
-    std::ranges::copy(changes_, order.changes.begin());
-    const std::size_t size = offsetof(shim::Order, changes) + std::span(changes_).size_bytes();
-    const auto sent = send_with_descriptors(control_.fd(), {&order, size}, enclosures);
+    const std::string_view directory = launch.directory;
+    const auto sent =
+        control_.order(settings_.env.contains("TMPDIR") ? "" : directory, changes_, enclosures);
     if (!sent) return sent.problem();
     return std::move(report->reader);
 }

@@ -6,46 +6,36 @@
 
 #include "worker/diagnostics.hpp"
 #include "worker/exec_origin.hpp"
-#include "worker/preload/inspection.hpp"
+#include "worker/preload/control_socket.hpp"
+#include "worker/preload/forkable.hpp"
+#include "worker/preload/lookout.hpp"
 #include "worker/process.hpp"
 
 namespace procpool::worker {
 
-// One run of a program that is frozen where it first waits for work, and is then forked. It has
-// streams like a worker's, but nothing is ever sent to them. Destroying it kills it.
-class Template final : Pinned, Transcript::Reader {
+// One run of a program that is frozen once it has loaded, and is then forked. A runner freezes
+// itself, and any other program is frozen by the shim. It has streams like a worker's, but nothing
+// is ever sent to them.
+class Template final : public Forkable, Transcript::Reader {
 public:
     // What a pipe holds: each fork's stream must take it all before the fork exists.
     static constexpr std::size_t most_early_output = 65536;
 
-    // Only the event loop calls these, and neither may destroy the template.
-    struct Callbacks {
-        io::Callback frozen;
-        // It has failed to load, or has died. `launch_failure` tells which.
-        std::function<void(Exit)> ended;
-    };
-
     Template(Host& host, const config::PoolSettings& settings, Callbacks callbacks);
 
-    Outcome start();
-    // Kills it, and calls back no more.
-    void kill();
-    // In case it was stopped by a signal.
-    void resume() { process_.resume(); }
-
-    // Whether it is frozen, and not known to be dying.
-    [[nodiscard]] bool can_fork() const;
-    // Orders a fork, and returns the pipe of its report; see shim_protocol.hpp.
-    Result<Fd> fork(const Launch& launch, int kill_pipe_reader, int kill_pipe_writer);
-
-    [[nodiscard]] pid_t pid() const { return process_.pid(); }
-    // The program may have noted its TMPDIR, so that stays for as long as a fork keeps this.
-    [[nodiscard]] std::shared_ptr<const std::string> directory() const { return directory_; }
+    Outcome start() override;
+    void kill() override;
+    void resume() override { process_.resume(); }
+    [[nodiscard]] bool can_fork() const override;
+    Result<Fd> fork(const Launch& launch, int kill_pipe_reader, int kill_pipe_writer) override;
+    [[nodiscard]] pid_t pid() const override { return process_.pid(); }
+    [[nodiscard]] std::shared_ptr<const std::string> directory() const override {
+        return directory_;
+    }
 
 private:
     enum class State { loading, freezing, frozen, ended };
 
-    // template.cpp: its start, its output, its end, and forks.
     Outcome make_streams(Launch& launch);
     Outcome make_server_streams(Launch& launch);
     std::size_t read_output();
@@ -53,18 +43,20 @@ private:
     [[nodiscard]] bool keeps_output() const;
     void on_lines(std::string_view lines) override;
     [[nodiscard]] bool studies_lines() const override { return awaits_output_; }
+
+    void on_executed();
+    void freeze();
+    void on_missed();
+    void inspect(const Result<Description>& itself);
+    void on_plan(Result<std::vector<shim::Change>> plan);
+    void on_start_timeout();
+    [[nodiscard]] std::string explain_delay(const std::string& limit) const;
+
+    void on_control_closed();
+    void refuse(const std::string& why);
     void on_gone(const Exit& exit);
     void fail(const std::string& what_it_did, bool timed_out = false);
     void end(Exit exit);
-
-    // template_freezing_linux.cpp: from its loading until it is frozen.
-    void look();
-    void look_later();
-    void judge(const Result<Sighting>& sighting);
-    void send_freeze_signal(std::uintptr_t stack);
-    void on_answer();
-    void on_plan(Result<std::vector<shim::Change>> plan);
-    void on_start_timeout();
 
     Host& host_;
     const config::PoolSettings& settings_;
@@ -76,7 +68,7 @@ private:
 
     Fd input_;  // Kept open, so that it goes on waiting.
     io::Watch output_;
-    io::Watch control_;
+    ControlSocket control_;
     Diagnostics diagnostics_;
     Transcript banner_{*this};
     bool awaits_output_;
@@ -86,10 +78,7 @@ private:
     std::vector<FileId> streams_;
     std::vector<shim::Change> changes_;
 
-    Time started_at_{};
-    Time hidden_since_ = forever;
-    Sighting last_sighting_{.has_shim = true};
-    io::Timer next_look_;
+    Lookout lookout_;
     io::Timer start_timer_;
     io::Background::Job inspection_;
 };

@@ -1,0 +1,151 @@
+# frozen_string_literal: true
+
+require_relative 'renewal'
+require_relative 'runner'
+
+# Runs runner.rb as a template: the function loads once, and each worker is a fork.
+#
+# It takes the runner's arguments. worker/preload/shim_protocol.hpp describes what it says to the
+# supervisor. All the judging is done there.
+module ProcpoolTemplate
+  CONTROL_FD = 41
+  REOPEN = -1
+  PATH_MAX = 4096
+  LONGEST_ORDER = 1 << 16
+  ROOM_FOR_ENCLOSURES = 256
+
+  # The library `fcntl` lacks some of these, and is a gem whose version a Gemfile may choose.
+  F_GETFL = 3
+  F_SETFL = 4
+  F_SETOWN = 8
+  F_SETSIG = 10
+  O_ASYNC = 0x2000
+
+  # Each change is a descriptor, and the enclosure that replaces it or REOPEN.
+  Order = Struct.new(:temp_directory, :changes, :enclosures, :whole) do
+    def report = enclosures[0]
+    def kill_pipe = enclosures[1, 2]
+    def close = enclosures.reverse_each(&:close) # The report last.
+
+    def complain(what, error)
+      report.syswrite("cannot #{what}: #{error.message}")
+    rescue SystemCallError
+      nil # Nobody wants this fork any more.
+    end
+  end
+
+  class << self
+    def main
+      borrow(CONTROL_FD).close_on_exec = true
+      ProcpoolRunner.main { serve }
+    end
+
+    private
+
+    def borrow(descriptor) = IO.for_fd(descriptor, autoclose: false)
+
+    # Returns only in a worker.
+    def serve
+      template = Process.pid
+      freeze_template
+      nil until fork_for(receive_order)
+    rescue StandardError => e
+      warn e.full_message(highlight: false)
+      raise
+    ensure
+      exit!(1) if Process.pid == template # The function's exit handlers are for its workers.
+    end
+
+    def freeze_template
+      require 'socket' # Only now, so that the file's Gemfile can choose the versions that it needs.
+      @control = UNIXSocket.for_fd(CONTROL_FD)
+      ProcpoolRenewal.prepare
+      # Some libraries end their threads at a fork, so the supervisor counts them after this one.
+      await(ProcpoolRenewal.fork { exit!(0) })
+      Dir.children('/proc/self/fd').map(&:to_i).sort.each { |descriptor| describe(descriptor) }
+      @control.send("f #{Process.pid} #{ProcpoolRenewal.renewed_threads}", 0)
+    end
+
+    def describe(descriptor)
+      name = File.readlink("/proc/self/fd/#{descriptor}")
+      io = borrow(descriptor)
+      file = io.stat
+      numbers = [descriptor, io.fcntl(F_GETFL), file.mode, file.dev, file.ino, file.rdev]
+      @control.send("d #{numbers.join(' ')} #{name.b}", 0)
+    rescue Errno::ENOENT, ArgumentError
+      nil # It was the listing's own, or is one that Ruby reserves and makes anew in a fork.
+    end
+
+    def receive_order
+      body, _, flags, rights =
+        @control.recvmsg(LONGEST_ORDER, 0, ROOM_FOR_ENCLOSURES, scm_rights: true)
+      exit!(0) unless rights
+      directory, *changes = body.unpack("Z#{PATH_MAX}i*")
+      whole = flags.nobits?(Socket::MSG_CTRUNC)
+      Order.new(directory, changes.each_slice(2), rights.unix_rights, whole)
+    end
+
+    # True in the worker.
+    def fork_for(order)
+      raise Errno::EMFILE unless order.whole
+
+      between = ProcpoolRenewal.fork_worker { become_worker(order) }
+      await(between) unless between.zero?
+      between.zero?
+    rescue SystemCallError => e
+      raise if @control.closed? # It comes from a hook of the program's, in the worker.
+
+      order.complain('fork the template', e)
+      false
+    ensure
+      order.close
+    end
+
+    def await(child)
+      Process.wait(child)
+    rescue Errno::ECHILD
+      nil # A handler of SIGCHLD was quicker.
+    end
+
+    def become_worker(order)
+      Process.setsid
+      arm_kill_pipe(order.kill_pipe)
+      @control.close
+      order.changes.each do |descriptor, source|
+        source == REOPEN ? open_again(descriptor) : replace(descriptor, order.enclosures[source])
+      end
+      ENV['TMPDIR'] = order.temp_directory unless order.temp_directory.empty?
+      order.report.syswrite(Process.pid.to_s)
+      order.close
+    rescue StandardError => e
+      order.complain('set up a fork', e)
+      exit!(127)
+    end
+
+    # As in kill_pipe_linux.hpp.
+    def arm_kill_pipe(ends)
+      ends.each do |io|
+        io.fcntl(F_SETOWN, -Process.pid)
+        io.fcntl(F_SETSIG, Signal.list['KILL'])
+        io.fcntl(F_SETFL, O_ASYNC)
+      end
+    end
+
+    def replace(descriptor, other)
+      io = borrow(descriptor)
+      close_on_exec = io.close_on_exec?
+      other.fcntl(F_SETFL, io.fcntl(F_GETFL))
+      io.reopen(other).close_on_exec = close_on_exec
+    end
+
+    # Or else all forks would move one offset.
+    def open_again(descriptor)
+      File.open("/proc/self/fd/#{descriptor}") do |again|
+        again.sysseek(borrow(descriptor).sysseek(0, :CUR))
+        replace(descriptor, again)
+      end
+    end
+  end
+end
+
+ProcpoolTemplate.main
