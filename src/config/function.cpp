@@ -32,9 +32,13 @@ constexpr auto languages = std::to_array<Language>({{".py", "runner.py", "python
                                                     {".R", "runner.R", "Rscript"},
                                                     {".r", "runner.R", "Rscript"}});
 
+std::string_view extension_of(const Script& script) {
+    return script.name.substr(script.name.find('.'));
+}
+
 // The script beside a runner that has this stem, or null.
 const Script* companion(const Script& runner, std::string_view stem) {
-    const std::string name = std::string(stem).append(runner.name.substr(runner.name.find('.')));
+    const std::string name = std::string(stem).append(extension_of(runner));
     const auto* found = std::ranges::find(runners, name, &Script::name);
     return found == runners.end() ? nullptr : found;
 }
@@ -103,6 +107,11 @@ std::vector<Script> scripts_of(const PoolSettings& pool) {
     if (forks_itself(pool))
         scripts = {*companion(runner, "forking"), *companion(runner, "renewal")};
     scripts.push_back(runner);
+    for (const Script& part : runners) {
+        if (part.name.starts_with("runner_") && part.name.ends_with(extension_of(runner))) {
+            scripts.push_back(part);
+        }
+    }
     scripts.insert(scripts.end(), pool.function->helpers.begin(), pool.function->helpers.end());
     return scripts;
 }
