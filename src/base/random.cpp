@@ -24,4 +24,9 @@ std::string random_token() {
     return fmt::format("{:016x}{:016x}", random_number(), random_number());
 }
 
+std::string fresh_nonce() {
+    constexpr std::uint64_t least = 100'000'000'000'000'000;
+    return std::to_string(least + random_number() % (9 * least));
+}
+
 }  // namespace procpool

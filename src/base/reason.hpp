@@ -28,6 +28,7 @@ enum class Reason {
     closed_stream,  // It closed stdin, stdout or its listener, and lived on.
     probe_failed,
     requested,  // The operator named it.
+    in_doubt,   // It may owe a second reply to a request that it took for two.
 };
 
 constexpr auto reason_names = std::to_array<std::string_view>(
@@ -35,8 +36,8 @@ constexpr auto reason_names = std::to_array<std::string_view>(
      "reload",        "stop",         "exited",        "crashed",       "start_failed",
      "start_timeout", "call_timeout", "lease_timeout", "drain_timeout", "holder_died",
      "holder_failed", "bad_reply",    "stray_output",  "closed_stream", "probe_failed",
-     "requested"});
-static_assert(reason_names.size() == static_cast<std::size_t>(Reason::requested) + 1);
+     "requested",     "in_doubt"});
+static_assert(reason_names.size() == static_cast<std::size_t>(Reason::in_doubt) + 1);
 
 constexpr std::string_view name(Reason reason) {
     return reason_names.at(static_cast<std::size_t>(reason));
@@ -46,7 +47,7 @@ constexpr std::string_view name(Reason reason) {
 constexpr bool is_routine(Reason reason) {
     return reason == Reason::overflow || reason == Reason::spent || reason == Reason::max_uses ||
            reason == Reason::max_age || reason == Reason::max_memory || reason == Reason::reload ||
-           reason == Reason::stop || reason == Reason::requested;
+           reason == Reason::stop || reason == Reason::requested || reason == Reason::in_doubt;
 }
 
 }  // namespace procpool

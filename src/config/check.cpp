@@ -117,6 +117,11 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
          "under --framing eof a worker takes one request, so it cannot have --batch"},
         {pool.ok_statuses != 1 && !pool.one_shot(), "ok-status",
          "--ok-status needs --framing eof, since only then does a worker exit after each call"},
+        {rules.traits.shared() && !pool.worker_socket && !framing.tagged(), "concurrency",
+         "--concurrency is for servers (--worker-socket), async functions and `tagged` workers"},
+        {rules.traits.shared() && (batched || pool.reset || pool.vectorized), "concurrency",
+         "under --concurrency calls come one by one and overlap, so it cannot go with --batch, "
+         "--vectorized or --reset"},
         {batched && pool.reset, "batch", "--reset follows each call, so it cannot go with --batch"},
         {batched && pool.stderr_use != Stderr::log, "batch",
          "in a --batch there is no telling which call wrote to stderr, so --stderr must be log"},

@@ -87,6 +87,10 @@ Result<Function> parse_function(const std::string& text) {
 void use_runner(PoolSettings& pool) {
     const Function& function = *pool.function;
     pool.framing.kind = protocol::Framing::Kind::tagged;
+    pool.env["PROCPOOL_WORKERS"] = std::to_string(pool.rules.size);
+    if (pool.rules.traits.shared()) {
+        pool.env["PROCPOOL_CONCURRENCY"] = std::to_string(pool.rules.traits.concurrency);
+    }
     pool.command = {
         pool.interpreter.empty() ? std::string(function.usual_interpreter) : pool.interpreter,
         std::string(runner_placeholder),

@@ -137,6 +137,9 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
     pool.preload = pool.preload || pool.preload_anyway;
     pool.rules.traits.has_readiness_check = pool.preload || pool.framing.tagged() ||
                                             pool.ready_output || pool.has_probe() || pool.binds();
+    pool.drain_timeout_given = last_of(layers, "drain-timeout") != nullptr;
+    pool.rules.traits.max_memory = pool.max_memory;
+    pool.rules.traits.replies_by_position = !pool.framing.identifies_replies();
     pool.rules.traits.resets = pool.reset.has_value();
     pool.rules.traits.one_shot = pool.one_shot();
     pool.rules.traits.server = pool.worker_socket.has_value();

@@ -136,7 +136,7 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.boolean(d.pool.gateway_http); }},
     {group::servers, "probe-http", "TARGET", "", Scope::server_pool, "Ready once a GET of this succeeds",
      [](D d, A a) { return a.path(d.pool.probe_http); }},
-    {group::servers, "concurrency", "N", "1", Scope::server_pool, "Connections that a server takes at once",
+    {group::servers, "concurrency", "N", "1", Scope::pool, "Connections or calls that a worker takes at once",
      [](D d, A a) { return a.count(d.pool.rules.traits.concurrency, 65536, 1); }},
     {group::servers, "listen", "ADDRESS", "", Scope::server_pool, "All servers accept on PATH or [HOST:]PORT",
      [](D d, A a) { return a.address(d.pool.listen, Address::parse); }},

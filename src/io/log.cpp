@@ -31,6 +31,7 @@ Fields fields_at(const Record& record, const std::string& time) {
         {"time", time}, {"level", name(record.level)}, {"event", std::string(record.event)}};
     if (!record.pool.empty()) fields.emplace_back("pool", std::string(record.pool));
     if (record.pid != 0) fields.emplace_back("pid", record.pid);
+    if (!record.id.empty()) fields.emplace_back("id", std::string(record.id));
     if (!record.reason.empty()) fields.emplace_back("reason", std::string(record.reason));
     if (!record.message.empty()) fields.emplace_back("message", std::string(record.message));
     return fields;
@@ -63,7 +64,8 @@ void Log::event(const Record& record) {
     if (follower_) follower_(record);
 }
 
-void Log::output(std::string_view pool, int pid, std::string_view lines, Level level) {
+void Log::output(std::string_view pool, int pid, std::string_view lines, Level level,
+                 std::string_view id) {
     if (level < level_) return;
     // Only half of the room, so that a flood does not crowd out the events.
     if (writer_.backlog() >= LineWriter::backlog_limit / 2) {
@@ -72,10 +74,10 @@ void Log::output(std::string_view pool, int pid, std::string_view lines, Level l
     report_losses();
     writer_.write(lines.size(),
                   [format = format_, level, time = timestamp(), pool = std::string(pool), pid,
-                   text = std::string(lines)](const LineWriter::Emit& emit) {
+                   id = std::string(id), text = std::string(lines)](const LineWriter::Emit& emit) {
                       protocol::LineSplitter().feed(text, [&](std::string_view line) {
                           if (!line.empty()) {
-                              emit(format({level, "output", pool, pid, {}, line}, time));
+                              emit(format({level, "output", pool, pid, {}, line, id}, time));
                           }
                       });
                   });
@@ -105,6 +107,7 @@ std::string Log::Format::operator()(const Record& record, const std::string& tim
     }
     line += record.event;
     if (!record.reason.empty()) line += fmt::format(" ({})", record.reason);
+    if (!record.id.empty()) line += " id=" + printable(record.id);
     if (!record.message.empty()) line += ": " + printable(record.message);
     return line;
 }

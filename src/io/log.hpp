@@ -21,6 +21,7 @@ struct Record {
     int pid = 0;
     std::string_view reason{};
     std::string_view message{};
+    std::string_view id{};  // Of the call that it is about.
 };
 
 // A record as JSON logs and events show it.
@@ -51,7 +52,8 @@ public:
     // Logs an event, and hands it to the follower whatever its level.
     void event(const Record& record);
     // Whole lines that a worker printed. They cost the loop one copy, however many there are.
-    void output(std::string_view pool, int pid, std::string_view lines, Level level = Level::warn);
+    void output(std::string_view pool, int pid, std::string_view lines, Level level = Level::warn,
+                std::string_view id = {});
 
     void follow(std::function<void(const Record&)> follower) { follower_ = std::move(follower); }
     [[nodiscard]] std::uint64_t lost() const { return writer_.lost(); }

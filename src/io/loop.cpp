@@ -13,10 +13,17 @@ Loop::Loop() {
     before_poll_.open(this, uv_prepare_init, loop_);
     uv_prepare_start(before_poll_.get(),
                      [](uv_prepare_t* handle) noexcept { owner_of<Loop>(handle).end_turn(); });
+    after_poll_.open(this, uv_check_init, loop_);
+    uv_check_start(after_poll_.get(), [](uv_check_t* handle) noexcept {
+        // libuv read the clock as the poll returned, before the callbacks of its events.
+        auto& loop = owner_of<Loop>(handle);
+        loop.woke_at_ = loop.turn_began();
+    });
 }
 
 Loop::~Loop() {
     before_poll_.close();
+    after_poll_.close();
     stay_awake_.close();
     run();
     invariant(uv_loop_close(&loop_) == 0, "every handle was closed");
@@ -34,6 +41,7 @@ void Loop::end_turn() {
     if (!at_lull_.empty()) {
         if (const Time until = lull ? forever : now(); until >= lull_due_) run_due_at_lull(until);
     }
+    longest_turn_ = std::max(longest_turn_, now() - woke_at_);
     const bool awake = !at_lull_.empty() || !next_turn_.empty();
     if (std::exchange(awake_, awake) == awake) return;
     awake ? uv_idle_start(stay_awake_.get(), [](uv_idle_t*) {}) : uv_idle_stop(stay_awake_.get());

@@ -30,6 +30,8 @@ public:
     uv_loop_t& raw() { return loop_; }
     // When this turn began, to the millisecond. Cheaper than `now`.
     [[nodiscard]] Time turn_began() const { return std::chrono::milliseconds(uv_now(&loop_)); }
+    // The longest that anything has had to wait for the loop, to within a millisecond.
+    [[nodiscard]] Duration longest_turn() const { return longest_turn_; }
 
 private:
     friend class Deferred;
@@ -41,11 +43,14 @@ private:
 
     uv_loop_t loop_{};
     Handle<uv_prepare_t> before_poll_;
+    Handle<uv_check_t> after_poll_;
     Handle<uv_idle_t> stay_awake_;
     Tasks after_turn_;
     Tasks next_turn_;
     Tasks at_lull_;
     Time lull_due_ = forever;  // When the first of `at_lull_` is due.
+    Time woke_at_ = forever;
+    Duration longest_turn_{};
     bool awake_ = false;
 };
 

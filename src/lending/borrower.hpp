@@ -14,7 +14,7 @@ struct Loss {
     const std::string& detail;  // What the worker did, or what was done to it.
     const Failure& failure;     // For a caller whose request it may have run.
     // The request, if it is certain that the worker never read it.
-    std::optional<std::string> unread_request{};
+    std::optional<worker::Request> unread_request{};
     bool connection_unaccepted = false;
 };
 
@@ -27,7 +27,9 @@ public:
     virtual void on_refusal(const Failure& failure) = 0;
     // The worker is still held.
     virtual void on_part(std::string&& /*part*/) {}
-    virtual void on_reply(worker::Answer&& /*reply*/) {}
+    virtual void on_answer(worker::Answer&& /*answer*/) {}
+    // Its request has failed, but the worker is still at it. It must abandon or give up the loan.
+    virtual void on_given_up(const Failure& /*failure*/) {}
     // The worker is held no more.
     virtual void on_loss(Loss loss) = 0;
 

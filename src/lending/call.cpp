@@ -12,9 +12,8 @@ Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string requ
       sink_(sink),
       loan_(std::move(pool), *this) {
     options_.checkout.bytes = request_.bytes().size();
-    // Without a nonce or tags, a batch's replies wait for its end. A timeout would lose them all.
-    options_.checkout.alone =
-        options.timeout && !loan_.pool().settings().framing.identifies_replies();
+    options_.checkout.timed = options.timeout.has_value();
+    options_.checkout.may_split = loan_.pool().settings().framing.may_split(request_.bytes());
 }
 
 Call::~Call() {
@@ -36,7 +35,9 @@ void Call::withdraw(const Failure& failure) {
 
 void Call::on_grant() {
     const bool streams = options_.checkout.use == pool::Use::stream;
-    if (const auto sent = loan_.send({request_.release(), options_.timeout, streams}); !sent) {
+    if (const auto sent =
+            loan_.send({request_.release(), options_.timeout, streams, options_.held});
+        !sent) {
         loan_.checkin();
         sink_.on_failure({Code::bad_request, sent.problem().message});
     }
@@ -49,16 +50,20 @@ void Call::on_refusal(const Failure& failure) {
     sink_.on_failure(failure);
 }
 
-void Call::on_reply(worker::Answer&& reply) {
+void Call::on_answer(worker::Answer&& answer) {
     // The worker first: its next request should be on its way before this reply is.
     loan_.checkin();
-    if (!reply) return sink_.on_failure(reply.problem());
-    sink_.on_reply(std::move(reply->bytes));
+    answer ? sink_.on_reply(std::move(answer->bytes)) : sink_.on_failure(answer.problem());
+}
+
+void Call::on_given_up(const Failure& failure) {
+    loan_.abandon();
+    sink_.on_failure(failure);
 }
 
 void Call::on_loss(Loss loss) {
     if (!loss.unread_request) return on_refusal(loss.failure);
-    request_ = Payload(account_, std::move(*loss.unread_request));
+    request_ = Payload(account_, std::move(loss.unread_request->bytes));
     loan_.retry();
 }
 

@@ -21,6 +21,7 @@ protected:
 struct CallOptions {
     pool::Checkout checkout{};          // Its `use` is a call or a stream.
     std::optional<Duration> timeout{};  // In place of the pool's.
+    bool held = false;                  // See worker::Request.
 };
 
 // A checkout, one request and a checkin. Destroying it gives it up, as when its client leaves.
@@ -46,7 +47,8 @@ private:
     void on_grant() override;
     void on_refusal(const Failure& failure) override;
     void on_part(std::string&& part) override { sink_.on_part(std::move(part)); }
-    void on_reply(worker::Answer&& reply) override;
+    void on_answer(worker::Answer&& answer) override;
+    void on_given_up(const Failure& failure) override;
     void on_loss(Loss loss) override;
 
     Account& account_;

@@ -11,7 +11,7 @@ Member::Member(worker::Host& host, Observer& observer, pool::WorkerId own_id,
     if (identity.program->settings().worker_socket) {
         worker = std::make_unique<worker::SocketWorker>(host, self, std::move(identity));
     } else {
-        auto made = std::make_unique<worker::StdioWorker>(host, self, std::move(identity));
+        auto made = worker::StdioWorker::make(host, self, std::move(identity));
         stdio = made.get();
         worker = std::move(made);
     }

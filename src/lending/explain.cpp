@@ -92,16 +92,19 @@ std::string explain_retirement(Reason reason, const config::PoolSettings& settin
                           : "was stopped with its pool";
         case Reason::requested: return "was retired by the operator";
         case Reason::call_timeout:
+            if (!settings.worker_socket && !settings.gateway) return "timed out under a lease";
             return "had a connection that was silent for " + format_duration(settings.call_timeout);
         case Reason::lease_timeout:
             return "was held past --lease-timeout " + format_duration(settings.rules.lease_timeout);
         case Reason::drain_timeout:
-            return settings.rules.traits.shared()
+            return settings.rules.traits.shared() && settings.worker_socket
                        ? "still had a client, past --drain-timeout or behind too many newer workers"
                        : "was still busy after its client had left";
         case Reason::holder_died: return "was not checked in before its holder left";
         case Reason::holder_failed: return "was checked in with FAIL";
         case Reason::closed_stream: return "can no longer be reached at its address";
+        case Reason::in_doubt:
+            return "had a request with a line break other than LF, and may answer it twice";
         default: return std::string(name(reason));
     }
 }

@@ -2,42 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "base/units.hpp"
 #include "config/check.hpp"
-#include "worker/procfs.hpp"
 
 namespace procpool::lending {
 
-Hints::Hints(io::Loop& loop, io::Log& log, std::string pool, Workers workers)
-    : log_(log),
-      pool_(std::move(pool)),
-      workers_(std::move(workers)),
-      silence_(loop, [this] { look_for_buffering(); }) {}
-
-void Hints::output_is_due() {
-    if (!heard_ && !silence_.pending()) silence_.set_after(1s);
-}
-
-void Hints::output_came() {
-    heard_ = true;
-    late_deaths_ = 0;
-    silence_.cancel();
-}
-
-void Hints::look_for_buffering() {
-    const auto workers = workers_();
-    const auto silent = std::ranges::find_if(
-        workers, [](const worker::Worker* each) { return !each->silence_hint().empty(); });
-    if (silent == workers.end()) return;
-    const pid_t pid = (*silent)->pid();
-    // One that is slow to load or to work is not asleep on its stdin.
-    const bool waits = worker::may_be_reading_stdin(pid);
-    // Seen twice, since it may have been about to get its request.
-    if (std::exchange(suspect_, waits ? pid : 0) != pid || !waits) return output_is_due();
-    heard_ = true;
-    give(pid, (*silent)->silence_hint());
+void Hints::pass_on(pid_t pid, const std::string& hint) {
+    if (passed_on_.size() < most_passed_on && passed_on_.insert(hint).second) give(pid, hint);
 }
 
 void Hints::died_late() {

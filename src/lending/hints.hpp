@@ -1,8 +1,7 @@
 #pragma once
 
-#include <functional>
+#include <set>
 #include <string>
-#include <vector>
 
 #include "io/log.hpp"
 #include "io/loop.hpp"
@@ -13,14 +12,15 @@ namespace procpool::lending {
 // Notices mistakes in a pool's settings that no error points to, and logs what to try.
 class Hints : Pinned {
 public:
-    using Workers = std::function<std::vector<const worker::Worker*>()>;
+    Hints(io::Log& log, std::string pool) : log_(log), pool_(std::move(pool)) {}
 
-    Hints(io::Loop& loop, io::Log& log, std::string pool, Workers workers);
-
-    // A worker that buffers its output: silent, and waiting for more input.
-    void output_is_due();
-    void output_came();
-    void program_changed() { heard_ = told_of_size_ = false; }
+    // What a worker has to say. Each text is logged once, and only so many.
+    void pass_on(pid_t pid, const std::string& hint);
+    void output_came() { late_deaths_ = 0; }
+    void program_changed() {
+        told_of_size_ = false;
+        passed_on_.clear();
+    }
 
     // A worker that was taken for ready while it loaded, and then died.
     void died_late();
@@ -36,16 +36,14 @@ public:
     void retired(const worker::Worker& worker, Reason reason);
 
 private:
-    void look_for_buffering();
+    static constexpr std::size_t most_passed_on = 16;
+
     void give(pid_t pid, std::string_view hint);
 
     io::Log& log_;
     std::string pool_;
-    Workers workers_;
-    io::Timer silence_;
-    bool heard_ = false;
+    std::set<std::string> passed_on_;
     bool told_of_size_ = false;
-    pid_t suspect_ = 0;
     Time last_overflow_ = Time::min();
     Time quiet_until_ = Time::min();
     int restarts_ = 0;

@@ -131,12 +131,19 @@ void OpenLease::drop_abandoned() {
     std::erase_if(queue_, [](const auto& turn) { return turn->verb == Turn::Verb::nothing; });
 }
 
-void OpenLease::on_reply(worker::Answer&& reply) {
+void OpenLease::on_answer(worker::Answer&& answer) {
     const auto turn = std::exchange(running_, nullptr);
-    if (!reply) turn->fail(reply.problem());
+    if (!answer) turn->fail(answer.problem());
     if (turn->sink != nullptr)
-        std::exchange(turn->sink, nullptr)->on_reply(std::move(reply->bytes));
+        std::exchange(turn->sink, nullptr)->on_reply(std::move(answer->bytes));
     run();
+}
+
+// A lease is taken for the worker's state, and that is now unknown.
+void OpenLease::on_given_up(const Failure& failure) {
+    running_->fail(failure);
+    loan_.give_up(Reason::call_timeout);
+    end({});
 }
 
 void OpenLease::on_loss(Loss loss) {

@@ -56,7 +56,8 @@ private:
 
     void on_grant() override {}
     void on_refusal(const Failure& /*failure*/) override {}
-    void on_reply(worker::Answer&& reply) override;
+    void on_answer(worker::Answer&& answer) override;
+    void on_given_up(const Failure& failure) override;
     void on_loss(Loss loss) override;
 
     bool add(std::shared_ptr<Turn> turn);

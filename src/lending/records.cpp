@@ -38,7 +38,8 @@ void Records::retired(const pool::Retire& retire, pid_t pid, const worker::Fault
                 .pool = pool_,
                 .pid = pid,
                 .reason = name(retire.reason),
-                .message = one_line(describe_fault(0, fault))});
+                .message = one_line(describe_fault(0, fault)),
+                .id = fault.call_id});
 }
 
 void Records::closed_client(const Failure& failure) {

@@ -13,7 +13,7 @@ RunningPool::RunningPool(worker::Host& host, MemoryGauge& gauge, config::PoolSet
       emptied_(std::move(emptied)),
       crew_(host, *this, std::move(settings)),
       records_(host.log, name()),
-      hints_(host.loop, host.log, name(), [this] { return crew_.workers(); }),
+      hints_(host.log, name()),
       slow_calls_(host.loop, host.log, name()),
       pool_(io::now(), this->settings().rules, static_cast<std::uint32_t>(random_number())),
       deadline_(host.loop,
@@ -43,13 +43,7 @@ void RunningPool::resize(std::size_t size, std::size_t max_overflow) {
 }
 
 void RunningPool::reload(config::PoolSettings settings, Done done) {
-    pool::Rules rules = settings.rules;
-    const pool::Rules& former = this->settings().rules;
-    // A resize stands until the settings name another size.
-    if (rules.size == former.size && rules.max_overflow == former.max_overflow) {
-        rules.size = pool_.rules().size;
-        rules.max_overflow = pool_.rules().max_overflow;
-    }
+    const pool::Rules rules = settings.rules;
     reloading_ = std::move(done);
     crew_.add_program(pool_.reload(io::now(), rules), std::move(settings));
     act();
@@ -58,9 +52,8 @@ void RunningPool::reload(config::PoolSettings settings, Done done) {
 bool RunningPool::replace(pid_t pid, bool now, const Done& done) {
     const Member* member = crew_.find(pid);
     if (member == nullptr) return false;
-    replacements_.push_back({member->id, records_.stats().failed_starts, done});
-    now ? pool_.retire(io::now(), member->id, {Reason::requested})
-        : pool_.replace(io::now(), member->id, Reason::requested);
+    replacements_.emplace(member->id, done);
+    pool_.replace(io::now(), member->id, now);
     act();
     return true;
 }
@@ -70,21 +63,7 @@ void RunningPool::stop(Time deadline) {
     act();
 }
 
-void RunningPool::report_replacements() {
-    for (Replacement& each : std::exchange(replacements_, {})) {
-        if (!pool_.roster().stays(each.worker)) {
-            each.done({});
-        } else if (records_.stats().failed_starts > each.failed_starts + 1) {
-            each.done(records_.start_error().within(
-                "it stays until a new worker starts, and that keeps failing"));
-        } else {
-            replacements_.push_back(std::move(each));
-        }
-    }
-}
-
 void RunningPool::report_progress() {
-    report_replacements();
     if (pool_.stopping() && crew_.empty()) {
         crew_.wind_down();
         emptied_();
@@ -107,14 +86,16 @@ void RunningPool::report_progress() {
 
 // ---- Workers
 
-void RunningPool::on_started(Member& member) {
-    records_.started(member.worker->pid());
-    if (member.worker->settings().rules.traits.has_readiness_check) hints_.output_is_due();
-}
+void RunningPool::on_started(Member& member) { records_.started(member.worker->pid()); }
 
 void RunningPool::on_ready(Member& member) {
     records_.ready(member.worker->pid());
     pool_.ready(io::now(), member.id);
+    act();
+}
+
+void RunningPool::on_doubt(Member& member, Reason reason) {
+    pool_.doubt(io::now(), member.id, reason);
     act();
 }
 
@@ -137,21 +118,15 @@ void RunningPool::check_idle_memory() {
     const std::uint64_t limit = settings().max_memory;
     if (limit == 0 || pool_.stopping()) return;
     memory_timer_.set_after(1s);
-    for (const pool::WorkerRecord& idle : pool_.roster().in(pool::Stage::idle)) {
-        Member& member = crew_.at(idle.id);
-        const pid_t pid = member.worker->pid();
+    for (const pool::WorkerId id : pool_.roster().ids()) {
+        if (pool_.roster().at(id).stage != pool::Stage::idle) continue;
+        const pid_t pid = crew_.at(id).worker->pid();
         const std::uint64_t size = gauge_.of(pid);
-        if (member.first_memory == 0) member.first_memory = size;
-        if (size <= limit) continue;
-        // Where uses cannot be seen, growth has to stand for them.
-        if (idle.traits.accepts_by_itself ? size <= member.first_memory + member.first_memory / 10
-                                          : idle.uses == 0) {
-            hints_.too_large_unused(pid, size, limit);
-            continue;
-        }
-        pool_.outgrew(io::now(), idle.id);
-        return act();
+        const pool::Weight weight = pool_.weighed(io::now(), id, size);
+        if (weight == pool::Weight::too_large_unused) hints_.too_large_unused(pid, size, limit);
+        if (weight == pool::Weight::outgrown) break;
     }
+    act();
 }
 
 // ---- Actions
@@ -165,7 +140,7 @@ void RunningPool::act() {
     }
     acting_ = false;
     deadline_.set(pool_.next_deadline());
-    if (!awaiting_.empty() || !replacements_.empty() || pool_.stopping()) progress_.schedule();
+    if (!awaiting_.empty() || pool_.stopping()) progress_.schedule();
 }
 
 void RunningPool::take(const pool::Start& start) {
@@ -176,8 +151,7 @@ void RunningPool::take(const pool::Start& start) {
 void RunningPool::take(const pool::Tend& tend) {
     const Member& member = crew_.at(tend.worker);
     if (tend.chore == pool::Chore::probe) return member.worker->probe();
-    member.stdio->send({*member.worker->settings().reset}, io::now(),
-                       worker::StdioWorker::Purpose::reset);
+    member.stdio->send({}, {*member.worker->settings().reset}, io::now(), worker::Purpose::reset);
 }
 
 void RunningPool::take(const pool::Retire& retire) {
@@ -189,6 +163,7 @@ void RunningPool::take(const pool::Retire& retire) {
         own_fault ? std::move(*member.fault)
                   : worker::Fault{retire.reason,
                                   explain_retirement(retire.reason, worker.settings(), was_used)};
+    if (!own_fault) fault.call_id = worker.running_call();
     records_.retired(retire, worker.pid(), fault);
     start_timed_out_ |= retire.failed_start && retire.reason == Reason::start_timeout;
     if (retire.reason == Reason::overflow) hints_.overflow_retired();
@@ -214,6 +189,13 @@ void RunningPool::take(const pool::Reloaded& reloaded) {
     crew_.forget_other_programs();
     const Outcome outcome = explain_reload(reloaded.verdict, records_.start_error());
     std::exchange(reloading_, {})(outcome ? outcome : outcome.problem().within("pool " + name()));
+}
+
+void RunningPool::take(const pool::Replaced& replaced) {
+    const Done done = replacements_.extract(replacements_.lower_bound(replaced.worker)).mapped();
+    done(replaced.done ? Outcome()
+                       : records_.start_error().within(
+                             "it stays until a new worker starts, and that keeps failing"));
 }
 
 }  // namespace procpool::lending

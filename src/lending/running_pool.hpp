@@ -59,7 +59,7 @@ public:
 
     // While it holds a worker. `send` refuses a request that this worker cannot take.
     Outcome send(pool::Ticket ticket, worker::Request request);
-    // Gives the exchange only --drain-timeout more.
+    // Gives the request that the worker has only --drain-timeout more.
     void hurry(pool::Ticket ticket);
     // Stops reading the parts of a stream, or goes on.
     void pause_parts(pool::Ticket ticket, bool paused);
@@ -88,24 +88,27 @@ private:
         Stage stage = Stage::waiting;
         pool::ClientId client{};
         pool::Use use{};
-        Time since{};              // When it asked, and then when it got its worker.
-        Member* member = nullptr;  // While it is holding.
+        Time since{};                 // When it asked, and then when it got its worker.
+        Member* member = nullptr;     // While it is holding.
+        worker::CallNumber call = 0;  // While the worker has its request.
+        Time sent_at{};
+        bool given_up = false;  // Its failure has been counted.
     };
     struct Awaiting {
         Done done;
         bool patient;
     };
 
-    struct Replacement {
-        pool::WorkerId worker;
-        std::uint64_t failed_starts;  // Before it began.
-        Done done;
-    };
-
     void on_started(Member& member) override;
     void on_ready(Member& member) override;
-    void on_part(Member& member, std::string part) override;
-    void on_reply(Member& member, worker::Answer reply) override;
+    void on_part(pool::Ticket ticket, std::string part) override;
+    void on_answer(Member& member, pool::Ticket ticket, worker::Answer answer) override;
+    void on_given_up(pool::Ticket ticket, const Failure& failure) override;
+    void on_stuck(Member& member, pool::Ticket ticket) override;
+    void on_doubt(Member& member, Reason reason) override;
+    void on_hint(Member& member, const std::string& hint) override {
+        hints_.pass_on(member.worker->pid(), hint);
+    }
     void on_fault(Member& member, worker::Fault fault) override;
     void on_gone(Member& member, worker::Fault fault) override;
 
@@ -119,11 +122,13 @@ private:
     void take(const pool::Retire& retire);
     void take(const pool::Adopt& adopt);
     void take(const pool::Reloaded& reloaded);
+    void take(const pool::Replaced& replaced);
 
+    [[nodiscard]] LoanRecord* calling(pool::Ticket ticket);
+    void note_if_deserted(Member& member);
     Member& release_worker(pool::Ticket ticket, LoanRecord& loan);
     void tell_holders(Member& member, worker::Fault& fault);
     void report_progress();
-    void report_replacements();
     void check_idle_memory();
 
     MemoryGauge& gauge_;
@@ -146,7 +151,7 @@ private:
     io::Background::Job memory_reading_;
     io::Deferred progress_;
     std::vector<Awaiting> awaiting_;
-    std::vector<Replacement> replacements_;
+    std::multimap<pool::WorkerId, Done> replacements_;
     bool start_timed_out_ = false;
     Done reloading_;
 };

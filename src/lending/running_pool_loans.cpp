@@ -82,27 +82,26 @@ void RunningPool::take(const pool::Refuse& refuse) {
 // ---- Holding
 
 Outcome RunningPool::send(pool::Ticket ticket, worker::Request request) {
-    const LoanRecord& loan = loans_.at(ticket);
+    LoanRecord& loan = loans_.at(ticket);
     Member& member = *loan.member;
     // A reload may have changed the framing since the request was first checked.
     if (auto fits = check_request(member.worker->settings(), request.bytes); !fits) return fits;
     const Time now = loan.use == pool::Use::lease ? io::now() : loan.since;
     if (const Duration slow = member.worker->settings().slow_call; slow < forever) {
-        slow_calls_.begin(ticket, member.worker->pid(), slow);
+        slow_calls_.begin(ticket, member.worker->pid(), slow, request.id);
         slow_calls_.describe(ticket, request.bytes);
     }
-    member.calls.push_back({ticket, now});
-    member.stdio->send(std::move(request), now);
-    hints_.output_is_due();
+    loan.sent_at = now;
+    loan.call = member.stdio->send(owner_of(ticket), std::move(request), now);
     return {};
 }
 
 void RunningPool::hurry(pool::Ticket ticket) {
-    if (worker::StdioWorker* worker = loans_.at(ticket).member->stdio) worker->hurry();
+    if (const LoanRecord* loan = calling(ticket)) loan->member->stdio->hurry();
 }
 
 void RunningPool::pause_parts(pool::Ticket ticket, bool paused) {
-    if (holds(ticket)) loans_.at(ticket).member->stdio->pause(paused);
+    if (const LoanRecord* loan = calling(ticket)) loan->member->stdio->pause(loan->call, paused);
 }
 
 void RunningPool::note_reply(pool::Ticket ticket) {
@@ -120,28 +119,37 @@ void RunningPool::give_up(pool::Ticket ticket, Reason reason) {
 }
 
 void RunningPool::checkin(pool::Ticket ticket) {
-    const Member& member = release_worker(ticket, loans_.extract(ticket).mapped());
+    Member& member = release_worker(ticket, loans_.extract(ticket).mapped());
     const Time now = replied_at_ ? *replied_at_ : io::now();
-    const std::uint64_t limit = member.worker->settings().max_memory;
-    if (limit > 0 && member.calls.empty() && gauge_.estimate(member.worker->pid()) > limit) {
-        pool_.outgrew(now, member.id);
-    }
-    if (member.abandoned_calls > 0 && member.abandoned_calls == member.holders.size()) {
-        member.stdio->hurry();
+    // A batch is weighed once, at its end. A shared worker may never have none.
+    const config::PoolSettings& settings = member.worker->settings();
+    if (settings.max_memory > 0 && (member.holders.empty() || settings.rules.traits.shared())) {
+        pool_.weighed(now, member.id, gauge_.estimate(member.worker->pid()));
     }
     pool_.checkin(now, member.id, ticket);
+    note_if_deserted(member);
     act();
 }
 
 void RunningPool::abandon(pool::Ticket ticket) {
     LoanRecord& loan = loans_.at(ticket);
     loan.borrower = nullptr;
-    if (++loan.member->abandoned_calls == loan.member->holders.size()) hurry(ticket);
+    ++loan.member->abandoned_calls;
+    loan.member->stdio->abandon(loan.call);
+    note_if_deserted(*loan.member);
+    act();
+}
+
+void RunningPool::note_if_deserted(Member& member) {
+    if (member.abandoned_calls == 0 || member.abandoned_calls < member.holders.size()) return;
+    if (member.stdio->cancels()) pool_.deserted(io::now(), member.id);
 }
 
 Member& RunningPool::release_worker(pool::Ticket ticket, LoanRecord& loan) {
     Member& member = *std::exchange(loan.member, nullptr);
     loan.stage = LoanRecord::Stage::stranded;
+    // A shared worker goes on, and its answer is for nobody.
+    if (loan.call != 0) member.stdio->abandon(std::exchange(loan.call, 0));
     const auto place = member.holders.back() == ticket ? member.holders.end() - 1
                                                        : std::ranges::find(member.holders, ticket);
     member.holders.erase(place);
@@ -153,31 +161,47 @@ Member& RunningPool::release_worker(pool::Ticket ticket, LoanRecord& loan) {
 
 // ---- What the worker does
 
-void RunningPool::on_part(Member& member, std::string part) {
-    hints_.output_came();
-    Borrower* borrower = loans_.at(member.calls.front().ticket).borrower;
-    if (borrower != nullptr) borrower->on_part(std::move(part));
+void RunningPool::on_part(pool::Ticket ticket, std::string part) {
+    const LoanRecord* loan = calling(ticket);
+    if (loan != nullptr && loan->borrower != nullptr) loan->borrower->on_part(std::move(part));
 }
 
-void RunningPool::on_reply(Member& member, worker::Answer reply) {
+void RunningPool::on_answer(Member& member, pool::Ticket ticket, worker::Answer answer) {
     const Time now = io::now();
     hints_.output_came();
     const bool first = member.stdio != nullptr && !std::exchange(member.has_replied, true);
     if (first) pool_.replied(now, member.id);
-    if (member.calls.empty()) {
-        pool_.tended(now, member.id);
-        return act();
-    }
-    const auto [ticket, began] = member.calls.front();
-    member.calls.pop_front();
+    if (ticket == pool::Ticket{}) pool_.tended(now, member.id);
+    LoanRecord* loan = calling(ticket);
+    if (loan == nullptr) return act();
+
+    loan->call = 0;
     slow_calls_.end(ticket);
-    records_.called(now - began);
-    if (!reply) records_.count(Code::failed);
-    Borrower* borrower = loans_.at(ticket).borrower;
+    records_.called(now - loan->sent_at);
+    // A call that was cancelled may well end in an error.
+    const bool counts = loan->borrower != nullptr || !(loan->given_up || member.stdio->cancels());
+    if (!answer && counts) records_.count(answer.problem().code);
     replied_at_ = now;
-    borrower != nullptr ? borrower->on_reply(std::move(reply)) : checkin(ticket);
+    loan->borrower != nullptr ? loan->borrower->on_answer(std::move(answer)) : checkin(ticket);
     replied_at_.reset();
     if (first) act();
+}
+
+void RunningPool::on_given_up(pool::Ticket ticket, const Failure& failure) {
+    LoanRecord* loan = calling(ticket);
+    if (loan == nullptr || loan->borrower == nullptr) return;
+    loan->given_up = true;
+    records_.count(failure.code);
+    loan->borrower->on_given_up(failure);
+}
+
+// The call gives up its place, so that the worker can retire once the others are done.
+void RunningPool::on_stuck(Member& member, pool::Ticket ticket) {
+    pool_.doubt(io::now(), member.id, Reason::drain_timeout);
+    const LoanRecord* loan = calling(ticket);
+    if (loan == nullptr) return act();
+    records_.called(io::now() - loan->sent_at);
+    checkin(ticket);
 }
 
 void RunningPool::take(const pool::Evict& evict) {
@@ -190,17 +214,10 @@ void RunningPool::take(const pool::Evict& evict) {
 }
 
 void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
-    const Failure failure = explain_loss(member.worker->pid(), fault);
-    std::unordered_map<pool::Ticket, std::string> unread;
-    for (; !member.calls.empty(); member.calls.pop_back()) {
-        if (fault.unread.empty()) {
-            records_.called(io::now() - member.calls.back().at);
-            records_.count(failure.code);
-        } else {
-            unread.emplace(member.calls.back().ticket, std::move(fault.unread.back()));
-            fault.unread.pop_back();
-        }
-    }
+    Failure failure = explain_loss(member.worker->pid(), fault);
+    if (member.holders.size() > fault.unread.size() + 1) failure.cause = Cause::batch;
+    std::unordered_map<worker::Owner, worker::Request> unread;
+    for (auto& [owner, request] : fault.unread) unread.emplace(owner, std::move(request));
     // If it was shared, there is no telling whose connection is the one that was not accepted.
     const bool unaccepted =
         fault.connection_unaccepted && !member.worker->settings().rules.traits.shared();
@@ -208,12 +225,16 @@ void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
     while (!member.holders.empty()) {
         const pool::Ticket ticket = member.holders.back();
         LoanRecord& loan = loans_.at(ticket);
+        auto request = unread.extract(owner_of(ticket));
+        if (loan.call != 0 && !request) {
+            records_.called(io::now() - loan.sent_at);
+            if (!loan.given_up) records_.count(failure.code);
+        }
         release_worker(ticket, loan);
         if (loan.borrower == nullptr) {
             close_loan(ticket);
             continue;
         }
-        auto request = unread.extract(ticket);
         loan.borrower->on_loss({fault.reason, fault.detail, failure,
                                 request ? std::optional(std::move(request.mapped())) : std::nullopt,
                                 unaccepted});
@@ -231,6 +252,12 @@ bool RunningPool::waits(pool::Ticket ticket) const {
 bool RunningPool::holds(pool::Ticket ticket) const {
     const auto found = loans_.find(ticket);
     return found != loans_.end() && found->second.stage == LoanRecord::Stage::holding;
+}
+
+// Nothing, unless a worker has its request.
+RunningPool::LoanRecord* RunningPool::calling(pool::Ticket ticket) {
+    const auto found = loans_.find(ticket);
+    return found != loans_.end() && found->second.call != 0 ? &found->second : nullptr;
 }
 
 bool RunningPool::is_spent(pool::Ticket ticket) const {

@@ -10,13 +10,13 @@ namespace procpool::lending {
 SlowCalls::SlowCalls(io::Loop& loop, io::Log& log, std::string pool)
     : log_(log), pool_(std::move(pool)), timer_(loop, [this] { report(); }) {}
 
-void SlowCalls::begin(pool::Ticket ticket, pid_t pid, Duration limit) {
+void SlowCalls::begin(pool::Ticket ticket, pid_t pid, Duration limit, std::string id) {
     if (limit >= forever) return;
     const Time due = io::now() + limit;
     // At the end, unless a reload has lowered the limit.
     auto place = running_.end();
     while (place != running_.begin() && std::prev(place)->due > due) --place;
-    places_[ticket] = running_.insert(place, {ticket, pid, limit, due});
+    places_[ticket] = running_.insert(place, {ticket, pid, limit, due, std::move(id)});
     if (due < timer_.due()) timer_.set(due);
 }
 
@@ -39,7 +39,8 @@ void SlowCalls::report() {
                     .pool = pool_,
                     .pid = slow.pid,
                     .message = fmt::format("has run for {}: {}", format_duration(slow.limit),
-                                           quote(slow.request))});
+                                           quote(slow.request)),
+                    .id = slow.id});
         end(slow.ticket);
     }
     if (!running_.empty()) timer_.set(running_.front().due);

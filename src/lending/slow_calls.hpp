@@ -15,7 +15,7 @@ class SlowCalls : Pinned {
 public:
     SlowCalls(io::Loop& loop, io::Log& log, std::string pool);
 
-    void begin(pool::Ticket ticket, pid_t pid, Duration limit);
+    void begin(pool::Ticket ticket, pid_t pid, Duration limit, std::string id = {});
     // The start of its request. Only the first is kept.
     void describe(pool::Ticket ticket, std::string_view request);
     void end(pool::Ticket ticket);
@@ -26,6 +26,7 @@ private:
         pid_t pid;
         Duration limit;
         Time due;
+        std::string id;
         std::string request{};
     };
 

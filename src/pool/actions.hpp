@@ -83,6 +83,13 @@ struct Reloaded {
     bool operator==(const Reloaded&) const = default;
 };
 
-using Action = std::variant<Start, Grant, Refuse, Evict, Tend, Retire, Adopt, Reloaded>;
+// A worker that the operator named is lent no more; or else stays, since starts keep failing.
+struct Replaced {
+    WorkerId worker;
+    bool done;
+    bool operator==(const Replaced&) const = default;
+};
+
+using Action = std::variant<Start, Grant, Refuse, Evict, Tend, Retire, Adopt, Reloaded, Replaced>;
 
 }  // namespace procpool::pool

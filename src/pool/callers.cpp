@@ -19,6 +19,7 @@ void Pool::checkin(Time now, WorkerId id, Ticket ticket) {
     WorkerRecord* worker = roster_.find(id);
     if (const auto use = worker != nullptr ? worker->holders.remove(ticket) : std::nullopt) {
         ++worker->uses;
+        worker->deserted = false;
         // A connection's end is the end of a stdio worker's stdin.
         if (use == Use::connection && !worker->traits.server) {
             retire_when_free(*worker, Reason::spent);
@@ -46,6 +47,12 @@ void Pool::give_up(Time now, WorkerId id, Ticket ticket, Reason reason) {
             retire_now(*worker, {reason});
         }
     }
+    settle();
+}
+
+void Pool::deserted(Time now, WorkerId id) {
+    catch_up(now);
+    if (WorkerRecord* worker = roster_.find(id)) worker->deserted = !worker->holders.empty();
     settle();
 }
 
@@ -118,7 +125,10 @@ void Pool::serve_waiters() {
 
 void Pool::expire(const Waiter& waiter) {
     // Starts that only wait for a stopping worker's place are as good as under way.
-    const std::size_t starts = roster_.count(Stage::starting) + (backoff_.active() ? 0 : missing());
+    std::size_t starts = roster_.count(Stage::starting) + (backoff_.active() ? 0 : missing());
+    // A worker whose callers have left is kept in place of a start, and comes back no later.
+    starts += static_cast<std::size_t>(
+        std::ranges::count(roster_.in(Stage::serving), true, &WorkerRecord::deserted));
     const Ticket ticket = waiter.caller.ticket;
     if (waiter.start_deadline > now_ && queue_.among_first(ticket, starts)) {
         queue_.postpone(ticket, waiter.start_deadline);
@@ -166,6 +176,7 @@ void Pool::lend(Caller caller) {
     const Traits& traits = worker.traits;
     if (use != Use::call) caller.held_until = now_ + rules_.lease_timeout;
     worker.holders.add(caller);
+    worker.deserted = false;
     worker.was_leased = worker.was_leased || use == Use::lease;
     actions_.emplace_back(Grant{caller.ticket, worker.id});
 
@@ -179,7 +190,7 @@ void Pool::lend(Caller caller) {
         retire_when_free(worker, Reason::max_uses);
     }
     // Calls are not made to wait for a worker that loads, while a warm one may come back.
-    if (caller.checkout.batches() && !loading && !has_vacancy()) fill_batch(worker);
+    if (traits.may_batch(caller.checkout) && !loading && !has_vacancy()) fill_batch(worker);
 }
 
 void Pool::end_leases(WorkerRecord& worker) {
@@ -203,7 +214,7 @@ void Pool::fill_batch(WorkerRecord& worker) {
     while (worker.holders.size() < most && !queue_.empty()) {
         const Checkout& checkout = queue_.next().checkout;
         bytes += checkout.bytes;
-        if (!checkout.batches() || bytes > largest_batch) return;
+        if (!traits.may_batch(checkout) || bytes > largest_batch) return;
         const Caller caller = take_next_waiter();
         worker.holders.add(caller);
         actions_.emplace_back(Grant{caller.ticket, worker.id});

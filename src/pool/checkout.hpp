@@ -38,9 +38,8 @@ struct Checkout {
     Priority priority = Priority::normal;
     std::optional<std::uint64_t> key{};  // A hash.
     std::size_t bytes = 0;               // Of a call's request.
-    bool alone = false;                  // The call may not be in a batch.
-
-    [[nodiscard]] bool batches() const { return use == Use::call && !alone; }
+    bool timed = false;                  // The call has a timeout of its own.
+    bool may_split = false;              // Some loop workers would take its request for two.
 };
 
 // A checkout, from when it was asked for until it is over.

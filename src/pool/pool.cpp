@@ -9,7 +9,8 @@
 
 namespace procpool::pool {
 
-Pool::Pool(Time now, const Rules& rules, std::uint32_t seed) : now_(now), backoff_(seed) {
+Pool::Pool(Time now, const Rules& rules, std::uint32_t seed)
+    : configured_sizes_(rules.size, rules.max_overflow), now_(now), backoff_(seed) {
     set_rules(rules);
     settle();
 }
@@ -44,7 +45,7 @@ void Pool::stop(Time now, Time deadline) {
 
 void Pool::set_rules(const Rules& rules) {
     rules_ = rules;
-    backlog_.set_limit(rules.capacity() * rules.traits.batch);
+    backlog_.set_limit(rules.capacity() * rules.traits.batch * rules.traits.concurrency);
     homes_.resize(rules.size);
     retire_high_indexes();
     // The operator has said what size is wanted, so the surplus does not linger.
@@ -88,9 +89,13 @@ void Pool::settle() {
     above_size_ = demand() > excess(rules_.size, rules_.spares);
     if (above_size_) linger_until_ = now_ + rules_.overflow_linger;
     if (serving_last_connections_ && queue_.empty()) serving_last_connections_ = false;
-    if (stopping() && !serving_last_connections_) return wind_down();
-    retire_surplus();
-    start_missing();
+    if (stopping() && !serving_last_connections_) {
+        wind_down();
+    } else {
+        retire_surplus();
+        start_missing();
+    }
+    if (!requested_.empty()) report_replacements();
 }
 
 // ---- For whoever runs the pool

@@ -27,6 +27,12 @@ struct Ending {
     bool never_served = false;  // It went wrong by itself, and had read no caller's request.
 };
 
+enum class Weight {
+    fits,
+    outgrown,
+    too_large_unused,  // Its replacement would be as large, so it stays.
+};
+
 // The rules of one pool. It has no clock and touches nothing: each event brings the time, and
 // leaves actions for the caller to take. An event about a worker or waiter that has already gone
 // is ignored, because news and actions cross.
@@ -48,6 +54,8 @@ public:
     void checkin(Time now, WorkerId id, Ticket ticket);
     // The holder leaves its worker in an unknown state. The worker retires, unless others share it.
     void give_up(Time now, WorkerId id, Ticket ticket, Reason reason);
+    // The worker has been told that all its holders have left, and will soon be checked in.
+    void deserted(Time now, WorkerId id);
     // A holder that has lost or given up its worker must cancel or retry. It may retry only if that
     // worker certainly had not read its request. A retry leads to another Grant or Refuse.
     void cancel(Time now, Ticket ticket, ClientId client);
@@ -61,16 +69,19 @@ public:
     void ready(Time now, WorkerId id);
     void replied(Time now, WorkerId id);
     void tended(Time now, WorkerId id);
-    // The worker is above --max-memory.
-    void outgrew(Time now, WorkerId id);
+    // The worker's group has so much memory. One that is above its limit is let go.
+    Weight weighed(Time now, WorkerId id, std::uint64_t bytes);
+    // The worker may finish what it has, but is not to be lent again.
+    void doubt(Time now, WorkerId id, Reason reason);
     void retire(Time now, WorkerId id, Ending ending);
     void exited(Time now, WorkerId id, Ending ending);
 
     // From the operator. One reload runs at a time.
     void resize(Time now, std::size_t size, std::size_t max_overflow);
-    Generation reload(Time now, const Rules& rules);
-    // Has a successor take this worker's place.
-    void replace(Time now, WorkerId id, Reason reason);
+    // A resize stands, unless these rules name other sizes than those before them did.
+    Generation reload(Time now, Rules rules);
+    // Has a successor take this worker's place, or with `at_once` ends it. It leads to a Replaced.
+    void replace(Time now, WorkerId id, bool at_once);
     // Refuses every caller, except the gateway connections that wait already. Once those are
     // served, workers retire as they come back. At `deadline` the rest retire.
     void stop(Time now, Time deadline);
@@ -94,11 +105,13 @@ public:
     [[nodiscard]] bool established() const { return unproven_ == 0; }
 
 private:
+    using Sizes = std::pair<std::size_t, std::size_t>;  // The size, and the overflow.
     struct Reload {
         Generation generation;
         // The new rules until they are adopted, and from then on those to go back to.
         Rules other_rules;
         Generation former_generation;
+        Sizes other_sizes;        // As the settings gave them.
         Time deadline = forever;  // How long it waits for a worker to make room.
     };
     // A holder whose worker was retired.
@@ -157,6 +170,8 @@ private:
     [[nodiscard]] WorkerRecord& least_valuable_idle();
 
     // succession.cpp: replacing workers one by one, for a reload or for their age.
+    void plan_replacement(WorkerRecord& worker, Reason reason);
+    void report_replacements();
     void advance_succession();
     void start_successor();
     [[nodiscard]] std::optional<std::size_t> index_for_successor(std::size_t capacity);
@@ -177,6 +192,7 @@ private:
     }
 
     Rules rules_;
+    Sizes configured_sizes_;  // Before any resize.
     Generation generation_{};
     std::uint64_t reloads_ = 0;
     Time now_;
@@ -198,7 +214,9 @@ private:
     std::optional<Reload> reload_;
     std::set<WorkerId> outdated_;    // Staying, and of another generation.
     std::set<WorkerId> to_replace_;  // For their age or memory, or at the operator's request.
-    bool owes_retirement_ = false;   // A successor has come, and its predecessor has yet to go.
+    // The workers that the operator waits for, each with the starts that have failed since.
+    std::vector<std::pair<WorkerId, int>> requested_;
+    bool owes_retirement_ = false;  // A successor has come, and its predecessor has yet to go.
     Time room_expected_by_ = Time::min();  // When a leaving predecessor should be back.
 };
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/time.hpp"
+#include "pool/checkout.hpp"
 
 namespace procpool::pool {
 
@@ -17,13 +18,20 @@ struct Traits {
     bool server = false;               // It can serve more than one connection.
     bool accepts_by_itself = false;    // Under --listen. It always looks idle.
     bool indexed = false;              // It is told its index.
+    bool replies_by_position = false;  // Nothing else tells whose a reply is.
     Duration probe_every = forever;
     Duration max_age = forever;
-    std::uint64_t max_uses = 0;   // 0 for no limit.
-    std::size_t batch = 1;        // The most calls that it takes in one exchange.
-    std::size_t concurrency = 1;  // The most borrowers that it has at once, if it is a server.
+    std::uint64_t max_uses = 0;    // 0 for no limit.
+    std::uint64_t max_memory = 0;  // The same.
+    std::size_t batch = 1;         // The most calls that it takes in one exchange.
+    std::size_t concurrency = 1;   // The most borrowers that it has at once.
 
     [[nodiscard]] bool shared() const { return concurrency > 1; }
+    // If replies go by position, one that is late or comes twice loses those of its whole batch.
+    [[nodiscard]] bool may_batch(const Checkout& checkout) const {
+        return checkout.use == Use::call &&
+               !(replies_by_position && (checkout.timed || checkout.may_split));
+    }
 };
 
 struct Rules {

@@ -9,26 +9,47 @@
 
 namespace procpool::pool {
 
-Generation Pool::reload(Time now, const Rules& rules) {
+Generation Pool::reload(Time now, Rules rules) {
     invariant(!reload_, "one reload runs at a time");
     catch_up(now);
     const Generation generation{++reloads_};
-    reload_ = Reload{generation, rules, generation_};
+    const Sizes sizes(rules.size, rules.max_overflow);
+    if (sizes == configured_sizes_) {
+        rules.size = rules_.size;
+        rules.max_overflow = rules_.max_overflow;
+    }
+    reload_ = Reload{generation, rules, generation_, sizes};
     if (stopping()) end_reload(Reloaded::Verdict::stopped);
     settle();
     return generation;
 }
 
-void Pool::replace(Time now, WorkerId id, Reason reason) {
+void Pool::replace(Time now, WorkerId id, bool at_once) {
     catch_up(now);
-    WorkerRecord* worker = roster_.find(id);
-    if (worker != nullptr && worker->stage == Stage::starting) {
-        retire_now(*worker, {reason});
-    } else if (worker != nullptr && worker->staying()) {
-        to_replace_.insert(id);
-        worker->leaves_for = reason;
+    requested_.emplace_back(id, 0);
+    if (WorkerRecord* worker = roster_.find(id)) {
+        at_once ? retire_now(*worker, {Reason::requested})
+                : plan_replacement(*worker, Reason::requested);
     }
     settle();
+}
+
+void Pool::plan_replacement(WorkerRecord& worker, Reason reason) {
+    if (worker.stage == Stage::starting) return retire_now(worker, {reason});
+    if (!worker.staying()) return;
+    to_replace_.insert(worker.id);
+    worker.leaves_for = reason;
+}
+
+// One failed start may be chance. After the second, the operator is kept waiting no longer.
+void Pool::report_replacements() {
+    std::erase_if(requested_, [this](const auto& request) {
+        const auto [id, failed_starts] = request;
+        const bool done = !roster_.stays(id);
+        if (!done && failed_starts < 2) return false;
+        actions_.emplace_back(Replaced{id, done});
+        return true;
+    });
 }
 
 void Pool::advance_succession() {
@@ -154,6 +175,7 @@ void Pool::adopt(Generation generation) {
         const WorkerRecord& worker = roster_.at(id);
         if (worker.generation != generation && worker.staying()) outdated_.insert(id);
     }
+    std::swap(configured_sizes_, reload_->other_sizes);
     set_rules(std::exchange(reload_->other_rules, rules_));
 }
 

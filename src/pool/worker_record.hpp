@@ -74,7 +74,9 @@ struct WorkerRecord {
     bool proven = false;  // It has replied, or lived for a second.
     bool has_replied = false;
     bool was_leased = false;
-    bool probe_is_due = false;  // It came due while the worker was lent.
+    bool deserted = false;           // It is ending calls that nobody wants.
+    std::uint64_t first_memory = 0;  // Its size when that was first read.
+    bool probe_is_due = false;       // It came due while the worker was lent.
     std::array<Time, 5> alarms{forever, forever, forever, forever, forever};
 
     [[nodiscard]] bool starting() const {

@@ -58,15 +58,31 @@ void Pool::tended(Time now, WorkerId id) {
     settle();
 }
 
-void Pool::outgrew(Time now, WorkerId id) {
+Weight Pool::weighed(Time now, WorkerId id, std::uint64_t bytes) {
     catch_up(now);
-    // The replacement of one that has not been used would be as large.
-    WorkerRecord* worker = roster_.find(id);
-    if (worker != nullptr && worker->traits.accepts_by_itself)
-        return replace(now, id, Reason::max_memory);
-    if (worker != nullptr && (worker->uses > 0 || !worker->holders.empty())) {
-        retire_when_free(*worker, Reason::max_memory);
+    Weight weight = Weight::fits;
+    if (WorkerRecord* worker = roster_.find(id)) {
+        const Traits& traits = worker->traits;
+        if (worker->first_memory == 0) worker->first_memory = bytes;
+        // Where uses cannot be seen, growth has to stand for them.
+        const bool used = traits.accepts_by_itself
+                              ? bytes > worker->first_memory + worker->first_memory / 10
+                              : worker->uses > 0 || !worker->holders.empty();
+        if (traits.max_memory > 0 && bytes > traits.max_memory) {
+            weight = used ? Weight::outgrown : Weight::too_large_unused;
+        }
+        if (weight == Weight::outgrown) {
+            traits.accepts_by_itself ? plan_replacement(*worker, Reason::max_memory)
+                                     : retire_when_free(*worker, Reason::max_memory);
+        }
     }
+    settle();
+    return weight;
+}
+
+void Pool::doubt(Time now, WorkerId id, Reason reason) {
+    catch_up(now);
+    if (WorkerRecord* worker = roster_.find(id)) retire_when_free(*worker, reason);
     settle();
 }
 
@@ -209,6 +225,7 @@ void Pool::retire_now(WorkerRecord& worker, Ending ending) {
     to_replace_.erase(worker.id);
     roster_.clear_alarms(worker);
     roster_.move(worker, Stage::stopping);
+    for (auto& request : requested_) request.second += failed_start ? 1 : 0;
     if (fails_reload) {
         fail_reload();
     } else if (failed_start) {

@@ -9,7 +9,6 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "protocol/tagged.hpp"
 
 namespace procpool::protocol {
 namespace {
@@ -78,28 +77,34 @@ Outcome Framing::check(std::string_view request) const {
     return {};
 }
 
-FramedRequest::FramedRequest(const Framing& framing, std::string request, std::string_view nonce)
-    : size_(request.size()), bytes_(std::move(request)) {
-    if (framing.kind == Framing::Kind::length) {
-        start_ = prefix_size;
-        bytes_.insert(0, prefix_size, '\0');
-        for (std::size_t i = 0; i < prefix_size; ++i) {
-            bytes_[i] = static_cast<char>(size_ >> (8 * (prefix_size - 1 - i)));
-        }
-    } else if (framing.tagged()) {
-        const std::string header = call_header(size_);
-        start_ = header.size();
-        bytes_.insert(0, header);
-    } else if (!framing.suffix.empty()) {
-        bytes_ += with_nonce(framing.suffix, nonce);
-    } else if (framing.delimited()) {
-        bytes_ += framing.delimiter();
-    }
+bool Framing::may_split(std::string_view request) const {
+    if (kind != Kind::line || identifies_replies()) return false;
+    // With the newline that follows it, a last CR ends just the one line.
+    if (suffix.empty() && request.ends_with('\r')) request.remove_suffix(1);
+    return contains(request, "\r") || contains(request, "\u2028") || contains(request, "\u2029");
 }
 
-std::string FramedRequest::unwrap() && {
-    bytes_.erase(0, start_).resize(size_);
-    return std::move(bytes_);
+std::string Framing::before(std::string_view request) const {
+    std::string prefix(kind == Kind::length ? prefix_size : 0, '\0');
+    for (std::size_t i = 0; i < prefix.size(); ++i) {
+        prefix[i] = static_cast<char>(request.size() >> (8 * (prefix_size - 1 - i)));
+    }
+    return prefix;
+}
+
+std::string Framing::after(std::string_view nonce) const {
+    if (!suffix.empty()) return with_nonce(suffix, nonce);
+    return delimited() ? std::string{delimiter()} : "";
+}
+
+std::optional<std::string> Framing::find_failure(std::string_view reply) const {
+    if (!fail_reply) return std::nullopt;
+    // An empty reply is one empty line.
+    const auto line = matching_line(*fail_reply, reply.empty() ? "\n" : reply);
+    if (!line) return std::nullopt;
+    const bool whole = line->size() == chomp(reply).size();
+    return fmt::format("replied {}, which matches --fail-reply{}", quote(*line),
+                       whole ? "" : ", in " + quote(chomp(reply)));
 }
 
 ReplyCollector::ReplyCollector(const Framing& framing, std::string_view nonce)
@@ -119,10 +124,7 @@ ReplyCollector::ReplyCollector(const Framing& framing, std::string_view nonce)
 
 ReplyCollector::Step ReplyCollector::feed(std::string_view& input) {
     if (framing_->last_line) return feed_until_line(input);
-    if (framing_->delimited()) return feed_until_marker(input);
-    if (framing_->kind == Framing::Kind::length) return feed_counted(input);
-    bytes_ += std::exchange(input, {});
-    return bytes_.size() > framing_->max_reply ? Step::too_large : Step::more;
+    return framing_->delimited() ? feed_until_marker(input) : feed_counted(input);
 }
 
 std::optional<std::string> ReplyCollector::failure() const {
@@ -130,14 +132,14 @@ std::optional<std::string> ReplyCollector::failure() const {
         return fmt::format("replied with status {}{}", status_,
                            bytes_.empty() ? "" : ": " + quote(chomp(bytes_)));
     }
-    if (!framing_->fail_reply) return std::nullopt;
-    // An empty reply is one empty line.
-    const auto line =
-        matching_line(*framing_->fail_reply, bytes_.empty() ? std::string_view("\n") : bytes_);
-    if (!line) return std::nullopt;
-    const bool whole = line->size() == chomp(bytes_).size();
-    return fmt::format("replied {}, which matches --fail-reply{}", quote(*line),
-                       whole ? "" : ", in " + quote(chomp(bytes_)));
+    return framing_->find_failure(bytes_);
+}
+
+std::string ReplyCollector::explain_excess(std::string_view rest) const {
+    const bool bad_prefix = framing_->kind == Framing::Kind::length;
+    return fmt::format(
+        "{} more than --max-reply {}: {}", bad_prefix ? "announced a reply of" : "replied with",
+        format_size(framing_->max_reply), quote(bad_prefix ? bytes_ + std::string(rest) : bytes_));
 }
 
 std::string ReplyCollector::take() {

@@ -44,24 +44,17 @@ struct Framing {
 
     // Refuses a request that the worker would take for more than one, or that is too large.
     [[nodiscard]] Outcome check(std::string_view request) const;
+    // Whether some programs would still take it for more than one: Node and Java end a line at CR.
+    [[nodiscard]] bool may_split(std::string_view request) const;
+
+    // What is written before a request and after it, in every framing but `tagged`.
+    [[nodiscard]] std::string before(std::string_view request) const;
+    [[nodiscard]] std::string after(std::string_view nonce) const;
+    // Why a reply is a failure by --fail-reply, in words that follow "worker 123 ".
+    [[nodiscard]] std::optional<std::string> find_failure(std::string_view reply) const;
 };
 
-// A request as it is written to a worker.
-class FramedRequest {
-public:
-    FramedRequest(const Framing& framing, std::string request, std::string_view nonce);
-
-    [[nodiscard]] std::string_view bytes() const { return bytes_; }
-    // The request as it was.
-    [[nodiscard]] std::string unwrap() &&;
-
-private:
-    std::size_t start_ = 0;
-    std::size_t size_;
-    std::string bytes_;
-};
-
-// For every framing but `tagged`. Finds the end of one reply, however its bytes are split, in time
+// For a loop worker. Finds the end of one reply, however its bytes are split, in time
 // linear in its size.
 class ReplyCollector {
 public:
@@ -70,7 +63,7 @@ public:
     // The framing must outlive this.
     ReplyCollector(const Framing& framing, std::string_view nonce);
 
-    // What follows a complete reply is left in `input`. An `eof` reply is never complete.
+    // What follows a complete reply is left in `input`.
     Step feed(std::string_view& input);
 
     // The reply, or as much as has come.
@@ -78,6 +71,8 @@ public:
     // Why a complete reply is a failure, by its %{status} or --fail-reply, in words that follow
     // "worker 123 ". Ask before `take`.
     [[nodiscard]] std::optional<std::string> failure() const;
+    // After `too_large`, in the same words. `rest` is what `feed` left.
+    [[nodiscard]] std::string explain_excess(std::string_view rest) const;
     // Leaves this ready for another reply to the same request.
     std::string take();
 

@@ -1,7 +1,9 @@
 #include "protocol/tagged.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <span>
 #include <utility>
 
 #include "base/text.hpp"
@@ -12,34 +14,50 @@ namespace {
 using Step = TaggedReader::Step;
 
 constexpr std::size_t most_digits = 18;
-constexpr std::string_view ready_line = "ready\n";
-constexpr auto kinds = std::to_array<std::pair<std::string_view, Step>>(
-    {{"reply ", Step::reply}, {"part ", Step::part}, {"error ", Step::error}});
+constexpr std::size_t longest_header = 256;
+constexpr std::size_t kinds_in_first_version = 3;
+constexpr auto kinds =
+    std::to_array<std::pair<std::string_view, Step>>({{"reply ", Step::reply},
+                                                      {"part ", Step::part},
+                                                      {"error ", Step::error},
+                                                      {"batch-error ", Step::batch_error},
+                                                      {"reject ", Step::reject},
+                                                      {"type ", Step::type},
+                                                      {"hint ", Step::hint}});
 
-// What a header is, if it is complete, or else whether it can become one.
-Step judge(std::string_view header, std::size_t& length) {
-    if (ready_line.starts_with(header)) return header == ready_line ? Step::ready : Step::more;
-    for (const auto& [word, kind] : kinds) {
-        if (word.starts_with(header)) return Step::more;
-        if (!header.starts_with(word)) continue;
-        const bool complete = header.ends_with('\n');
-        const std::string_view digits =
-            header.substr(word.size(), header.size() - word.size() - (complete ? 1 : 0));
-        const auto [rest, error] = std::from_chars(digits.begin(), digits.end(), length);
-        if (error != std::errc{} || rest != digits.end() || digits.size() > most_digits) break;
-        return complete ? kind : Step::more;
-    }
-    return Step::malformed;
+// Takes digits and then `end` from the text. Nothing if they were there, or else why not.
+std::optional<Step> take_number(std::string_view& text, char end, std::uint64_t& number) {
+    if (text.empty()) return Step::more;
+    const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
+    const auto digits = static_cast<std::size_t>(rest - text.begin());
+    if (error != std::errc{} || digits > most_digits) return Step::malformed;
+    if (rest == text.end()) return Step::more;
+    text.remove_prefix(digits + 1);
+    return *rest == end ? std::nullopt : std::optional(Step::malformed);
+}
+
+void append_number(std::string& text, std::uint64_t number) {
+    std::array<char, 21> digits{' '};
+    text.append(digits.data(), std::to_chars(&digits[1], digits.end(), number).ptr);
 }
 
 }  // namespace
 
-std::string call_header(std::size_t length) { return "call " + std::to_string(length) + '\n'; }
-std::string batch_header(std::size_t count) { return "batch " + std::to_string(count) + '\n'; }
+std::string Greeting::header(std::string_view kind, std::uint64_t call, std::size_t length) const {
+    std::string line(kind);
+    if (numbered) append_number(line, call);
+    append_number(line, length);
+    line += '\n';
+    return line;
+}
 
-Step TaggedReader::feed(std::string_view& input, std::size_t longest) {
+std::string Greeting::batch_header(std::size_t count) const {
+    return header("batch", count, numbered ? 0 : count);
+}
+
+Step TaggedReader::feed(std::string_view& input, std::size_t longest, std::size_t longest_text) {
     if (!kind_) {
-        if (const Step step = feed_header(input, longest); !kind_) return step;
+        if (const Step step = feed_header(input, longest, longest_text); !kind_) return step;
     }
     const std::string_view piece = input.substr(0, length_ - bytes_.size());
     bytes_ += piece;
@@ -47,16 +65,19 @@ Step TaggedReader::feed(std::string_view& input, std::size_t longest) {
     return bytes_.size() == length_ ? *std::exchange(kind_, std::nullopt) : Step::more;
 }
 
-Step TaggedReader::feed_header(std::string_view& input, std::size_t longest) {
+Step TaggedReader::feed_header(std::string_view& input, std::size_t longest,
+                               std::size_t longest_text) {
     if (input.empty()) return Step::more;
-    constexpr std::size_t longest_quoted = 256;
-    const std::string_view piece = first_line_with_end(input.substr(0, longest_quoted));
+    const std::string_view piece =
+        first_line_with_end(input.substr(0, longest_header - header_.size()));
     header_ += piece;
     input.remove_prefix(piece.size());
 
     length_ = 0;
-    const Step step = judge(header_, length_);
-    if (step == Step::more) return step;
+    Step step = judge(header_);
+    if (step == Step::more && header_.size() < longest_header) return step;
+    if (step == Step::more) step = Step::malformed;
+    if (step != Step::part && step != Step::reply) longest = std::max(longest, longest_text);
     if (step == Step::malformed || length_ > longest) {
         bytes_ = std::exchange(header_, {});
         return step == Step::malformed ? step : Step::too_large;
@@ -64,6 +85,36 @@ Step TaggedReader::feed_header(std::string_view& input, std::size_t longest) {
     header_.clear();
     kind_ = step;
     return step;
+}
+
+// What a header is, if it is complete, or else whether it can become one.
+Step TaggedReader::judge(std::string_view header) {
+    const std::size_t known = greeting_.numbered ? kinds.size() : kinds_in_first_version;
+    for (const auto& [word, kind] : std::span(kinds).first(known)) {
+        if (word.starts_with(header)) return Step::more;
+        if (!header.starts_with(word)) continue;
+        header.remove_prefix(word.size());
+        if (greeting_.numbered) {
+            if (const auto failed = take_number(header, ' ', number_)) return *failed;
+        }
+        return take_number(header, '\n', length_).value_or(kind);
+    }
+    return judge_greeting(header);
+}
+
+Step TaggedReader::judge_greeting(std::string_view header) {
+    if (header == "ready\n") return Step::ready;
+    constexpr std::string_view second = "ready 2 ";
+    if (header != "ready 2\n" && !header.starts_with(second)) {
+        return second.starts_with(header) ? Step::more : Step::malformed;
+    }
+    if (!header.ends_with('\n')) return Step::more;
+    // Other words are for later versions.
+    const auto words = split(chomp(header), ' ');
+    greeting_ = {.numbered = true,
+                 .parameters = std::ranges::count(words, "params") > 0,
+                 .concurrent = std::ranges::count(words, "concurrent") > 0};
+    return Step::ready;
 }
 
 std::string TaggedReader::take() { return std::exchange(bytes_, {}); }

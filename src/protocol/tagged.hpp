@@ -1,31 +1,62 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
-// The `tagged` framing. A message is a line, KIND or KIND LENGTH, and then that many bytes.
+// The `tagged` framing. A message is a line and then so many bytes. The line is KIND LENGTH in the
+// first version, and KIND NUMBER LENGTH in the second, where the number names the call.
 namespace procpool::protocol {
 
-std::string call_header(std::size_t length);
-std::string batch_header(std::size_t count);
+// What a worker says of itself as it becomes ready, and so how it is written to.
+struct Greeting {
+    bool numbered = false;  // It speaks the second version.
+    bool parameters = false;
+    bool concurrent = false;
 
-// Turns what a worker answers, however it is split, into messages.
+    [[nodiscard]] std::string header(std::string_view kind, std::uint64_t call,
+                                     std::size_t length) const;
+    [[nodiscard]] std::string batch_header(std::size_t count) const;
+};
+
+// Turns what a worker writes, however it is split, into messages.
 class TaggedReader {
 public:
-    enum class Step { more, ready, part, reply, error, malformed, too_large };
+    enum class Step {
+        more,
+        ready,
+        part,
+        reply,
+        error,
+        // Only in the second version.
+        batch_error,
+        reject,
+        type,
+        hint,
+        // Nothing can follow these.
+        malformed,
+        too_large,
+    };
 
-    // Uses input up to the end of the next message, which may have `longest` bytes. A byte that no
-    // message can go on with is `malformed` at once.
-    Step feed(std::string_view& input, std::size_t longest);
+    // Uses input up to the end of the next message. That may have `longest` bytes, or if it is no
+    // piece of a reply, `longest_text`, should that be more. A byte that no message can go on with
+    // is `malformed` at once.
+    Step feed(std::string_view& input, std::size_t longest, std::size_t longest_text = 0);
     // The bytes of that message, or the line that was refused.
     std::string take();
+    [[nodiscard]] std::uint64_t number() const { return number_; }
+    [[nodiscard]] const Greeting& greeting() const { return greeting_; }
 
 private:
-    Step feed_header(std::string_view& input, std::size_t longest);
+    Step feed_header(std::string_view& input, std::size_t longest, std::size_t longest_text);
+    Step judge(std::string_view header);
+    Step judge_greeting(std::string_view header);
 
+    Greeting greeting_;
     std::string header_;
     std::optional<Step> kind_;  // Once the header is complete.
+    std::uint64_t number_ = 0;
     std::size_t length_ = 0;
     std::string bytes_;
 };

@@ -65,9 +65,9 @@ std::size_t Door::batched_depth() const {
     for (const auto& pool : context_.pools.list()) {
         const pool::Rules& rules = pool->state().rules();
         // One batch with each worker, and one ready for it.
-        if (rules.traits.batch > 1) {
-            depth = std::max(depth, 2 * rules.capacity() * rules.traits.batch);
-        }
+        const std::size_t each =
+            rules.traits.batch * (rules.traits.server ? 1 : rules.traits.concurrency);
+        if (each > 1) depth = std::max(depth, 2 * rules.capacity() * each);
     }
     return depth;
 }

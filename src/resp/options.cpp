@@ -35,6 +35,8 @@ Result<lending::CallOptions> parse_options(std::span<const std::string> words, A
             const auto limit = parse_limit(value(), 1);
             if (!limit) return limit.problem().within("TIMEOUT");
             options.timeout = *limit;
+        } else if (allowed.checkout && allowed.timeout && same_word(name, "HOLD")) {
+            options.held = true;
         } else if (allowed.checkout && !checkout.key && same_word(name, "KEY")) {
             if (i + 1 == words.size()) return Problem{"KEY needs its text"};
             checkout.key = lending::hash_key(value());

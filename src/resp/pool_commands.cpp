@@ -147,9 +147,10 @@ void checkin(const Invocation& command) {
 
 constexpr auto pool_table = std::to_array<Command>({
     {"CALL",
-     "pool request [NOWAIT | WAIT ms|FOREVER] [TIMEOUT ms] [KEY text] [PRIORITY high|normal|low]",
-     2, 10, call},
-    {"STREAM", "pool request [options of CALL]", 2, 10, stream},
+     "pool request [NOWAIT | WAIT ms|FOREVER] [TIMEOUT ms] [KEY text] [PRIORITY high|normal|low] "
+     "[HOLD]",
+     2, 11, call},
+    {"STREAM", "pool request [options of CALL]", 2, 11, stream},
     {"NEXT", "stream", 1, 1, next},
     {"SEND", "lease request [TIMEOUT ms]", 2, 4, send, Effect::lasting},
     {"CHECKOUT", "pool [NOWAIT | WAIT ms|FOREVER] [KEY text] [PRIORITY high|normal|low]", 1, 7,

@@ -24,6 +24,7 @@ public:
     // Empties the tail, so that one caller's error does not quote what another's request caused.
     // Unless `always_drain`, this saves the read if the worker has never written to stderr.
     void forget(bool always_drain);
+    [[nodiscard]] int fd() const { return pipe_.fd(); }
     [[nodiscard]] bool silent() const { return tail_.empty(); }
     // The last of what it wrote.
     [[nodiscard]] std::string tail() const;

@@ -26,6 +26,7 @@ struct Host {
     io::Background scans{loop};     // Of /proc, which takes as long as there are processes.
     // Of templates, whose workers should not wait for a scan.
     io::Background inspections{loop};
+    io::Background surveys{loop};  // Of loop workers, for which a call may be waiting.
 };
 
 }  // namespace procpool::worker

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/fd.hpp"
+
 // Reads single files of /proc/PID, for the other files of this folder. A thread's id will do as
 // PID.
 namespace procpool::worker {
@@ -28,7 +30,10 @@ struct SystemCall {
     bool exited = false;
     int error = 0;  // Why the file could not be read.
 
-    explicit SystemCall(pid_t pid);
+    // The file, for reading again and again.
+    static Fd open(pid_t pid);
+    explicit SystemCall(const Fd& file);
+    explicit SystemCall(pid_t pid) : SystemCall(open(pid)) {}
     [[nodiscard]] bool is(std::initializer_list<long> numbers) const;
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <sstream>
 
 #include "base/fd.hpp"
 #include "base/units.hpp"
@@ -20,16 +19,24 @@ std::uint64_t proc_field(const std::string& text, std::string_view name, int bas
     return at == std::string::npos ? 0 : std::strtoull(&text[at + name.size() + 2], nullptr, base);
 }
 
-// The file has the call's number, its six arguments, and the stack pointer.
-SystemCall::SystemCall(pid_t pid) {
-    const auto text = read_file(fmt::format("/proc/{}/syscall", pid), 4096);
-    if (!text) error = errno;
-    std::istringstream words(text ? *text : "");
-    exited = text && text->starts_with("-1 0x0 ");
-    words >> number >> std::hex;
-    for (std::uint64_t& argument : arguments) words >> argument;
-    words >> stack;
-    if (!words) number = none;
+Fd SystemCall::open(pid_t pid) {
+    return Fd(::open(fmt::format("/proc/{}/syscall", pid).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+// The file has the call's number, its six arguments, and the stack pointer; or else "running", or
+// -1 and two addresses.
+SystemCall::SystemCall(const Fd& file) {
+    std::array<char, 256> text{};
+    if (!file || ::pread(file.get(), text.data(), text.size() - 1, 0) < 0) {
+        error = errno == 0 ? EBADF : errno;
+        return;
+    }
+    exited = std::string_view(text.data()).starts_with("-1 0x0 ");
+    if (text[0] < '0' || text[0] > '9') return;
+    char* rest = nullptr;
+    number = std::strtol(text.data(), &rest, 10);
+    for (std::uint64_t& argument : arguments) argument = std::strtoull(rest, &rest, 16);
+    stack = std::strtoull(rest, nullptr, 16);
 }
 
 bool SystemCall::is(std::initializer_list<long> numbers) const {

@@ -31,11 +31,6 @@ std::vector<pid_t> near_family(pid_t leader);
 // Whether a child has exited or been killed, though we may not have been told yet.
 bool is_dying(pid_t child);
 
-// False only if the leader and its descendants are all known to be doing something else.
-bool may_be_reading_stdin(pid_t leader);
-// The same, but a wait in poll or its like may be for stdin too.
-bool may_await_stdin(pid_t leader);
-
 enum class PortOwner { nobody, worker, stranger };
 
 // Who listens on a TCP port. The worker is `leader`'s group and descendants, running as `user`.

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <csignal>
@@ -90,16 +89,6 @@ std::set<pid_t> family_of(pid_t leader) {
     return family;
 }
 
-// Whether any of the leader's near family is in a system call that passes `test`, or is hidden.
-template <class Test> bool any_system_call(pid_t leader, Test test) {
-    return std::ranges::any_of(near_family(leader), [&](pid_t pid) {
-        const SystemCall call(pid);
-        return call.error == 0 ? test(call) : pid == leader || call.error != ENOENT;
-    });
-}
-
-bool reads_stdin(const SystemCall& call) { return call.is({SYS_read}) && call.arguments[0] == 0; }
-
 std::uint64_t page_size() { return static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)); }
 
 }  // namespace
@@ -151,17 +140,6 @@ bool is_dying(pid_t child) {
     return (stat[Stat::pending] & 1U << (SIGKILL - 1)) != 0 ||
            (stat[Stat::flags] & signalled) != 0 ||
            ((stat[Stat::flags] & exiting) != 0 && stat[Stat::threads] == 1);
-}
-
-bool may_be_reading_stdin(pid_t leader) { return any_system_call(leader, reads_stdin); }
-
-bool may_await_stdin(pid_t leader) {
-    return any_system_call(leader, [](const SystemCall& call) {
-        if (call.is({SYS_read})) return reads_stdin(call);
-        // Any sleep may be for stdin, unless it is for a time or for a child.
-        return !call.is(
-            {SystemCall::none, SYS_clock_nanosleep, SYS_nanosleep, SYS_wait4, SYS_waitid});
-    });
 }
 
 PortOwner find_port_owner(const std::string& port, pid_t leader, uid_t user) {

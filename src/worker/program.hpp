@@ -11,6 +11,9 @@ namespace procpool::worker {
 class Program : Pinned {
 public:
     Program(Host& host, config::PoolSettings settings);
+    // For tests, whose workers are no processes.
+    Program(config::PoolSettings settings, std::unique_ptr<Origin> origin)
+        : settings_(std::move(settings)), origin_(std::move(origin)) {}
 
     [[nodiscard]] const config::PoolSettings& settings() const { return settings_; }
     Origin& origin() { return *origin_; }

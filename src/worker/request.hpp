@@ -10,6 +10,11 @@
 // What goes to a stdio worker, and what comes back.
 namespace procpool::worker {
 
+// Whom a call is for, to the one who sends it. 0 is nobody.
+enum class Owner : std::uint64_t {};
+// Names a call within one worker.
+using CallNumber = std::uint64_t;
+
 struct Request {
     std::string bytes;                  // They have passed Framing::check.
     std::optional<Duration> timeout{};  // The caller's own, in place of the pool's.

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include "base/invariant.hpp"
-#include "base/random.hpp"
-#include "worker/streams.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "worker/loop_worker.hpp"
+#include "worker/one_shot_worker.hpp"
+#include "worker/tagged_worker.hpp"
 
 namespace procpool::worker {
 namespace {
@@ -12,178 +15,348 @@ namespace {
 // A stream mostly closes because the worker is exiting, and its status says more than that.
 constexpr Duration time_to_exit = 250ms;
 
-// Always 18 digits, so that it fits any worker's integers and is no prefix of another.
-std::string fresh_nonce() {
-    constexpr std::uint64_t least = 100'000'000'000'000'000;
-    return std::to_string(least + random_number() % (9 * least));
-}
-
 }  // namespace
+
+std::unique_ptr<StdioWorker> StdioWorker::make(Host& host, Observer& observer, Identity identity) {
+    const config::PoolSettings& settings = identity.program->settings();
+    if (settings.framing.tagged()) {
+        return std::make_unique<TaggedWorker>(host, observer, std::move(identity));
+    }
+    if (settings.one_shot()) {
+        return std::make_unique<OneShotWorker>(host, observer, std::move(identity));
+    }
+    return std::make_unique<LoopWorker>(host, observer, std::move(identity),
+                                        std::make_unique<ProcWatcher>(host.surveys));
+}
 
 StdioWorker::StdioWorker(Host& host, Observer& observer, Identity identity)
     : Worker(host, observer, std::move(identity)),
-      input_(host.loop, [this](io::Readiness) { write_requests(); }),
-      output_(host.loop, [this](io::Readiness) { read_output(); }),
-      first_read_(host.loop, [this](FirstRead::Signs signs) { on_first_signs(signs); }),
-      write_soon_(host.loop, [this] { begin_exchange(); }),
+      channel_(host.loop, *this),
+      begin_soon_(host.loop, [this] { begin_new_calls(); }),
       timeout_(host.loop, [this] { on_timeout(); }),
-      closed_timer_(host.loop,
-                    [this] {
-                        if (dying()) return;
-                        condemn(Reason::closed_stream,
-                                fmt::format("closed its {}", closed_stream_));
-                    }),
-      look_again_(host.loop, [this] { look_again(); }),
-      exchange_(settings().framing) {}
+      closed_timer_(host.loop, [this] {
+          if (!dying()) on_lingering();
+      }) {}
 
 // ---- Start and end
 
-Outcome StdioWorker::prepare(Launch& launch) {
-    auto ends = make_stdio_streams(settings(), launch);
-    if (!ends) return ends.problem();
-    input_.open(std::move(ends->input));
-    output_.open(std::move(ends->output));
-    output_.want({.read = true});
-    if (!settings().framing.tagged()) return first_read_.prepare();
-    greeting_.emplace();
-    return {};
-}
-
 void StdioWorker::confirm_ready() {
-    if (settings().ready_output) {
-        drain();
-        banner_.finish();
-    }
     if (!settings().probe) return become_ready();
-    send({*settings().probe, forever}, io::now(), Purpose::probe);
+    send({}, {*settings().probe, forever}, io::now(), Purpose::probe);
 }
 
 Duration StdioWorker::hang_up(bool healthy) {
-    // The end of stdin would complete half a request, or under `eof` be an empty one.
-    const bool would_run = exchange_ && exchange_.written() > 0 && !exchange_.all_written();
-    const bool may_finish = healthy && !exchange_ && input_ && !settings().one_shot();
-    first_read_.finish();
-    exchange_.clear();
-    progress_ = Progress::discarded;
-    paused_ = false;
-    timeout_.cancel();
-    would_run ? input_.want({}) : input_.close();
-    output_.want({.read = true});  // So that last words do not block it.
+    const bool may_finish = healthy && calls_.empty() && !relayed_;
+    discard();
+    calls_.clear();
+    if (!channel_.cut_short()) channel_.close_input();
+    channel_.listen();  // So that last words do not block it.
     return may_finish ? settings().exit_timeout : Duration::zero();
 }
 
-void StdioWorker::conclude(const Exit& exit, Fault& fault) {
-    look_for_first_read();
+void StdioWorker::discard() {
+    discarded_ = true;
     paused_ = false;
-    // The exit can be seen before the last output. If that completes a reply, the pool may hand
-    // this worker its next request at once, which is then given back below.
-    drain();
-    banner_.finish();
-    if (progress_ == Progress::relayed) {
+    timeout_.cancel();
+    channel_.stop_writing();
+}
+
+void StdioWorker::conclude(const Exit& exit, Fault& fault) {
+    if (relayed_) {
         if (exit.clean()) fault.reason = Reason::spent;
         return;
     }
-    if (exchange_ && progress_ == Progress::sent && settings().one_shot()) {
-        return conclude_one_shot(exit, fault);
-    }
-    // If it crashed, the last line may be its banner's.
-    const bool believed = !banner_leads_reply_ || exit.clean();
-    if (exchange_ && progress_ == Progress::sent && purpose_ == Purpose::call && believed &&
-        !exchange_.answered_unread(left_in_pipe())) {
-        deliver_replies();
-    }
-    give_back_unread(fault);
-}
-
-void StdioWorker::conclude_one_shot(const Exit& exit, Fault& fault) {
-    if (exit.signal != 0) return;
-    fault.reason = Reason::spent;
-    if (exit.clean()) {
-        exchange_.end_reply();
-        return deliver_replies();
-    }
-    exchange_.clear();
-    note_reply();
-    observer_.on_reply(Failure{.code = Code::failed,
-                               .summary = fmt::format("worker {} {}", pid(), exit.describe()),
-                               .output = diagnostics_.tail()});
-}
-
-void StdioWorker::give_back_unread(Fault& fault) {
-    // Something that left the group could still read what is in the pipe.
-    const bool no_reader = input_ && (io::poll_now(input_.fd(), 0) & POLLERR) != 0;
-    const bool calling = exchange_ && purpose_ == Purpose::call;
-    if (calling) fault.unread = exchange_.take_unread(no_reader ? left_in_pipe() : 0);
-    fault.never_served = !has_replied() && (!calling || fault.unread.size() == exchange_.size());
-    fault.connection_unaccepted = true;
-    exchange_.clear();
+    paused_ = false;
+    // The exit can be seen before the last output. If that completes a reply, the pool may hand
+    // this worker its next request at once, which is then given back.
+    channel_.drain();
 }
 
 std::optional<Streams> StdioWorker::connect() {
     // If it has just died, the connection is better off with another worker.
     if (dying() || was_just_killed()) return std::nullopt;
-    progress_ = Progress::relayed;
-    first_read_.finish();
-    return Streams{input_.release(), output_.release()};
+    relayed_ = true;
+    discard();
+    return channel_.release();
 }
 
-// ---- Requests
+// ---- Calls
 
-void StdioWorker::send(Request request, Time now, Purpose purpose) {
-    if (!exchange_) {
-        progress_ = Progress::unsent;
-        purpose_ = purpose;
+CallNumber StdioWorker::send(Owner owner, Request request, Time now, Purpose purpose) {
+    invariant(shared() || calls_.empty() || calls_.first().number >= first_new_,
+              "a worker that is not shared has one batch at a time");
+    if (calls_.empty()) {
         abandoned_at_ = forever;
-        due_since_ = now;
-        previous_sent_at_ = std::exchange(sent_at_, now);
-        // After this turn's events, so that stray output or a death that has already happened is
-        // seen while the request can still go to another worker.
-        write_soon_.schedule();
+        due_since_ = sent_at_ = now;
     }
-    invariant(progress_ == Progress::unsent, "a worker has one exchange at a time");
-    exchange_.add(std::move(request), settings().framing.has_nonce() ? fresh_nonce() : "");
+    // After this turn's events, so that stray output or a death that has already happened is seen
+    // while the request can still go to another worker.
+    begin_soon_.schedule();
+    return calls_.add(owner, purpose, std::move(request)).number;
 }
 
-void StdioWorker::begin_exchange() {
-    if (!exchange_ || dying()) return;
-    exchange_.seal();
+void StdioWorker::begin_new_calls() {
+    const CallNumber first = std::exchange(first_new_, calls_.next_number());
+    if (calls_.empty() || dying()) return;
+    // A caller's own timeout ends the worker only if that cannot be told, and has no other call.
+    if (cancels() || calls_.size() > 1) {
+        calls_.each(
+            [this](Call& call) {
+                call.own_limit = call.request.timeout;
+                if (shared()) call.own_limit = call.own_limit.value_or(settings().call_timeout);
+                if (!call.own_limit || call.abandoned) return;
+                calls_.set_deadline(call, io::now() + *call.own_limit);
+            },
+            first);
+    }
     set_timeout();
-    if (closed_stream_ != nullptr) return;
-    if (was_just_killed()) return on_closed("stdin");
-    if (first_read_.awaited() && exchange_.total() > 0) return offer_first_request();
-    first_read_.finish();
-    // Until the worker has shown that it works, what it said may explain a failed start.
-    if (!warming_up()) diagnostics_.forget(!has_replied());
-    write_requests();
+    if (!closing()) begin(first);
 }
 
-void StdioWorker::write_requests() {
-    if (!exchange_ || dying() || closed_stream_ != nullptr) return input_.want({});
-    const io::Transfer transfer = io::write_some(input_.fd(), exchange_.unwritten(io::most_pieces));
-    exchange_.wrote(transfer.count);
-    if (!transfer.ended) progress_ = Progress::sent;
-    const bool more = !transfer.ended && !exchange_.all_written();
-    input_.want({.write = more});
-    output_.want({.read = !paused_});
-    // A one-shot worker is free to stop reading once it has seen enough.
-    if (!more && settings().one_shot() && progress_ == Progress::sent) return input_.close();
-    if (transfer.ended) return on_closed("stdin");
-    if (!more && quick_reads_.worth_trying()) quick_reads_.record(read_output() > 0);
+bool StdioWorker::is_fit_to_send() {
+    if (!was_just_killed()) return true;
+    on_closed(Channel::End::input);
+    return false;
+}
+
+void StdioWorker::enqueue(Call& call, std::string_view before, std::string_view after) {
+    // Until the worker has shown that it works, what it said may explain a failed start.
+    if (!calls_.first().sent() && !warming_up() && !loading()) diagnostics_.forget(!has_replied());
+    Outgoing& outgoing = channel_.outgoing();
+    call.start = outgoing.end();
+    outgoing.add(before);
+    outgoing.lend(call.request.bytes);
+    outgoing.add(after);
+    call.end = outgoing.end();
+}
+
+void StdioWorker::abandon(CallNumber number) {
+    Call* call = calls_.find(number);
+    if (call == nullptr || call->abandoned || dying()) return;
+    calls_.abandon(*call);
+    calls_.set_deadline(*call, shared() ? io::now() + drain_timeout() : forever);
+    if (call->sent()) tell(*call, Notice::cancel);
+    if (std::exchange(paused_, false)) channel_.listen();
+    if (calls_.all_abandoned()) abandoned_at_ = io::now();
+    set_timeout();
+}
+
+void StdioWorker::hurry() {
+    abandoned_at_ = std::min(abandoned_at_, io::now());
+    set_timeout();
+}
+
+void StdioWorker::pause(CallNumber number, bool paused) {
+    Call* call = calls_.find(number);
+    if (call == nullptr || call->abandoned || dying()) return;
+    if (std::exchange(call->paused, paused) == paused) return;
+    if (call->own_limit)
+        calls_.set_deadline(*call, paused ? forever : io::now() + *call->own_limit);
+    call->overrun = 0;
+    if (!shared()) {
+        paused_ = paused;
+        if (!paused) channel_.listen();
+    } else if (call->sent()) {
+        tell(*call, paused ? Notice::pause : Notice::resume);
+    }
+    note_progress();
+}
+
+void StdioWorker::pass_part(Call& call, std::string part) {
+    if (call.abandoned) return;
+    if (call.own_limit && !call.paused) calls_.set_deadline(call, io::now() + *call.own_limit);
+    note_progress();
+    observer_.on_part(call.owner, std::move(part));
+}
+
+void StdioWorker::pass_answer(Call& call, Answer answer) {
+    note_reply();
+    // What it printed comes by another pipe, and should be logged with the name of this call.
+    if (calls_.size() == 1) diagnostics_.drain();
+    if (call.request.streams && answer && !answer->bytes.empty()) {
+        observer_.on_part(call.owner, std::exchange(answer->bytes, {}));
+        if (stopping()) return;
+    }
+    const Owner owner = call.owner;
+    calls_.remove(call);
+    if (std::exchange(paused_, false)) channel_.listen();
+    if (calls_.empty()) {
+        timeout_.suspend();
+    } else if (!shared()) {
+        if (calls_.all_abandoned()) abandoned_at_ = std::min(abandoned_at_, io::now());
+        note_progress();
+    }
+    observer_.on_answer(owner, std::move(answer));
+}
+
+std::string_view StdioWorker::running_call() const {
+    if (calls_.size() != 1 || !calls_.first().sent() || loading()) return {};
+    return calls_.first().request.id;
+}
+
+std::optional<std::string> StdioWorker::probe_complaint(const Call& call,
+                                                        std::string_view reply) const {
+    const std::optional<Regex>& expected = settings().probe_reply;
+    if (call.purpose != Purpose::probe || !expected || expected->matches(reply))
+        return std::nullopt;
+    return "answered --probe with " + quote(reply);
+}
+
+Answer StdioWorker::judge_output(std::string reply, const std::optional<std::string>& complaint) {
+    if (complaint) return failure(*complaint);
+    if (settings().stderr_use == config::Stderr::fail) {
+        diagnostics_.drain();
+        if (!diagnostics_.silent()) return failure("wrote to stderr, which --stderr fail forbids");
+    }
+    return Reply{std::move(reply)};
+}
+
+Failure StdioWorker::failure(const std::string& what_it_did) {
+    diagnostics_.drain();
+    return {.code = Code::failed,
+            .summary = fmt::format("worker {} {}", pid(), what_it_did),
+            // In a batch, there is no telling whose it is.
+            .output = settings().rules.traits.batch == 1 ? diagnostics_.tail() : ""};
+}
+
+// ---- Time limits
+
+// Waiting for a call that was cancelled costs less than starting another worker.
+Duration StdioWorker::drain_timeout() const {
+    const Duration usual = settings().drain_timeout;
+    return cancels() && !settings().drain_timeout_given ? std::max(usual, load_time()) : usual;
+}
+
+// How long the worker may take over it, before the worker itself is given up.
+Duration StdioWorker::time_for(const Call& call) const {
+    if (!call.own_limit) return call.request.timeout.value_or(settings().call_timeout);
+    return std::max(settings().call_timeout, *call.own_limit + drain_timeout());
+}
+
+void StdioWorker::note_first_read() {
+    if (!warming_up()) diagnostics_.forget(true);
+    const Time now = io::now();
+    if (now - sent_at_ > 20ms) note_loaded();
+    if (!calls_.first().request.timeout) due_since_ = now;
+    if (abandoned_at_ < forever) abandoned_at_ = now;
+    set_timeout();
+}
+
+void StdioWorker::note_progress() {
+    due_since_ = io::now();
+    set_timeout();
+}
+
+void StdioWorker::set_timeout() {
+    if (calls_.empty() || discarded_) return;
+    // While the worker warms up, the start timer covers it.
+    Time due = forever;
+    if (loading() && !warming_up()) {
+        // --call-timeout runs only from the first read, but a caller's own limit runs already.
+        const Call& call = calls_.first();
+        due = sent_at_ + std::min(call.request.timeout ? time_for(call) : forever, time_to_load());
+    } else if (!loading() && !paused_ && !shared()) {
+        due = std::min(due_since_ + time_for(calls_.first()), abandoned_at_ + drain_timeout());
+    }
+    timeout_.set(std::min(due, calls_.next_deadline()));
+}
+
+void StdioWorker::on_timeout() {
+    // The supervisor may have been the one that stalled, and the next call may now begin.
+    catch_up();
+    if (dying() || closing()) return;
+    expire_calls();
+    if (calls_.empty() || dying()) return;
+    set_timeout();
+    if (timeout_.due() <= io::now() && timeout_.due() < calls_.next_deadline()) expire_worker();
+}
+
+void StdioWorker::expire_calls() {
+    for (const Time now = io::now(); calls_.next_deadline() <= now && !dying();) {
+        Call& call = calls_.first_to_expire();
+        calls_.set_deadline(call, forever);
+        const std::string limit = format_duration(call.own_limit.value_or(forever));
+        if (call.purpose == Purpose::probe) {
+            fail(Reason::probe_failed, "did not answer --probe within " + limit);
+        } else if (call.abandoned) {
+            observer_.on_stuck(call.owner);
+        } else {
+            observer_.on_given_up(call.owner,
+                                  {Code::call_timeout,
+                                   fmt::format("worker {} did not reply within {}", pid(), limit)});
+        }
+    }
+}
+
+void StdioWorker::expire_worker() {
+    const Call& call = calls_.first();
+    if (loading() && call.request.timeout.value_or(forever) > time_to_load()) {
+        discard();
+        return condemn(Reason::start_timeout,
+                       fmt::format("did not read its first request within {}, the longer of "
+                                   "--start-timeout and --call-timeout",
+                                   format_duration(time_to_load())));
+    }
+    if (!loading() && abandoned_at_ + drain_timeout() <= io::now()) {
+        return fail(Reason::drain_timeout, "was still busy after its client had left");
+    }
+    const char* due = awaited() != nullptr             ? awaited()
+                      : call.purpose == Purpose::call  ? "reply"
+                      : call.purpose == Purpose::probe ? "answer --probe"
+                                                       : "answer --reset";
+    fail(call.purpose == Purpose::probe ? Reason::probe_failed : Reason::call_timeout,
+         fmt::format("did not {} within {}", due, format_duration(time_for(call))), silence_hint());
 }
 
 // ---- Trouble
 
-void StdioWorker::fail_exchange(Reason reason, std::string detail, std::string advice) {
-    progress_ = Progress::discarded;
-    // What it has not read of a batch can go to another worker, once it can read no more.
-    if (exchange_.size() > 1) return condemn(reason, std::move(detail));
-    report({reason, std::move(detail), false, std::move(advice)});
+void StdioWorker::fail(Reason reason, std::string detail, std::string advice) {
+    Fault fault{reason, std::move(detail), warming_up(), std::move(advice)};
+    fault.call_id = running_call();
+    discard();
+    // What it has not read can go to another worker, once it can read no more.
+    if (calls_.size() > 1) return condemn(reason, std::move(fault.detail));
+    report(std::move(fault));
 }
 
-void StdioWorker::on_closed(const char* stream) {
-    if (closed_stream_ != nullptr) return;
-    closed_stream_ = stream;
+void StdioWorker::fail_for_stray(std::string_view output) {
+    fail_unbidden(fmt::format(
+        "printed {} when no reply was due; stdout is for replies, so send other output to stderr",
+        quote(output)));
+}
+
+void StdioWorker::fail_unbidden(std::string detail) {
+    Fault fault{Reason::stray_output, std::move(detail)};
+    discard();
+    if (!calls_.empty() && calls_.first().sent()) return condemn(fault.reason, fault.detail);
+    give_back_unread(fault);
+    report(std::move(fault));
+}
+
+void StdioWorker::give_back_unread(Fault& fault) {
+    const std::uint64_t read = channel_.read_at_most();
+    bool served = has_replied();
+    if (!calls_.empty() && calls_.first().start < read) fault.call_id = running_call();
+    discard();
+    calls_.each([&](Call& call) {
+        if (call.purpose != Purpose::call) return;
+        served = served || call.start < read;
+        if (call.start >= read) fault.unread.emplace_back(call.owner, std::move(call.request));
+    });
+    fault.never_served = !served;
+    fault.connection_unaccepted = true;
+    calls_.clear();
+}
+
+void StdioWorker::on_closed(Channel::End end) {
+    if (closed_) return;
+    closed_ = end;
     closed_timer_.set_after(time_to_exit);
+}
+
+void StdioWorker::on_lingering() {
+    condemn(Reason::closed_stream,
+            closed_ == Channel::End::input ? "closed its stdin" : "closed its stdout");
 }
 
 }  // namespace procpool::worker

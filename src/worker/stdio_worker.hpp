@@ -1,120 +1,119 @@
 #pragma once
 
-#include "worker/exchange.hpp"
-#include "worker/first_read.hpp"
-#include "worker/first_request.hpp"
-#include "worker/quick_reads.hpp"
+#include <memory>
+
+#include "worker/calls.hpp"
 #include "worker/worker.hpp"
 
 namespace procpool::worker {
 
-// A worker that reads requests and writes replies. It is fit for another exchange only after it
-// has taken whole requests and given exactly one reply to each.
-class StdioWorker final : public Worker {
+// A worker that takes calls over a Channel. This has what its three kinds share: the calls, their
+// time limits, and what becomes of them when the worker fails. Each kind says when a request may be
+// written and what the output means.
+class StdioWorker : public Worker, protected Channel::Listener {
 public:
-    enum class Purpose { call, probe, reset };
+    static std::unique_ptr<StdioWorker> make(Host& host, Observer& observer, Identity identity);
+
+    // Each call ends in an answer or a fault. Those of one turn of the loop go out together.
+    CallNumber send(Owner owner, Request request, Time now, Purpose purpose = Purpose::call);
+    // Nobody wants its answer. Once that holds for all, the worker has only --drain-timeout more.
+    void abandon(CallNumber number);
+    // The same time, for a call that is still wanted: later ones of its lease may build on it.
+    void hurry();
+    // While the reader of a stream is behind, no parts should come, and its time does not run.
+    void pause(CallNumber number, bool paused);
+
+    [[nodiscard]] virtual bool takes_parameters() const { return false; }
+    // Whether it is told of a call that is abandoned.
+    [[nodiscard]] virtual bool cancels() const { return false; }
+
+    std::optional<Streams> connect() override;
+    void probe() override { send({}, {*settings().probe}, io::now(), Purpose::probe); }
+    [[nodiscard]] std::string_view running_call() const override;
+
+protected:
+    enum class Notice { cancel, pause, resume };
 
     StdioWorker(Host& host, Observer& observer, Identity identity);
 
-    // Each request ends in a reply or a fault. Those of one turn of the loop are one exchange.
-    void send(Request request, Time now, Purpose purpose = Purpose::call);
-    // Every caller has left, so the exchange gets only --drain-timeout more.
-    void hurry();
-    // While the caller of a stream is behind, the worker is not read, and its time does not run.
-    void pause(bool paused);
+    // ---- What each kind decides
 
-    std::optional<Streams> connect() override;
-    void probe() override { send({*settings().probe}, io::now(), Purpose::probe); }
-    [[nodiscard]] std::string silence_hint() const override;
+    // The calls from this number on have come, and the worker is not known to be dying.
+    virtual void begin(CallNumber first) = 0;
+    virtual void tell(const Call& /*call*/, Notice /*notice*/) {}
+    // Whether it has yet to read its first request, so that --call-timeout does not run.
+    [[nodiscard]] virtual bool loading() const { return false; }
+    // For a timeout: what it should have done, if that is not to answer.
+    [[nodiscard]] virtual const char* awaited() const { return nullptr; }
+    // It will be asked nothing more, and nothing that it says is believed.
+    virtual void discard();
 
-private:
-    // stdio_worker.cpp: its start and end, and its requests.
-    Outcome prepare(Launch& launch) override;
+    Outcome prepare(Launch& launch) override { return channel_.open(settings(), launch); }
     void confirm_ready() override;
-    void catch_up() override { drain(); }
+    void catch_up() override { channel_.drain(); }
     Duration hang_up(bool healthy) override;
     void conclude(const Exit& exit, Fault& fault) override;
-    void conclude_one_shot(const Exit& exit, Fault& fault);
-    void give_back_unread(Fault& fault);
-    void begin_exchange();
-    void write_requests();
-    void on_closed(const char* stream);
-    void fail_exchange(Reason reason, std::string detail, std::string advice = {});
+    void on_closed(Channel::End end) override;
 
-    // stdio_timeouts.cpp: how long it may take.
-    void set_timeout();
-    void on_timeout();
-    [[nodiscard]] bool loading() const { return first_read_.awaited() && exchange_; }
+    // ---- For each kind to use
+
+    // Adds the request to what is outgoing.
+    void enqueue(Call& call, std::string_view before, std::string_view after);
+    // False if it has just been killed, and the calls should wait for its exit.
+    bool is_fit_to_send();
+    // Loading is over, and the time for the first call begins.
+    void note_first_read();
+    void pass_part(Call& call, std::string part);
+    // A reply has come, so the time for the next begins.
+    void note_progress();
+    // Removes the call. The observer may send another, or stop the worker.
+    void pass_answer(Call& call, Answer answer);
+    // What is wrong with the reply, if the call is a probe.
+    [[nodiscard]] std::optional<std::string> probe_complaint(const Call& call,
+                                                             std::string_view reply) const;
+    // For a reply on stdout, which --stderr or the complaint may make a failure.
+    Answer judge_output(std::string reply, const std::optional<std::string>& complaint);
+    [[nodiscard]] Failure failure(const std::string& what_it_did);
+
+    // The calls that it may have read are lost. The others can go to another worker.
+    void fail(Reason reason, std::string detail, std::string advice = {});
+    // The same for output that was not due, which is the fault of no call that is still unread.
+    void fail_unbidden(std::string detail);
+    void fail_for_stray(std::string_view output);
+    void give_back_unread(Fault& fault);
+
+    [[nodiscard]] bool shared() const { return settings().rules.traits.shared(); }
+    [[nodiscard]] bool relayed() const { return relayed_; }
+    [[nodiscard]] bool discarded() const { return discarded_; }
+    [[nodiscard]] bool paused() const { return paused_; }
+    [[nodiscard]] bool closing() const { return closed_.has_value(); }
     [[nodiscard]] Duration time_to_load() const {
         return std::max(settings().rules.start_timeout, settings().call_timeout);
     }
+    // The worker has closed a stream, and lives on.
+    virtual void on_lingering();
 
-    // stdio_banner.cpp: what it prints before it has read.
-    void offer_first_request();
-    void offer(std::size_t most);
-    [[nodiscard]] bool exchanges_one_line() const;
-    void look_again_soon();
-    void look_again();
-    void look_for_first_read() {
-        if (first_read_.watching()) {
-            on_first_signs({.output_came_first = true, .input_changed = false});
-        }
-    }
-    void on_first_signs(FirstRead::Signs signs);
-    void on_first_read(bool output_came_first, std::string output);
-    void take_banner(std::string_view bytes);
-    void take_probe_answer(std::string_view bytes);
-    [[nodiscard]] bool keeps_early_output() const;
+    Channel channel_;
+    Calls calls_;
 
-    // stdio_tags.cpp: what only `tagged` framing has.
-    [[nodiscard]] bool awaits_greeting() const override { return greeting_.has_value(); }
-    void take_greeting(std::string_view bytes);
-    [[nodiscard]] std::optional<std::string> probe_error() const;
-    Failure explain_error(std::string_view text);
+private:
+    void begin_new_calls();
+    [[nodiscard]] Duration drain_timeout() const;
+    [[nodiscard]] Duration time_for(const Call& call) const;
+    void set_timeout();
+    void on_timeout();
+    void expire_calls();
+    void expire_worker();
 
-    // stdio_replies.cpp: what it prints once it has read.
-    std::size_t read_output();
-    void drain();
-    void take_output(std::string_view bytes);
-    void take_stray(std::string_view bytes);
-    void take_replies(std::string_view bytes);
-    void check_last_reply(std::string_view extra);
-    void await_next_read();
-    void deliver_replies();
-    [[nodiscard]] Answer judge(Exchange::Reply reply);
-    [[nodiscard]] std::size_t left_in_pipe() const;
-
-    enum class Progress {
-        unsent,     // The worker cannot have seen anything of the exchange.
-        sent,       // It can.
-        relayed,    // There will be no exchange: its streams are the gateway's.
-        discarded,  // It has failed, and nothing that the worker says now is believed.
-    };
-
-    io::Watch input_;
-    io::Watch output_;
-    FirstRead first_read_;
-    FirstRequest first_request_;
-    std::optional<protocol::TaggedReader> greeting_;
-    char first_byte_ = 0;
-    // It printed just before it read its first request, and the reply may have come in the same
-    // read.
-    bool banner_leads_reply_ = false;
-    Transcript banner_{*this};
-    io::Deferred write_soon_;
+    io::Deferred begin_soon_;
     io::Timer timeout_;
     io::Timer closed_timer_;
-    io::Timer look_again_;  // At what the worker is doing.
-    const char* closed_stream_ = nullptr;
-
-    Exchange exchange_;
-    Progress progress_ = Progress::unsent;
-    Purpose purpose_ = Purpose::call;
-    std::vector<Exchange::Reply> delivering_;
-    QuickReads quick_reads_;
+    std::optional<Channel::End> closed_;
+    CallNumber first_new_ = 1;
+    bool relayed_ = false;  // Its streams are the gateway's.
+    bool discarded_ = false;
     bool paused_ = false;
     Time sent_at_{};
-    Time previous_sent_at_{};
     Time due_since_{};  // When the time for the next reply began.
     Time abandoned_at_ = forever;
 };

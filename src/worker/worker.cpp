@@ -75,7 +75,8 @@ bool Worker::was_just_killed() {
 void Worker::on_lines(std::string_view lines) {
     // An interpreter that is signalled as it loads may print a traceback, and nothing is wrong.
     const bool our_doing = unneeded_ && process_.signalled();
-    host_.log.output(settings().name, pid(), lines, our_doing ? io::Level::debug : io::Level::warn);
+    host_.log.output(settings().name, pid(), lines, our_doing ? io::Level::debug : io::Level::warn,
+                     running_call());
     if (!awaits_output_) return;
     protocol::LineSplitter().feed(lines, [this](std::string_view line) {
         awaits_output_ = awaits_output_ && !settings().ready_output->matches(line);
@@ -115,7 +116,7 @@ void Worker::on_start_timeout() {
             .detail = fmt::format("did not {} within --start-timeout {}", awaited,
                                   format_duration(settings().rules.start_timeout)),
             .never_served = true,
-            .advice = setback.empty() ? explain_silence() : "it " + setback});
+            .advice = setback.empty() ? silence_hint() : "it " + setback});
 }
 
 void Worker::report(Fault fault) {
@@ -123,10 +124,6 @@ void Worker::report(Fault fault) {
     phase_ = Phase::failing;
     add_stderr(fault);
     observer_.on_fault(std::move(fault));
-}
-
-std::string Worker::explain_silence() const {
-    return may_be_reading_stdin(pid()) ? silence_hint() : "";
 }
 
 void Worker::condemn(Reason reason, std::string detail) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/reason.hpp"
+#include "worker/channel.hpp"
 #include "worker/diagnostics.hpp"
 #include "worker/process.hpp"
 #include "worker/program.hpp"
@@ -20,8 +21,9 @@ struct Fault {
     bool never_served = false;  // It went wrong by itself, and had read no caller's request.
     std::string advice{};       // What to try. Unlike most details, it may quote the worker.
     std::string output{};       // The end of its stderr.
-    // The last of the requests that it was sent, which it certainly never read.
-    std::vector<std::string> unread{};
+    std::string call_id{};      // Of the one call that it was running.
+    // The requests that it was given, and certainly never read.
+    std::vector<std::pair<Owner, Request>> unread{};
     bool connection_unaccepted = false;  // The same for the gateway's connection.
 };
 
@@ -30,9 +32,16 @@ class Observer {
 public:
     virtual void on_ready() = 0;
     // A piece of the reply to a request that streams.
-    virtual void on_part(std::string part) = 0;
-    // To its oldest request. A problem is a call that ran and failed, and leaves it fit for more.
-    virtual void on_reply(Answer reply) = 0;
+    virtual void on_part(Owner owner, std::string part) = 0;
+    virtual void on_answer(Owner owner, Answer answer) = 0;
+    // The call has failed, though the worker is still at it. It should be abandoned.
+    virtual void on_given_up(Owner owner, const Failure& failure) = 0;
+    // A shared worker is still at an abandoned call, past --drain-timeout.
+    virtual void on_stuck(Owner owner) = 0;
+    // It may finish what it has, but should not be lent again.
+    virtual void on_doubt(Reason reason) = 0;
+    // Advice for the operator, which other workers of the pool may give too.
+    virtual void on_hint(const std::string& hint) = 0;
     // It still runs, and should be stopped.
     virtual void on_fault(Fault fault) = 0;
     // Nothing of it is left. Unless it was being stopped, the fault says why.
@@ -47,12 +56,6 @@ struct Identity {
     std::shared_ptr<Program> program;
     std::size_t slot = 0;
     std::size_t index = 0;
-};
-
-// The two ends through which the gateway talks to a worker. A socket is both, as `output`.
-struct Streams {
-    Fd input;
-    Fd output;
 };
 
 // What stdio and socket workers have in common: start, readiness, stderr and stop.
@@ -77,8 +80,8 @@ public:
     // The gateway saw it answer.
     void note_reply() { has_replied_ = true; }
 
-    // What to try, if it owes its first output and that looks like a mistake in the settings.
-    [[nodiscard]] virtual std::string silence_hint() const { return {}; }
+    // The id of the call that it is running, if that is exactly one.
+    [[nodiscard]] virtual std::string_view running_call() const { return {}; }
 
     [[nodiscard]] const config::PoolSettings& settings() const {
         return identity_.program->settings();
@@ -98,6 +101,8 @@ protected:
     virtual Outcome prepare(Launch& launch) = 0;
     // Whether it has yet to say that it is ready, in its protocol. Then it calls `advance_soon`.
     [[nodiscard]] virtual bool awaits_greeting() const { return false; }
+    // What to try, if it owes its first output and that looks like a mistake in the settings.
+    [[nodiscard]] virtual std::string silence_hint() const { return {}; }
     // What kept it from being ready, if it has tried.
     [[nodiscard]] virtual std::string last_setback() const { return {}; }
     // The last step to readiness, which ends in `become_ready` or a fault.
@@ -125,8 +130,6 @@ protected:
     void note_loaded() { load_time_ = io::now() - started_at_; }
     void become_ready();
     void report(Fault fault);
-    // The hint, if it is asleep on its stdin.
-    [[nodiscard]] std::string explain_silence() const;
     // Kills it, and reports the fault once it is gone and what it had read can be known.
     void condemn(Reason reason, std::string detail);
 

@@ -153,12 +153,13 @@ def test_without_them_a_missing_line_shifts_no_reply(batching):
     assert queued(pool, "mute", "b", "c").outcomes() == ["CALLTIMEOUT"] * 3
 
 
-@pytest.mark.parametrize("settings, ending", [([], ""), (NONCE, "\n")])
-def test_at_a_death_replies_stand_and_unread_calls_go_first(sandbox, batching, settings, ending):
+@pytest.mark.parametrize("settings, first, ending", [([], "CRASHED", ""), (NONCE, "a\n", "\n")])
+def test_at_a_death_only_replies_with_a_nonce_stand_and_unread_calls_go_first(
+        sandbox, batching, settings, first, ending):
     pool = batching(4, *settings, *SHELL)
     requests = ["echo a", "exit 3", "echo c", "echo d", "echo e"]
     assert queued(pool, *requests).outcomes() == [
-        f"a{ending}", "CRASHED", f"c{ending}", f"d{ending}", f"e{ending}"]
+        first, "CRASHED", f"c{ending}", f"d{ending}", f"e{ending}"]
     ran = [line.partition(";")[0] for line in (sandbox.path / "ran").read_text().splitlines()]
     assert ran == ["echo", *requests]
 
@@ -174,7 +175,7 @@ def test_the_same_under_tagged(sandbox, batching):
 def test_calls_that_a_dead_worker_had_read_are_not_run_again(sandbox, batching):
     pool = batching(4, "--", *PUPPET)
     assert queued(pool, "a", "exit 3", "note ran", "note ran", "e").outcomes() == [
-        "a", "CRASHED", "CRASHED", "CRASHED", "e"]
+        "CRASHED", "CRASHED", "CRASHED", "CRASHED", "e"]
     assert not (sandbox.path / "ran").exists()
 
 

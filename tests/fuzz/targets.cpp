@@ -84,7 +84,7 @@ bool replies(std::string_view bytes) {
 
 Framing framing_number(unsigned number) {
     static const Regex last_line = *Regex::compile("^(END)?$");
-    Framing framing{.kind = static_cast<Framing::Kind>(number % 4), .max_request = mebibyte};
+    Framing framing{.kind = static_cast<Framing::Kind>(number % 4 % 3), .max_request = mebibyte};
     if (number % 8 == 4) framing.until = "EEN%{nonce}\n";
     if (number % 16 == 12) framing.until = "E%{nonce}%{status}E\n";
     if (number % 8 == 5) framing.last_line = last_line;
@@ -118,13 +118,10 @@ bool framings(std::string_view bytes) {
         return false;
     }
     // Through `cat`, a request that passes the check is exactly one reply.
-    FramedRequest request(framing, std::string(bytes), "7");
-    if (framing.check(bytes) && !framing.marked() && framing.kind != Framing::Kind::eof) {
-        const auto expected =
-            bytes.size() > framing.max_reply ? "too large" : "=" + std::string(bytes);
-        if (collect(framing, {request.bytes()}) != Transcript{expected}) return false;
-    }
-    return std::move(request).unwrap() == bytes;
+    if (!framing.check(bytes) || framing.marked()) return true;
+    const std::string request = framing.before(bytes) + std::string(bytes) + framing.after("7");
+    const auto expected = bytes.size() > framing.max_reply ? "too large" : "=" + std::string(bytes);
+    return collect(framing, {request}) == Transcript{expected};
 }
 
 bool units(std::string_view bytes) {
@@ -169,6 +166,7 @@ Transcript read_tags(const Reads& reads) {
             transcript.push_back(std::to_string(static_cast<int>(step)));
             // How much of a bad line is quoted depends on how much had come.
             if (step == Step::malformed || step == Step::too_large) return transcript;
+            transcript.push_back(std::to_string(reader.number() % 1000));
             transcript.push_back(reader.take());
         }
     }
@@ -179,8 +177,10 @@ bool tagged(std::string_view bytes) {
     const unsigned longest = take_byte(bytes);
     const std::string part(bytes.substr(0, 16));
     const std::string message = "part " + std::to_string(part.size()) + "\n" + part;
+    const std::string numbered = "ready 2\n" + Greeting{true}.header("part", 7, part.size()) + part;
     const auto short_enough = [](const std::string& each) { return each.size() <= 16; };
     return splits_agree(bytes, longest, read_tags) && read_tags({message}).back() == part &&
+           read_tags({numbered}).back() == part &&
            std::ranges::all_of(read_tags({bytes}), short_enough);
 }
 

@@ -18,7 +18,8 @@ Checkout Callers::random_checkout(unsigned pick) const {
             .paused = paused_.contains(client),
             .priority = mixed ? priorities.at((pick / 36 + shift) % 3) : Priority::normal,
             .key = pick % 5 == 0 ? std::optional(pick) : std::nullopt,
-            .alone = pick % 11 == 10};
+            .timed = pick % 11 == 10,
+            .may_split = pick % 13 == 12};
 }
 
 void Callers::add(const Caller& caller, Time now, const Rules& rules) {
@@ -82,7 +83,8 @@ const Caller* Callers::choose(unsigned pick) const {
 }
 
 void Callers::check_queue(std::size_t length, const Rules& rules) const {
-    most_places_ = std::max(most_places_, rules.capacity() * rules.traits.batch);
+    most_places_ =
+        std::max(most_places_, rules.capacity() * rules.traits.batch * rules.traits.concurrency);
     std::size_t least = 0;
     std::size_t most = 0;
     std::map<std::pair<ClientId, Priority>, std::size_t> lines;

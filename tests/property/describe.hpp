@@ -29,6 +29,9 @@ inline std::string describe(const Action& action) {
     if (const auto* a = std::get_if<Reloaded>(&action)) {
         return fmt::format("reloaded ({})", n(a->verdict));
     }
+    if (const auto* a = std::get_if<Replaced>(&action)) {
+        return fmt::format("{} w{}", a->done ? "replaced" : "cannot replace", n(a->worker));
+    }
     return fmt::format("adopt g{}", n(std::get<Adopt>(action).generation));
 }
 

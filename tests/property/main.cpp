@@ -26,6 +26,8 @@ rc::Gen<Step> steps() {
                                                              {60, retry},
                                                              {60, reply},
                                                              {10, outgrow},
+{10, doubt},
+{10, desert},
                                                              {20, give_up},
                                                              {10, replace},
                                                              {200, checkin},

@@ -30,12 +30,14 @@ Rules random_rules(unsigned pick) {
                     .one_shot = random() % 8 == 0,
                     .server = random() % 2 == 0,
                     .indexed = sometimes(true, false),
+                    .replies_by_position = random() % 2 == 0,
                     .probe_every = sometimes(Duration(2s), forever),
                     .max_age = sometimes(Duration(20s), forever),
                     .max_uses = sometimes(random() % 5, 0UL),
+                    .max_memory = 10,
                     .batch = sometimes(2 + random() % 3, 1UL)};
     if (rules.traits.one_shot) rules.traits.batch = 1;
-    if (rules.traits.server && !rules.traits.one_shot && random() % 2 == 0) {
+    if (!rules.traits.one_shot && random() % 3 == 0) {
         rules.traits.concurrency = 2 + random() % 3;
         rules.traits.batch = 1;
         rules.traits.resets = false;
@@ -72,14 +74,20 @@ void World::take(const Step& step) {
             break;
         case Kind::retry: retry(pick); break;
         case Kind::reply: reply(choose({lent}, pick)); break;
-        case Kind::outgrow: pool_.outgrew(now_, choose({ready, lent, tending}, pick)); break;
+        case Kind::outgrow:
+            pool_.weighed(now_, choose({ready, lent, tending}, pick), pick % 30);
+            break;
+        case Kind::doubt: doubt(choose({lent}, pick)); break;
+        case Kind::desert: pool_.deserted(now_, choose({lent}, pick)); break;
         case Kind::give_up:
             give_up(choose({lent}, pick / 2),
                     pick % 2 == 0 ? Reason::holder_died : Reason::holder_failed);
             break;
         case Kind::replace:
             replaced_ = true;
-            pool_.replace(now_, choose({starting, ready, lent, tending}, pick), Reason::requested);
+            pool_.replace(
+                now_, *awaiting_replacement_.insert(choose({starting, ready, lent, tending}, pick)),
+                false);
             break;
         case Kind::checkin:
             for (auto& [id, worker] : workers_) {
@@ -212,6 +220,18 @@ void World::reload(unsigned pick) {
     if (std::exchange(reloading_, true)) return;
     other_rules_ = random_rules(pick);
     proposed_ = pool_.reload(now_, other_rules_);
+    other_configured_ = {other_rules_.size, other_rules_.max_overflow};
+    if (other_configured_ != configured_) return;
+    other_rules_.size = rules_.size;
+    other_rules_.max_overflow = rules_.max_overflow;
+}
+
+void World::doubt(WorkerId id) {
+    pool_.advance(now_);
+    observe();
+    if (id == WorkerId{}) return;
+    workers_.at(id).spent = true;
+    pool_.doubt(now_, id, Reason::in_doubt);
 }
 
 WorkerId World::choose(std::initializer_list<State> states, unsigned pick) const {
@@ -254,9 +274,9 @@ void World::wind_down() {
         const Census census = pool_.census();
         const std::size_t wanted =
             stopped_ ? 0 : std::clamp(rules_.spares, rules_.size, rules_.capacity());
-        const bool settled = callers_.empty() && !reloading_ && !has_outdated() &&
-                             census.idle == wanted && workers_.size() == wanted &&
-                             (stopped_ || pool_.established());
+        const bool settled = callers_.empty() && awaiting_replacement_.empty() && !reloading_ &&
+                             !has_outdated() && census.idle == wanted &&
+                             workers_.size() == wanted && (stopped_ || pool_.established());
         rounds_at_size = settled ? rounds_at_size + 1 : 0;
     }
     check_indexes();

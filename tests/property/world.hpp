@@ -21,6 +21,8 @@ struct Step {
         retry,
         reply,
         outgrow,
+        doubt,
+        desert,
         give_up,
         replace,
         checkin,
@@ -76,6 +78,7 @@ private:
     void end(WorkerId id, Ending ending);
     void pass(Duration delay);
     void reload(unsigned pick);
+    void doubt(WorkerId id);
     [[nodiscard]] WorkerId choose(std::initializer_list<State> states, unsigned pick) const;
     [[nodiscard]] std::size_t count(State state) const;
     [[nodiscard]] std::size_t draining() const { return pool_.roster().count(Stage::draining); }
@@ -93,6 +96,7 @@ private:
     void see(const Retire& retire);
     void see(const Adopt& adopt);
     void see(const Reloaded& reloaded);
+    void see(const Replaced& replaced);
     void check() const;
     void check_indexes() const;
 
@@ -110,6 +114,9 @@ private:
     Generation proposed_{};
     Generation oldest_lendable_{};
     std::set<Generation> adopted_{Generation{}};
+    std::multiset<WorkerId> awaiting_replacement_;
+    std::pair<std::size_t, std::size_t> configured_{rules_.size, rules_.max_overflow};
+    std::pair<std::size_t, std::size_t> other_configured_{};
     bool reloading_ = false;
     bool stopped_ = false;
     bool replaced_ = false;  // The operator has asked for some worker to be.

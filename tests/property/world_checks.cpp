@@ -53,8 +53,11 @@ void World::see(const Grant& grant) {
                 "a worker has only so many places");
     } else if (worker.state == State::lent) {
         require(worker.lent_in_step == observations_, "a batch is made at once");
-        require(caller.checkout.batches() && worker.holders[0].checkout.batches(),
-                "only calls share a worker");
+        for (const Checkout& each : {caller.checkout, worker.holders[0].checkout}) {
+            require(each.use == Use::call, "only calls share a worker");
+            require(!worker.traits.replies_by_position || !(each.timed || each.may_split),
+                    "no call can lose the replies of others for them");
+        }
         require(worker.holders.size() < worker.traits.batch, "a batch has a limit");
     } else {
         require(worker.state == State::ready, "only a ready worker with no holder is lent");
@@ -120,6 +123,7 @@ void World::see(const Retire& retire) {
 void World::see(const Adopt& adopt) {
     require(reloading_ && adopt.generation != generation_, "only a reload changes the settings");
     std::swap(rules_, other_rules_);
+    std::swap(configured_, other_configured_);
     adopted_.insert(generation_ = adopt.generation);
 }
 
@@ -128,7 +132,15 @@ void World::see(const Reloaded& reloaded) {
     if (reloaded.verdict == Reloaded::Verdict::done) oldest_lendable_ = generation_;
 }
 
+void World::see(const Replaced& replaced) {
+    require(!awaiting_replacement_.extract(replaced.worker).empty(), "a replacement ends once");
+    const auto worker = workers_.find(replaced.worker);
+    if (replaced.done && worker != workers_.end()) worker->second.spent = true;
+}
+
 void World::check() const {
+    require(pool_.rules().size == rules_.size && pool_.rules().max_overflow == rules_.max_overflow,
+            "a resize stands until the settings name another size");
     const Census census = pool_.census();
     callers_.check_queue(census.waiting, rules_);
     require(census.waiting == 0 || census.idle == 0, "no waiter waits beside an idle worker");

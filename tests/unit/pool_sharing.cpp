@@ -96,9 +96,9 @@ TEST_CASE("a stop serves the connections that wait, and starts workers for them"
 TEST_CASE("a worker that the operator names is replaced first, and its call is not cut short") {
     Driver pool = Driver::warm(sized(2, 0));
     pool.checkout(ann, call);
-    CHECK(pool.on(&Pool::replace, w1, Reason::requested) == Actions{Start{w3, 2}});
+    CHECK(pool.on(&Pool::replace, w1, false) == Actions{Start{w3, 2}});
     CHECK(pool.ready(w3) == nothing);
-    CHECK(pool.checkin(w1) == Actions{Retire{w1, Reason::requested}});
+    CHECK(pool.checkin(w1) == Actions{Retire{w1, Reason::requested}, Replaced{w1, true}});
 }
 
 }  // namespace procpool::pool

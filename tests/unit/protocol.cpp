@@ -62,7 +62,7 @@ TEST_CASE("an error cannot break out of its line") {
 
 TEST_CASE("a length is four bytes, big-endian") {
     const Framing framing{.kind = Framing::Kind::length};
-    CHECK(FramedRequest(framing, std::string(258, 'x'), "").bytes().substr(0, 5) == "\0\0\1\2x"s);
+    CHECK(framing.before(std::string(258, 'x')) == "\0\0\1\2"s);
 }
 
 TEST_CASE("a marker is found after a false start") {

@@ -173,9 +173,9 @@ void Dispatcher::take_error(JobPointer job, const Error& error) {
     if (!may_have_run(code) || job->retries == retries_) return finish(std::move(job));
     ++job->retries;
     // In another batch, the line that ended this one would take the same lines with it.
-    if (route_.batch > 1 && code != Code::failed && code != Code::disconnected) {
-        job->goes_alone = true;
-    }
+    const bool own =
+        (code == Code::failed && error.cause() != Cause::batch) || code == Code::disconnected;
+    if (route_.batch > 1 && !own) job->goes_alone = true;
     send_again(std::move(job));
 }
 

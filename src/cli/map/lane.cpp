@@ -8,8 +8,8 @@
 namespace procpool::cli {
 
 Lane::Lane(Connection connection) : connection_(std::move(connection)) {
-    connection_.explain_errors();
     connection_.queue(std::to_array<std::string_view>({"PING"}));
+    connection_.queue(std::to_array<std::string_view>({"EXPLAIN"}));
     connection_.queue(std::to_array<std::string_view>({"UNORDERED"}));
 }
 
@@ -18,9 +18,11 @@ bool Lane::has_room(std::size_t depth) const {
 }
 
 void Lane::send(JobPointer job, std::string_view pool, std::string_view priority) {
-    const auto words = std::to_array<std::string_view>(
-        {"CALL", pool, job->request(), "WAIT", "FOREVER", "PRIORITY", priority});
-    connection_.queue(std::span(words).first(unordered_ && !priority.empty() ? 7 : 5));
+    words_.assign({"CALL", pool, job->request(), "WAIT", "FOREVER"});
+    if (unordered_ && !priority.empty()) words_.insert(words_.end(), {"PRIORITY", priority});
+    // A batch job should rather wait a moment than take a stray line for a reply.
+    if (explains_) words_.emplace_back("HOLD");
+    connection_.queue(words_);
     sent_.emplace(++commands_, std::move(job));
 }
 
@@ -62,7 +64,8 @@ void Lane::take_greeting(const Value& reply) {
         throw Error::parse(reply.text);
     }
     if (stage_ == Stage::awaits_mode) unordered_ = !refused;
-    stage_ = stage_ == Stage::awaits_pong ? Stage::awaits_mode : Stage::open;
+    if (stage_ == Stage::awaits_explain) explains_ = !refused;
+    stage_ = static_cast<Stage>(static_cast<int>(stage_) + 1);
 }
 
 std::vector<JobPointer> Lane::take_unanswered() {

@@ -37,7 +37,7 @@ public:
     std::vector<JobPointer> take_unanswered();
 
 private:
-    enum class Stage { awaits_pong, awaits_mode, open, closing };
+    enum class Stage { awaits_pong, awaits_explain, awaits_mode, open, closing };
 
     void take_greeting(const Value& reply);
 
@@ -46,6 +46,8 @@ private:
     // A supervisor of release 1.0.0 knows no UNORDERED, WITHDRAW or PRIORITY. It gets one call at a
     // time, so that no reply waits behind another.
     bool unordered_ = false;
+    bool explains_ = false;  // One that knows EXPLAIN knows HOLD too.
+    std::vector<std::string_view> words_;
     std::int64_t commands_ = 0;
     std::unordered_map<std::int64_t, JobPointer> sent_;  // By the number of the command.
 };

@@ -18,8 +18,7 @@ using Pause = WatchedProcess::Pause;
 constexpr Duration longest_farewell = 5s;
 
 std::string framed(const config::PoolSettings& pool, const std::string& request) {
-    return std::string(
-        protocol::FramedRequest(pool.framing, request, protocol::stand_in_nonce).bytes());
+    return pool.framing.before(request) + request + pool.framing.after(protocol::stand_in_nonce);
 }
 
 std::string describe_excess(const config::PoolSettings& pool, Pause pause) {

@@ -4,8 +4,7 @@
 #include <sysexits.h>
 
 #include "cli/command.hpp"
-#include "worker/activity.hpp"
-#include "worker/first_request.hpp"
+#include "worker/gate.hpp"
 #include "worker/streams.hpp"
 
 namespace procpool::cli {
@@ -41,13 +40,13 @@ WatchedProcess::WatchedProcess(const config::PoolSettings& settings)
 }
 
 WatchedProcess::Pause WatchedProcess::await_start(Duration limit) {
-    using Step = worker::FirstRequest::Step;
-    worker::FirstRequest first_request;
-    return await(limit, [&, started = io::now()]() -> std::optional<Pause> {
-        const worker::Activity activity = worker::activity_of(process_.pid(), stdin_.fd());
-        const Step step = first_request.next(activity, io::now() - started, limit / 2);
-        if (step == Step::keep_back) return std::nullopt;
-        return step == Step::send_whole ? Pause::wants_input : Pause::quiet;
+    worker::Gate gate(false);
+    gate.begin_wait(io::now(), limit / 2);
+    return await(limit, [&]() -> std::optional<Pause> {
+        const worker::Sighting sighting =
+            worker::survey(process_.pid(), {worker::stream_name(stdin_.fd())});
+        if (gate.on_survey(sighting, io::now()) != worker::Gate::Step::open) return std::nullopt;
+        return gate.saw_it_wait() ? Pause::wants_input : Pause::quiet;
     });
 }
 
@@ -65,11 +64,12 @@ WatchedProcess::Pause WatchedProcess::await_rest(Duration limit, Duration patien
         const Duration passed = io::now() - last_look;
         last_look += passed;
         const bool has_read = has_read_all();
-        const worker::Activity activity = worker::activity_of(process_.pid(), stdin_.fd());
+        const worker::Sighting activity =
+            worker::survey(process_.pid(), {worker::stream_name(stdin_.fd())});
         const bool printing = std::exchange(printed, output_.size()) != output_.size();
         // Asleep in anything but a read of its input or a poll, it is at work on something.
-        const bool at_work =
-            activity.running || !(activity.awaits_input || activity.polls || activity.hidden);
+        const bool at_work = activity.running || !(activity.seen == worker::Seen::waiting ||
+                                                   activity.polls || activity.hidden);
         if (!has_read || printing) silence = {};
         if (has_read && !printing && !at_work) silence += passed;
         // More than once, since the threads are not all seen at the same moment.

@@ -1,0 +1,376 @@
+#include "worker/loop_worker.hpp"
+
+#include <fmt/format.h>
+
+#include <climits>
+
+#include "base/random.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "worker/streams.hpp"
+
+namespace procpool::worker {
+
+LoopWorker::LoopWorker(Host& host, Observer& observer, Identity identity,
+                       std::unique_ptr<Watcher> watcher)
+    : StdioWorker(host, observer, std::move(identity)),
+      watcher_(std::move(watcher)),
+      gate_(settings().framing.identifies_replies()),
+      vigil_(host.loop, gate_, *watcher_, std::bind_front(&LoopWorker::survey, this),
+             [this] { on_gate_open(); }),
+      first_read_(host.loop, channel_, std::bind_front(&LoopWorker::on_first_signs, this)),
+      silence_(host.loop, std::bind_front(&LoopWorker::survey, this), [this] {
+          if (const std::string hint = silence_hint(); !hint.empty()) observer_.on_hint(hint);
+      }) {}
+
+// ---- Start and end
+
+Outcome LoopWorker::prepare(Launch& launch) {
+    if (awaits_ready_output()) silence_.begin();
+    const Outcome opened = StdioWorker::prepare(launch);
+    return opened ? first_read_.prepare() : opened;
+}
+
+void LoopWorker::confirm_ready() {
+    silence_.end();
+    if (settings().ready_output) {
+        channel_.drain();
+        banner_.finish();
+    }
+    StdioWorker::confirm_ready();
+}
+
+void LoopWorker::catch_up() {
+    first_read_.look();
+    channel_.drain();
+    // Replies that are held must not be lost because the supervisor stood still.
+    if (gate_.output() == Gate::Output::surplus && watcher_->look() == Seen::waiting)
+        on_gate_open();
+}
+
+void LoopWorker::conclude(const Exit& exit, Fault& fault) {
+    first_read_.look();
+    StdioWorker::conclude(exit, fault);
+    banner_.finish();
+    if (relayed()) return;
+    const std::uint64_t read = channel_.read_at_most();
+    std::size_t requests_read = 0;
+    calls_.each([&](const Call& call) { requests_read += call.start < read ? 1 : 0; });
+    if (!discarded() && !collector_ && gate_.believes(exit.clean(), requests_read)) {
+        channel_.stop_writing();
+        release_replies();
+    }
+    give_back_unread(fault);
+}
+
+// With its stdout closed, it has said all that it will.
+void LoopWorker::on_lingering() {
+    if (gate_.output() == Gate::Output::surplus && channel_.fd(Channel::End::output) < 0) {
+        release_replies();
+    }
+    StdioWorker::on_lingering();
+}
+
+void LoopWorker::discard() {
+    vigil_.cancel();
+    silence_.end();
+    first_read_.finish();
+    StdioWorker::discard();
+}
+
+// ---- Requests
+
+void LoopWorker::begin(CallNumber /*first*/) {
+    channel_.listen();
+    // A worker that was killed is not seen to wait, so only one that is not watched is asked.
+    if (gate_.guards() || is_fit_to_send()) await_gate();
+}
+
+void LoopWorker::await_gate() {
+    const Duration to_start = started_at() + settings().rules.start_timeout - io::now();
+    const Duration to_reply = calls_.first().request.timeout.value_or(settings().call_timeout);
+    const Duration time_left = warming_up() ? to_start
+                               : loading()  ? time_to_load()
+                                            : std::min(to_reply, settings().rules.start_timeout);
+    vigil_.begin(time_left / 2);
+}
+
+void LoopWorker::on_gate_open() {
+    vigil_.cancel();
+    if (gate_.guards()) channel_.drain();
+    if (dying() || closing()) return;
+    tell_if_unprotected();
+    if (gate_.output() == Gate::Output::reply) return;  // What was held was a banner.
+    if (gate_.output() == Gate::Output::surplus) return release_replies();
+    enqueue_requests();
+    loading() && !gate_.saw_plain_read() ? offer_first_request() : write_requests();
+}
+
+void LoopWorker::enqueue_requests() {
+    const protocol::Framing& framing = settings().framing;
+    const bool has_nonce = framing.has_nonce();
+    calls_.each([&](Call& call) {
+        const std::string_view request = call.request.bytes;
+        const std::string_view nonce =
+            has_nonce ? nonces_.emplace_back(fresh_nonce()) : std::string_view();
+        enqueue(call, framing.before(request), framing.after(nonce));
+        request_may_split_ = request_may_split_ || framing.may_split(request);
+    });
+}
+
+void LoopWorker::write_requests() {
+    if (loading()) {
+        banner_.finish();
+        first_read_.finish();
+        note_first_read();
+        silence_.begin();
+    }
+    const bool in_doubt =
+        banner_leads_reply_ || (request_may_split_ && gate_.trust() == Gate::Trust::undecided);
+    gate_.on_requests(calls_.size(), calls_.first().request.held || in_doubt);
+    channel_.listen();
+    if (!channel_.outgoing().empty()) channel_.write();
+}
+
+// For a worker that was not seen in a read. One that polls can print between waking and reading,
+// but if its reply is one line, that is the last. One that was not seen at all gets a byte.
+void LoopWorker::offer_first_request() {
+    const protocol::Framing& framing = settings().framing;
+    const bool one_line = framing.kind == protocol::Framing::Kind::line && !framing.marked() &&
+                          framing.suffix.empty() && !settings().pty && calls_.size() == 1 &&
+                          channel_.outgoing().end() <= PIPE_BUF;
+    if (gate_.saw_it_wait() && !one_line) return write_requests();
+    first_byte_ = channel_.outgoing().next(1)[0][0];
+    const auto offered = first_read_.offer(gate_.saw_it_wait() ? PIPE_BUF : 1);
+    if (!offered) return condemn(Reason::start_failed, offered.problem().message);
+    if (*offered == 0) on_closed(Channel::End::input);
+}
+
+void LoopWorker::on_first_signs(FirstRead::Signs signs) {
+    std::string& output = signs.output;
+    if (!signs.has_read) {
+        if (signs.input_changed) on_closed(Channel::End::input);
+        return take_banner(output);
+    }
+    const bool whole = channel_.outgoing().empty();
+    if (channel_.outgoing().written() > 1) {
+        banner_leads_reply_ = signs.output_came_first && !warming_up();
+    } else if (signs.output_came_first || (settings().pty && !whole)) {
+        // A terminal passes output on later than it was written, so there the order says less.
+        drain_stream(channel_.fd(Channel::End::output), [&] {
+            const std::size_t before = output.size();
+            return (output += channel_.take(io::Chunk::capacity)).size() - before;
+        });
+        if (whole && !output.empty() && !dying()) {
+            return fail(Reason::bad_reply,
+                        "printed " + quote(output) +
+                            " as it read its first request, which was empty, so "
+                            "banner and reply cannot be told apart; give --probe");
+        }
+        const std::size_t banner = signs.output_came_first
+                                       ? output.size() - echo_in(output, first_byte_)
+                                       : output.rfind('\n') + 1;
+        take_banner(std::string_view(output).substr(0, banner));
+        output.erase(0, banner);
+    }
+    reading_ahead_ = true;
+    write_requests();
+    reading_ahead_ = false;
+    if (!output.empty()) on_output(output);
+    channel_.listen();
+}
+
+// ---- Output
+
+std::size_t LoopWorker::appetite() const {
+    if (first_read_.watching() || reading_ahead_ || paused()) return 0;
+    // A gateway's client gets what the worker printed before it came. The banner of a fork ended
+    // with its template's.
+    const bool in_banner =
+        warming_up() && settings().rules.traits.has_readiness_check && !settings().preload;
+    if (settings().gateway && loading() && calls_.empty() && !in_banner && !dying()) return 0;
+    // Matching each line takes time, and one turn of the loop has only so much.
+    return settings().framing.last_line ? 16 * kibibyte : banner_.portion();
+}
+
+void LoopWorker::on_output(std::string_view bytes) {
+    if (discarded()) return;
+    switch (gate_.output()) {
+        case Gate::Output::banner: return take_banner(bytes);
+        case Gate::Output::reply:
+            return warming_up() ? take_probe_answer(bytes) : take_replies(bytes);
+        case Gate::Output::surplus: return take_replies(bytes);
+        case Gate::Output::stray:
+            // The exit of one that never served explains more.
+            return dying() && !has_replied() ? take_banner(bytes) : fail_for_stray(bytes);
+    }
+}
+
+void LoopWorker::take_banner(std::string_view bytes) {
+    // It may explain a failed start. The first read forgets it, so `--stderr fail` never sees it.
+    diagnostics_.remember(bytes);
+    banner_.feed(bytes);
+}
+
+// Uses the bytes up to the end of the next reply.
+std::optional<LoopWorker::Collected> LoopWorker::collect(std::string_view& bytes) {
+    const std::string_view nonce = nonces_.empty() ? std::string_view() : nonces_.front();
+    if (!collector_) collector_.emplace(settings().framing, nonce);
+    const auto step = collector_->feed(bytes);
+    if (step == protocol::ReplyCollector::Step::more) return std::nullopt;
+    const Reason reason = warming_up() ? Reason::probe_failed : Reason::bad_reply;
+    if (step == protocol::ReplyCollector::Step::too_large) {
+        fail(reason, collector_->explain_excess(bytes));
+        return std::nullopt;
+    }
+    if (!last_nonce_.empty() && contains(collector_->bytes(), last_nonce_)) {
+        fail(reason, "gave more than one reply to the request before");
+        return std::nullopt;
+    }
+    auto complaint = collector_->failure();
+    Collected reply{collector_->take(), std::move(complaint)};
+    collector_.reset();
+    return reply;
+}
+
+// Some workers print a banner only once they have read, or hold it in a buffer until then.
+void LoopWorker::take_probe_answer(std::string_view bytes) {
+    const std::optional<Regex>& expected = settings().probe_reply;
+    while (!bytes.empty()) {
+        const auto collected = collect(bytes);
+        if (!collected) return;
+        const std::string& answer = collected->bytes;
+        const bool answered =
+            channel_.outgoing().empty() && (expected ? expected->matches(answer) : bytes.empty());
+        // Before a marker, a banner arrives as the first lines of the answer.
+        const std::size_t own_line = answered ? chomp(answer).rfind('\n') + 1 : answer.size();
+        if (own_line > 0) take_banner(answer.substr(0, own_line).append("\n"));
+        if (!answered) continue;
+        count_reply();
+        gate_.on_release();
+        calls_.clear();
+        take_banner(bytes);
+        return become_ready();
+    }
+}
+
+Gate::Verdict LoopWorker::count_reply() {
+    silence_.end();
+    if (!nonces_.empty()) {
+        last_nonce_ = std::move(nonces_.front());
+        nonces_.pop_front();
+    }
+    return gate_.on_reply();
+}
+
+void LoopWorker::take_replies(std::string_view bytes) {
+    std::optional<Gate::Verdict> verdict;
+    while (!bytes.empty()) {
+        if (gate_.output() == Gate::Output::surplus) {
+            if (!banner_leads_reply_) break;
+            vigil_.cancel();
+            gate_.on_retraction();
+            banner_.feed(replies_.front().bytes + "\n");
+            replies_.clear();
+            verdict.reset();
+        }
+        auto reply = collect(bytes);
+        if (!reply) break;
+        replies_.push_back(std::move(*reply));
+        verdict = count_reply();
+    }
+    const bool complete = gate_.output() == Gate::Output::surplus;
+    if (discarded() || ((complete || verdict == Gate::Verdict::release) && !is_sound(bytes)))
+        return;
+    if (verdict == Gate::Verdict::release) return release_replies();
+    if (verdict) note_progress();
+    if (verdict == Gate::Verdict::hold && !dying()) await_gate();
+}
+
+// Whether the replies that have come can be what they seem, with `extra` after them.
+bool LoopWorker::is_sound(std::string_view extra) {
+    const std::string& reply = replies_.back().bytes;
+    const Call& call = *calls_.find(calls_.first().number + replies_.size() - 1);
+    const bool sure = gate_.trust() == Gate::Trust::sure || settings().framing.identifies_replies();
+    // Where the gate cannot be sure, a stray line may show as the reply to an unread request.
+    if (!sure && channel_.read_so_far() <= call.start) {
+        fail_for_stray(reply);
+    } else if (channel_.outgoing().written() < call.end) {
+        fail(Reason::bad_reply, "replied before it had the whole request");
+    } else if (!extra.empty()) {
+        fail(Reason::bad_reply,
+             fmt::format("gave more than one reply: {} came after {}{}", quote(extra), quote(reply),
+                         settings().framing.delimited()
+                             ? "; for replies of many lines, give --until or --until-line"
+                             : ""));
+    } else if (auto complaint = probe_complaint(call, reply)) {
+        note_reply();
+        fail(Reason::probe_failed, std::move(*complaint));
+    }
+    return !discarded();
+}
+
+// The observer may send the next requests at the last reply, and stop the worker at any.
+void LoopWorker::release_replies() {
+    banner_leads_reply_ = false;
+    gate_.on_release();
+    // It may have taken that request for two, and only a sure gate would see a second reply.
+    if (std::exchange(request_may_split_, false) && gate_.trust() != Gate::Trust::sure) {
+        observer_.on_doubt(Reason::in_doubt);
+    }
+    while (!replies_.empty() && !stopping()) {
+        Collected reply = std::move(replies_.front());
+        replies_.pop_front();
+        Call& call = calls_.first();
+        Answer answer = judge_output(std::move(reply.bytes), reply.complaint);
+        // The reply is a stream's one part, even if it is empty.
+        if (call.request.streams && answer && answer->bytes.empty()) pass_part(call, {});
+        if (!stopping()) pass_answer(call, std::move(answer));
+    }
+}
+
+// ---- What the operator is told
+
+io::Background::Job LoopWorker::survey(Watcher::Done done) {
+    return watcher_->survey(
+        pid(),
+        {stream_name(channel_.fd(Channel::End::input)),
+         stream_name(channel_.fd(Channel::End::output)), stream_name(diagnostics_.fd())},
+        std::move(done));
+}
+
+void LoopWorker::tell_if_unprotected() {
+    const Gate::Trust trust = gate_.trust();
+    if (trust == Gate::Trust::undecided || trust == Gate::Trust::sure) return;
+    if (std::exchange(told_of_trust_, true)) return;
+    observer_.on_hint(fmt::format(
+        "its replies are not protected: {}, so after a stray line on stdout a caller could get "
+        "another's reply; --function, --framing tagged or a %{{nonce}} would protect them",
+        trust == Gate::Trust::unsure
+            ? "it waits for requests in an event loop or on another thread, even while it works"
+            : "it is never seen to wait for a request, since it polls or /proc hides it"));
+}
+
+const char* LoopWorker::awaited() const {
+    if (gate_.output() == Gate::Output::surplus) return "go back to reading after its reply";
+    return gate_.output() == Gate::Output::stray ? "go back to reading after its last call"
+                                                 : nullptr;
+}
+
+std::string LoopWorker::silence_hint() const {
+    if (dying() || !silence_.waits()) return {};
+    if (awaits_ready_output()) {
+        return "it is waiting for input, but no line has matched --ready-output; if it buffers its "
+               "output, make it flush or give --pty";
+    }
+    std::string advice = "it may be buffering its output, so make it flush or give --pty";
+    if (collector_) {
+        advice = quote(collector_->bytes()) +
+                 " lacks the end that --framing, --until or --until-line asks for";
+    } else if (settings().pty) {
+        advice = "it may be buffering its input, or print nothing for this request";
+    }
+    return "it is waiting for more input, but has not finished a reply; " + advice;
+}
+
+}  // namespace procpool::worker

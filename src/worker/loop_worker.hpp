@@ -1,0 +1,75 @@
+#pragma once
+
+#include <deque>
+
+#include "worker/first_read.hpp"
+#include "worker/silence.hpp"
+#include "worker/stdio_worker.hpp"
+#include "worker/vigil.hpp"
+
+namespace procpool::worker {
+
+// A program that reads requests from stdin and writes a reply to each on stdout, where anything
+// else that it prints goes too. Its Gate decides when it has finished.
+class LoopWorker final : public StdioWorker {
+public:
+    LoopWorker(Host& host, Observer& observer, Identity identity, std::unique_ptr<Watcher> watcher);
+
+private:
+    // The reply to one request, which may have to wait for the gate.
+    struct Collected {
+        std::string bytes;
+        std::optional<std::string> complaint;  // Why it is a failure.
+    };
+
+    Outcome prepare(Launch& launch) override;
+    void confirm_ready() override;
+    void catch_up() override;
+    void conclude(const Exit& exit, Fault& fault) override;
+    void on_lingering() override;
+    void discard() override;
+    [[nodiscard]] bool loading() const override { return first_read_.awaited(); }
+    [[nodiscard]] const char* awaited() const override;
+    [[nodiscard]] std::string silence_hint() const override;
+
+    void begin(CallNumber first) override;
+    void await_gate();
+    void on_gate_open();
+    void enqueue_requests();
+    void write_requests();
+    void offer_first_request();
+    void on_first_signs(FirstRead::Signs signs);
+
+    [[nodiscard]] std::size_t appetite() const override;
+    void on_output(std::string_view bytes) override;
+    void take_banner(std::string_view bytes);
+    std::optional<Collected> collect(std::string_view& bytes);
+    void take_probe_answer(std::string_view bytes);
+    Gate::Verdict count_reply();
+    void take_replies(std::string_view bytes);
+    bool is_sound(std::string_view extra);
+    void release_replies();
+
+    io::Background::Job survey(Watcher::Done done);
+    void tell_if_unprotected();
+
+    std::unique_ptr<Watcher> watcher_;
+    Gate gate_;
+    Vigil vigil_;
+    FirstRead first_read_;
+    Silence silence_;
+    Transcript banner_{*this};
+    // It printed just before it read its first request, so its reply is the last line to come.
+    bool banner_leads_reply_ = false;
+    bool reading_ahead_ = false;  // Some output has been taken from the channel, and comes first.
+    char first_byte_ = 0;
+    bool request_may_split_ = false;
+    bool told_of_trust_ = false;
+
+    std::deque<std::string> nonces_;  // Of the replies that are still to come, if they have any.
+    std::string last_nonce_;
+    std::optional<protocol::ReplyCollector> collector_;
+    std::deque<Collected> replies_;
+};
+
+}  // namespace procpool::worker

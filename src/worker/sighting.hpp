@@ -1,0 +1,76 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+
+// The one answer to "is this worker waiting for input?". It goes by the pipe, under whatever
+// descriptor the worker has it, and never touches a file of the worker's.
+namespace procpool::worker {
+
+enum class Seen { waiting, busy, unknown };
+
+// What /proc calls the pipe, socket or terminal of which this is one end. Empty for no descriptor.
+std::string stream_name(int fd);
+
+struct StreamNames {
+    std::string requests;  // Or a listener.
+    // If the replies are named, a process that stands between the reader and them must wait too.
+    std::string replies{};
+    std::string errors{};
+};
+
+// Where a thread sleeps while it waits for input.
+struct Post {
+    enum class Way { read, poll, event_loop };  // An accept counts as a read.
+
+    pid_t process = 0;
+    pid_t thread = 0;
+    Way way = Way::read;
+    long call = 0;
+    std::uint64_t descriptor = 0;
+    std::uintptr_t stack = 0;
+};
+
+// What a process and its descendants were doing at one moment.
+struct Sighting {
+    Seen seen = Seen::busy;
+    // The thread that waits for a request, if one does, and then each that waits for the output of
+    // the one before.
+    std::vector<Post> posts{};
+    // Each is in a read, and the last writes the replies itself. One that polls may be at work too.
+    bool plain = false;
+    // The bytes that the last of them has ever written, if its process has other threads.
+    std::optional<std::uint64_t> written{};
+
+    // Each of these holds for some thread. With none, all sleep until something else wakes them.
+    bool hidden = false;     // /proc does not say.
+    bool running = false;    // Or ready to.
+    bool polls = false;      // It sleeps in poll or its like, so an event may be on its way.
+    bool has_alarm = false;  // It sleeps for a limited time.
+    // Differs for each sleep with a limit, except an event loop's. Empty if there is none.
+    std::string nap{};
+};
+
+// Looks at up to 256 threads, so it is not for the loop.
+Sighting survey(pid_t leader, const StreamNames& streams);
+
+// Looks again at posts that a survey has found. That is one read for each, so the loop may do it.
+class Sentry {
+public:
+    Sentry() = default;
+    explicit Sentry(const std::vector<Post>& posts);
+
+    // `unknown` if only a new survey can tell.
+    [[nodiscard]] Seen look() const;
+
+private:
+    std::vector<std::pair<Post, Fd>> posts_;
+};
+
+}  // namespace procpool::worker

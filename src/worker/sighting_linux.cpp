@@ -1,0 +1,257 @@
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <span>
+#include <sstream>
+
+#include "base/text.hpp"
+#include "worker/proc_files.hpp"
+#include "worker/sighting.hpp"
+
+namespace procpool::worker {
+namespace {
+
+constexpr std::size_t most_threads = 256;
+constexpr std::size_t most_descriptors = 64;  // Of one poll, or of one process in a pipeline.
+constexpr std::size_t most_posts = 4;
+
+// Unlike stat, this does not ask the file system, which may be slow.
+std::string link_of(pid_t thread, std::uint64_t fd) {
+    std::error_code ignored;
+    return std::filesystem::read_symlink(fmt::format("/proc/{}/fd/{}", thread, fd), ignored);
+}
+
+// What one thread is doing.
+class Sleeper {
+public:
+    Sleeper(pid_t process, pid_t id) : process_(process), id_(id), call_(id), sleep_(describe()) {}
+
+    void add_to(Sighting& sighting) const {
+        if (call_.exited) return;
+        if (call_.number == SystemCall::none) {
+            // One that has just gone was running, too.
+            const bool hidden = call_.error != 0 && !read_proc_file(id_, "comm").empty();
+            (hidden ? sighting.hidden : sighting.running) = true;
+            return;
+        }
+        sighting.hidden |= call_.is({SYS_io_uring_enter});
+        sighting.polls |= sleep_.way != Post::Way::read;
+        sighting.has_alarm |= sleep_.limited;
+        if (sleep_.limited && sleep_.way != Post::Way::event_loop) {
+            sighting.nap += fmt::format(
+                "{}:{} ", id_,
+                proc_field(read_proc_file(id_, "status"), "voluntary_ctxt_switches", 10));
+        }
+    }
+
+    [[nodiscard]] std::optional<Post> post_at(const std::string& stream) const {
+        if (std::ranges::none_of(sleep_.fds, [&](int fd) { return leads_to(fd, stream); })) {
+            return std::nullopt;
+        }
+        // It may have woken, and given the descriptor to the stream, since it was seen.
+        const SystemCall again(id_);
+        if (again.number != call_.number || again.stack != call_.stack) return std::nullopt;
+        return Post{process_, id_, sleep_.way, call_.number, call_.arguments[0], call_.stack};
+    }
+
+private:
+    struct Sleep {
+        std::vector<int> fds{};  // Those that it wants to read.
+        Post::Way way = Post::Way::read;
+        bool limited = false;
+    };
+
+    [[nodiscard]] int integer(std::size_t place) const {
+        return static_cast<int>(call_.arguments.at(place));
+    }
+
+    [[nodiscard]] Sleep describe() const {
+        using enum Post::Way;
+        switch (call_.number) {
+            case SYS_read:
+            case SYS_readv:
+            case SYS_splice:
+            case SYS_tee:
+            case SYS_accept:
+            case SYS_accept4: return {{integer(0)}};
+            case SYS_nanosleep:
+            case SYS_clock_nanosleep: return {.limited = true};
+#ifdef SYS_poll  // Newer architectures have only the other form of each.
+            case SYS_poll: return {polled(), poll, integer(2) >= 0};
+            case SYS_select:
+#endif
+            case SYS_pselect6: return {selected(), poll, call_.arguments[4] != 0};
+            case SYS_ppoll: return {polled(), poll, call_.arguments[2] != 0};
+#ifdef SYS_epoll_wait
+            case SYS_epoll_wait:
+#endif
+            case SYS_epoll_pwait: return {{integer(0)}, event_loop, integer(3) >= 0};
+#ifdef SYS_epoll_pwait2
+            case SYS_epoll_pwait2: return {{integer(0)}, event_loop, call_.arguments[3] != 0};
+#endif
+            default: return {};
+        }
+    }
+
+    // What cannot be read stays as it is.
+    void copy(std::uint64_t address, std::span<std::byte> bytes) const {
+        const Fd memory(::open(fmt::format("/proc/{}/mem", id_).c_str(), O_RDONLY | O_CLOEXEC));
+        std::ignore =
+            ::pread(memory.get(), bytes.data(), bytes.size(), static_cast<off_t>(address));
+    }
+
+    [[nodiscard]] std::vector<int> polled() const {
+        std::vector<pollfd> entries(std::min<std::size_t>(call_.arguments[1], most_descriptors));
+        copy(call_.arguments[0], std::as_writable_bytes(std::span(entries)));
+        std::vector<int> fds;
+        for (const pollfd& entry : entries) {
+            if ((entry.events & POLLIN) != 0) fds.push_back(entry.fd);
+        }
+        return fds;
+    }
+
+    [[nodiscard]] std::vector<int> selected() const {
+        std::uint64_t set = 0;
+        if (call_.arguments[1] != 0)
+            copy(call_.arguments[1], std::as_writable_bytes(std::span(&set, 1)));
+        std::vector<int> fds;
+        for (int fd = 0; fd < std::min<int>(integer(0), most_descriptors); ++fd) {
+            if ((set >> fd & 1U) != 0) fds.push_back(fd);
+        }
+        return fds;
+    }
+
+    // Whether the descriptor is the stream, or an epoll that watches it.
+    [[nodiscard]] bool leads_to(int fd, const std::string& stream) const {
+        const std::string link = link_of(id_, fd);
+        if (link != "anon_inode:[eventpoll]") return link == stream;
+        const auto inode = std::strtoull(&stream[stream.find('[') + 1], nullptr, 10);
+        return contains(read_proc_file(id_, fmt::format("fdinfo/{}", fd)),
+                        fmt::format(" ino:{:x} ", inode));
+    }
+
+    pid_t process_;
+    pid_t id_;
+    SystemCall call_;
+    Sleep sleep_;
+};
+
+// The threads of a process and of its descendants.
+class Family {
+public:
+    explicit Family(pid_t leader) : processes_{leader} {
+        for (std::size_t next = 0; next < processes_.size() && complete_; ++next) {
+            add_threads_of(processes_[next]);
+        }
+        complete_ = complete_ && !threads_.empty();
+    }
+
+    // One that is in a read is preferred. Each call looks afresh.
+    std::optional<Post> find_post(const std::string& stream, Sighting& sighting) const {
+        sighting.hidden |= !complete_;
+        std::optional<Post> found;
+        for (const auto& [process, id] : threads_) {
+            const Sleeper sleeper(process, id);
+            sleeper.add_to(sighting);
+            if (found && found->way == Post::Way::read) continue;
+            if (const auto post = sleeper.post_at(stream)) found = post;
+        }
+        return found;
+    }
+
+    [[nodiscard]] bool another_holds(const std::string& stream, pid_t than) const {
+        for (const pid_t process : processes_) {
+            for (std::size_t fd = 0; fd < most_descriptors && process != than; ++fd) {
+                if (link_of(process, fd) == stream) return true;
+            }
+        }
+        return false;
+    }
+
+    [[nodiscard]] bool is_threaded(pid_t process) const {
+        return std::ranges::count(threads_, process, &std::pair<pid_t, pid_t>::first) > 1;
+    }
+
+private:
+    void add_threads_of(pid_t process) {
+        std::error_code error;
+        for (std::filesystem::directory_iterator
+                 entry(fmt::format("/proc/{}/task", process), error),
+             end;
+             !error && entry != end && complete_; entry.increment(error)) {
+            const pid_t id = std::stoi(entry->path().filename());
+            threads_.emplace_back(process, id);
+            complete_ = threads_.size() <= most_threads;
+            std::istringstream children(read_proc_file(id, fmt::format("task/{}/children", id)));
+            for (pid_t child = 0; children >> child;) processes_.push_back(child);
+        }
+    }
+
+    std::vector<pid_t> processes_;
+    std::vector<std::pair<pid_t, pid_t>> threads_;
+    bool complete_ = true;
+};
+
+}  // namespace
+
+std::string stream_name(int fd) {
+    struct stat file {};
+    if (::fstat(fd, &file) != 0) return {};
+    if (S_ISFIFO(file.st_mode)) return fmt::format("pipe:[{}]", file.st_ino);
+    if (S_ISSOCK(file.st_mode)) return fmt::format("socket:[{}]", file.st_ino);
+    std::array<char, 64> terminal{};
+    ::ptsname_r(fd, terminal.data(), terminal.size());
+    return terminal.data();
+}
+
+// A pipeline is looked at from its start: a process that waits has passed on all that it had, so if
+// the next one waits after that, it has too.
+Sighting survey(pid_t leader, const StreamNames& streams) {
+    const Family family(leader);
+    Sighting sighting;
+    std::string stream = streams.requests;
+    while (const auto post = family.find_post(stream, sighting)) {
+        sighting.posts.push_back(*post);
+        stream = streams.replies.empty() ? "" : link_of(post->thread, STDOUT_FILENO);
+        const bool elsewhere = stream != streams.replies && stream != streams.errors;
+        const bool piped = elsewhere && stream.starts_with("pipe:") &&
+                           (sighting.hidden || family.another_holds(stream, post->process));
+        if (piped && sighting.posts.size() < most_posts) continue;
+
+        const auto reads = [](const Post& each) { return each.way == Post::Way::read; };
+        sighting.seen = Seen::waiting;
+        sighting.plain =
+            !piped && !stream.starts_with("socket:") && std::ranges::all_of(sighting.posts, reads);
+        if (family.is_threaded(post->process)) {
+            sighting.written =
+                proc_field(read_proc_file(post->process, fmt::format("task/{}/io", post->thread)),
+                           "wchar", 10);
+        }
+        return sighting;
+    }
+    sighting.seen = sighting.hidden ? Seen::unknown : Seen::busy;
+    return sighting;
+}
+
+Sentry::Sentry(const std::vector<Post>& posts) {
+    for (const Post& post : posts) posts_.emplace_back(post, SystemCall::open(post.thread));
+}
+
+Seen Sentry::look() const {
+    for (const auto& [post, file] : posts_) {
+        const SystemCall call(file);
+        if (call.error != 0 || call.exited) return Seen::unknown;
+        if (call.number != post.call) return Seen::busy;
+        if (post.way != Post::Way::poll && call.arguments[0] != post.descriptor) return Seen::busy;
+        // Called from another place, it may mean another pipe: a shell redirects descriptor 0.
+        if (call.stack != post.stack) return Seen::unknown;
+    }
+    return posts_.empty() ? Seen::unknown : Seen::waiting;
+}
+
+}  // namespace procpool::worker

@@ -1,0 +1,205 @@
+"""A loop gets a request only when it waits for one, however it reads, blocks and errs."""
+import itertools
+import json
+
+import pytest
+from harness import ONE, PUPPET, PYTHON, WORKERS, eventually
+from queueing import held, queued
+from resp import Refusal, encode
+
+PROTECTED = ["stdin", "another descriptor"]
+UNPROTECTED = ["an event loop", "a thread", "polling"]
+BLOCKS = ["sleep", "naps", "select", "recv", "lock", "child", "pipe", "compute"]
+FRAMINGS = ["line", "nul", "length"]
+NOTICE = "replies are not protected"
+
+
+def careless(reads="stdin", blocks="select", framing="line"):
+    return ["--framing", framing, "--", PYTHON, "-S", WORKERS / "careless.py", reads, blocks,
+            framing]
+
+
+def mixed(*axes):
+    """Every way to block with every mistake, while the other axes take turns."""
+    pairs = itertools.product(BLOCKS, ["before", "after"])
+    return [(*pair, *(axis[number // (place + 1) % len(axis)] for place, axis in enumerate(axes)))
+            for number, pair in enumerate(pairs)]
+
+
+def mapped(sandbox, requests, *settings, status=70):
+    """The reply or the error code for each line."""
+    result = sandbox.procpool("map", "-j1", "--json", *settings, status=status,
+                              input="".join(f"{each}\n" for each in requests))
+    lines = map(json.loads, result.stdout.splitlines())
+    return [line["reply"] if "reply" in line else line["error"].split()[0] for line in lines]
+
+
+def pipelined(pool, requests):
+    client = pool.client()
+    client.socket.sendall(b"".join(encode("CALL", "default", each, "WAIT", "FOREVER")
+                                   for each in requests))
+    return [client.receive() for _ in requests]
+
+
+@pytest.mark.parametrize("blocks, mistake, framing, reads, preload",
+                         mixed(FRAMINGS, PROTECTED, ["", "--preload"]))
+def test_a_stray_line_fails_its_own_line_of_a_map(sandbox, blocks, mistake, framing, reads,
+                                                  preload):
+    outcomes = mapped(sandbox, ["a", f"{mistake} b", "c", "d"], *preload.split(),
+                      *careless(reads, blocks, framing))
+    assert outcomes == ["for a", "BADREPLY", "for c", "for d"]
+
+
+@pytest.mark.parametrize("blocks, mistake, batch, framing, reads", mixed([1, 4, 4], FRAMINGS,
+                                                                         PROTECTED))
+def test_no_caller_gets_anothers_line(serve, blocks, mistake, batch, framing, reads):
+    pool = serve(*ONE, "--batch", batch, *careless(reads, blocks, framing))
+    requests = [f"{mistake} a", "b", "c", f"{mistake} d", "e", "f", "g", "h", "i", "j"]
+    for request, outcome in zip(requests, pipelined(pool, requests)):
+        if isinstance(outcome, Refusal):
+            assert outcome.code == "BADREPLY" and (batch > 1 or request.startswith(mistake))
+        else:
+            assert outcome in (f"for {request}", f"debug {request}")
+    assert NOTICE not in pool.log()
+
+
+def test_the_script_that_everyone_has_written(sandbox):
+    script = ["--", PYTHON, "-c", r"""if True:
+        import select, sys
+        for line in sys.stdin:
+            if line == "2\n": print("debug")
+            select.select([], [], [], .1); print("for", line, end="")"""]
+    right = [f"for {number}" for number in range(1, 7)]
+    assert mapped(sandbox, range(1, 7), *script) == [right[0], "BADREPLY", *right[2:]]
+    batched = mapped(sandbox, range(1, 7), "--batch", 8, *script)
+    assert batched[1] == "BADREPLY"
+    assert all(got in (wanted, "BADREPLY") for got, wanted in zip(batched, right))
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+@pytest.mark.parametrize("reads", UNPROTECTED)
+def test_other_ways_to_read_work_and_the_log_says_once_that_they_are_at_risk(serve, reads, batch):
+    pool = serve("--size", 2, "--max-overflow", 0, "--batch", batch, *careless(reads))
+    requests = [str(number) for number in range(12)]
+    assert pipelined(pool, requests) == [f"for {each}" for each in requests]
+    assert pool.status()["retirements"] == 0
+    pool.stop()
+    assert pool.log().count(NOTICE) == 1
+
+
+def test_so_does_a_worker_that_proc_hides(serve, need, root):
+    need("setpriv")
+    pool = serve(*ONE, "--batch", 4, *careless("hidden"),
+                 prefix=["setpriv", "--bounding-set", "-sys_ptrace", "--inh-caps", "-sys_ptrace"])
+    assert pipelined(pool, "abcdef") == [f"for {each}" for each in "abcdef"]
+    pool.await_log("/proc hides it")
+
+
+def test_a_worker_with_idle_threads_is_protected(sandbox):
+    outcomes = mapped(sandbox, "abc", "--", PYTHON, "-c", """if True:
+        import sys, threading, time
+        def tick():
+            while True: time.sleep(0.01)
+        threading.Thread(target=tick, daemon=True).start()
+        for line in sys.stdin:
+            if "b" in line: print("debug"); time.sleep(0.2)
+            print(line, end="")""")
+    assert outcomes == ["a", "BADREPLY", "c"]
+
+
+def test_so_is_one_that_napped_while_it_loaded(sandbox):
+    outcomes = mapped(sandbox, "abc", "--shell", """
+        for nap in 1 2 3 4 5 6 7 8; do sleep 0.02; done
+        while read -r line; do [ "$line" = b ] && echo debug && sleep 0.2; echo "$line"; done""")
+    assert outcomes == ["a", "BADREPLY", "c"]
+
+
+def test_a_read_of_another_pipe_on_descriptor_0_is_no_wait_for_a_request(sandbox):
+    outcomes = mapped(sandbox, "abcd", "--", "bash", "-c", """while read -r line; do
+        [ "$line" = c ] && echo debug
+        read -r reply < <(sleep 0.05; echo "$line"); echo "$reply"; done""")
+    assert outcomes == ["a", "b", "BADREPLY", "d"]
+
+
+SLOW_FILTER = 'while read -r line; do sleep 0.05; echo "$line"; done'
+
+
+@pytest.mark.parametrize("rest", [SLOW_FILTER, f"cat | {SLOW_FILTER}", "(sleep 0.3; cat)"])
+def test_a_banner_that_is_slow_to_pass_a_filter(sandbox, rest):
+    assert mapped(sandbox, "abc", "--shell", f"(seq 6; cat) | {rest}", status=0) == list("abc")
+
+
+def test_a_stray_line_that_is_slow_to_pass_a_filter(sandbox):
+    outcomes = mapped(sandbox, "abc", "--shell", f"sed -u '/b/i debug' | {SLOW_FILTER}")
+    assert outcomes == ["a", "BADREPLY", "c"]
+
+
+def test_a_batch_for_a_worker_that_reads_by_another_descriptor(serve):
+    pool = serve(*ONE, "--batch", 8, "--", "cat", "/dev/stdin")
+    pool.call("warm")
+    assert queued(pool, *"abc").outcomes() == list("abc")
+
+
+def test_a_batch_with_a_missing_reply_and_then_a_crash(serve):
+    pool = serve(*ONE, "--batch", 8, *careless())
+    pool.call("warm")
+    assert queued(pool, "a", "skip b", "c", "crash d").outcomes() == ["CRASHED"] * 4
+
+
+def test_a_batch_whose_worker_exits_with_0_after_each_reply_that_it_owed(serve):
+    pool = serve(*ONE, "--batch", 8, "--shell",
+                 'for use in 1 2 3; do read -r line; echo "$line"; done')
+    pool.call("warm")
+    assert queued(pool, *"abcde").outcomes() == list("abcde")
+
+
+@pytest.mark.parametrize("then", ["sleep 0.1", "exit 0", "exec >&-; sleep 999"])
+def test_a_worker_may_go_on_after_its_reply(sandbox, then):
+    loop = f'while read -r line; do echo "$line"; {then}; done'
+    assert mapped(sandbox, "abc", "--shell", loop, status=0) == list("abc")
+
+
+def test_a_lone_reply_is_passed_on_at_once_unless_it_is_held(sandbox, serve):
+    pool = serve(*ONE, "--", *PUPPET)
+    assert pool.call(r"out one\n; await first; mute") == "one"
+    assert pool.status()["idle"] == 1
+    sandbox.write("first", "")
+    client = pool.client().send("CALL", "default", r"out two\n; note ran; await go; three", "HOLD")
+    eventually((sandbox.path / "ran").exists)
+    assert pool.status()["busy"] == 1
+    sandbox.write("go", "")
+    client.receive_refusal("BADREPLY")
+
+
+def test_the_wait_for_a_worker_to_finish_counts_towards_the_next_calls_time(serve):
+    pool = serve(*ONE, "--", *PUPPET)
+    assert pool.call(r"out one\n; sleep 999") == "one"
+    error = pool.client().refused("CALLTIMEOUT", "CALL", "default", "note ran", "TIMEOUT", 100)
+    assert "go back to reading" in error and not (pool.sandbox.path / "ran").exists()
+
+
+READLINE = ["--", "node", "-e", """require('readline').createInterface({input: process.stdin})
+    .on('line', async (line) => {
+        await (globalThis.last = Promise.resolve(globalThis.last)
+            .then(() => new Promise((done) => setTimeout(done, 20))));
+        console.log(`for ${line}`);
+    })"""]
+
+
+@pytest.mark.parametrize("batch", [1, 8])
+def test_a_request_that_node_takes_for_two_lines_shifts_no_reply(serve, need, batch):
+    need("node")
+    pool = serve(*ONE, "--batch", batch, *READLINE)
+    assert pool.call("warm") == "for warm"
+    with held(pool) as queue:
+        for request in ("a", "x\ry", "b", "c\r", "d"):
+            queue.call(request)
+    first, split, *rest = queue.outcomes()
+    assert (first, rest) == ("for a", ["for b", "for c", "for d"])
+    assert split in ("for x", "BADREPLY")
+
+
+def test_a_protected_worker_is_kept_after_such_a_request(serve):
+    pool = serve(*ONE, "--", "cat")
+    assert pipelined(pool, ["x\ry"] * 3) == ["x\ry"] * 3
+    assert pool.status()["retirements"] == 0

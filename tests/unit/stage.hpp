@@ -1,0 +1,143 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "io/transfer.hpp"
+#include "unit/loop_driver.hpp"
+#include "worker/loop_worker.hpp"
+#include "worker/streams.hpp"
+
+namespace procpool::worker {
+
+// A stdio worker with real pipes and no process. The test plays the program, and reads what the
+// observer heard.
+class Stage : Observer {
+public:
+    using Heard = std::vector<std::string>;
+
+    Stage() { std::signal(SIGPIPE, SIG_IGN); }
+    virtual ~Stage() = default;
+
+    void start(protocol::Framing::Kind kind) {
+        settings.framing.kind = kind;
+        Identity identity{std::make_shared<Program>(settings, std::make_unique<Wings>(*this))};
+        worker::Observer& self = *this;
+        worker = settings.framing.delimited()
+                     ? std::make_unique<LoopWorker>(host_, self, identity, std::make_unique<Eyes>(*this))
+                     : StdioWorker::make(host_, self, identity);
+        REQUIRE(worker->start());
+        process_->on_executed();
+        settle();
+    }
+
+    // The owner of each call is its number.
+    void call(Request request) { worker->send(Owner{++calls_}, std::move(request), io::now()); }
+
+    // ---- As the program
+
+    std::string read() {
+        run_until(loop_, [this] { return unread_bytes(input().get()) > 0; });
+        seen = Seen::busy;
+        return std::string(io::Chunk(input().get()).bytes());
+    }
+    void write(std::string_view bytes) {
+        write_all((launch_.answers ? launch_.answers : launch_.output).get(), bytes);
+        settle();
+    }
+    void exit(int status) {
+        launch_ = {};
+        process_->on_exit({.status = status});
+    }
+    [[nodiscard]] bool has_input() {
+        settle();
+        return unread_bytes(input().get()) > 0;
+    }
+
+    // ---- As the observer
+
+    // All that was heard since the last time, once that is so many things.
+    Heard hear(std::size_t count) {
+        run_until(loop_, [&] { return heard_.size() >= count; });
+        settle();
+        return std::exchange(heard_, {});
+    }
+
+    config::PoolSettings settings = patient_settings();
+    Seen seen = Seen::waiting;
+
+private:
+    struct Nobody final : Leader {
+        [[nodiscard]] pid_t pid() const override { return 0; }
+    };
+    struct Wings final : Origin {
+        explicit Wings(Stage& its_stage) : stage(its_stage) {}
+        Result<std::unique_ptr<Leader>> start(Launch launch, const Pipe& /*kill_pipe*/,
+                                              Leader::Observer& observer) override {
+            stage.launch_ = std::move(launch);
+            stage.process_ = &observer;
+            return std::unique_ptr<Leader>(std::make_unique<Nobody>());
+        }
+        Stage& stage;
+    };
+    struct Eyes final : Watcher {
+        explicit Eyes(Stage& its_stage) : stage(its_stage) {}
+        [[nodiscard]] Seen look() const override { return stage.seen; }
+        io::Background::Job survey(pid_t /*leader*/, StreamNames /*streams*/, Done done) override {
+            const bool waits = stage.seen == Seen::waiting;
+            const Sighting sighting{.seen = stage.seen,
+                                    .posts = std::vector<Post>(waits ? 1 : 0),
+                                    .plain = waits,
+                                    .running = !waits};
+            return stage.host_.surveys.run([sighting] { return Sighting(sighting); }, std::move(done));
+        }
+        Stage& stage;
+    };
+
+    static config::PoolSettings patient_settings() {
+        config::PoolSettings patient;
+        patient.framing.max_reply = 16;
+        patient.call_timeout = patient.drain_timeout = forever;
+        return patient;
+    }
+
+    [[nodiscard]] const Fd& input() const { return launch_.requests ? launch_.requests : launch_.input; }
+    void settle() {
+        for (int turn = 0; turn < 8; ++turn) uv_run(&loop_.raw(), UV_RUN_NOWAIT);
+    }
+    void note(Owner owner, const std::string& what) {
+        heard_.push_back(fmt::format("{} {}", static_cast<std::uint64_t>(owner), what));
+    }
+
+    void on_ready() override {}
+    void on_part(Owner owner, std::string part) override { note(owner, "part " + part); }
+    void on_answer(Owner owner, Answer answer) override {
+        note(owner, answer ? "reply " + answer->bytes + answer->type : one_line(answer.problem()));
+    }
+    void on_given_up(Owner owner, const Failure& failure) override {
+        note(owner, std::string(name(failure.code)));
+        worker->abandon(static_cast<CallNumber>(owner));
+    }
+    void on_stuck(Owner owner) override { note(owner, "stuck"); }
+    void on_doubt(Reason reason) override { heard_.emplace_back(name(reason)); }
+    void on_hint(const std::string& hint) override { heard_.push_back("hint " + hint); }
+    void on_fault(Fault fault) override {
+        heard_.emplace_back(name(fault.reason));
+        for (const auto& [owner, request] : fault.unread) note(owner, "unread " + request.bytes);
+    }
+    void on_gone(Fault fault) override { on_fault(std::move(fault)); }
+
+    io::Loop loop_;
+    io::Log log_{false};
+    Host host_{loop_, log_, std::move(*Launcher::load(1024))};
+    Launch launch_;
+    Leader::Observer* process_ = nullptr;
+    std::uint64_t calls_ = 0;
+    Heard heard_;
+
+public:
+    std::unique_ptr<StdioWorker> worker;  // Last, since it needs the loop.
+};
+
+}  // namespace procpool::worker
