@@ -97,8 +97,45 @@ TEST_CASE("a worker that the operator names is replaced first, and its call is n
     Driver pool = Driver::warm(sized(2, 0));
     pool.checkout(ann, call);
     CHECK(pool.on(&Pool::replace, w1, false) == Actions{Start{w3, 2}});
-    CHECK(pool.ready(w3) == nothing);
-    CHECK(pool.checkin(w1) == Actions{Retire{w1, Reason::requested}, Replaced{w1, true}});
+    CHECK(pool.ready(w3) == Actions{Replaced{w1, true}});
+    CHECK(pool.checkin(w1) == Actions{Retire{w1, Reason::requested}});
+}
+
+TEST_CASE("the operator is told after two failed starts that the worker stays") {
+    Driver pool = Driver::warm(sized(1, 0));
+    pool.on(&Pool::replace, w1, false);
+    CHECK(std::ranges::count(pool.exited(w2, crash_unused), Action(Replaced{w1, false})) == 0);
+    CHECK(std::ranges::count(pool.exited(w3, crash_unused), Action(Replaced{w1, false})) == 1);
+}
+
+TEST_CASE("a worker is too large only once it has been used, or under --listen has grown") {
+    Rules rules = sized(1, 0);
+    rules.traits.max_memory = 100;
+    SUBCASE("used") {
+        Driver pool = Driver::warm(rules);
+        CHECK(pool.pool.weighed(pool.now, w1, 200) == Weight::too_large_unused);
+        pool.checkout(ann, call);
+        CHECK(pool.pool.weighed(pool.now, w1, 100) == Weight::fits);
+        CHECK(pool.pool.weighed(pool.now, w1, 101) == Weight::outgrown);
+        CHECK(pool.checkin(w1) == Actions{Retire{w1, Reason::max_memory}});
+    }
+    SUBCASE("grown") {
+        rules.traits.accepts_by_itself = true;
+        Driver pool = Driver::warm(rules);
+        for (const int bytes : {200, 220}) {
+            CHECK(pool.pool.weighed(pool.now, w1, bytes) == Weight::too_large_unused);
+        }
+        CHECK(pool.on(&Pool::weighed, w1, 221) == Actions{Start{w2, 1}});
+    }
+}
+
+TEST_CASE("a waiter waits for a worker that its callers have left, as for a start") {
+    Driver pool = Driver::warm(sized(1, 0));
+    pool.checkout(ann, call);
+    for (const Ticket waiter : {bob, cat}) pool.checkout(waiter, call);
+    pool.on(&Pool::deserted, w1);
+    CHECK(pool.after(20s) == Actions{Refuse{cat, Refusal::timeout}});
+    CHECK(pool.checkin(w1) == Actions{Grant{bob, w1}});
 }
 
 }  // namespace procpool::pool
