@@ -1,7 +1,6 @@
 #include "config/check.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
@@ -9,10 +8,8 @@
 #include <set>
 #include <tuple>
 
-#include "base/environment.hpp"
 #include "base/socket_path.hpp"
 #include "base/text.hpp"
-#include "config/packages.hpp"
 
 namespace procpool::config {
 namespace {
@@ -31,44 +28,6 @@ bool is_http_target(std::string_view text) {
            std::ranges::all_of(text, [](char c) { return c > ' ' && c < 0x7f; });
 }
 
-bool is_program(const fs::path& path) {
-    std::error_code ignored;
-    return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
-}
-
-Outcome check_program(const PoolSettings& pool, std::string_view program) {
-    std::error_code ignored;
-    if (contains(program, "%{")) return {};
-    const fs::path base = pool.cwd;
-    if (contains(program, "/")) {
-        if (is_program(base / program)) return {};
-        const bool exists = fs::exists(base / program, ignored);
-        return Problem{"the program " + quote(program) +
-                       (exists ? " is not an executable file" : " does not exist")};
-    }
-    const std::string search = pool.env.contains("PATH")
-                                   ? pool.env.at("PATH")
-                                   : variable("PATH").value_or("/bin:/usr/bin");
-    for (const auto directory : split(search, ':')) {
-        if (is_program(base / directory / program)) return {};
-    }
-    return Problem{"the program " + quote(program) + " was not found on PATH" +
-                   (contains(program, " ") ? "; for a command line, use --shell" : "")};
-}
-
-Outcome check_programs(const PoolSettings& pool) {
-    for (const auto& [program, package] : preset_programs(pool)) {
-        if (const auto found = check_program(pool, program); !found) {
-            return Problem{
-                fmt::format("{}; install the Debian package {}", found.problem().message, package)};
-        }
-    }
-    if (lacks_uno(pool)) {
-        return Problem{"Python has no module uno; install the Debian package python3-uno"};
-    }
-    return check_program(pool, pool.command.front());
-}
-
 }  // namespace
 
 bool mentions(const PoolSettings& pool, std::string_view text) {
@@ -82,7 +41,7 @@ bool could_preload(const PoolSettings& pool) {
                                 [&](const char* name) { return mentions(pool, name); });
 }
 
-std::optional<Mistake> find_mistake(const PoolSettings& pool) {
+std::optional<Mistake> find_mistake(const PoolSettings& pool, const std::vector<Need>& needs) {
     const protocol::Framing& framing = pool.framing;
     const pool::Rules& rules = pool.rules;
     const bool batched = rules.traits.batch > 1;
@@ -104,21 +63,6 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
          "--until and --until-line need --framing line or nul"},
         {framing.kind == protocol::Framing::Kind::length && !framing.suffix.empty(), "suffix",
          "--suffix cannot be used with --framing length"},
-        {framing.tagged() && (pool.pty || pool.stderr_use != Stderr::log),
-         pool.pty ? "pty" : "stderr",
-         "all that a function or a `tagged` worker prints is logged, so it cannot have --pty or "
-         "--stderr"},
-        {framing.tagged() && (!framing.suffix.empty() || framing.fail_reply), "framing",
-         "a function or a `tagged` worker marks its own replies and errors, so it cannot have "
-         "--suffix or --fail-reply"},
-        {framing.tagged() && pool.gateway, "gateway",
-         "a function or a `tagged` worker does not read stdin, so it cannot have a --gateway"},
-        {batched && pool.one_shot(), "batch",
-         "under --framing eof a worker takes one request, so it cannot have --batch"},
-        {pool.ok_statuses != 1 && !pool.one_shot(), "ok-status",
-         "--ok-status needs --framing eof, since only then does a worker exit after each call"},
-        {rules.traits.shared() && !pool.worker_socket && !framing.tagged(), "concurrency",
-         "--concurrency is for servers (--worker-socket), async functions and `tagged` workers"},
         {rules.traits.shared() && (batched || pool.reset || pool.vectorized), "concurrency",
          "under --concurrency calls come one by one and overlap, so it cannot go with --batch, "
          "--vectorized or --reset"},
@@ -127,8 +71,6 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
          "in a --batch there is no telling which call wrote to stderr, so --stderr must be log"},
         {awaits_nonce && !framing.has_nonce(), framing.last_line ? "until-line" : "until",
          "the reply's end has %{nonce}, but --suffix does not tell it to the worker"},
-        {pool.one_shot() && (pool.probe || pool.reset), "framing",
-         "under --framing eof a worker is used once, so it cannot have --probe or --reset"},
         {!pool.has_probe() && (pool.probe_reply || rules.traits.probe_every < forever),
          pool.probe_reply ? "probe-reply" : "probe-every",
          "--probe-reply and --probe-every need --probe or --probe-http"},
@@ -168,7 +110,7 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool) {
     if (std::error_code ignored; !pool.cwd.empty() && !fs::is_directory(pool.cwd, ignored)) {
         return Mistake{"cwd", "--cwd " + quote(pool.cwd) + " is not a directory"};
     }
-    if (const auto found = check_programs(pool); !found) {
+    if (const auto found = check_programs(pool, needs); !found) {
         return Mistake{"command", found.problem().message};
     }
     return std::nullopt;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/result.hpp"
+#include "config/needs.hpp"
 #include "config/settings.hpp"
 
 namespace procpool::config {
@@ -17,7 +18,7 @@ bool mentions(const PoolSettings& pool, std::string_view text);
 bool could_preload(const PoolSettings& pool);
 
 // Looks for settings that are each well-formed, but cannot work together or on this machine.
-std::optional<Mistake> find_mistake(const PoolSettings& pool);
+std::optional<Mistake> find_mistake(const PoolSettings& pool, const std::vector<Need>& needs);
 
 // Refuses an address that is too long, or given twice.
 Outcome check_addresses(const Settings& settings);

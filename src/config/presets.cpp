@@ -31,6 +31,7 @@ std::string_view separable_toml(const Preset& preset) {
     // With no status to go by, only stderr tells of an error.
     constexpr std::string_view exiftool_without_status = R"(
         command = ["exiftool", "-stay_open", "True", "-@", "-"]
+        needs = { exiftool = "libimage-exiftool-perl" }
         suffix = "\n-execute%{nonce}\n"
         until = "{ready%{nonce}}\n"
         stderr = "fail"

@@ -77,6 +77,18 @@ bool replaces_command_or_marker(const Layers& layers) {
            last_of(layers, "shell") != nullptr || last_of(layers, "until") != nullptr;
 }
 
+// What a layer needs is for its own program, so it goes when a stronger layer names another.
+std::vector<Need> needs_of(const Layers& layers) {
+    std::vector<Need> needs;
+    for (const Section* layer : layers) {
+        const bool names_worker = !layer->command.empty() || last_of({layer}, "shell") != nullptr ||
+                                  last_of({layer}, "function") != nullptr;
+        if (names_worker) needs.clear();
+        needs.insert(needs.end(), layer->needs.begin(), layer->needs.end());
+    }
+    return needs;
+}
+
 Result<Source> read_preset(const Layers& layers) {
     const Assignment* choice = last_of(layers, "preset");
     if (choice == nullptr || choice->value.empty()) return Source{};
@@ -86,38 +98,36 @@ Result<Source> read_preset(const Layers& layers) {
                      "preset " + choice->value);
 }
 
-Outcome complete_function(PoolSettings& pool, const Layers& layers) {
-    if (!pool.function) {
-        for (const std::string_view key : {"interpreter", "data", "vectorized"}) {
-            if (const Assignment* given = last_of(layers, key)) {
-                return Problem{given->origin + " needs --function"};
-            }
-        }
-        return {};
+// Only the value that counts is judged, so that a flag can turn off what a preset brings.
+Outcome check_kinds(const PoolSettings& pool, const Layers& layers) {
+    for (const Setting& setting : settings_table()) {
+        const Assignment* given = last_of(layers, setting.name);
+        if (given == nullptr || setting.scope.of_supervisor()) continue;
+        if (auto fits = check_kind(*given, pool); !fits) return fits;
     }
-    if (const Assignment* framing = last_of(layers, "framing"); framing && !pool.framing.tagged()) {
+    const Assignment* framing = last_of(layers, "framing");
+    if (pool.function && framing != nullptr && !pool.framing.tagged()) {
         return Problem{framing->origin + ": a --function always has the framing `tagged`"};
     }
-    use_runner(pool);
     return {};
 }
 
-// With --listen, the workers take their connections straight from the kernel.
-Outcome complete_listen(PoolSettings& pool, const Layers& layers) {
-    if (!pool.listen) return {};
-    for (const std::string_view key :
-         {"gateway", "gateway-http", "concurrency", "overflow-linger", "spares", "strategy",
-          "max-waiting", "wait-timeout", "call-timeout", "lease-timeout", "drain-timeout",
-          "slow-call", "max-uses", "probe", "probe-http", "max-overflow"}) {
-        const Assignment* given = last_of(layers, key);
-        if (given == nullptr || given->value.empty() || given->value == "0") continue;
-        return Problem{given->origin +
-                       " does not go with --listen, since procpool then sees no "
-                       "connection and cannot choose a worker; use --gateway if you need it"};
-    }
-    pool.rules.max_overflow = 0;
-    pool.rules.traits.accepts_by_itself = true;
-    return {};
+// Fills in what follows from the settings that were given.
+void complete(PoolSettings& pool, const Layers& layers) {
+    if (pool.function) use_runner(pool);
+    if (pool.listen) pool.rules.max_overflow = 0;
+    pool.preload = pool.preload || pool.preload_anyway;
+    pool.drain_timeout_given = last_of(layers, "drain-timeout") != nullptr;
+    pool::Traits& traits = pool.rules.traits;
+    traits.has_readiness_check = pool.preload || pool.framing.tagged() || pool.ready_output ||
+                                 pool.has_probe() || pool.binds();
+    traits.max_memory = pool.max_memory;
+    traits.replies_by_position = !pool.framing.identifies_replies();
+    traits.resets = pool.reset.has_value();
+    traits.one_shot = pool.one_shot();
+    traits.server = pool.worker_socket.has_value();
+    traits.accepts_by_itself = kind_of(pool) == Kind::listening;
+    traits.indexed = mentions(pool, "%{index}");
 }
 
 Result<Draft> resolve_pool(const std::string& name, Layers layers) {
@@ -132,34 +142,9 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
         if (const auto applied = apply(*layer, draft); !applied) return applied.problem();
     }
     PoolSettings& pool = draft.pool;
-    if (const auto completed = complete_function(pool, layers); !completed)
-        return completed.problem();
-    pool.preload = pool.preload || pool.preload_anyway;
-    pool.rules.traits.has_readiness_check = pool.preload || pool.framing.tagged() ||
-                                            pool.ready_output || pool.has_probe() || pool.binds();
-    pool.drain_timeout_given = last_of(layers, "drain-timeout") != nullptr;
-    pool.rules.traits.max_memory = pool.max_memory;
-    pool.rules.traits.replies_by_position = !pool.framing.identifies_replies();
-    pool.rules.traits.resets = pool.reset.has_value();
-    pool.rules.traits.one_shot = pool.one_shot();
-    pool.rules.traits.server = pool.worker_socket.has_value();
-    pool.rules.traits.indexed = mentions(pool, "%{index}");
-
-    const Assignment* stdio_only = last_assignment(
-        layers, [](const Assignment& each) { return each.setting->scope == Scope::stdio_pool; });
-    if (pool.worker_socket && stdio_only != nullptr) {
-        return Problem{stdio_only->origin + " is for stdio workers, but the workers of pool " +
-                       printable(name) + " are servers (--worker-socket)"};
-    }
-    const Assignment* server_only = last_assignment(
-        layers, [](const Assignment& each) { return each.setting->scope == Scope::server_pool; });
-    if (!pool.worker_socket && server_only != nullptr) {
-        return Problem{server_only->origin + " is for servers, but the workers of pool " +
-                       printable(name) + " are not; give --worker-socket"};
-    }
-    if (const auto completed = complete_listen(pool, layers); !completed)
-        return completed.problem();
-    if (const auto mistake = find_mistake(pool)) {
+    if (const auto fits = check_kinds(pool, layers); !fits) return fits.problem();
+    complete(pool, layers);
+    if (const auto mistake = find_mistake(pool, needs_of(layers))) {
         const Problem problem = Problem{mistake->message}.within("pool " + printable(name));
         const std::string place = place_in_file(layers, mistake->key);
         return place.empty() ? problem : problem.within(place);

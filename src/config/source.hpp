@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "config/needs.hpp"
 #include "config/table.hpp"
 
 namespace procpool::config {
@@ -18,6 +19,7 @@ struct Section {
     std::string pool;
     std::vector<Assignment> assignments{};
     std::vector<std::string> command{};
+    std::vector<Need> needs{};
     // Where in a file it begins, and where its command stands.
     std::string origin{};
     std::string command_origin{};
@@ -37,7 +39,7 @@ Result<Source> read_toml(std::string_view text, const std::string& origin);
 class Flags {
 public:
     void add(const Setting& setting, std::string value) {
-        Section& section = setting.scope == Scope::supervisor ? source_.common : current();
+        Section& section = setting.scope.of_supervisor() ? source_.common : current();
         section.assignments.push_back(
             {&setting, std::move(value), "--" + std::string(setting.name)});
     }

@@ -12,6 +12,7 @@ namespace {
 
 using D = Draft&;
 using A = const Argument&;
+using S = const SupervisorSettings&;
 
 constexpr std::size_t largest_message = 1024 * mebibyte;
 constexpr std::size_t no_limit = std::size_t{1} << 50U;
@@ -30,152 +31,175 @@ constexpr std::string_view supervisor = "The supervisor";
 constexpr std::string_view http = "HTTP";
 }  // namespace group
 
+namespace scope {
+using enum Kind;
+constexpr Scope supervisor{{}};
+constexpr Scope any{{function, tagged, loop, one_shot, server, listening}};
+constexpr Scope lent{{function, tagged, loop, one_shot, server}};
+constexpr Scope probed{{function, tagged, loop, server}};
+constexpr Scope shared{{function, tagged, server}};
+constexpr Scope relayed{{loop, one_shot, server}};
+constexpr Scope stdio{stdio_kinds};
+constexpr Scope reused{{function, tagged, loop}};
+constexpr Scope untagged{{loop, one_shot}};
+constexpr Scope functions{{function}};
+constexpr Scope loops{{loop}};
+constexpr Scope one_shots{{one_shot}};
+constexpr Scope servers{server_kinds};
+constexpr Scope lent_servers{{server}};
+}  // namespace scope
+
 // clang-format off
 constexpr auto all_settings = std::to_array<Setting>({
-    {group::worker, "shell", "COMMAND", "", Scope::pool, "The worker, run through sh -c",
+    {group::worker, "shell", "COMMAND", "", scope::any, "The worker, run through sh -c",
      [](D d, A a) { d.pool.command = {"/bin/sh", "-c", a.raw()}; return Outcome(); }},
-    {group::worker, "function", "FILE:NAME", "", Scope::stdio_pool, "The worker, a function in Python, Node, Ruby or R",
+    {group::worker, "function", "FILE:NAME", "", scope::stdio, "The worker, a function in Python, Node, Ruby or R",
      [](D d, A a) { return a.function(d.pool.function); }},
-    {group::worker, "interpreter", "PATH", "", Scope::stdio_pool, "The program that runs the function",
+    {group::worker, "interpreter", "PATH", "", scope::functions, "The program that runs the function",
      [](D d, A a) { return a.path(d.pool.interpreter); }},
-    {group::worker, "data", "json|text|bytes", "json", Scope::stdio_pool, "What the function takes and returns",
+    {group::worker, "data", "json|text|bytes", "json", scope::functions, "What the function takes and returns",
      [](D d, A a) { return a.choice(d.pool.data); }},
-    {group::worker, "vectorized", "", "", Scope::stdio_pool, "The function takes a batch, as a list",
+    {group::worker, "vectorized", "", "", scope::functions, "The function takes a batch, as a list",
      [](D d, A a) { return a.boolean(d.pool.vectorized); }},
-    {group::worker, "preset", "NAME", "", Scope::pool, "Start from built-in settings",
+    {group::worker, "preset", "NAME", "", scope::any, "Start from built-in settings",
      [](D, A) { return Outcome(); }},  // Read ahead of the others, since they override it.
-    {group::worker, "preload", "", "", Scope::pool, "Load the program once, and fork each worker",
+    {group::worker, "preload", "", "", scope::any, "Load the program once, and fork each worker",
      [](D d, A a) { return a.boolean(d.pool.preload); }},
-    {group::worker, "preload-anyway", "", "", Scope::pool, "The same, though forks share sockets or files",
+    {group::worker, "preload-anyway", "", "", scope::any, "The same, though forks share sockets or files",
      [](D d, A a) { return a.boolean(d.pool.preload_anyway); }},
 
-    {group::environment, "env", "NAME=VALUE", "", Scope::pool, "Set a variable for the workers",
+    {group::environment, "env", "NAME=VALUE", "", scope::any.and_try(), "Set a variable for the workers",
      [](D d, A a) { return a.variable(d.pool.env); }},
-    {group::environment, "clear-env", "", "", Scope::pool, "Pass on no variable but PATH",
+    {group::environment, "clear-env", "", "", scope::any, "Pass on no variable but PATH",
      [](D d, A a) { return a.boolean(d.pool.clear_env); }},
-    {group::environment, "cwd", "DIRECTORY", "", Scope::pool, "The workers' working directory",
+    {group::environment, "cwd", "DIRECTORY", "", scope::any.and_try(), "The workers' working directory",
      [](D d, A a) { return a.path(d.pool.cwd); }},
-    {group::environment, "user", "USER[:GROUP]", "", Scope::pool, "Run the workers as this user",
+    {group::environment, "user", "USER[:GROUP]", "", scope::any, "Run the workers as this user",
      [](D d, A a) { return a.user(d.pool.user); }},
-    {group::environment, "rlimit", "NAME=N", "", Scope::pool, "Set a resource limit for the workers",
+    {group::environment, "rlimit", "NAME=N", "", scope::any, "Set a resource limit for the workers",
      [](D d, A a) { return a.rlimit(d.pool.rlimits); }},
 
-    {group::sizes, "size", "N", "5", Scope::pool, "Workers that are always running",
+    {group::sizes, "size", "N", "5", scope::any, "Workers that are always running",
      [](D d, A a) { return a.count(d.pool.rules.size, most_workers); }},
-    {group::sizes, "max-overflow", "N", "10", Scope::pool, "Extra workers under load",
+    {group::sizes, "max-overflow", "N", "10", scope::lent.or_off(), "Extra workers under load",
      [](D d, A a) { return a.count(d.pool.rules.max_overflow, most_workers); }},
-    {group::sizes, "overflow-linger", "DURATION", "0", Scope::pool, "Keep idle overflow workers this long",
+    {group::sizes, "overflow-linger", "DURATION", "0", scope::lent.or_off(), "Keep idle overflow workers this long",
      [](D d, A a) { return a.duration(d.pool.rules.overflow_linger); }},
-    {group::sizes, "spares", "N", "0", Scope::pool, "Idle workers to keep ahead of demand",
+    {group::sizes, "spares", "N", "0", scope::lent.or_off(), "Idle workers to keep ahead of demand",
      [](D d, A a) { return a.count(d.pool.rules.spares, most_workers); }},
-    {group::sizes, "strategy", "fifo|lifo", "fifo", Scope::pool, "Which idle worker goes first",
+    {group::sizes, "strategy", "fifo|lifo", "fifo", scope::lent.or_off(), "Which idle worker goes first",
      [](D d, A a) { return a.choice(d.pool.rules.strategy); }},
-    {group::sizes, "max-waiting", "N", "10000", Scope::pool, "Length of the queue",
+    {group::sizes, "max-waiting", "N", "10000", scope::lent.or_off(), "Length of the queue",
      [](D d, A a) { return a.count(d.pool.rules.max_waiting, 1'000'000); }},
 
-    {group::times, "wait-timeout", "DURATION", "5s", Scope::pool, "Longest wait in the queue",
+    {group::times, "wait-timeout", "DURATION", "5s", scope::lent.or_off().not_map(), "Longest wait in the queue",
      [](D d, A a) { return a.duration(d.pool.rules.wait_timeout); }},
-    {group::times, "call-timeout", "DURATION", "60s", Scope::pool, "Longest call, or gateway silence",
+    {group::times, "call-timeout", "DURATION", "60s", scope::lent.or_off().and_try(), "Longest call, or gateway silence",
      [](D d, A a) { return a.timeout(d.pool.call_timeout); }},
-    {group::times, "lease-timeout", "DURATION", "forever", Scope::pool, "Longest lease or gateway connection",
+    {group::times, "lease-timeout", "DURATION", "forever", scope::lent.or_off().not_map(), "Longest lease or gateway connection",
      [](D d, A a) { return a.timeout(d.pool.rules.lease_timeout); }},
-    {group::times, "drain-timeout", "DURATION", "1s", Scope::pool, "Time to finish once the client has left",
+    {group::times, "drain-timeout", "DURATION", "1s", scope::lent.or_off(), "Time to finish once the client has left",
      [](D d, A a) { return a.duration(d.pool.drain_timeout); }},
-    {group::times, "start-timeout", "DURATION", "30s", Scope::pool, "Time to become ready",
+    {group::times, "start-timeout", "DURATION", "30s", scope::any.and_try(), "Time to become ready",
      [](D d, A a) { return a.timeout(d.pool.rules.start_timeout); }},
-    {group::times, "exit-timeout", "DURATION", "1s", Scope::stdio_pool, "Time from closing stdin to SIGTERM",
+    {group::times, "exit-timeout", "DURATION", "1s", scope::stdio, "Time from closing stdin to SIGTERM",
      [](D d, A a) { return a.duration(d.pool.exit_timeout); }},
-    {group::times, "stop-timeout", "DURATION", "2s", Scope::pool, "Time from the stop signal to SIGKILL",
+    {group::times, "stop-timeout", "DURATION", "2s", scope::any, "Time from the stop signal to SIGKILL",
      [](D d, A a) { return a.duration(d.pool.stop_timeout); }},
-    {group::times, "stop-signal", "NAME", "TERM", Scope::pool, "The signal that asks a worker to stop",
+    {group::times, "stop-signal", "NAME", "TERM", scope::any, "The signal that asks a worker to stop",
      [](D d, A a) { return a.signal(d.pool.stop_signal); }},
-    {group::times, "slow-call", "DURATION", "", Scope::pool, "Log a call or connection that runs this long",
+    {group::times, "slow-call", "DURATION", "", scope::lent.or_off(), "Log a call or connection that runs this long",
      [](D d, A a) { return a.timeout(d.pool.slow_call); }},
 
-    {group::messages, "framing", "line|nul|length|eof|tagged", "line", Scope::stdio_pool, "What ends a request and a reply",
+    {group::messages, "framing", "line|nul|length|eof|tagged", "line", scope::stdio, "What ends a request and a reply",
      [](D d, A a) { return a.choice(d.pool.framing.kind); }},
-    {group::messages, "suffix", "TEXT", "", Scope::stdio_pool, "Written after each request",
+    {group::messages, "suffix", "TEXT", "", scope::untagged.or_off().and_try(), "Written after each request",
      [](D d, A a) { return a.text(d.pool.framing.suffix); }},
-    {group::messages, "until", "TEXT", "", Scope::stdio_pool, "The marker that ends a reply",
+    {group::messages, "until", "TEXT", "", scope::loops.or_off().and_try(), "The marker that ends a reply",
      [](D d, A a) { return a.marker(d.pool.framing.until); }},
-    {group::messages, "until-line", "REGEX", "", Scope::stdio_pool, "The last line of a reply",
+    {group::messages, "until-line", "REGEX", "", scope::loops.or_off().and_try(), "The last line of a reply",
      [](D d, A a) { return a.last_line(d.pool.framing); }},
-    {group::messages, "fail-reply", "REGEX", "", Scope::stdio_pool, "A reply with such a line is a failure",
+    {group::messages, "fail-reply", "REGEX", "", scope::untagged.or_off(), "A reply with such a line is a failure",
      [](D d, A a) { return a.regex(d.pool.framing.fail_reply); }},
-    {group::messages, "ok-status", "LIST", "", Scope::stdio_pool, "Exit statuses of a one-shot worker that mean a reply",
+    {group::messages, "ok-status", "LIST", "0", scope::one_shots.or_off(), "Exit statuses of a one-shot worker that mean a reply",
      [](D d, A a) { return a.statuses(d.pool.ok_statuses); }},
-    {group::messages, "stderr", "log|merge|fail", "log", Scope::stdio_pool, "What becomes of a worker's stderr",
+    {group::messages, "stderr", "log|merge|fail", "log", scope::untagged.or_off().and_try(), "What becomes of a worker's stderr",
      [](D d, A a) { return a.choice(d.pool.stderr_use); }},
-    {group::messages, "pty", "", "", Scope::stdio_pool, "Make stdout a terminal, against buffering",
+    {group::messages, "pty", "", "", scope::untagged.or_off(), "Make stdout a terminal, against buffering",
      [](D d, A a) { return a.boolean(d.pool.pty); }},
-    {group::messages, "batch", "N", "1", Scope::stdio_pool, "The most waiting calls that a worker takes at once",
+    {group::messages, "batch", "N", "1", scope::reused.or_off(), "The most waiting calls that a worker takes at once",
      [](D d, A a) { return a.count(d.pool.rules.traits.batch, 4096, 1); }},
-    {group::messages, "max-request", "SIZE", "16M", Scope::stdio_pool, "Largest request",
+    {group::messages, "max-request", "SIZE", "16M", scope::stdio.and_try(), "Largest request",
      [](D d, A a) { return a.size(d.pool.framing.max_request, 1, largest_message); }},
-    {group::messages, "max-reply", "SIZE", "16M", Scope::stdio_pool, "Largest reply",
+    {group::messages, "max-reply", "SIZE", "16M", scope::stdio.and_try(), "Largest reply",
      [](D d, A a) { return a.size(d.pool.framing.max_reply, 1, largest_message); }},
-    {group::messages, "reply-type", "TYPE", "", Scope::stdio_pool, "The Content-Type of replies over HTTP",
+    {group::messages, "reply-type", "TYPE", "", scope::stdio.not_map(), "The Content-Type of replies over HTTP",
      [](D d, A a) { return set_reply_type(d.pool.reply_type, a.raw()); }},
-    {group::messages, "reset", "REQUEST", "", Scope::stdio_pool, "Sent after each use, to clear state",
+    {group::messages, "reset", "REQUEST", "", scope::reused.or_off(), "Sent after each use, to clear state",
      [](D d, A a) { return a.request(d.pool.reset); }},
 
-    {group::readiness, "ready-output", "REGEX", "", Scope::pool, "Ready at the first line that matches",
+    {group::readiness, "ready-output", "REGEX", "", scope::any, "Ready at the first line that matches",
      [](D d, A a) { return a.regex(d.pool.ready_output); }},
-    {group::readiness, "probe", "REQUEST", "", Scope::pool, "Ready once it answers this",
+    {group::readiness, "probe", "REQUEST", "", scope::probed.or_off(), "Ready once it answers this",
      [](D d, A a) { return a.request(d.pool.probe); }},
-    {group::readiness, "probe-reply", "REGEX", "", Scope::pool, "What the probe's answer must match",
+    {group::readiness, "probe-reply", "REGEX", "", scope::any, "What the probe's answer must match",
      [](D d, A a) { return a.regex(d.pool.probe_reply); }},
-    {group::readiness, "probe-every", "DURATION", "", Scope::pool, "Probe a worker that has been idle this long",
+    {group::readiness, "probe-every", "DURATION", "", scope::any, "Probe a worker that has been idle this long",
      [](D d, A a) { return a.timeout(d.pool.rules.traits.probe_every); }},
 
-    {group::servers, "worker-socket", "fastcgi|systemd|path|port", "", Scope::pool, "The worker is a server",
+    {group::servers, "worker-socket", "fastcgi|systemd|path|port", "", scope::servers, "The worker is a server",
      [](D d, A a) { return a.choice(d.pool.worker_socket.emplace()); }},
-    {group::servers, "gateway", "ADDRESS", "", Scope::pool, "Relay connections to PATH or [HOST:]PORT",
+    {group::servers, "gateway", "ADDRESS", "", scope::relayed.or_off().not_map(), "Relay connections to PATH or [HOST:]PORT",
      [](D d, A a) { return a.address(d.pool.gateway, Address::parse); }},
-    {group::servers, "gateway-http", "", "", Scope::pool, "The gateway's clients speak HTTP",
+    {group::servers, "gateway-http", "", "", scope::relayed.or_off().not_map(), "The gateway's clients speak HTTP",
      [](D d, A a) { return a.boolean(d.pool.gateway_http); }},
-    {group::servers, "probe-http", "TARGET", "", Scope::server_pool, "Ready once a GET of this succeeds",
+    {group::servers, "probe-http", "TARGET", "", scope::lent_servers.or_off(), "Ready once a GET of this succeeds",
      [](D d, A a) { return a.path(d.pool.probe_http); }},
-    {group::servers, "concurrency", "N", "1", Scope::pool, "Connections or calls that a worker takes at once",
+    {group::servers, "concurrency", "N", "1", scope::shared.or_off(), "Connections or calls that a worker takes at once",
      [](D d, A a) { return a.count(d.pool.rules.traits.concurrency, 65536, 1); }},
-    {group::servers, "listen", "ADDRESS", "", Scope::server_pool, "All servers accept on PATH or [HOST:]PORT",
+    {group::servers, "listen", "ADDRESS", "", scope::servers, "All servers accept on PATH or [HOST:]PORT",
      [](D d, A a) { return a.address(d.pool.listen, Address::parse); }},
 
-    {group::recycling, "max-uses", "N", "", Scope::pool, "Recycle a worker after this many uses",
+    {group::recycling, "max-uses", "N", "", scope::lent.or_off(), "Recycle a worker after this many uses",
      [](D d, A a) { return a.count(d.pool.rules.traits.max_uses, 1'000'000'000'000); }},
-    {group::recycling, "max-age", "DURATION", "", Scope::pool, "Recycle a worker at this age",
+    {group::recycling, "max-age", "DURATION", "", scope::any, "Recycle a worker at this age",
      [](D d, A a) { return a.timeout(d.pool.rules.traits.max_age); }},
-    {group::recycling, "max-memory", "SIZE", "", Scope::pool, "Recycle a worker whose group is larger",
+    {group::recycling, "max-memory", "SIZE", "", scope::any, "Recycle a worker whose group is larger",
      [](D d, A a) { return a.size(d.pool.max_memory, 0, no_limit); }},
 
-    {group::supervisor, "socket", "PATH", "", Scope::supervisor, "The socket to listen on",
-     [](D d, A a) { return a.path(d.supervisor.socket); }},
-    {group::supervisor, "socket-mode", "MODE", "0600", Scope::supervisor, "Mode of the socket and Unix gateways",
-     [](D d, A a) { return a.mode(d.supervisor.socket_mode); }},
-    {group::supervisor, "socket-group", "GROUP", "", Scope::supervisor, "Group of the socket and Unix gateways",
-     [](D d, A a) { return a.group(d.supervisor.socket_group); }},
-    {group::supervisor, "log-file", "PATH", "", Scope::supervisor, "Log here, not to stderr or with --detach SOCKET.log",
+    {group::supervisor, "socket", "PATH", "", scope::supervisor, "The socket to listen on",
+     [](D d, A a) { return a.path(d.supervisor.socket); },
+     [](S s) { return s.socket; }},
+    {group::supervisor, "socket-mode", "MODE", "0600", scope::supervisor, "Mode of the socket and Unix gateways",
+     [](D d, A a) { return a.mode(d.supervisor.socket_mode); },
+     [](S s) { return std::to_string(s.socket_mode); }},
+    {group::supervisor, "socket-group", "GROUP", "", scope::supervisor, "Group of the socket and Unix gateways",
+     [](D d, A a) { return a.group(d.supervisor.socket_group); },
+     [](S s) { return s.socket_group ? std::to_string(*s.socket_group) : ""; }},
+    {group::supervisor, "log-file", "PATH", "", scope::supervisor, "Log here, not to stderr or with --detach SOCKET.log",
      [](D d, A a) { return a.path(d.supervisor.log_file); }},
-    {group::supervisor, "log-level", "debug|info|warn|error", "info", Scope::supervisor, "The least that is logged",
+    {group::supervisor, "log-level", "debug|info|warn|error", "info", scope::supervisor.and_map(), "The least that is logged",
      [](D d, A a) { return a.choice(d.supervisor.log_level); }},
-    {group::supervisor, "log-format", "text|json", "text", Scope::supervisor, "The form of log lines",
+    {group::supervisor, "log-format", "text|json", "text", scope::supervisor, "The form of log lines",
      [](D d, A a) { return a.choice(d.supervisor.log_format); }},
-    {group::supervisor, "max-buffered", "SIZE", "256M", Scope::supervisor, "Requests and replies held in memory",
+    {group::supervisor, "max-buffered", "SIZE", "256M", scope::supervisor, "Requests and replies held in memory",
      [](D d, A a) { return a.size(d.supervisor.max_buffered, 256 * kibibyte, no_limit); }},
-    {group::supervisor, "shutdown-timeout", "DURATION", "10s", Scope::supervisor, "How long a stop waits for work",
+    {group::supervisor, "shutdown-timeout", "DURATION", "10s", scope::supervisor, "How long a stop waits for work",
      [](D d, A a) { return a.duration(d.supervisor.shutdown_timeout); }},
-    {group::supervisor, "metrics-listen", "[HOST:]PORT", "", Scope::supervisor, "Serve Prometheus metrics",
-     [](D d, A a) { return a.address(d.supervisor.metrics_listen, Address::from_port); }},
+    {group::supervisor, "metrics-listen", "[HOST:]PORT", "", scope::supervisor, "Serve Prometheus metrics",
+     [](D d, A a) { return a.address(d.supervisor.metrics_listen, Address::from_port); },
+     [](S s) { return s.metrics_listen.text(); }},
 
-    {group::http, "http", "ADDRESS", "", Scope::supervisor, "Take calls over HTTP on PATH or [HOST:]PORT",
-     [](D d, A a) { return a.address(d.supervisor.http.address, Address::parse); }},
-    {group::http, "http-token-file", "PATH", "", Scope::supervisor, "HTTP clients must send a token from this file",
+    {group::http, "http", "ADDRESS", "", scope::supervisor, "Take calls over HTTP on PATH or [HOST:]PORT",
+     [](D d, A a) { return a.address(d.supervisor.http.address, Address::parse); },
+     [](S s) { return s.http.address.text(); }},
+    {group::http, "http-token-file", "PATH", "", scope::supervisor, "HTTP clients must send a token from this file",
      [](D d, A a) { return a.path(d.supervisor.http.token_file); }},
-    {group::http, "http-open", "", "", Scope::supervisor, "Let other machines call with no token",
+    {group::http, "http-open", "", "", scope::supervisor, "Let other machines call with no token",
      [](D d, A a) { return a.boolean(d.supervisor.http.open); }},
-    {group::http, "http-origin", "ORIGIN", "", Scope::supervisor, "Let the web pages of this origin call",
+    {group::http, "http-origin", "ORIGIN", "", scope::supervisor, "Let the web pages of this origin call",
      [](D d, A a) { return add_origin(d.supervisor.http.origins, a.raw()); }},
-    {group::http, "http-timeout", "DURATION", "75s", Scope::supervisor, "Longest silence of an HTTP client",
+    {group::http, "http-timeout", "DURATION", "75s", scope::supervisor, "Longest silence of an HTTP client",
      [](D d, A a) { return a.timeout(d.supervisor.http.timeout); }},
 });
 // clang-format on
@@ -187,6 +211,14 @@ std::span<const Setting> settings_table() { return all_settings; }
 const Setting* find_setting(std::string_view name) {
     const auto* found = std::ranges::find(all_settings, name, &Setting::name);
     return found == all_settings.end() ? nullptr : found;
+}
+
+Outcome check_reloadable(const SupervisorSettings& now, const SupervisorSettings& next) {
+    for (const Setting& setting : all_settings) {
+        if (setting.fixed == nullptr || setting.fixed(now) == setting.fixed(next)) continue;
+        return Problem{"a change of " + std::string(setting.name) + " needs a restart"};
+    }
+    return {};
 }
 
 }  // namespace procpool::config

@@ -61,9 +61,19 @@ bool takes_text(const Setting* setting) {
 }
 
 Problem unknown_key(std::string_view key) {
-    std::vector<std::string_view> known{"command", "pools"};
+    std::vector<std::string_view> known{"command", "needs", "pools"};
     for (const Setting& setting : settings_table()) known.push_back(setting.name);
     return {"unknown key" + suggest_name(key, known, "")};
+}
+
+Outcome read_needs(Section& section, const toml::node& node) {
+    const Problem misshapen{R"(expected { program = "package", ... })"};
+    if (!node.is_table()) return misshapen;
+    for (const auto& [name, package] : in_file_order(*node.as_table())) {
+        if (!package->is_string()) return misshapen;
+        section.needs.push_back({std::string(*name), package->as_string()->get()});
+    }
+    return {};
 }
 
 class Reader {
@@ -101,6 +111,7 @@ private:
 
     Outcome read_key(Section& section, std::string_view key, const toml::node& node,
                      const std::string& place) {
+        if (key == "needs") return read_needs(section, node);
         const Setting* setting = find_setting(key);
         if (setting == nullptr && key != "command") return unknown_key(key);
         auto arguments = as_arguments(node, takes_text(setting), place);
@@ -113,7 +124,7 @@ private:
             section.command_origin = place;
             return {};
         }
-        if (setting->scope == Scope::supervisor && !section.pool.empty()) {
+        if (setting->scope.of_supervisor() && !section.pool.empty()) {
             return Problem{
                 "this is a setting of the supervisor; move it above the first [pools.NAME]"};
         }

@@ -110,6 +110,18 @@ Warning about(const Setting& setting, std::string_view value) {
     return std::nullopt;
 }
 
+// What a value replaces, if two of them look as though they add up. Nobody expects that of a
+// number or a choice, and giving one of those twice is a usual way to override it.
+std::optional<std::string> slot_of(const Setting& setting, std::string_view value) {
+    const std::string_view metavar = setting.metavar;
+    if (is_among(metavar, {"", "N", "DURATION", "SIZE", "MODE", "ORIGIN"}) ||
+        contains(metavar, "|")) {
+        return std::nullopt;
+    }
+    if (!setting.repeats()) return std::string(setting.name);
+    return fmt::format("{} {}", setting.name, value.substr(0, value.find('=')));
+}
+
 void look_through(const Section& section, std::vector<std::string>& warnings) {
     const auto note = [&](const std::string& origin, const Warning& warning) {
         if (warning) warnings.push_back(origin + ": " + *warning);
@@ -118,18 +130,20 @@ void look_through(const Section& section, std::vector<std::string>& warnings) {
         note(section.command_origin.empty() ? "the program" : section.command_origin,
              about_worker_text(word));
     }
-    std::map<std::string_view, std::string_view> earlier;
+    std::map<std::string, std::string_view> earlier;
     for (const auto& [setting, value, origin] : section.assignments) {
         note(origin, about(*setting, value));
-        // Giving another setting twice is a usual way to override it. These look as if they add up.
-        if (!is_among(setting->name, {"shell", "preset", "gateway", "metrics-listen", "http"})) {
-            continue;
-        }
-        const std::string_view before = std::exchange(earlier[setting->name], value);
+        const auto slot = slot_of(*setting, value);
+        const std::string_view before = slot ? std::exchange(earlier[*slot], value) : "";
         if (before.empty() || value.empty() || before == value) continue;
-        const bool of_pool = setting->scope != Scope::supervisor;
-        note(origin, fmt::format("only the last counts, so {} is ignored{}", quote(before),
-                                 of_pool ? "; to begin another pool, give --pool" : ""));
+        const bool names_pool =
+            is_among(setting->name, {"shell", "function", "preset", "gateway", "listen"});
+        // A variable's value may be a secret.
+        const std::string lost =
+            setting->repeats() ? "the earlier " + printable(before.substr(0, before.find('=')))
+                               : quote(before);
+        note(origin, fmt::format("only the last counts, so {} is ignored{}", lost,
+                                 names_pool ? "; to begin another pool, give --pool" : ""));
     }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "config/table.hpp"
 #include "supervisor/systemd.hpp"
 
 namespace procpool::supervisor {
@@ -10,19 +11,6 @@ namespace {
 
 bool has_pool(const config::Settings& settings, const std::string& name) {
     return std::ranges::count(settings.pools, name, &config::PoolSettings::name) > 0;
-}
-
-Outcome check_unchanged(const config::SupervisorSettings& now,
-                        const config::SupervisorSettings& next) {
-    for (const auto& [changed, key] :
-         {std::pair(now.socket != next.socket, "socket"),
-          {now.socket_mode != next.socket_mode, "socket-mode"},
-          {now.socket_group != next.socket_group, "socket-group"},
-          {now.metrics_listen.text() != next.metrics_listen.text(), "metrics-listen"},
-          {now.http.address.text() != next.http.address.text(), "http"}}) {
-        if (changed) return Problem{std::string("a change of ") + key + " needs a restart"};
-    }
-    return {};
 }
 
 }  // namespace
@@ -90,7 +78,7 @@ void Reloader::on_loaded(Result<config::Settings> settings) {
 
 // Whatever can fail at once is tried before any pool is touched.
 Outcome Reloader::prepare(const config::Settings& settings) {
-    Outcome done = check_unchanged(target_.settings(), settings.supervisor);
+    Outcome done = config::check_reloadable(target_.settings(), settings.supervisor);
     if (done) done = target_.check_room(settings);
     for (const config::PoolSettings& wanted : settings.pools) {
         if (done && concerns(wanted.name)) done = addresses_.open(wanted);

@@ -63,6 +63,8 @@ size = 1.0\r
     (["--gateway", "http://127.0.0.1:8000/"], "", "did you mean 127.0.0.1:8000?"),
     (["--gateway", "0.0.0.0"], "", "did you mean 0.0.0.0:PORT?"),
     (["--gateway", "a", "--gateway", "b"], "", '"a" is ignored'),
+    (["--fail-reply", "^a", "--fail-reply", "^b"], "", '"^a" is ignored'),
+    (["--env", "A=3"], "env = ['A=secret', 'A=2']", "the earlier A is ignored"),
     (["--socket", "unix:///run/p.sock"], "", "did you mean /run/p.sock?"),
     ([], "log-file = '~/log'", "pool.toml:1: log-file: \"~/log\" is taken for a relative path"),
     ([], "max-memory = 256\n[pools.a]\n[pools.b]", "256 is 256 bytes; did you mean 256M?"),
@@ -80,6 +82,13 @@ def test_a_likely_slip_gets_one_warning(sandbox, flags, toml, warning):
     result = sandbox.procpool("serve", "--check", *flags, "--config", "pool.toml", "--", "cat")
     assert result.stderr.startswith("procpool: warning: ") and result.stderr.count("\n") == 1
     assert warning in result.stderr and "is valid" in result.stdout
+
+
+@pytest.mark.parametrize("command", [["serve", "--check"], ["map"]], ids=lambda words: words[0])
+def test_a_second_function_does_not_replace_the_first_in_silence(sandbox, command):
+    sandbox.write("a.py", "f = g = abs")
+    said = sandbox.procpool(*command, "--size", 1, "--function", "a.py:f", "--function", "a.py:g")
+    assert 'warning: --function: only the last counts, so "a.py:f" is ignored' in said.stderr
 
 
 def test_a_warning_does_not_stop_a_pool(sandbox):

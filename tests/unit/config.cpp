@@ -137,11 +137,63 @@ TEST_CASE("a mistake is named by line and key") {
     }
 }
 
+TEST_CASE("settings resolve to a kind of pool") {
+    for (const auto& [toml, kind] : std::vector<std::pair<std::string, Kind>>{
+             {"function = 'f.py:f'\ninterpreter = 'true'", Kind::function},
+             {"shell = 'cat'\nframing = 'tagged'", Kind::tagged},
+             {"shell = 'cat'\nframing = 'length'", Kind::loop},
+             {"shell = 'cat'\nframing = 'eof'", Kind::one_shot},
+             {"shell = 'cat'\nworker-socket = 'systemd'\nlisten = ''", Kind::server},
+             {"shell = 'cat'\nworker-socket = 'systemd'\nlisten = 80", Kind::listening}}) {
+        CHECK(kind_of(load(toml)->pools.at(0)) == kind);
+    }
+}
+
+TEST_CASE("a setting for another kind of pool is refused, unless it is off") {
+    const std::string listening = "worker-socket = 'systemd'\nlisten = 80\n";
+    const FlagList verdicts{
+        {"data = 'json'", ":2: data needs --function, which pool default does not have"},
+        {"listen = 80", "listen needs --worker-socket,"},
+        {"ok-status = '0,1'", "ok-status needs --framing eof,"},
+        {"framing = 'tagged'\npty = true", "pty does not go with --framing tagged in pool default"},
+        {"framing = 'tagged'\nsuffix = '0'", "suffix does not go with"},
+        {"framing = 'tagged'\npty = false\nstderr = 'log'\nsuffix = ''", "none"},
+        {"framing = 'eof'\nbatch = 2", "batch does not go with --framing eof"},
+        {"framing = 'eof'\nprobe = 'false'", "used once"},
+        {"framing = 'eof'\nbatch = '01'\nprobe = ''", "none"},
+        {listening + "max-overflow = 10", "max-overflow does not go with --listen"},
+        {listening + "reset = '0'", "reset is for stdio workers"},
+        {listening + "max-overflow = 0\ngateway = ''", "none"}};
+    for (const auto& verdict : verdicts) {
+        const std::string said = complaint("shell = 'cat'\n" + verdict.first);
+        CHECK_MESSAGE(contains(said, verdict.second), said);
+    }
+}
+
+TEST_CASE("a reload may spell a fixed setting differently, but not change it") {
+    const auto reload = [](const std::string& toml) {
+        const Outcome outcome =
+            check_reloadable(load("shell = 'cat'\nhttp = 80\nsocket-mode = '660'")->supervisor,
+                             load("shell = 'cat'\n" + toml)->supervisor);
+        return outcome ? "done" : outcome.problem().message;
+    };
+    CHECK(reload("http = '127.0.0.1:80'\nsocket-mode = 0o660\nlog-level = 'warn'") == "done");
+    CHECK(reload("http = 81\nsocket-mode = 0o660") == "a change of http needs a restart");
+    CHECK(reload("http = 80") == "a change of socket-mode needs a restart");
+}
+
+TEST_CASE("what a file needs is checked, unless its program is replaced") {
+    const std::string toml = "shell = 'cat'\nneeds = { sh = 'dash', no-such = 'its-package' }";
+    CHECK(complaint(toml).ends_with("not found on PATH; install the Debian package its-package"));
+    CHECK(load(toml, {{"shell", "true"}}));
+    CHECK(contains(complaint("needs = ['sh']"), ":1: needs: expected { program"));
+}
+
 TEST_CASE("settings that cannot work together are refused by name") {
     const FlagList mistakes{{"size = 0\nmax-overflow = 0", "both 0"},
                             {"spares = 16", "--spares"},
                             {"until = 'a'\nuntil-line = 'b'", "not both"},
-                            {"framing = 'eof'\nuntil = 'a'", "need --framing line"},
+                            {"framing = 'length'\nuntil = 'a'", "need --framing line"},
                             {"framing = 'length'\nsuffix = 'a'", "--suffix cannot"},
                             {"until = '%{nonce}'", "--suffix does not tell"},
                             {"until = 'END %{status}'", "text after it"},

@@ -103,13 +103,7 @@ Route reach_shared_pool(const Arguments& arguments, std::optional<std::size_t> j
 
 }  // namespace
 
-bool suits_private_pool(const config::Setting& setting) {
-    if (setting.scope == config::Scope::supervisor) return setting.name == "log-level";
-    return setting.scope != config::Scope::server_pool && setting.name != "gateway-http" &&
-           setting.name != "worker-socket" && setting.name != "gateway" &&
-           setting.name != "lease-timeout" && setting.name != "wait-timeout" &&
-           setting.name != "reply-type";
-}
+bool suits_private_pool(const config::Setting& setting) { return setting.scope.in_map; }
 
 Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& supervisor) {
     std::optional<std::size_t> jobs;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include "cli/output.hpp"
 #include "cli/settings_flags.hpp"
@@ -11,14 +10,6 @@ namespace procpool::cli {
 namespace {
 
 constexpr std::size_t most_samples = 100;
-
-// Those that say how to run the program, and those that only its user can know.
-bool may_be_given(const config::Setting& setting) {
-    constexpr auto names = std::to_array<std::string_view>(
-        {"env", "cwd", "start-timeout", "call-timeout", "suffix", "until", "until-line", "stderr",
-         "max-request", "max-reply"});
-    return std::ranges::find(names, setting.name) != names.end();
-}
 
 Subject read_subject(const Arguments& arguments) {
     if (arguments.operands.empty() || arguments.tail.empty()) {
@@ -68,7 +59,7 @@ Command try_command() {
     std::vector<Option> options{
         {"json", "", "Print one JSON object"},
         {"files", "", "Each sample names a file, whose bytes are the request"}};
-    add_settings(options, may_be_given);
+    add_settings(options, [](const config::Setting& setting) { return setting.scope.in_try; });
     return {.name = "try",
             .summary = "Find the settings that a program needs, by running it on samples",
             .options = std::move(options),
