@@ -55,26 +55,31 @@ bool asks_for_help(std::span<char*> words) {
                        [](std::string_view word) { return word == "--help" || word == "-h"; });
 }
 
-int run(std::span<char*> words) {
-    if (words.empty()) throw Fatal(EX_USAGE, "no command; `procpool --help` lists them");
-    const std::string_view name = words[0];
-    if (name == "--version" || name == "help" || asks_for_help(words.first(1))) {
-        print(name == "--version" ? "procpool " PROCPOOL_VERSION "\n" : overview());
-        return EX_OK;
-    }
+Command find_command(std::string_view name) {
     std::vector<std::string_view> names;
-    for (const Command& command : all_commands()) {
+    for (Command& command : all_commands()) {
+        if (command.name == name) return std::move(command);
         names.push_back(command.name);
-        if (command.name != name) continue;
-        if (!asks_for_help(words)) {
-            return command.run(require(parse_arguments(command, words.subspan(1)), EX_USAGE));
-        }
-        print(help(command));
-        return EX_OK;
     }
     throw Fatal(EX_USAGE,
                 "unknown command " + quote(name) +
                     (name.starts_with('-') ? "; flags follow the command" : suggest(name, names)));
+}
+
+int run(std::span<char*> words) {
+    if (words.empty()) throw Fatal(EX_USAGE, "no command; `procpool --help` lists them");
+    const std::string_view name = words[0];
+    if (name == "--version") {
+        print("procpool " PROCPOOL_VERSION "\n");
+    } else if (name == "help" || asks_for_help(words.first(1))) {
+        const std::string_view topic = words.size() > 1 ? words[1] : "help";
+        print(topic == "help" || topic.starts_with('-') ? overview() : help(find_command(topic)));
+    } else if (const Command command = find_command(name); asks_for_help(words)) {
+        print(help(command));
+    } else {
+        return command.run(require(parse_arguments(command, words.subspan(1)), EX_USAGE));
+    }
+    return EX_OK;
 }
 
 // Otherwise a socket or pipe would get one of these numbers, and stray output with it.

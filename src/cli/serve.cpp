@@ -24,10 +24,13 @@ Result<std::string> choose_socket(const config::Settings& settings,
     if (!settings.supervisor.socket.empty()) return settings.supervisor.socket;
     for (const auto& entry : passed) {
         const std::string& path = entry.first;
-        const bool gateway = std::ranges::any_of(settings.pools, [&](const auto& pool) {
-            return pool.gateway.text() == path || pool.listen.text() == path;
-        });
-        const bool taken = gateway || settings.supervisor.http.address.text() == path;
+        const auto is_at = [&](const Address& address) {
+            return supervisor::systemd::stands_for(path, address);
+        };
+        const bool taken = is_at(settings.supervisor.http.address) ||
+                           std::ranges::any_of(settings.pools, [&](const auto& pool) {
+                               return is_at(pool.gateway) || is_at(pool.listen);
+                           });
         if (path.starts_with('/') && !path.ends_with(".admin") && !taken) return path;
     }
     return default_socket_path();

@@ -83,9 +83,9 @@ int check(Client& client, const Arguments& arguments) {
     int status = EX_OK;
     for (const Value& pool : take_snapshot(client, arguments)) {
         if (pool["idle"].integer + pool["busy"].integer > 0) continue;
-        const std::string& error = pool["last_error"].text;
+        const std::string error = last_error(pool);
         complain("pool " + pool["pool"].text + " has no idle or busy worker" +
-                 (error.empty() ? "" : "; last error: " + printable(error)));
+                 (error.empty() ? "" : "; last error: " + error));
         status = EX_TEMPFAIL;
     }
     return status;

@@ -17,10 +17,18 @@ std::string paint(const Style& style, Colour colour, const std::string& text) {
 }
 
 Colour colour_of(std::string_view state) {
-    if (state == "ready" || state == "idle") return green;
+    if (state == "ready" || state == "running" || state == "idle") return green;
     if (state == "busy") return blue;
     if (state == "full") return red;
     return state == "overflow" || state == "starting" ? yellow : none;
+}
+
+// Under --listen the supervisor sees no connection, so it cannot tell an idle worker from a busy or
+// a hung one.
+bool is_unseen(const Value& pool) { return pool["kind"].text == "listening"; }
+
+std::string state_of(const Value& pool) {
+    return is_unseen(pool) && pool["state"].text == "ready" ? "running" : pool["state"].text;
 }
 
 using Row = std::vector<std::string>;
@@ -83,7 +91,7 @@ std::string bar(const Value& pool, const Style& style) {
     return "[" + text + "]";
 }
 
-std::string live_pool(const Value& pool, const Value& before, double seconds, const Style& style) {
+std::string live_use(const Value& pool, const Value& before, double seconds, const Style& style) {
     const auto now = [&](std::string_view field) { return pool[field].integer; };
     const auto gain = [&](std::string_view field) {
         return static_cast<double>(std::max<std::int64_t>(0, now(field) - before[field].integer));
@@ -93,10 +101,7 @@ std::string live_pool(const Value& pool, const Value& before, double seconds, co
     };
     // To people, a connection to the gateway is a call.
     const double calls = gain("calls") + gain("relays");
-    const std::string& state = pool["state"].text;
-    std::string text = fmt::format(
-        "{}  {}  size {}, max overflow {}\n  {}\n", paint(style, bold, pool["pool"].text),
-        paint(style, colour_of(state), state), now("size"), now("max_overflow"), bar(pool, style));
+    std::string text = "  " + bar(pool, style) + "\n";
     text += fmt::format(
         "  {} busy {}   {} overflow {}   {} idle {}   ? starting {}   {}\n",
         paint(style, blue, "#"), now("busy"), paint(style, yellow, "+"), now("overflow"),
@@ -109,8 +114,23 @@ std::string live_pool(const Value& pool, const Value& before, double seconds, co
     text +=
         fmt::format("  in all: {} calls, {} failed, {} refused, {} crashes\n",
                     now("calls") + now("relays"), now("failures"), now("refusals"), now("crashes"));
-    if (const std::string& error = pool["last_error"].text; !error.empty()) {
-        const std::string line = printable("  last error: " + error);
+    return text;
+}
+
+std::string live_pool(const Value& pool, const Value& before, double seconds, const Style& style) {
+    const auto now = [&](std::string_view field) { return pool[field].integer; };
+    const std::string state = state_of(pool);
+    std::string text =
+        fmt::format("{}  {}  size {}, max overflow {}{}\n", paint(style, bold, pool["pool"].text),
+                    paint(style, colour_of(state), state), now("size"), now("max_overflow"),
+                    now("stopping") > 0 ? fmt::format(", {} stopping", now("stopping")) : "");
+    text += is_unseen(pool)
+                ? fmt::format(
+                      "  {} running, {} starting, {} crashes; under --listen, calls are not seen\n",
+                      now("idle"), now("starting"), now("crashes"))
+                : live_use(pool, before, seconds, style);
+    if (const std::string error = last_error(pool); !error.empty()) {
+        const std::string line = "  last error: " + error;
         text += paint(style, faint, std::string(first_bytes(line, style.columns - 1))) + "\n";
     }
     return text;
@@ -118,24 +138,31 @@ std::string live_pool(const Value& pool, const Value& before, double seconds, co
 
 }  // namespace
 
+std::string last_error(const Value& pool) {
+    // A supervisor that has run since before an upgrade may have no brief form.
+    const std::string& brief = pool["last_error_brief"].text;
+    return printable(brief.empty() ? pool["last_error"].text : brief);
+}
+
 std::string pool_table(const Snapshot& pools, const Style& style) {
     std::vector<Row> rows{{"POOL", "STATE", "SIZE", "IDLE", "BUSY", "OVERFLOW", "WAITING", "CALLS",
-                           "FAILED", "CRASHES"}};
+                           "FAILED", "CRASHES", "STOPPING"}};
     std::string errors;
     for (const Value& pool : pools) {
         const auto count = [&](std::string_view field) {
             return std::to_string(pool[field].integer);
         };
-        rows.push_back({pool["pool"].text, pool["state"].text, count("size"), count("idle"),
-                        count("busy"), count("overflow") + "/" + count("max_overflow"),
-                        count("waiting"),
-                        std::to_string(pool["calls"].integer + pool["relays"].integer),
-                        count("failures"), count("crashes")});
-        if (const std::string& error = pool["last_error"].text; !error.empty()) {
-            errors += fmt::format("Last error in {}: {}\n", pool["pool"].text, printable(error));
+        const auto if_seen = [&](const std::string& cell) { return is_unseen(pool) ? "?" : cell; };
+        rows.push_back({pool["pool"].text, state_of(pool), count("size"), if_seen(count("idle")),
+                        if_seen(count("busy")), count("overflow") + "/" + count("max_overflow"),
+                        if_seen(count("waiting")),
+                        if_seen(std::to_string(pool["calls"].integer + pool["relays"].integer)),
+                        if_seen(count("failures")), count("crashes"), count("stopping")});
+        if (const std::string error = last_error(pool); !error.empty()) {
+            errors += fmt::format("Last error in {}: {}\n", pool["pool"].text, error);
         }
     }
-    return table(rows, "lsrrrrrrrr", style) + (errors.empty() ? "" : "\n" + errors);
+    return table(rows, "lsrrrrrrrrr", style) + (errors.empty() ? "" : "\n" + errors);
 }
 
 std::string worker_table(const Snapshot& pools, const Style& style) {
@@ -143,12 +170,16 @@ std::string worker_table(const Snapshot& pools, const Style& style) {
     for (const Value& pool : pools) {
         for (const Value& worker : pool["workers"].items) {
             const auto number = [&](std::string_view field) { return worker[field].integer; };
+            const auto time = [&](std::string_view field) {
+                return rough_time(static_cast<double>(number(field)) / 1000);
+            };
+            const bool unseen = is_unseen(pool);
+            const std::string& state = worker["state"].text;
+            const std::string busy = number("holders") > 0 ? time("busy_ms") : "-";
             rows.push_back(
                 {pool["pool"].text, std::to_string(number("pid")), std::to_string(number("slot")),
-                 worker["state"].text, std::to_string(number("uses")),
-                 rough_time(static_cast<double>(number("age_ms")) / 1000),
-                 number("holders") > 0 ? rough_time(static_cast<double>(number("busy_ms")) / 1000)
-                                       : "-",
+                 unseen && state == "idle" ? "running" : state,
+                 unseen ? "?" : std::to_string(number("uses")), time("age_ms"), unseen ? "?" : busy,
                  fmt::format("{:.1f}M", static_cast<double>(number("memory_bytes")) / 0x1p20),
                  worker["address"].text});
             if (!worker["address"].text.empty()) rows[0].back() = "ADDRESS";

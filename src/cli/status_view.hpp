@@ -17,6 +17,9 @@ struct Style {
     std::size_t columns = 80;
 };
 
+// On one line. Empty if there has been none.
+std::string last_error(const Value& pool);
+
 std::string pool_table(const Snapshot& pools, const Style& style);
 std::string worker_table(const Snapshot& pools, const Style& style);
 // Rates and times are those since `before`, which was `elapsed` ago.

@@ -10,6 +10,7 @@
 
 #include "base/socket_path.hpp"
 #include "base/text.hpp"
+#include "config/http.hpp"
 
 namespace procpool::config {
 namespace {
@@ -21,11 +22,6 @@ bool is_name(std::string_view name) {
     return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, [](unsigned char c) {
         return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
     });
-}
-
-bool is_http_target(std::string_view text) {
-    return text.starts_with('/') &&
-           std::ranges::all_of(text, [](char c) { return c > ' ' && c < 0x7f; });
 }
 
 }  // namespace
@@ -76,8 +72,9 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool, const std::vector<
          "--probe-reply and --probe-every need --probe or --probe-http"},
         {pool.probe && !pool.probe_http.empty(), "probe-http",
          "give --probe or --probe-http, not both"},
-        {!pool.probe_http.empty() && !is_http_target(pool.probe_http), "probe-http",
-         "--probe-http takes a path such as /health, with no space in it"},
+        {!pool.probe_http.empty() && !parse_probe_target(pool.probe_http), "probe-http",
+         "--probe-http takes a path such as /health, or a URL such as http://example.com/health, "
+         "with no space in it"},
         {!pool.probe_http.empty() && pool.worker_socket == WorkerSocket::fastcgi, "probe-http",
          "a FastCGI worker does not speak HTTP, so it cannot have --probe-http"},
         {pool.gateway_http && !pool.gateway, "gateway-http", "--gateway-http needs --gateway"},

@@ -61,6 +61,18 @@ std::string_view reply_type(const PoolSettings& pool) {
     return pool.textual() ? "text/plain; charset=utf-8" : "application/octet-stream";
 }
 
+std::optional<ProbeTarget> parse_probe_target(std::string_view text) {
+    if (!std::ranges::all_of(text, is_visible)) return std::nullopt;
+    if (text.starts_with('/')) return ProbeTarget{"localhost", std::string(text)};
+    constexpr std::string_view scheme = "http://";
+    if (!same_word(text.substr(0, scheme.size()), scheme)) return std::nullopt;
+    text = text.substr(0, text.find('#')).substr(scheme.size());
+    const std::string_view host = text.substr(0, text.find_first_of("/?"));
+    if (host.empty() || contains(host, "@")) return std::nullopt;
+    text.remove_prefix(host.size());
+    return ProbeTarget{std::string(host), (text.starts_with('/') ? "" : "/") + std::string(text)};
+}
+
 Result<std::vector<std::string>> parse_tokens(std::string_view text) {
     std::vector<std::string> tokens;
     std::size_t number = 0;

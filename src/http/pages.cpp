@@ -29,7 +29,7 @@ Response status(const lending::Pools& pools, const Backend& backend) {
     for (const auto& pool : pools.list()) {
         io::Fields fields = backend.status(*pool);
         for (auto& [key, value] : fields) {
-            if (key != "last_error") continue;
+            if (!key.starts_with("last_error")) continue;
             value = pool->records().discreet_last_error();
         }
         fields.emplace(fields.begin(), "pool", pool->name());

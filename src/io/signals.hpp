@@ -23,7 +23,9 @@ inline sigset_t block_operator_signals() {
     sigset_t blocked;
     sigset_t before;
     ::sigemptyset(&blocked);
-    for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGUSR1}) ::sigaddset(&blocked, number);
+    for (const int number : {SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2}) {
+        ::sigaddset(&blocked, number);
+    }
     ::pthread_sigmask(SIG_BLOCK, &blocked, &before);
     return before;
 }

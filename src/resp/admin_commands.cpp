@@ -8,8 +8,8 @@ namespace procpool::resp {
 namespace {
 
 auto reply_when_done(const ReplyTo& to) {
-    return [to](const Outcome& outcome, Code code = Code::failed) {
-        outcome ? to.ok() : to.fail(Failure::from(code, outcome.problem()));
+    return [to](const Outcome& outcome) {
+        outcome ? to.ok() : to.fail(Failure::from(Code::failed, outcome.problem()));
     };
 }
 
@@ -34,7 +34,9 @@ void resize(const Invocation& command) {
 
 void reload(const Invocation& command) {
     command.door.backend().reload(command.words.size() > 1 ? command.words[1] : "",
-                                  reply_when_done(command.to));
+                                  [to = command.to](const std::optional<Failure>& failure) {
+                                      failure ? to.fail(*failure) : to.ok();
+                                  });
 }
 
 void retire(const Invocation& command) {

@@ -10,8 +10,7 @@ namespace procpool::resp {
 // What the commands ask of the supervisor, besides workers.
 class Backend {
 public:
-    // The code is the one to report if the outcome is a problem.
-    using Ended = std::function<void(const Outcome&, Code)>;
+    using Ended = std::function<void(const std::optional<Failure>&)>;
     using Workers = std::function<void(const std::vector<io::Fields>&)>;
 
     [[nodiscard]] virtual bool stopping() const = 0;

@@ -13,6 +13,8 @@ namespace {
 constexpr std::size_t per_worker = 7;
 // Until it has been forked, we hold its own ends of its streams too.
 constexpr std::size_t per_fork = 9;
+// The files in /proc that show whether a stdio worker waits. There is usually one.
+constexpr std::size_t per_look = 2;
 // As a worker, with the reports of its forks. In a reload there are two.
 constexpr std::size_t per_template = 12;
 // The loop, log, listeners, scrapes, and what a start needs for a moment.
@@ -33,37 +35,53 @@ Descriptors::Descriptors() {
                              static_cast<int>(std::min<rlim_t>(limit_, 65536) - 1)));
 }
 
-std::size_t Descriptors::weigh(const config::PoolSettings& pool, std::size_t capacity) {
+Descriptors::Weight Descriptors::weigh(const config::PoolSettings& pool, std::size_t capacity) {
     const std::size_t workers = capacity + 1;  // With its one successor.
-    if (!pool.preload) return workers;
-    return (workers * per_fork + 2 * per_template + per_worker - 1) / per_worker;
+    const std::size_t retired =
+        pool.rules.traits.shared() ? pool::Pool::most_draining * capacity : 0;
+    return {
+        .least = pool.preload ? workers * per_fork + 2 * per_template : workers * per_worker,
+        .extra = retired * per_worker + (pool.worker_socket ? 0 : (workers + retired) * per_look)};
 }
 
-std::size_t Descriptors::weigh(const config::Settings& settings) {
-    std::size_t workers = 0;
-    for (const auto& pool : settings.pools) workers += weigh(pool, pool.rules.capacity());
-    return workers;
+Descriptors::Weight Descriptors::weigh(const config::Settings& settings) {
+    Weight total;
+    for (const auto& pool : settings.pools) total = total + weigh(pool, pool.rules.capacity());
+    return total;
 }
 
-std::size_t Descriptors::weigh(const lending::Pools& pools) {
-    std::size_t workers = 0;
+Descriptors::Weight Descriptors::weigh(const lending::Pools& pools) {
+    Weight total;
     for (const auto& pool : pools.list()) {
-        workers += weigh(pool->settings(), pool->state().rules().capacity());
+        total = total + weigh(pool->settings(), pool->state().rules().capacity());
     }
-    return workers;
+    return total;
 }
 
-std::size_t Descriptors::client_limit(std::size_t workers) const {
-    const std::size_t reserved = std::min<std::size_t>(limit_, overhead + workers * per_worker);
-    return std::min<std::size_t>(most_clients, limit_ - reserved);
+std::size_t Descriptors::spare(Weight pools) const {
+    return limit_ - std::min<std::size_t>(limit_, overhead + pools.least);
 }
 
-Outcome Descriptors::check(std::size_t workers) const {
-    if (client_limit(workers) >= fewest_clients) return {};
+std::size_t Descriptors::client_limit(Weight pools) const {
+    // The extra is seldom used, so it gets at most half of what there is.
+    const std::size_t left = spare(pools) - std::min(pools.extra, spare(pools) / 2);
+    return std::clamp(left, fewest_clients, most_clients);
+}
+
+Outcome Descriptors::check(Weight pools) const {
+    if (spare(pools) >= fewest_clients) return {};
     return Problem{fmt::format(
         "so many workers need {} open files, but the hard limit is {}; raise it (ulimit -Hn, or "
         "LimitNOFILE=), or lower --size and --max-overflow",
-        overhead + workers * per_worker + fewest_clients, limit_)};
+        overhead + pools.least + fewest_clients, limit_)};
+}
+
+Outcome Descriptors::check_reserve(Weight pools) const {
+    if (spare(pools) >= client_limit(pools) + pools.extra) return {};
+    return Problem{fmt::format(
+        "with a hard limit of {} open files, very many clients could keep a worker from starting; "
+        "raise it to {} (ulimit -Hn, or LimitNOFILE=)",
+        limit_, overhead + pools.least + pools.extra + std::max(pools.extra, fewest_clients))};
 }
 
 }  // namespace procpool::supervisor

@@ -32,6 +32,10 @@ public:
     [[nodiscard]] Outcome check_all_taken() const;
 
 private:
+    Fd take_inherited(const Address& address);
+    // Advice for a port that cannot be bound, if systemd has it under another address.
+    [[nodiscard]] std::string about_inherited_port(const Address& address) const;
+
     io::Loop& loop_;
     systemd::Sockets inherited_;
     io::Access access_;

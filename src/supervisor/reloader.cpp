@@ -1,9 +1,13 @@
 #include "supervisor/reloader.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/text.hpp"
 #include "config/table.hpp"
+#include "supervisor/brief.hpp"
 #include "supervisor/systemd.hpp"
 
 namespace procpool::supervisor {
@@ -11,6 +15,20 @@ namespace {
 
 bool has_pool(const config::Settings& settings, const std::string& name) {
     return std::ranges::count(settings.pools, name, &config::PoolSettings::name) > 0;
+}
+
+std::optional<Failure> sum_up(const std::vector<std::string>& problems, bool some_succeeded) {
+    if (problems.empty()) return std::nullopt;
+    const char* others = some_succeeded ? "; the other pools were reloaded" : "";
+    if (problems.size() == 1) return Failure{Code::failed, problems.front() + others};
+    return Failure{.code = Code::failed,
+                   .summary = fmt::format("{} pools were not reloaded{}", problems.size(), others),
+                   .details = fmt::format("{}", fmt::join(problems, "\n"))};
+}
+
+std::string for_log(const Failure& failure) {
+    if (failure.details.empty()) return failure.summary;
+    return fmt::format("{}; {}", failure.summary, fmt::join(split(failure.details, '\n'), "; "));
 }
 
 }  // namespace
@@ -29,7 +47,7 @@ void Reloader::request(std::string pool, Ended ended) {
     for (const Request& each : queue_) queued += each.ended.size();
     auto like = std::ranges::find(queue_, pool, &Request::pool);
     if (ended && queued >= most_queued) {
-        return ended(Problem{"too many reloads are queued"}, Code::failed);
+        return ended(Failure{Code::failed, "too many reloads are queued"});
     }
     if (like == queue_.end()) like = queue_.insert(like, {std::move(pool)});
     if (ended) like->ended.push_back(std::move(ended));
@@ -37,21 +55,18 @@ void Reloader::request(std::string pool, Ended ended) {
 }
 
 void Reloader::stop() {
-    if (running_ && running_->loading) end(Problem{"the supervisor is stopping"});
+    if (running_ && running_->loading) fail({"the supervisor is stopping"});
 }
 
 void Reloader::step() {
     if (running_) {
         if (running_->loading || running_->unfinished > 0) return;
-        Problem problem = running_->problems;
-        if (problem.message.empty()) return end({});
-        if (running_->some_succeeded) problem.message += "; the other pools were reloaded";
-        return end(problem);
+        return end(sum_up(running_->problems, running_->some_succeeded));
     }
     if (queue_.empty()) return;
     running_ = Reload{std::move(queue_.front())};
     queue_.pop_front();
-    if (target_.stopping()) return end(Problem{"the supervisor is stopping"});
+    if (target_.stopping()) return fail({"the supervisor is stopping"});
     systemd::notify_reloading();
     directory_.follow();
     // First, since a rotated log needs reopening even if the settings have a mistake.
@@ -62,13 +77,13 @@ void Reloader::step() {
 
 void Reloader::on_loaded(Result<config::Settings> settings) {
     running_->loading = {};
-    if (!settings) return end(settings.problem());
+    if (!settings) return fail(settings.problem());
     const std::string& only = running_->request.pool;
     if (!only.empty() && !has_pool(*settings, only) && !context_.pools.find(only)) {
-        return end(Problem{"there is no pool " + quote(only) + ", running or in the settings"},
-                   Code::no_pool);
+        return end(Failure{Code::no_pool,
+                           "there is no pool " + quote(only) + ", running or in the settings"});
     }
-    if (const auto prepared = prepare(*settings); !prepared) return end(prepared);
+    if (const auto prepared = prepare(*settings); !prepared) return fail(prepared.problem());
     for (const std::string& warning : settings->warnings) {
         context_.log.event({.level = io::Level::warn, .event = "hint", .message = warning});
     }
@@ -79,7 +94,7 @@ void Reloader::on_loaded(Result<config::Settings> settings) {
 // Whatever can fail at once is tried before any pool is touched.
 Outcome Reloader::prepare(const config::Settings& settings) {
     Outcome done = config::check_reloadable(target_.settings(), settings.supervisor);
-    if (done) done = target_.check_room(settings);
+    if (done) done = target_.check_room(Descriptors::weigh(settings));
     for (const config::PoolSettings& wanted : settings.pools) {
         if (done && concerns(wanted.name)) done = addresses_.open(wanted);
     }
@@ -106,9 +121,7 @@ void Reloader::change_pools(config::Settings settings) {
 lending::Done Reloader::track(std::string added_pool) {
     ++running_->unfinished;
     return [this, added = std::move(added_pool)](const Outcome& outcome) {
-        auto& [messages, output] = running_->problems;
-        if (!outcome) messages += (messages.empty() ? "" : "; ") + outcome.problem().message;
-        if (!outcome && output.empty()) output = outcome.problem().output;
+        if (!outcome) running_->problems.push_back(in_brief(outcome.problem()));
         if (!outcome && !added.empty()) running_->failed_new_pools.push_back(added);
         running_->some_succeeded = running_->some_succeeded || outcome;
         --running_->unfinished;
@@ -116,22 +129,22 @@ lending::Done Reloader::track(std::string added_pool) {
     };
 }
 
-void Reloader::end(const Outcome& outcome, Code code) {
+void Reloader::end(const std::optional<Failure>& failure) {
     const Reload reload = *std::exchange(running_, std::nullopt);
     // A pool that was renamed must stay under its old name if the new one failed to start.
     const Time deadline = io::now() + target_.settings().shutdown_timeout;
-    for (const auto& name : outcome ? reload.dropped_pools : reload.failed_new_pools) {
+    for (const auto& name : failure ? reload.failed_new_pools : reload.dropped_pools) {
         context_.pools.remove(name, deadline);
     }
     addresses_.close_unused(context_.pools);
-    outcome || reload.some_succeeded ? directory_.stay() : directory_.go_back();
+    !failure || reload.some_succeeded ? directory_.stay() : directory_.go_back();
 
-    context_.log.event({.level = outcome ? io::Level::info : io::Level::error,
+    context_.log.event({.level = failure ? io::Level::error : io::Level::info,
                         .event = "reload",
                         .pool = reload.request.pool,
-                        .message = outcome ? "done" : "failed: " + one_line(outcome.problem())});
+                        .message = failure ? "failed: " + for_log(*failure) : "done"});
     if (!target_.stopping()) systemd::notify_ready();
-    for (const Ended& ended : reload.request.ended) ended(outcome, code);
+    for (const Ended& ended : reload.request.ended) ended(failure);
     step_.schedule();
 }
 

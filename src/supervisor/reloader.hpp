@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "base/failure.hpp"
 #include "lending/context.hpp"
+#include "supervisor/descriptors.hpp"
 #include "supervisor/pool_addresses.hpp"
 #include "supervisor/working_directory.hpp"
 
@@ -15,8 +17,7 @@ namespace procpool::supervisor {
 class Reloader : Pinned {
 public:
     using Load = std::function<Result<config::Settings>()>;
-    // The code is the one to report if the outcome is a problem.
-    using Ended = std::function<void(const Outcome&, Code)>;
+    using Ended = std::function<void(const std::optional<Failure>&)>;
     static constexpr std::size_t most_queued = 64;
 
     // What a reload changes besides the pools.
@@ -24,7 +25,7 @@ public:
     public:
         [[nodiscard]] virtual bool stopping() const = 0;
         [[nodiscard]] virtual const config::SupervisorSettings& settings() const = 0;
-        [[nodiscard]] virtual Outcome check_room(const config::Settings& settings) const = 0;
+        virtual Outcome check_room(Descriptors::Weight weight) = 0;
         // The settings that can change while it runs.
         virtual Outcome configure(const config::SupervisorSettings& settings) = 0;
 
@@ -49,8 +50,8 @@ private:
     struct Reload {
         Request request;
         io::Background::Job loading{};
-        std::size_t unfinished = 0;  // Pools.
-        Problem problems{};
+        std::size_t unfinished = 0;           // Pools.
+        std::vector<std::string> problems{};  // A line for each pool that failed.
         bool some_succeeded = false;
         std::vector<std::string> dropped_pools{};  // The settings no longer have them.
         std::vector<std::string> failed_new_pools{};
@@ -61,7 +62,8 @@ private:
     Outcome prepare(const config::Settings& settings);
     void change_pools(config::Settings settings);
     lending::Done track(std::string added_pool);
-    void end(const Outcome& outcome, Code code = Code::failed);
+    void end(const std::optional<Failure>& failure);
+    void fail(const Problem& problem) { end(Failure::from(Code::failed, problem)); }
     [[nodiscard]] bool concerns(const std::string& pool) const;
 
     lending::Context context_;

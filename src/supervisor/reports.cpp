@@ -2,7 +2,9 @@
 
 #include <numeric>
 
+#include "config/kind.hpp"
 #include "protocol/error_groups.hpp"
+#include "supervisor/brief.hpp"
 
 namespace procpool::supervisor {
 namespace {
@@ -42,11 +44,13 @@ io::Fields report_status(const lending::RunningPool& pool) {
             {"waiting", whole(census.waiting)},
             {"starting", whole(census.starting)},
             {"stopping", whole(census.stopping)},
+            {"kind", std::string(name(config::kind_of(settings)))},
             {"framing", std::string(settings.worker_socket ? "" : settings.framing.name())},
             {"data", std::string(settings.function ? name(settings.data) : "")},
             {"batch", whole(rules.traits.batch)},
             {"template_pid", number_or_null(pool.crew().program().template_pid())},
             {"last_error", one_line(pool.records().last_error())},
+            {"last_error_brief", in_brief(pool.records().last_error())},
             {"checkouts", whole(stats.waits.count)},
             {"calls", whole(stats.calls.count)},
             {"connections", whole(stats.connections)},

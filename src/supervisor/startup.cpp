@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "supervisor/brief.hpp"
 #include "supervisor/systemd.hpp"
 
 namespace procpool::supervisor {
@@ -28,7 +29,7 @@ void Startup::on_verdict(const std::string& pool, const Outcome& outcome) {
         ++working_;
         failing_.erase(pool);
     } else if (!stopped) {
-        failing_[pool] = one_line(outcome.problem());
+        failing_[pool] = in_brief(outcome.problem());
         running->await_established([this, pool](const Outcome& later) { on_verdict(pool, later); },
                                    true);
     }

@@ -14,14 +14,16 @@ namespace procpool::supervisor {
 Outcome Supervisor::run(io::Log& log, Setup setup) {
     io::take_charge_of_signals();
     const Descriptors descriptors;
-    if (auto fits = descriptors.check(Descriptors::weigh(setup.settings)); !fits) return fits;
+    const Descriptors::Weight weight = Descriptors::weigh(setup.settings);
+    if (auto fits = descriptors.check(weight); !fits) return fits;
     auto launcher = worker::Launcher::load(descriptors.original_limit());
     if (!launcher) return launcher.problem();
 
     io::Loop loop;
     Supervisor supervisor(loop, log, descriptors, std::move(*launcher), setup);
-    supervisor.watch_signals(!setup.sole_client);
-    if (setup.sole_client) {
+    const bool is_private = static_cast<bool>(setup.sole_client);
+    supervisor.watch_signals(!is_private);
+    if (is_private) {
         supervisor.doors_.accept_sole_client(std::move(setup.sole_client),
                                              [&] { supervisor.stop("its client left", {}); });
     } else if (auto listening = supervisor.listen(setup.settings); !listening) {
@@ -30,6 +32,8 @@ Outcome Supervisor::run(io::Log& log, Setup setup) {
     if (auto configured = supervisor.configure(setup.settings.supervisor); !configured) {
         return configured;
     }
+    // Now that there is a log for its advice. A private supervisor has only one client.
+    if (!is_private) static_cast<void>(supervisor.check_room(weight));
     supervisor.start_pools(std::move(setup.settings.pools), std::move(setup.report));
     loop.run();
     // The destructors kill what is left and remove its files. No signal may cut that short.
@@ -84,8 +88,13 @@ Outcome Supervisor::listen(const config::Settings& settings) {
     return done ? listeners_.check_all_taken() : done;
 }
 
-Outcome Supervisor::check_room(const config::Settings& settings) const {
-    return descriptors_.check(Descriptors::weigh(settings));
+Outcome Supervisor::check_room(Descriptors::Weight weight) {
+    if (auto fits = descriptors_.check(weight); !fits) return fits;
+    if (const auto safe = descriptors_.check_reserve(weight); !safe) {
+        host_.log.event(
+            {.level = io::Level::warn, .event = "hint", .message = safe.problem().message});
+    }
+    return {};
 }
 
 Outcome Supervisor::configure(const config::SupervisorSettings& settings) {
@@ -106,7 +115,9 @@ void Supervisor::start_pools(std::vector<config::PoolSettings> settings,
 }
 
 void Supervisor::watch_signals(bool reloads) {
-    for (const auto& [number, name] : {std::pair(SIGTERM, "SIGTERM"), {SIGINT, "SIGINT"}}) {
+    // The images of php-fpm and nginx stop their program with SIGQUIT.
+    for (const auto& [number, name] :
+         {std::pair(SIGTERM, "SIGTERM"), {SIGINT, "SIGINT"}, {SIGQUIT, "SIGQUIT"}}) {
         signals_.emplace_back(host_.loop, number, [this, cause = name] {
             // A second signal ends the loop at once. The destructors then kill the workers.
             if (stopping_) host_.loop.stop();
@@ -119,19 +130,25 @@ void Supervisor::watch_signals(bool reloads) {
                 {.level = io::Level::error, .event = "limit", .message = opened.problem().message});
         }
     });
-    signals_.emplace_back(host_.loop, SIGHUP, [this, reloads] {
-        if (reloads) reloader_.request("", {});
-    });
+    // Scripts that were written for php-fpm reload with SIGUSR2.
+    for (const int number : {SIGHUP, SIGUSR2}) {
+        signals_.emplace_back(host_.loop, number, [this, reloads] {
+            if (reloads) reloader_.request("", {});
+        });
+    }
 }
 
 // ---- Running
 
 void Supervisor::resize(lending::RunningPool& pool, std::size_t size, std::size_t max_overflow,
                         lending::Done done) {
-    const std::size_t others = Descriptors::weigh(pools_) -
-                               Descriptors::weigh(pool.settings(), pool.state().rules().capacity());
-    const std::size_t own = Descriptors::weigh(pool.settings(), size + max_overflow);
-    if (const auto fits = descriptors_.check(others + own); !fits) return done(fits);
+    Descriptors::Weight weight;
+    for (const auto& each : pools_.list()) {
+        const std::size_t capacity =
+            each.get() == &pool ? size + max_overflow : each->state().rules().capacity();
+        weight = weight + Descriptors::weigh(each->settings(), capacity);
+    }
+    if (const auto fits = check_room(weight); !fits) return done(fits);
     host_.log.event({.level = io::Level::info,
                      .event = "resize",
                      .pool = pool.name(),

@@ -47,7 +47,7 @@ private:
 
     // For the reloader.
     [[nodiscard]] const config::SupervisorSettings& settings() const override { return settings_; }
-    [[nodiscard]] Outcome check_room(const config::Settings& settings) const override;
+    Outcome check_room(Descriptors::Weight weight) override;
     Outcome configure(const config::SupervisorSettings& settings) override;
 
     lending::Context context();

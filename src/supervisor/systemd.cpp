@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include <cstddef>
+#include <filesystem>
 
-#include "base/address.hpp"
 #include "base/environment.hpp"
 #include "base/socket_path.hpp"
 #include "base/units.hpp"
@@ -49,6 +49,23 @@ Result<Sockets> take_sockets() {
         sockets.emplace(address->text(), Fd(fd));
     }
     return sockets;
+}
+
+bool stands_for(const std::string& passed, const Address& address) {
+    if (!address) return false;
+    if (passed == address.text()) return true;
+    if (address.family() == AF_UNIX) {
+        // Not `equivalent`, which will not compare sockets.
+        std::error_code error;
+        const auto path = std::filesystem::canonical(passed, error);
+        return !error && path == std::filesystem::canonical(address.text(), error);
+    }
+    // For a bare port systemd binds [::], or 0.0.0.0 on a machine without IPv6. Neither may stand
+    // for loopback, which needs no token.
+    const auto is_everywhere = [port = address.port()](const std::string& text) {
+        return text == "[::]:" + port || text == "0.0.0.0:" + port;
+    };
+    return is_everywhere(passed) && is_everywhere(address.text());
 }
 
 void notify_ready() { notify("READY=1"); }

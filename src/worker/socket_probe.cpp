@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "config/http.hpp"
 #include "io/socket.hpp"
 #include "io/transfer.hpp"
 
@@ -42,11 +43,10 @@ void SocketProbe::begin(const Address& address, Duration timeout) {
     if (settings_.probe) {
         request_.append(*settings_.probe);
         if (!settings_.probe->ends_with('\n')) request_.append("\n");
-    } else {
-        request_.append(
-            fmt::format("GET {} HTTP/1.1\r\nHost: localhost\r\nUser-Agent: procpool\r\nConnection: "
-                        "close\r\n\r\n",
-                        settings_.probe_http));
+    } else if (const auto target = config::parse_probe_target(settings_.probe_http)) {
+        request_.append(fmt::format(
+            "GET {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: procpool\r\nConnection: close\r\n\r\n",
+            target->path, target->host));
     }
     if_time_runs_out_ = {
         fmt::format("did not answer {} within {}", flag(), format_duration(timeout))};

@@ -36,7 +36,8 @@ def test_status(sandbox):
         sandbox.procpool("status", "--workers").stdout.splitlines())
     assert dict(zip(head.split(), row.split())) == {
         "POOL": "default", "STATE": "full", "SIZE": "1", "IDLE": "0", "BUSY": "1",
-        "OVERFLOW": "0/0", "WAITING": "0", "CALLS": "8", "FAILED": "1", "CRASHES": "1"}
+        "OVERFLOW": "0/0", "WAITING": "0", "CALLS": "8", "FAILED": "1", "CRASHES": "1",
+        "STOPPING": "0"}
     assert "exited with status 1" in error
     assert worker.split()[:4] == ["default", str(*pool.pids()), "0", "busy"]
     shown = json.loads(sandbox.procpool("status", "--json", "--workers").stdout)

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import getpass
 import itertools
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -14,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from examples import HAS_EXPRESS, HAS_FLASK, copy_example
-from harness import BINARY, PYTHON, Clients, alive, eventually
+from harness import BINARY, PYTHON, ROOT, Clients, alive, eventually
 from resp import TIMEOUT
 from web import UnixHTTPConnection, start_nginx
 
@@ -119,6 +120,18 @@ def puma(sandbox, need, size=2):
     return Site(sandbox, size, "config.ru", "--worker-socket", "path", "--gateway", "web.sock",
                 "--gateway-http", "--concurrency", 8, "--max-overflow", 0, "--probe-http", "/",
                 "--", "puma", "--threads", "8:8", "--bind", "unix://%{socket}")
+
+
+def test_idle_browsers_do_not_fill_the_puma_of_the_recipe(sandbox, need):
+    need("puma")
+    shutil.copy(APPS / "config.ru", sandbox.path)
+    flags = re.search(r"`(--worker-socket .* -- puma .*)`", (ROOT / "docs/recipes.md").read_text())
+    site = Site(sandbox, 2, "config.ru", "--max-overflow", 0, "--gateway", "web.sock",
+                "--gateway-http", *flags[1].split())
+    for name in range(40):
+        browser = site.browser()
+        browser.ask(name)
+        assert browser.answerer() in site.pool.pids()
 
 
 EACH = pytest.mark.parametrize("start", [php, express, gunicorn, puma])
