@@ -41,7 +41,8 @@ def test_help_and_the_manual_have_the_same_commands_and_flags(sandbox):
     settings = set().union(*SETTINGS.values())
     not_for_map = {"-lease-timeout", "-wait-timeout", "-reply-type"}.union(
         SETTINGS["Servers"], SETTINGS["The supervisor"], SETTINGS["HTTP"])
-    also = {"serve": settings, "map": settings - not_for_map | shared | {"-log-level"},
+    also = {"serve": settings,
+            "map": settings - not_for_map | shared | {"-log-level", "-concurrency"},
             **dict.fromkeys(["events", "metrics", "retire", "stop"], shared - {"-pool"}),
             **dict.fromkeys(["try", "presets", "completion"], set())}
     for command in commands:
