@@ -29,6 +29,26 @@ def evaluator(sandbox, extension, loading="", interpreter=None):
     return ["--function", f"{file}:f", "--interpreter", interpreter or usual]
 
 
+LOOPS = {
+    "py": "import json\nfor line in sys.stdin: print(json.dumps(f(json.loads(line))))",
+    "rb": "require 'json'; $>.sync = true; puts JSON.generate(f(JSON.parse($_))) while gets",
+    "R": """input <- file("stdin", "r")
+        while (length(line <- readLines(input, 1))) {
+          writeLines(jsonlite::toJSON(f(jsonlite::fromJSON(line)), auto_unbox = TRUE, digits = NA))
+          flush(stdout())
+        }""",
+}
+
+
+def evaluating(sandbox, kind, extension, loading, interpreter=None):
+    """The same as a "function", or as a "program" that loops over its stdin."""
+    if kind == "function":
+        return evaluator(sandbox, extension, loading, interpreter)
+    usual, source = EVALUATORS[extension]
+    file = sandbox.write(f"loop.{extension}", f"{source.format(loading)}\n{LOOPS[extension]}\n")
+    return ["--", interpreter or usual, file]
+
+
 def ask(pool, code):
     return json.loads(pool.call(json.dumps(code), "WAIT", "FOREVER"))
 
