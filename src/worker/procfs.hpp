@@ -25,9 +25,6 @@ std::uint64_t resident_bytes(pid_t pid);
 // so it is not for the loop. 0 if it may not be read.
 std::uint64_t proportional_bytes(pid_t pid);
 
-// A process and its first few descendants, itself first.
-std::vector<pid_t> near_family(pid_t leader);
-
 // Whether a child has exited or been killed, though we may not have been told yet.
 bool is_dying(pid_t child);
 

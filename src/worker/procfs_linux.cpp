@@ -117,19 +117,6 @@ std::uint64_t proportional_bytes(pid_t pid) {
     return proc_field(read_proc_file(pid, "smaps_rollup"), "Pss", 10) * 1024;
 }
 
-std::vector<pid_t> near_family(pid_t leader) {
-    constexpr std::size_t most_processes = 32;
-    std::vector<pid_t> family{leader};
-    for (std::size_t next = 0; next < family.size(); ++next) {
-        const pid_t parent = family[next];
-        std::istringstream list(read_proc_file(parent, fmt::format("task/{}/children", parent)));
-        for (pid_t child = 0; family.size() < most_processes && list >> child;) {
-            family.push_back(child);
-        }
-    }
-    return family;
-}
-
 bool is_dying(pid_t child) {
     constexpr std::uint64_t exiting = 0x4;      // PF_EXITING, which is only of the first thread.
     constexpr std::uint64_t signalled = 0x400;  // PF_SIGNALED

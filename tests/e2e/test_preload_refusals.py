@@ -131,7 +131,9 @@ def test_dev_null_may_be_shared(sandbox):
     (["--", "perl", "-e", "vec($in, 0, 1) = 1; select($in, undef, undef, undef)"],
      "it is in poll or select"),
     (["--ready-output", "never", "--", "cat"], "did not print a line that matches --ready-output"),
-    (["--", "env", "--block-signal", "cat"], "it may block signal")], ids=range(5))
+    (["--", "env", "--block-signal", "cat"], "it may block signal"),
+    (["--", PYTHON, "-Sc", "import threading; threading.Thread(target=input).start()"],
+     "it waits on a second thread")], ids=range(6))
 def test_a_program_that_is_not_frozen_in_time(sandbox, arguments, cause):
     assert cause in refusal(sandbox, "--start-timeout", "1s", *arguments)
 

@@ -5,6 +5,7 @@
 module ProcpoolRenewal
   # Libraries hook this method to hear of forks.
   HOOKED = Process.respond_to?(:_fork) ? :_fork : :fork
+  TIMEOUT_THREADS = ['Timeout', 'Timeout stdlib thread'].freeze
 
   class << self
     # Puts a hook beneath all others, so that it is the first to run in a child.
@@ -43,7 +44,7 @@ module ProcpoolRenewal
     # Those that are started anew in a fork: Ruby's timer, and that of the library `timeout`.
     def renewed_threads
       timers = (RUBY_VERSION.split('.').map(&:to_i) <=> [3, 3]).negative? ? 0 : 1
-      timers + Thread.list.count { |thread| thread.name == 'Timeout' }
+      timers + Thread.list.count { |thread| TIMEOUT_THREADS.include?(thread.name) }
     end
   end
 end

@@ -18,6 +18,9 @@ struct Threads {
     bool openmp_is_limited = false;  // OMP_NUM_THREADS is 1 already.
 };
 
+// For a template whose child is the real program. Not for the loop.
+Problem refuse_wrapper(pid_t wrapper, pid_t child);
+
 // Names the threads, and says how to be rid of them.
 Problem refuse_threads(const Threads& threads);
 

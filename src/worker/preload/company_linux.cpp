@@ -10,7 +10,6 @@
 #include "base/text.hpp"
 #include "base/time.hpp"
 #include "worker/preload/company.hpp"
-#include "worker/preload/inspection.hpp"
 #include "worker/proc_files.hpp"
 #include "worker/procfs.hpp"
 
@@ -18,6 +17,8 @@ namespace procpool::worker {
 namespace {
 
 constexpr const char* last_resort = "start them at the first request, or leave out --preload";
+
+std::string name_of(pid_t pid) { return quote(chomp(read_proc_file(pid, "comm"))); }
 
 std::string list_names(std::span<const std::string> names) {
     constexpr std::size_t most_named = 8;
@@ -94,6 +95,13 @@ Outcome check_alone(pid_t pid) {
 }
 
 }  // namespace
+
+Problem refuse_wrapper(pid_t wrapper, pid_t child) {
+    return {fmt::format(
+        "is not alone in its process group: it is {}, and its child {} waits for work; in --shell "
+        "or a script, start the program with exec, and not in a pipeline",
+        name_of(wrapper), name_of(child))};
+}
 
 Problem refuse_threads(const Threads& threads) {
     std::string advice;

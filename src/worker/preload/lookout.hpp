@@ -1,11 +1,11 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "worker/host.hpp"
-#include "worker/preload/inspection.hpp"
+#include "worker/sighting.hpp"
 
 namespace procpool::worker {
 
@@ -21,7 +21,8 @@ public:
 
     Lookout(Host& host, Callbacks callbacks);
 
-    void start(pid_t pid, FileId work);
+    // `work` is the stream_name of its requests or its listener.
+    void start(pid_t pid, std::string work);
     // After `waits`, if it was not frozen then.
     void look_again();
     void stop();
@@ -35,16 +36,26 @@ public:
     [[nodiscard]] const char* advice() const;
 
 private:
+    // What the program was doing at one moment.
+    struct Glimpse {
+        std::optional<Post> post{};  // Where it waits for work, if it does.
+        bool freezable = false;      // That is in a read or an accept, on its first thread.
+        bool hidden = false;
+        bool has_shim = true;
+    };
+
+    // Not for the loop. A problem if it has begun to wait in a way that can never be frozen.
+    static Result<Glimpse> glimpse(pid_t pid, const std::string& work);
     void look();
-    void judge(const Result<Glimpse>& glimpse);
+    void judge(const Result<Glimpse>& seen);
 
     Host& host_;
     Callbacks callbacks_;
     pid_t pid_ = 0;
-    FileId work_;
+    std::string work_;
     Time started_at_{};
     Time hidden_since_ = forever;
-    Glimpse last_{.has_shim = true};
+    Glimpse last_;
     io::Timer next_look_;
     io::Background::Job look_;
 };

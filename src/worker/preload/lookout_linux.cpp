@@ -4,7 +4,11 @@
 #include <bit>
 #include <csignal>
 
+#include "base/text.hpp"
+#include "worker/preload/company.hpp"
 #include "worker/preload/lookout.hpp"
+#include "worker/preload/shim_protocol.hpp"
+#include "worker/proc_files.hpp"
 
 namespace procpool::worker {
 namespace {
@@ -18,14 +22,19 @@ constexpr const char* unwatchable =
     "CAP_SYS_PTRACE if the program runs as another user; a --function in Python or Ruby needs none "
     "of these";
 
+bool catches_freeze_signal(pid_t pid) {
+    return (proc_field(read_proc_file(pid, "status"), "SigCgt", 16) >> (shim::freeze_signal - 1) &
+            1U) != 0;
+}
+
 }  // namespace
 
 Lookout::Lookout(Host& host, Callbacks callbacks)
     : host_(host), callbacks_(std::move(callbacks)), next_look_(host.loop, [this] { look(); }) {}
 
-void Lookout::start(pid_t pid, FileId work) {
+void Lookout::start(pid_t pid, std::string work) {
     pid_ = pid;
-    work_ = work;
+    work_ = std::move(work);
     started_at_ = io::now();
     look_again();
 }
@@ -39,19 +48,42 @@ void Lookout::stop() {
     look_ = {};
 }
 
-void Lookout::look() {
-    look_ =
-        host_.inspections.run([pid = pid_, work = work_] { return look_at_template(pid, work); },
-                              [this](const Result<Glimpse>& glimpse) { judge(glimpse); });
+Result<Lookout::Glimpse> Lookout::glimpse(pid_t pid, const std::string& work) {
+    const Sighting sighting = survey(pid, {.requests = work});
+    if (sighting.posts.empty()) {
+        // Its children may be hidden: they must be gone by the time that it waits.
+        return Glimpse{.hidden = sighting.hidden && SystemCall(pid).error != 0,
+                       .has_shim = catches_freeze_signal(pid)};
+    }
+    const Post& post = sighting.posts.front();
+    // A poll may be no more than a glance, and a read may follow.
+    if (post.process != pid && post.way != Post::Way::poll)
+        return refuse_wrapper(pid, post.process);
+    if (post.thread == pid && post.way == Post::Way::event_loop) {
+        return Problem{
+            "waits for work in an event loop, as Node does, and not in a read or an accept, so it "
+            "cannot be forked; leave out --preload, and keep workers warm with --spares"};
+    }
+    // The runtime of Go catches every signal, so that alone proves nothing.
+    const bool mapped = contains(read_proc_file(pid, "maps"), shim::image_name);
+    // After a signal's handler the kernel restarts a read, on whatever the descriptor is by then.
+    return Glimpse{.post = post,
+                   .freezable = post.thread == pid && post.way == Post::Way::read,
+                   .has_shim = mapped && catches_freeze_signal(pid)};
 }
 
-void Lookout::judge(const Result<Glimpse>& glimpse) {
-    if (!glimpse) return callbacks_.refused(glimpse.problem().message);
-    last_ = *glimpse;
+void Lookout::look() {
+    look_ = host_.inspections.run([pid = pid_, work = work_] { return glimpse(pid, work); },
+                                  [this](const Result<Glimpse>& seen) { judge(seen); });
+}
+
+void Lookout::judge(const Result<Glimpse>& seen) {
+    if (!seen) return callbacks_.refused(seen.problem().message);
+    last_ = *seen;
     const Time now = io::now();
-    hidden_since_ = last_.kind == Glimpse::Kind::hidden ? std::min(hidden_since_, now) : forever;
+    hidden_since_ = last_.hidden ? std::min(hidden_since_, now) : forever;
     const bool hidden = hidden_since_ < now - longest_hiding;
-    if (!hidden && last_.kind != Glimpse::Kind::waiting) return look_again();
+    if (!hidden && !last_.freezable) return look_again();
     if (const auto shim = check_shim(); !shim) return callbacks_.refused(shim.problem().message);
     hidden ? callbacks_.refused(unwatchable) : callbacks_.waits();
 }
@@ -61,7 +93,7 @@ Outcome Lookout::send_freeze_signal() const {
     siginfo_t signal{};
     signal.si_signo = shim::freeze_signal;
     signal.si_code = SI_QUEUE;
-    signal.si_value = std::bit_cast<sigval>(last_.stack);
+    signal.si_value = std::bit_cast<sigval>(last_.post.value_or(Post()).stack);
     if (::syscall(SYS_rt_tgsigqueueinfo, pid_, pid_, shim::freeze_signal, &signal) == 0) return {};
     return system_problem("cannot be signalled");
 }
@@ -75,11 +107,13 @@ Outcome Lookout::check_shim() const {
 }
 
 const char* Lookout::advice() const {
-    if (last_.kind == Glimpse::Kind::polling) {
-        return "it is in poll or select, and if that is how it waits for work, leave out --preload";
+    if (!last_.post || last_.freezable) {
+        return "if it is still loading, raise that; if it waits in another way, leave out "
+               "--preload";
     }
-    return "if it is still loading, raise that; if it waits in another way or on another thread, "
-           "leave out --preload";
+    return last_.post->way == Post::Way::poll
+               ? "it is in poll or select, where it cannot be frozen, so leave out --preload"
+               : "it waits on a second thread, which no fork would have, so leave out --preload";
 }
 
 }  // namespace procpool::worker

@@ -73,7 +73,7 @@ Outcome Template::start() {
     const Fd& work = launch.listener   ? launch.listener
                      : launch.requests ? launch.requests
                                        : launch.input;
-    work_ = FileId::of(work.get());
+    work_ = stream_name(work.get());
 
     if (!config::forks_itself(settings_)) {
         auto image = Launcher::load_shim();

@@ -74,7 +74,7 @@ private:
     bool awaits_output_;
     std::string early_output_;
 
-    FileId work_;
+    std::string work_;  // The name of the stream on which it waits for work.
     std::vector<FileId> streams_;
     std::vector<shim::Change> changes_;
 
