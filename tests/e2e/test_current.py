@@ -143,7 +143,8 @@ def test_replies_are_those_of_a_direct_call(sandbox, name):
                                   input="".join(f"{n}\n" for n in REQUESTS))
         return [json.loads(line) for line in result.stdout.splitlines()]
 
-    direct = json.loads(sandbox.run(interpreter, file("direct", case.source, language.direct)).stdout)
+    script = file("direct", case.source, language.direct)
+    direct = json.loads(sandbox.run(interpreter, script).stdout)
     assert replies(*function(case.source)) == direct
     if language is NODE:
         assert "event loop" in refusal(sandbox, *SLOW, *function(case.source))

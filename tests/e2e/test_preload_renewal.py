@@ -58,8 +58,8 @@ def test_r_has_its_own_seed_and_temporary_files(sandbox, need, kind):
     ids=["object", "with", "atexit", "finalize"])
 def test_a_fork_of_python_removes_its_own_temporary_directory_but_not_the_templates(
         sandbox, kind, loading):
-    pool, evaluate = start(sandbox, kind, "py", "import atexit, shutil, tempfile, weakref\n" + loading,
-                           "--max-uses", 1, "--exit-timeout", "1m")
+    loading = "import atexit, shutil, tempfile, weakref\n" + loading
+    pool, evaluate = start(sandbox, kind, "py", loading, "--max-uses", 1, "--exit-timeout", "1m")
     own = evaluate("globals().setdefault('own', tempfile.TemporaryDirectory(dir='.')).name")
     pool.await_status(retirements=1, stopping=0)
     assert evaluate(f"[os.path.isdir(early), os.path.isdir({own!r})]") == [True, False]
@@ -111,8 +111,8 @@ STDIO = """
 #include <stdio.h>
 int blocked = -1;
 void* flush(void*) { fflush(NULL); return NULL; }
-void run() { pthread_t thread; pthread_create(&thread, NULL, flush, NULL); pthread_join(thread, NULL); }
-void look() { sigset_t set; sigprocmask(SIG_BLOCK, NULL, &set); blocked = sigismember(&set, SIGTERM); }
+void run() { pthread_t t; pthread_create(&t, NULL, flush, NULL); pthread_join(t, NULL); }
+void look() { sigset_t s; sigprocmask(SIG_BLOCK, NULL, &s); blocked = sigismember(&s, SIGTERM); }
 int main() {
     run();
     pthread_atfork(NULL, NULL, look);

@@ -25,7 +25,9 @@ module ProcpoolTemplate
   Order = Struct.new(:temp_directory, :changes, :enclosures, :whole) do
     def report = enclosures[0]
     def kill_pipe = enclosures[1, 2]
-    def close = enclosures.reverse_each(&:close) # The report last.
+
+    # The report last.
+    def close = enclosures.reverse_each(&:close)
 
     def complain(what, error)
       report.syswrite("cannot #{what}: #{error.message}")

@@ -71,7 +71,7 @@ void describe_descriptors() {
         ::_exit(1);
     }
     while (const dirent* entry = ::readdir(listing)) {
-        std::array<char, longest_message> name{};
+        std::array<char, longest_message / 2> name{};
         if (::readlinkat(::dirfd(listing), entry->d_name, name.data(), name.size() - 1) < 0)
             continue;
         const auto fd = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
