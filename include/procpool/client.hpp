@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,6 +29,12 @@ struct Options {
     // Checkouts with the same key go to the same worker, when it is idle.
     std::optional<std::string> key{};
     Priority priority = Priority::normal;
+    // The call's name in the log. Unset: the supervisor makes one.
+    std::optional<std::string> id{};
+    // For the worker, in UTF-8. One that takes no parameters refuses them with Code::bad_request.
+    std::map<std::string, std::string> params{};
+    // The same, but such a worker ignores them, and one of `params` wins over its namesake.
+    std::map<std::string, std::string> offers{};
 };
 
 // One worker, held until this goes out of scope. If an exception is then unwinding, the worker is
@@ -38,7 +45,7 @@ public:
     Lease& operator=(Lease&& other) = delete;
     ~Lease();
 
-    // One exchange with a stdio worker. Of the options, only `timeout` counts.
+    // One exchange with a stdio worker. The options for the queue do not count.
     std::string send(std::string_view request, const Options& options = {});
 
     // End the lease now. False if it had already ended.

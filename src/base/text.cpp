@@ -105,6 +105,15 @@ bool same_word(std::string_view a, std::string_view b) {
     return std::ranges::equal(a, b, {}, lower, lower);
 }
 
+bool is_utf8(std::string_view text) {
+    while (!text.empty()) {
+        const Character first = first_character(text);
+        if (!first.code) return false;
+        text.remove_prefix(first.size);
+    }
+    return true;
+}
+
 std::string printable(std::string_view text) { return escaped(text, is_control); }
 
 std::string fold(std::string_view lines) {

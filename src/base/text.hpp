@@ -12,6 +12,8 @@ namespace procpool {
 // Equality that ignores the case of ASCII letters.
 bool same_word(std::string_view a, std::string_view b);
 
+bool is_utf8(std::string_view text);
+
 // The text on one line. Control characters and bytes that are not UTF-8 are spelled out, so they
 // cannot forge a log line or command a terminal.
 std::string printable(std::string_view text);

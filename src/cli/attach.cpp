@@ -19,9 +19,11 @@ int attach(const Arguments& arguments) {
                 print(as_line(lease.send(require(*line, EX_USAGE), options)));
             } catch (const Error& error) {
                 // After any other error the worker is gone, and its state with it.
-                if (error.code() != Code::failed && error.code() != Code::bad_request) throw;
+                const Code code = error.code();
+                if (code != Code::failed && code != Code::rejected && code != Code::bad_request)
+                    throw;
                 complain(in_lines(error));
-                status = exit_status(error.code());
+                status = exit_status(code);
             }
         }
     }
@@ -34,7 +36,7 @@ Command attach_command() {
     return {.name = "attach",
             .summary = "Hold one worker, and send it each line of stdin",
             .options = {socket_option, pool_option, wait_option, no_wait_option, timeout_option,
-                        key_option, priority_option},
+                        key_option, priority_option, id_option, param_option},
             .run = attach};
 }
 

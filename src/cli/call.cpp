@@ -54,6 +54,8 @@ Command call_command() {
                         timeout_option,
                         key_option,
                         priority_option,
+                        id_option,
+                        param_option,
                         {"stream", "", "Print the reply's parts as they come"}},
             .operand = "REQUEST",
             .run = call};

@@ -18,6 +18,7 @@ int supervise(const config::Settings& settings, Fd client) {
     std::signal(SIGTTOU, SIG_IGN);
     redirect_to_null({STDIN_FILENO, STDOUT_FILENO});
     io::Log log(false);
+    log.leave_calls_to_client();
     const auto ran = supervisor::Supervisor::run(
         log,
         {.settings = settings, .load = [&] { return settings; }, .sole_client = std::move(client)});

@@ -30,6 +30,19 @@ Priority priority_of(const Arguments& arguments) {
     throw Fatal(EX_USAGE, "--priority: " + quote(word) + " is not high, normal or low");
 }
 
+std::map<std::string, std::string> params_of(const Arguments& arguments) {
+    std::map<std::string, std::string> params;
+    for (const auto& [name, text] : arguments.flags) {
+        if (name != param_option.name) continue;
+        const std::size_t sign = text.find('=');
+        if (sign == 0 || sign == std::string::npos) {
+            throw Fatal(EX_USAGE, "--param: " + quote(text) + " is not NAME=VALUE");
+        }
+        params[text.substr(0, sign)] = text.substr(sign + 1);
+    }
+    return params;
+}
+
 }  // namespace
 
 std::string socket_of(const Arguments& arguments) {
@@ -49,7 +62,9 @@ Options options_of(const Arguments& arguments) {
             .no_wait = arguments.has(no_wait_option.name),
             .timeout = limit_of(arguments, timeout_option),
             .key = arguments.value(key_option.name),
-            .priority = priority_of(arguments)};
+            .priority = priority_of(arguments),
+            .id = arguments.value(id_option.name),
+            .params = params_of(arguments)};
 }
 
 bool Target::textual() const {

@@ -16,6 +16,8 @@ constexpr Option no_wait_option{"nowait", "", "Fail if every worker is taken"};
 constexpr Option timeout_option{"timeout", "DURATION", "Longest wait for a reply"};
 constexpr Option key_option{"key", "TEXT", "Prefer the worker that had this key before"};
 constexpr Option priority_option{"priority", "high|normal|low", "Who goes first in the queue"};
+constexpr Option id_option{"id", "TEXT", "The call's name in the log"};
+constexpr Option param_option{"param", "NAME=VALUE", "A parameter for the worker; may be repeated"};
 
 std::string socket_of(const Arguments& arguments);
 std::string admin_socket_of(const Arguments& arguments);

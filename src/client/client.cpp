@@ -25,17 +25,37 @@ Connection open_connection(const std::string& socket) {
     return connection;
 }
 
+// Which of the options a command takes.
+struct Takes {
+    bool checkout = true;
+    bool request = true;
+};
+
+void add_about(Words& words, const Options& options) {
+    if (options.id) words.insert(words.end(), {"ID", *options.id});
+    for (const auto& [name, value] : options.params)
+        words.insert(words.end(), {"PARAM", name, value});
+    for (const auto& [name, value] : options.offers)
+        words.insert(words.end(), {"OFFER", name, value});
+}
+
 // Sends one command and waits for its reply, which may be an error.
-Value round_trip(Connection& connection, Words words, const Options& options = {}) {
+Value round_trip(Connection& connection, Words words, const Options& options = {},
+                 Takes takes = {}) {
     const std::string wait = options.wait ? spell(*options.wait) : "";
     const std::string timeout = options.timeout ? spell(*options.timeout) : "";
-    if (options.no_wait) words.emplace_back("NOWAIT");
-    if (options.wait) words.insert(words.end(), {"WAIT", wait});
-    if (options.timeout) words.insert(words.end(), {"TIMEOUT", timeout});
-    if (options.key) words.insert(words.end(), {"KEY", *options.key});
-    if (options.priority != Priority::normal) {
-        words.insert(words.end(),
-                     {"PRIORITY", options.priority == Priority::high ? "high" : "low"});
+    if (takes.checkout) {
+        if (options.no_wait) words.emplace_back("NOWAIT");
+        if (options.wait) words.insert(words.end(), {"WAIT", wait});
+        if (options.key) words.insert(words.end(), {"KEY", *options.key});
+        if (options.priority != Priority::normal) {
+            words.insert(words.end(),
+                         {"PRIORITY", options.priority == Priority::high ? "high" : "low"});
+        }
+    }
+    if (takes.request) {
+        if (options.timeout) words.insert(words.end(), {"TIMEOUT", timeout});
+        add_about(words, options);
     }
     client::DropUnlessDone guard(connection);  // The next command would get this one's reply.
     connection.queue(words);
@@ -49,13 +69,13 @@ Value unless_error(Value reply) {
     return reply;
 }
 
-Value ask(Connection& connection, Words words, const Options& options = {}) {
-    return unless_error(round_trip(connection, std::move(words), options));
+Value ask(Connection& connection, Words words, const Options& options = {}, Takes takes = {}) {
+    return unless_error(round_trip(connection, std::move(words), options, takes));
 }
 
 std::string send_under(Connection& connection, std::string_view token, std::string_view request,
                        const Options& options) {
-    return ask(connection, {"SEND", token, request}, {.timeout = options.timeout}).text;
+    return ask(connection, {"SEND", token, request}, options, {.checkout = false}).text;
 }
 
 }  // namespace
@@ -130,9 +150,7 @@ void Client::stream(std::string_view pool, std::string_view request,
 }
 
 Lease Client::checkout(std::string_view pool, const Options& options) {
-    Options untimed = options;
-    untimed.timeout.reset();
-    const Value granted = ask(connection(), {"CHECKOUT", pool}, untimed);
+    const Value granted = ask(connection(), {"CHECKOUT", pool}, options, {.request = false});
     client::DropUnlessDone guard(*connection_);  // The worker would be held by nobody.
     Lease lease(connection_, granted);
     guard.done();

@@ -114,6 +114,7 @@ struct HttpSettings {
     Duration timeout{};
     std::vector<std::string> origins;
     bool open = false;
+    bool private_errors = false;
     std::string token_file;
     std::vector<std::string> tokens;  // From that file. None is empty.
 };
@@ -125,6 +126,7 @@ struct SupervisorSettings {
     std::string log_file;
     LogLevel log_level{};
     LogFormat log_format{};
+    bool log_calls = false;
     std::size_t max_buffered = 0;
     Duration shutdown_timeout{};
     Address metrics_listen;

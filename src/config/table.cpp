@@ -182,6 +182,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.choice(d.supervisor.log_level); }},
     {group::supervisor, "log-format", "text|json", "text", scope::supervisor, "The form of log lines",
      [](D d, A a) { return a.choice(d.supervisor.log_format); }},
+    {group::supervisor, "log-calls", "", "", scope::supervisor, "Log the calls that succeed too",
+     [](D d, A a) { return a.boolean(d.supervisor.log_calls); }},
     {group::supervisor, "max-buffered", "SIZE", "256M", scope::supervisor, "Requests and replies held in memory",
      [](D d, A a) { return a.size(d.supervisor.max_buffered, 256 * kibibyte, no_limit); }},
     {group::supervisor, "shutdown-timeout", "DURATION", "10s", scope::supervisor, "How long a stop waits for work",
@@ -201,6 +203,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return add_origin(d.supervisor.http.origins, a.raw()); }},
     {group::http, "http-timeout", "DURATION", "75s", scope::supervisor, "Longest silence of an HTTP client",
      [](D d, A a) { return a.timeout(d.supervisor.http.timeout); }},
+    {group::http, "private-errors", "", "", scope::supervisor, "Tell HTTP callers only a failure's code and id",
+     [](D d, A a) { return a.boolean(d.supervisor.http.private_errors); }},
 });
 // clang-format on
 

@@ -64,6 +64,8 @@ void Connection::settle() {
     door_.context().budget.enforce();
     if (stage_ == Stage::responding) call_.reset();
     if (stage_ == Stage::calling && input_ != Input::open) ask_if_client_left();
+    if (stage_ != Stage::calling) comment_due_ = forever;
+    if (comment_due_ < forever && io::now() >= comment_due_) break_silence();
     write();
     if (stage_ == Stage::calling) call_->pause(outbox_.size() > stream_backlog);
     if (stage_ == Stage::responding && outbox_.empty()) end_response();
@@ -104,8 +106,16 @@ void Connection::end_input() {
 // is written to it. Then its machine resets the connection.
 void Connection::ask_if_client_left() {
     if (std::exchange(asked_if_left_, true) || !outbox_.empty()) return;
-    if (outbox_.in_stream()) return outbox_.add_comment();
+    if (outbox_.in_stream()) return outbox_.add_comment(manner_);
     if (outbox_.write_ahead(socket_.fd()).ended) close();
+}
+
+// While the call waits for a worker, it may yet be refused with a status.
+void Connection::break_silence() {
+    comment_due_ = io::now() + longest_silence;
+    if (!outbox_.empty() || !call_->begin_events()) return;
+    if (manner_.http_1_0) manner_.keep_alive = false;
+    outbox_.add_comment(manner_);
 }
 
 // ---- Time limits
@@ -121,7 +131,8 @@ Awaited Connection::awaited() const {
 void Connection::set_time_limit() {
     time_limit_.await(awaited(), door_.context().loop.turn_began(), door_.settings().timeout);
     // Ringing early does no harm, and saves setting the timer for each request.
-    if (time_limit_.due() < timer_.due()) timer_.set(time_limit_.due());
+    const Time due = std::min(time_limit_.due(), comment_due_);
+    if (due < timer_.due()) timer_.set(due);
 }
 
 void Connection::on_timer() {
@@ -146,7 +157,7 @@ bool Connection::delivering() const {
 void Connection::dismiss(const Failure& failure) {
     // A body that is being skipped belongs to a request that has had its response.
     const bool skipping = reader_.stage() == RequestReader::Stage::body && !call_;
-    if (stage_ == Stage::receiving && !skipping) refuse(problem(failure));
+    if (stage_ == Stage::receiving && !skipping) refuse(word(failure));
     write();
     if (stage_ != Stage::closed) io::discard_input(socket_.fd());
     close();

@@ -23,6 +23,8 @@ public:
     static constexpr std::size_t largest_skipped_body = 64 * kibibyte;
     // A stream's worker is paused while more than this is unwritten.
     static constexpr std::size_t stream_backlog = 32 * kibibyte;
+    // Then a stream gets a comment, so that a proxy does not take it for dead.
+    static constexpr Duration longest_silence = 10s;
 
     Connection(Door& door, Fd socket);
 
@@ -54,10 +56,11 @@ private:
     void parse(std::string_view& input);
     void on_head();
     void respond_to_head(Response response);
-    void begin_call(const CallRoute& route);
+    void begin_call(CallRoute route);
     void refuse(Response response);
     void respond(Response response) override;
     void send_event(Event event, bool last) override;
+    [[nodiscard]] Response word(const Failure& failure) const override;
     void recharge();
     void shed();
 
@@ -70,6 +73,7 @@ private:
     void end_response();
     void end_input();
     void ask_if_client_left();
+    void break_silence();
     void set_time_limit();
     void on_timer();
     [[nodiscard]] Awaited awaited() const;
@@ -97,6 +101,7 @@ private:
     Input input_ = Input::open;
     Manner manner_;
     std::unique_ptr<PendingCall> call_;
+    Time comment_due_ = forever;
     bool asked_if_left_ = false;
 };
 

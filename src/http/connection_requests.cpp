@@ -19,11 +19,14 @@ void Connection::parse(std::string_view& input) {
     using Step = RequestReader::Step;
     while (stage_ == Stage::receiving) {
         switch (reader_.read(input)) {
-            case Step::more: return;
+            case Step::more:
+                if (call_) call_->preview(reader_.body_so_far());
+                return;
             case Step::head: on_head(); break;
             case Step::body:
                 stage_ = Stage::calling;
                 door_.note_call();
+                if (call_->streams()) comment_due_ = io::now() + longest_silence;
                 call_->start(account_, reader_.take_body());
                 break;
             case Step::too_large: refuse(too_large(call_->settings())); break;
@@ -36,25 +39,27 @@ void Connection::on_head() {
     door_.list(*this, true);
     Route route = find_route(reader_.head(), door_.offer(), door_.settings());
     manner_ = std::move(route.manner);
-    if (const auto* call = std::get_if<CallRoute>(&route.to)) return begin_call(*call);
+    if (auto* call = std::get_if<CallRoute>(&route.to)) return begin_call(std::move(*call));
     if (const auto* page = std::get_if<PageRoute>(&route.to)) {
         return respond_to_head(render_page(*page, door_.context().pools, door_.backend()));
     }
     respond_to_head(std::get<Response>(std::move(route.to)));
 }
 
-void Connection::begin_call(const CallRoute& route) {
-    auto chosen = choose_pool(door_.context().pools, route.pool);
-    if (auto* refusal = std::get_if<Response>(&chosen)) return respond_to_head(std::move(*refusal));
+void Connection::begin_call(CallRoute route) {
+    auto pool = choose_pool(door_.context().pools, route.pool);
+    if (!pool) return respond_to_head(word(pool.problem()));
     door_.list(*this, false);
     const Head& head = reader_.head();
-    auto pool = std::get<0>(std::move(chosen));
-    lending::CallOptions options = route.options;
-    if (prefers_events(head.accept, config::reply_type(pool->settings()))) {
+    lending::CallOptions& options = route.options;
+    options.about.id = manner_.id;
+    options.about.headers = reader_.take_headers();
+    if (prefers_events(head.accept, config::reply_type((*pool)->settings()))) {
         options.checkout.use = pool::Use::stream;
     }
     PendingCall::Responder& self = *this;
-    call_ = std::make_unique<PendingCall>(std::move(pool), options, self);
+    call_ =
+        std::make_unique<PendingCall>(std::move(*pool), std::move(options), head.form_type, self);
 
     const bool may_fit = head.length.value_or(0) <= call_->largest_body();
     if (head.expects_continue && head.length != 0U && may_fit) outbox_.add_continue();
@@ -88,6 +93,7 @@ void Connection::respond(Response response) {
 
 void Connection::send_event(Event event, bool last) {
     if (manner_.http_1_0) manner_.keep_alive = false;
+    comment_due_ = door_.context().loop.turn_began() + longest_silence;
     outbox_.add_event(std::move(event), manner_);
     if (last) {
         outbox_.end_events();
@@ -96,11 +102,17 @@ void Connection::send_event(Event event, bool last) {
     settle_.schedule();
 }
 
+Response Connection::word(const Failure& failure) const {
+    return problem(failure, manner_.id, door_.settings());
+}
+
 // ---- Memory
 
 void Connection::recharge() {
     const bool idle = stage_ == Stage::receiving || stage_ == Stage::closing;
-    input_charge_.resize(kept_.size() + reader_.held() + (idle ? idle_charge : 0));
+    input_charge_.resize(kept_.size() + reader_.held() +
+                         (call_ && stage_ == Stage::receiving ? call_->held() : 0) +
+                         (idle ? idle_charge : 0));
 }
 
 // Frees some of what it holds, in the way that loses least.
@@ -109,7 +121,7 @@ void Connection::shed() {
     if (stage_ == Stage::receiving) {
         if (!call_) return dismiss(lending::Budget::refusal());
         kept_.clear();
-        refuse(problem(lending::Budget::refusal()));
+        refuse(word(lending::Budget::refusal()));
     } else if (!kept_.empty()) {
         // HTTP lets a server close before the requests that were sent ahead.
         kept_.clear();
@@ -118,7 +130,7 @@ void Connection::shed() {
         call_->withdraw(lending::Budget::refusal());
         if (stage_ == Stage::responding) return;
     } else if (call_ && outbox_.size() > kibibyte && outbox_.take_back()) {
-        respond(problem(lending::Budget::lost_reply()));
+        respond(word(lending::Budget::lost_reply()));
     }
     recharge();
     if (account_.held() >= before) close();

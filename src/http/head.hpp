@@ -19,6 +19,9 @@ struct Head {
     std::string accept{};  // All of those headers, as one list.
     std::optional<std::string> origin{};
     std::optional<std::string> authorization{};
+    std::string request_id{};  // If there are several, it has blanks, and so is unfit.
+    std::string form_type{};   // The Content-Type, if that is multipart/form-data.
+    std::string headers{};     // As for lending::About.
 };
 
 }  // namespace procpool::http

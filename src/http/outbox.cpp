@@ -19,14 +19,19 @@ void Outbox::add(Response response, const Manner& manner) {
     recharge();
 }
 
-void Outbox::add_event(Event event, const Manner& manner) {
+void Outbox::begin_stream(const Manner& manner) {
     if (!std::exchange(in_stream_, true)) write_stream_head(front_.back(), manner);
     chunked_ = !manner.http_1_0;
+}
+
+void Outbox::add_event(Event event, const Manner& manner) {
+    begin_stream(manner);
     events_.add(std::move(event));
     recharge();
 }
 
-void Outbox::add_comment() {
+void Outbox::add_comment(const Manner& manner) {
+    begin_stream(manner);
     add_to_stream(EventQueue::comment);
     recharge();
 }

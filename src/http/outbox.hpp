@@ -20,8 +20,8 @@ public:
     void add_event(Event event, const Manner& manner);
     // Just after the last of them.
     void end_events() { in_stream_ = false; }
-    // Only in a stream, and when it is empty.
-    void add_comment();
+    // Only when it is empty. It too may bring the head.
+    void add_comment(const Manner& manner);
     // Takes back a whole response. False if some of it has been written.
     bool take_back();
     void clear();
@@ -39,6 +39,7 @@ private:
     // About the most of a stream that one `write` encodes.
     static constexpr std::size_t slice = 64 * kibibyte;
 
+    void begin_stream(const Manner& manner);
     void encode_events();
     void add_to_stream(std::string_view bytes);
     void recharge() { charge_.resize(front_.size() + large_body_.size() + events_.held()); }

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <variant>
-
 #include "http/events.hpp"
+#include "http/form.hpp"
 #include "http/response.hpp"
 #include "lending/call.hpp"
 #include "lending/pools.hpp"
@@ -18,42 +17,55 @@ public:
         virtual void respond(Response response) = 0;
         // In place of that, any number of these, of which one is the last.
         virtual void send_event(Event event, bool last) = 0;
+        // For a failure of its call.
+        [[nodiscard]] virtual Response word(const Failure& failure) const = 0;
 
     protected:
         ~Responder() = default;
     };
 
-    PendingCall(std::shared_ptr<lending::RunningPool> pool, const lending::CallOptions& options,
-                Responder& responder);
+    PendingCall(std::shared_ptr<lending::RunningPool> pool, lending::CallOptions options,
+                std::string_view form_type, Responder& responder);
 
     [[nodiscard]] const config::PoolSettings& settings() const { return pool_->settings(); }
     // It has room for a final newline that will be dropped.
     [[nodiscard]] std::size_t largest_body() const;
+    // The memory that it takes before it starts. Then the call is charged for it.
+    [[nodiscard]] std::size_t held() const;
+    [[nodiscard]] bool streams() const { return streams_; }
 
+    // With all of the body that has come.
+    void preview(std::string_view body);
     // The response may come before this returns.
     void start(lending::Account& account, std::string body);
     // Refuses it, if it still waits for a worker.
     void withdraw(const Failure& failure);
     void pause(bool paused);
+    // Settles that the response is a stream of events. False until a worker has the call.
+    bool begin_events();
 
 private:
     void on_part(std::string&& part) override;
-    void on_reply(std::string reply) override;
+    void on_reply(worker::Reply reply) override;
     void on_failure(const Failure& failure) override;
 
-    [[nodiscard]] bool streams() const { return options_.checkout.use == pool::Use::stream; }
     EventMaker& events();
     void end_stream(Event last);
 
     std::shared_ptr<lending::RunningPool> pool_;
-    lending::CallOptions options_;
+    bool streams_;
+    lending::CallOptions options_;  // Until it starts.
     Responder& responder_;
+    std::unique_ptr<FormReader> form_;  // While a form arrives.
     std::optional<EventMaker> events_;  // From the first event on.
     std::optional<lending::Call> call_;
 };
 
-// The pool that a call is for, chosen as by `procpool call`; or else, the response.
-std::variant<std::shared_ptr<lending::RunningPool>, Response> choose_pool(
-    const lending::Pools& pools, std::string_view name);
+// For a call that is not streamed. See problems.hpp for one that failed.
+Response reply_response(worker::Reply reply, const config::PoolSettings& pool);
+
+// The pool that a call is for, chosen as by `procpool call`; or else, why there is none.
+Result<std::shared_ptr<lending::RunningPool>, Failure> choose_pool(const lending::Pools& pools,
+                                                                   std::string_view name);
 
 }  // namespace procpool::http

@@ -23,17 +23,31 @@ int status_of(Code code) {
     }
 }
 
+int status_of(const Failure& failure) {
+    return failure.code == Code::rejected ? failure.status : status_of(failure.code);
+}
+
+std::string_view detail_of(const Failure& failure) {
+    return failure.discreet ? *failure.discreet : failure.summary;
+}
+
+Response describe(int status, Code code, std::string_view id,
+                  std::optional<std::string_view> detail) {
+    io::Fields fields{{"title", std::string(reason_phrase(status))},
+                      {"status", status},
+                      {"code", std::string(name(code))}};
+    if (!id.empty()) fields.emplace_back("id", std::string(id));
+    if (detail) fields.emplace_back("detail", std::string(trim(*detail)));
+    return {.status = status,
+            .type = "application/problem+json",
+            .body = io::to_json(fields) + '\n',
+            .headers = status == 503 ? "Retry-After: 1\r\n" : ""};
+}
+
 }  // namespace
 
 Response problem(int status, Code code, std::string_view detail) {
-    return {.status = status,
-            .type = "application/problem+json",
-            .body = io::to_json({{"title", std::string(reason_phrase(status))},
-                                 {"status", status},
-                                 {"code", std::string(name(code))},
-                                 {"detail", std::string(trim(detail))}}) +
-                    '\n',
-            .headers = status == 503 ? "Retry-After: 1\r\n" : ""};
+    return describe(status, code, {}, detail);
 }
 
 Response too_large(const config::PoolSettings& pool) {
@@ -42,8 +56,17 @@ Response too_large(const config::PoolSettings& pool) {
 }
 
 Response problem(const Failure& failure) {
-    return problem(status_of(failure.code), failure.code,
-                   failure.discreet.value_or(failure.summary));
+    return problem(status_of(failure), failure.code, detail_of(failure));
+}
+
+Response problem(const Failure& failure, std::string_view id,
+                 const config::HttpSettings& settings) {
+    const Code code = failure.code;
+    // These two say what the caller has to mend.
+    if (!settings.private_errors || code == Code::rejected || code == Code::bad_request) {
+        return describe(status_of(failure), code, id, detail_of(failure));
+    }
+    return describe(code == Code::failed ? 500 : status_of(code), code, id, std::nullopt);
 }
 
 }  // namespace procpool::http

@@ -17,5 +17,7 @@ Response too_large(const config::PoolSettings& pool);
 // With the status of its code. A client on the network is not told a worker's stderr or traceback,
 // or output that may belong to another caller.
 Response problem(const Failure& failure);
+// The same for the call of that id, of whose failure --private-errors may hide more.
+Response problem(const Failure& failure, std::string_view id, const config::HttpSettings& settings);
 
 }  // namespace procpool::http

@@ -1,10 +1,11 @@
 #include "http/query.hpp"
 
 #include <algorithm>
-#include <charconv>
+#include <array>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "http/percent.hpp"
 #include "lending/options.hpp"
 
 namespace procpool::http {
@@ -13,20 +14,9 @@ namespace {
 using Kind = pool::Patience::Kind;
 
 Result<std::string> decode(std::string_view text) {
-    std::string out;
-    for (std::size_t i = 0; i < text.size(); ++i) {
-        if (text[i] != '%') {
-            out += text[i] == '+' ? ' ' : text[i];
-            continue;
-        }
-        const std::string_view digits = text.substr(i + 1, 2);
-        unsigned char byte = 0;
-        const char* end = std::from_chars(digits.begin(), digits.end(), byte, 16).ptr;
-        if (end - digits.begin() != 2) return Problem{"% needs two hex digits; write it as %25"};
-        out += static_cast<char>(byte);
-        i += 2;
-    }
-    return out;
+    std::string spaced(text);
+    std::ranges::replace(spaced, '+', ' ');
+    return percent_decode(spaced);
 }
 
 Outcome set_patience(pool::Checkout& checkout, pool::Patience patience) {
@@ -65,17 +55,25 @@ Outcome apply(lending::CallOptions& options, std::string_view name, std::string_
 Result<lending::CallOptions> parse_query(std::string_view query) {
     lending::CallOptions options;
     if (query.empty()) return options;
-    std::vector<std::string_view> unused{"wait", "nowait", "timeout", "key", "priority"};
+    constexpr std::array<std::string_view, 5> reserved{"wait", "nowait", "timeout", "key",
+                                                       "priority"};
+    std::array<bool, reserved.size()> given{};
+    options.about.advice = "; the query takes wait, nowait, timeout, key and priority";
     for (const std::string_view pair : split(query, '&')) {
         if (pair.empty()) continue;
-        const std::string_view name = pair.substr(0, pair.find('='));
-        if (std::erase(unused, name) == 0) {
-            return Problem{quote(name) + " is unknown, or given twice; the query takes wait, " +
-                           "nowait, timeout, key and priority"};
+        const std::string_view spelled = pair.substr(0, pair.find('='));
+        const auto name = decode(spelled);
+        const auto value = decode(pair.substr(std::min(pair.size(), spelled.size() + 1)));
+        if (!name || !value) return (name ? value : name).problem().within(quote(spelled));
+        const auto* option = std::ranges::find(reserved, *name);
+        if (option == reserved.end()) {
+            const Outcome added = options.about.parameters.add(*name, *value);
+            if (!added) return added.problem();
+        } else if (std::exchange(given.at(option - reserved.begin()), true)) {
+            return Problem{quote(*name) + " is given twice"};
+        } else if (const Outcome applied = apply(options, *name, *value); !applied) {
+            return applied.problem().within(*name);
         }
-        const auto value = decode(pair.substr(std::min(pair.size(), name.size() + 1)));
-        const Outcome applied = value ? apply(options, name, *value) : value.problem();
-        if (!applied) return applied.problem().within(std::string(name));
     }
     return options;
 }

@@ -6,7 +6,7 @@
 
 namespace procpool::http {
 
-// What follows the `?` of a call.
+// What follows the `?` of a call: its five options, and parameters.
 Result<lending::CallOptions> parse_query(std::string_view query);
 
 }  // namespace procpool::http

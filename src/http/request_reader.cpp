@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "http/form.hpp"
 #include "http/problems.hpp"
 
 namespace procpool::http {
@@ -67,10 +68,11 @@ private:
         head.http_1_0 = version < 11;
     }
 
-    void on_field_impl(field name, Text, Text text, error_code&) override {
+    void on_field_impl(field name, Text spelling, Text text, error_code&) override {
         if (is_header_done()) return;  // A trailer has no say.
         const std::string_view value(text.data(), text.size());
         Head& head = request_.head;
+        keep_for_worker(name, {spelling.data(), spelling.size()}, value);
         if (name == field::origin) return set_once(head.origin, value);
         if (name == field::authorization) return set_once(head.authorization, value);
         if (name == field::accept) head.accept.append(value) += ',';
@@ -91,6 +93,21 @@ private:
         }
         if (name == field::content_encoding && !value.empty() && !same_word(value, "identity")) {
             request_.refuse(415, "the body cannot have a Content-Encoding");
+        }
+    }
+
+    // Whether the worker wants them is not known before the call has one.
+    void keep_for_worker(field name, std::string_view spelling, std::string_view value) {
+        if (name == field::authorization || name == field::proxy_authorization ||
+            name == field::cookie) {
+            return;
+        }
+        Head& head = request_.head;
+        if (head.method != Method::post) return;
+        head.headers.append(spelling).append(1, ':').append(value) += '\n';
+        if (name == field::content_type && is_form(value)) head.form_type = value;
+        if (same_word(spelling, "X-Request-Id")) {
+            head.request_id.append(head.request_id.empty() ? "" : ", ").append(value);
         }
     }
 
@@ -136,8 +153,10 @@ std::size_t measure_head(std::string_view bytes, std::size_t from) {
 
 // So that a connection does not hold on to the memory of a long head.
 void forget_text(Head& head) {
-    std::string().swap(head.target);
-    std::string().swap(head.accept);
+    for (std::string* text :
+         {&head.target, &head.accept, &head.request_id, &head.form_type, &head.headers}) {
+        std::string().swap(*text);
+    }
     head.origin.reset();
     head.authorization.reset();
 }
@@ -187,6 +206,7 @@ RequestReader::Step RequestReader::read_head(std::string_view& input) {
         return request.status == 0 ? Step::more : Step::malformed;
     }
     input.remove_prefix(head.size());
+    request.head.headers.reserve(head.size());
     parser.emplace(request);
     // Lines may end in LF, as from netcat, but only if all do: a proxy may read a mix otherwise.
     contains(head, "\r") ? parser->feed(head) : parser->feed(with_crlf(head));
@@ -218,6 +238,10 @@ RequestReader::Step RequestReader::read_body(std::string_view& input) {
 
 const Head& RequestReader::head() const { return state_->request.head; }
 
+std::string RequestReader::take_headers() {
+    return std::exchange(state_->request.head.headers, {});
+}
+
 void RequestReader::keep_body(std::size_t most) {
     Request& request = state_->request;
     forget_text(request.head);
@@ -229,6 +253,8 @@ void RequestReader::skip_body() {
     forget_text(state_->request.head);
     if (head().length == 0U) stage_ = Stage::between;
 }
+
+std::string_view RequestReader::body_so_far() const { return state_->request.body; }
 
 std::string RequestReader::take_body() { return std::exchange(state_->request.body, {}); }
 

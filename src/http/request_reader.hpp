@@ -34,8 +34,10 @@ public:
 
     // Its strings are emptied by `keep_body` and `skip_body`.
     [[nodiscard]] const Head& head() const;
+    std::string take_headers();
     void keep_body(std::size_t most);
     void skip_body();
+    [[nodiscard]] std::string_view body_so_far() const;
     std::string take_body();
     // After `malformed`. It quotes nothing, since a head may hold a token.
     [[nodiscard]] Response complaint() const;

@@ -32,9 +32,10 @@ void begin_head(std::string& out, int status, const Manner& manner) {
     out.append(" ").append(reason_phrase(status)).append("\r\n").append(date_header());
     if (!manner.keep_alive) out += "Connection: close\r\n";
     if (manner.keep_alive && manner.http_1_0) out += "Connection: keep-alive\r\n";
+    if (!manner.id.empty()) out.append("X-Request-Id: ").append(manner.id).append("\r\n");
     if (manner.origin.empty()) return;
     out.append("Access-Control-Allow-Origin: ").append(manner.origin);
-    out += "\r\nAccess-Control-Expose-Headers: Retry-After\r\nVary: Origin\r\n";
+    out += "\r\nAccess-Control-Expose-Headers: Retry-After, X-Request-Id\r\nVary: Origin\r\n";
 }
 
 }  // namespace
@@ -45,20 +46,26 @@ std::string_view reason_phrase(int status) {
         case 204: return "No Content";
         case 400: return "Bad Request";
         case 401: return "Unauthorized";
+        case 402: return "Payment Required";
         case 403: return "Forbidden";
         case 404: return "Not Found";
         case 405: return "Method Not Allowed";
+        case 406: return "Not Acceptable";
         case 408: return "Request Timeout";
+        case 409: return "Conflict";
+        case 410: return "Gone";
+        case 412: return "Precondition Failed";
         case 413: return "Content Too Large";
         case 415: return "Unsupported Media Type";
         case 417: return "Expectation Failed";
         case 422: return "Unprocessable Content";
+        case 429: return "Too Many Requests";
         case 431: return "Request Header Fields Too Large";
         case 501: return "Not Implemented";
         case 502: return "Bad Gateway";
         case 503: return "Service Unavailable";
         case 504: return "Gateway Timeout";
-        default: return "Internal Server Error";
+        default: return status / 100 == 4 ? "Client Error" : "Internal Server Error";
     }
 }
 

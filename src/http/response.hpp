@@ -5,10 +5,10 @@
 
 namespace procpool::http {
 
-// Only `body` may hold what a client or a worker wrote.
+// Only `body` may hold what a client or a worker wrote, unless that has been checked.
 struct Response {
     int status = 200;
-    std::string_view type{};
+    std::string type{};
     std::string body{};
     std::string_view headers{};  // Any others, each with its CRLF.
 };
@@ -19,6 +19,7 @@ struct Manner {
     bool keep_alive = false;
     bool head_only = false;
     std::string origin{};  // One of --http-origin, whose pages may read it.
+    std::string id{};      // Of its call. It has passed lending::check_id.
 };
 
 constexpr std::string_view continue_response = "HTTP/1.1 100 Continue\r\n\r\n";

@@ -58,7 +58,7 @@ Destination to_call(const Head& head, const Target& target) {
     }
     auto options = parse_query(target.query);
     if (!options) return bad_request(400, options.problem().message);
-    return CallRoute{target.pool, *options};
+    return CallRoute{target.pool, std::move(*options)};
 }
 
 // The rest of the query is ignored, since checks add their own to get past caches.
@@ -101,6 +101,10 @@ Route find_route(const Head& head, Offer offer, const config::HttpSettings& sett
                   .head_only = head.method == Method::head};
     if (!target) return {bad_request(400, target.problem().within("the path").message), manner};
     if (offer == Offer::metrics) return {among_metrics(head, *target), manner};
+    if (target->name == "/call" && head.method == Method::post) {
+        const bool fit = !head.request_id.empty() && lending::check_id(head.request_id);
+        manner.id = fit ? head.request_id : lending::fresh_id();
+    }
     if (auto refusal = check_origin(head, settings)) return {std::move(*refusal), manner};
     if (head.origin) manner.origin = *head.origin;
     return {among_everything(head, *target, settings), std::move(manner)};

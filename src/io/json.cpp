@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace procpool::io {
@@ -62,5 +63,14 @@ std::string report_to_json(const Fields& fields) {
 std::string map_to_json(const Value& map) { return dump(from_map(map)); }
 
 std::string text_to_json(std::string_view text) { return dump(Json(text)); }
+
+void append_json(std::string& out, std::string_view text) {
+    const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+    if (std::ranges::all_of(text, is_plain)) {
+        out.append(1, '"').append(text) += '"';
+    } else {
+        out += text_to_json(text);
+    }
+}
 
 }  // namespace procpool::io

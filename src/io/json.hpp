@@ -18,5 +18,7 @@ std::string map_to_json(const Value& map);
 
 // A string, which is one in TOML too.
 std::string text_to_json(std::string_view text);
+// The same, and quicker for plain text.
+void append_json(std::string& out, std::string_view text);
 
 }  // namespace procpool::io

@@ -17,13 +17,14 @@ const char* name(Level level) {
     return std::array{"debug", "info", "warn", "error"}.at(static_cast<std::size_t>(level));
 }
 
-std::string timestamp() {
-    timespec time{};
-    ::clock_gettime(CLOCK_REALTIME, &time);
+using WallTime = std::chrono::system_clock::time_point;
+
+std::string timestamp(WallTime time = WallTime::clock::now()) {
+    const std::time_t seconds = WallTime::clock::to_time_t(time);
     std::tm parts{};
     std::array<char, 32> text{};
-    std::strftime(text.data(), text.size(), "%FT%T", ::gmtime_r(&time.tv_sec, &parts));
-    return fmt::format("{}.{:03}Z", text.data(), time.tv_nsec / 1'000'000);
+    std::strftime(text.data(), text.size(), "%FT%T", ::gmtime_r(&seconds, &parts));
+    return fmt::format("{}.{:03}Z", text.data(), time.time_since_epoch() % 1s / 1ms);
 }
 
 Fields fields_at(const Record& record, const std::string& time) {
@@ -34,6 +35,13 @@ Fields fields_at(const Record& record, const std::string& time) {
     if (!record.id.empty()) fields.emplace_back("id", std::string(record.id));
     if (!record.reason.empty()) fields.emplace_back("reason", std::string(record.reason));
     if (!record.message.empty()) fields.emplace_back("message", std::string(record.message));
+    if (const Ending* ending = record.ending) {
+        fields.emplace_back("code", std::string(ending->code));
+        fields.emplace_back("wait_ms", ending->waited / 1ms);
+        fields.emplace_back("run_ms", ending->ran / 1ms);
+        if (!ending->details.empty()) fields.emplace_back("details", ending->details);
+        if (!ending->output.empty()) fields.emplace_back("stderr", ending->output);
+    }
     return fields;
 }
 
@@ -55,6 +63,7 @@ Outcome Log::configure(const config::SupervisorSettings& settings) {
         return system_problem("cannot open the log " + settings.log_file);
     }
     level_ = settings.log_level;
+    wants_good_calls_ = settings.log_calls;
     format_.kind = settings.log_format;
     return {};
 }
@@ -62,6 +71,24 @@ Outcome Log::configure(const config::SupervisorSettings& settings) {
 void Log::event(const Record& record) {
     write(record);
     if (follower_) follower_(record);
+}
+
+void Log::call(const Record& record) {
+    if (follower_) follower_(record);
+    if (record.level < level_) return;
+    // Errors have more room than output and other calls, but leave some for the other events.
+    const std::size_t quarters = record.level == Level::error ? 3 : 2;
+    if (writer_.backlog() >= LineWriter::backlog_limit / 4 * quarters) return writer_.count_lost(1);
+    report_losses();
+    const Ending& end = *record.ending;
+    writer_.write(
+        sizeof end + record.id.size() + record.message.size() + end.details.size() +
+            end.output.size(),
+        [format = format_, time = WallTime::clock::now(), level = record.level,
+         pool = std::string(record.pool), pid = record.pid, message = std::string(record.message),
+         id = std::string(record.id), end](const LineWriter::Emit& emit) {
+            emit(format({level, "call", pool, pid, {}, message, id, &end}, timestamp(time)));
+        });
 }
 
 void Log::output(std::string_view pool, int pid, std::string_view lines, Level level,
@@ -105,10 +132,18 @@ std::string Log::Format::operator()(const Record& record, const std::string& tim
         line += record.pool;
         line += record.pid != 0 ? fmt::format("[{}] ", record.pid) : " ";
     }
+    if (!record.id.empty()) line += "id=" + printable(record.id) + ' ';
     line += record.event;
     if (!record.reason.empty()) line += fmt::format(" ({})", record.reason);
-    if (!record.id.empty()) line += " id=" + printable(record.id);
+    const Ending* ending = record.ending;
+    if (ending != nullptr) {
+        line += fmt::format(" code={} wait_ms={} run_ms={}", ending->code, ending->waited / 1ms,
+                            ending->ran / 1ms);
+    }
     if (!record.message.empty()) line += ": " + printable(record.message);
+    if (ending == nullptr) return line;
+    if (!ending->details.empty()) line += "; details: " + fold(ending->details);
+    if (!ending->output.empty()) line += "; stderr: " + fold(ending->output);
     return line;
 }
 

@@ -13,6 +13,15 @@ namespace procpool::io {
 
 using Level = config::LogLevel;
 
+// How a call ended.
+struct Ending {
+    std::string_view code;  // A literal.
+    Duration waited{};
+    Duration ran{};
+    std::string details{};
+    std::string output{};  // The end of the worker's stderr.
+};
+
 // Something that happened. Empty fields are left out.
 struct Record {
     Level level;
@@ -22,6 +31,7 @@ struct Record {
     std::string_view reason{};
     std::string_view message{};
     std::string_view id{};  // Of the call that it is about.
+    const Ending* ending = nullptr;
 };
 
 // A record as JSON logs and events show it.
@@ -31,14 +41,25 @@ Fields fields_of(const Record& record);
 // For a warning that may come with every request.
 class Throttle {
 public:
+    static constexpr Duration period = 10s;
+
+    Throttle() = default;
+    explicit Throttle(std::size_t most) : most_(most) {}
+
     bool allows(Time now) {
-        if (now < quiet_until_) return false;
-        quiet_until_ = now + 10s;
-        return true;
+        if (now >= period_ends_) {
+            period_ends_ = now + period;
+            asked_ = 0;
+        }
+        return ++asked_ <= most_;
     }
+    // Whether the last was the first of its period not to be allowed.
+    [[nodiscard]] bool just_closed() const { return asked_ == most_ + 1; }
 
 private:
-    Time quiet_until_{};
+    std::size_t most_ = 1;  // In a period.
+    std::size_t asked_ = 0;
+    Time period_ends_{};
 };
 
 class Log : Pinned {
@@ -51,6 +72,12 @@ public:
 
     // Logs an event, and hands it to the follower whatever its level.
     void event(const Record& record);
+    // The same for a record with an ending. Its line is made on the writer's thread.
+    void call(const Record& record);
+    // For a supervisor whose one client reports each failure itself, to the same person.
+    void leave_calls_to_client() { client_reports_ = true; }
+    [[nodiscard]] bool wants_failed_calls() const { return !client_reports_ || wants_good_calls_; }
+    [[nodiscard]] bool wants_good_calls() const { return wants_good_calls_; }
     // Whole lines that a worker printed. They cost the loop one copy, however many there are.
     void output(std::string_view pool, int pid, std::string_view lines, Level level = Level::warn,
                 std::string_view id = {});
@@ -70,6 +97,8 @@ private:
     void write(const Record& record);
 
     Format format_;
+    bool client_reports_ = false;
+    bool wants_good_calls_ = false;
     int fd_;
     LineWriter writer_;
     Level level_ = Level::info;

@@ -1,30 +1,32 @@
 #include "lending/call.hpp"
 
-#include "lending/checks.hpp"
-
 namespace procpool::lending {
 
 Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string request,
-           const CallOptions& options, CallSink& sink)
+           CallOptions options, CallSink& sink)
     : account_(account),
-      request_(account, std::move(request)),
-      options_(options),
+      parcel_(account, std::move(request), std::move(options.about)),
+      checkout_(options.checkout),
+      timeout_(options.timeout),
+      held_(options.held),
       sink_(sink),
       loan_(std::move(pool), *this) {
-    options_.checkout.bytes = request_.bytes().size();
-    options_.checkout.timed = options.timeout.has_value();
-    options_.checkout.may_split = loan_.pool().settings().framing.may_split(request_.bytes());
+    checkout_.bytes = parcel_.request().size();
+    checkout_.timed = timeout_.has_value();
+    checkout_.may_split = loan_.pool().settings().framing.may_split(parcel_.request());
 }
 
 Call::~Call() {
+    if (ended_) return;
+    loan_.pool().records().caller_left(parcel_.trace());
     if (loan_.holding()) loan_.abandon();
 }
 
 void Call::start() {
-    if (const auto fits = check_request(loan_.pool().settings(), request_.bytes()); !fits) {
+    if (const auto fits = parcel_.check(loan_.pool().settings()); !fits) {
         return on_refusal({Code::bad_request, fits.problem().message});
     }
-    loan_.checkout(options_.checkout);
+    loan_.checkout(checkout_);
 }
 
 void Call::withdraw(const Failure& failure) {
@@ -33,38 +35,53 @@ void Call::withdraw(const Failure& failure) {
     on_refusal(failure);
 }
 
+void Call::give_up(const Failure& failure) {
+    if (!ended_) loan_.holding() ? on_given_up(failure) : withdraw(failure);
+}
+
 void Call::on_grant() {
-    const bool streams = options_.checkout.use == pool::Use::stream;
-    if (const auto sent =
-            loan_.send({request_.release(), options_.timeout, streams, options_.held});
-        !sent) {
+    const bool streams = checkout_.use == pool::Use::stream;
+    if (const auto sent = parcel_.send(loan_, {{}, timeout_, streams, held_}); !sent) {
         loan_.checkin();
-        sink_.on_failure({Code::bad_request, sent.problem().message});
+        fail({Code::bad_request, sent.problem().message});
     }
 }
 
 void Call::on_refusal(const Failure& failure) {
-    // The call may live on until all replies before it are out, but its request must not.
-    request_.release();
     loan_.close();
-    sink_.on_failure(failure);
+    fail(failure);
 }
 
 void Call::on_answer(worker::Answer&& answer) {
     // The worker first: its next request should be on its way before this reply is.
     loan_.checkin();
-    answer ? sink_.on_reply(std::move(answer->bytes)) : sink_.on_failure(answer.problem());
+    if (!answer) return fail(answer.problem());
+    end();
+    loan_.pool().records().replied(parcel_.trace());
+    sink_.on_reply(std::move(*answer));
 }
 
 void Call::on_given_up(const Failure& failure) {
     loan_.abandon();
-    sink_.on_failure(failure);
+    fail(failure);
 }
 
 void Call::on_loss(Loss loss) {
     if (!loss.unread_request) return on_refusal(loss.failure);
-    request_ = Payload(account_, std::move(loss.unread_request->bytes));
+    parcel_.take_back(account_, std::move(loss.unread_request->bytes));
     loan_.retry();
+}
+
+void Call::fail(const Failure& failure) {
+    end();
+    loan_.pool().records().failed(parcel_.trace(), failure);
+    sink_.on_failure(failure);
+}
+
+// The call may live on until all replies before it are out, but its request must not.
+void Call::end() {
+    ended_ = true;
+    parcel_.clear();
 }
 
 }  // namespace procpool::lending

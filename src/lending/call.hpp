@@ -1,7 +1,6 @@
 #pragma once
 
-#include "lending/budget.hpp"
-#include "lending/loan.hpp"
+#include "lending/parcel.hpp"
 
 namespace procpool::lending {
 
@@ -11,7 +10,7 @@ class CallSink {
 public:
     // Only for a call that streams, whose reply is then empty.
     virtual void on_part(std::string&& /*part*/) {}
-    virtual void on_reply(std::string reply) = 0;
+    virtual void on_reply(worker::Reply reply) = 0;
     virtual void on_failure(const Failure& failure) = 0;
 
 protected:
@@ -22,6 +21,7 @@ struct CallOptions {
     pool::Checkout checkout{};          // Its `use` is a call or a stream.
     std::optional<Duration> timeout{};  // In place of the pool's.
     bool held = false;                  // See worker::Request.
+    About about{};
 };
 
 // A checkout, one request and a checkin. Destroying it gives it up, as when its client leaves.
@@ -29,19 +29,24 @@ class Call final : Pinned, Borrower {
 public:
     // The request is charged to `account` whenever it waits.
     Call(std::shared_ptr<RunningPool> pool, Account& account, std::string request,
-         const CallOptions& options, CallSink& sink);
+         CallOptions options, CallSink& sink);
     ~Call();
 
     // The sink may hear the outcome before this returns.
     void start();
     // Refuses it, unless it already has a worker or its outcome.
     void withdraw(const Failure& failure);
+    // The same, though a worker has it.
+    void give_up(const Failure& failure);
     // Lets it go on though its client is paused.
     void urge() { loan_.urge(); }
     // For a stream whose reader is behind. A few parts that were already read may still come.
     void pause(bool paused) { loan_.pause_parts(paused); }
 
     [[nodiscard]] const RunningPool& pool() const { return loan_.pool(); }
+    [[nodiscard]] const std::string& id() const { return parcel_.trace().id; }
+    // Whether a worker has it.
+    [[nodiscard]] bool running() const { return loan_.holding(); }
 
 private:
     void on_grant() override;
@@ -51,9 +56,15 @@ private:
     void on_given_up(const Failure& failure) override;
     void on_loss(Loss loss) override;
 
+    void fail(const Failure& failure);
+    void end();
+
     Account& account_;
-    Payload request_;
-    CallOptions options_;
+    Parcel parcel_;
+    pool::Checkout checkout_;
+    std::optional<Duration> timeout_;
+    bool held_;
+    bool ended_ = false;
     CallSink& sink_;
     Loan loan_;
 };

@@ -8,35 +8,33 @@ struct Send::Turn {
     enum class Verb { send, checkin, fail, nothing };
 
     Verb verb;
-    Payload request{};
+    Parcel parcel{};
     std::optional<Duration> timeout{};
     CallSink* sink = nullptr;  // Until it has heard, or its client has left.
     OpenLease::CheckedIn checked_in{};
     OpenLease* queued_on = nullptr;
 
-    void fail(const Failure& failure) {
+    void tell(const Failure& failure) {
+        parcel.clear();
         if (sink != nullptr) std::exchange(sink, nullptr)->on_failure(failure);
     }
 };
 
-Send::Send(Payload request, std::optional<Duration> timeout, CallSink& sink)
-    : turn_(std::make_shared<Turn>(Turn{Turn::Verb::send, std::move(request), timeout, &sink})) {}
+Send::Send(Parcel parcel, std::optional<Duration> timeout, CallSink& sink)
+    : turn_(std::make_shared<Turn>(Turn{Turn::Verb::send, std::move(parcel), timeout, &sink})) {}
 
 Send::~Send() {
     turn_->sink = nullptr;
-    if (OpenLease* lease = turn_->queued_on) {
-        turn_->request = Payload(lease->abandoned_, turn_->request.release());
-    }
+    if (OpenLease* lease = turn_->queued_on) turn_->parcel.charge_to(lease->abandoned_);
 }
 
 void Send::withdraw(const Failure& failure) {
-    if (turn_->queued_on != nullptr) {
-        turn_->queued_on->take_request(*turn_);
-    } else if (turn_->verb != Turn::Verb::send) {
-        return;
+    if (OpenLease* lease = turn_->queued_on) {
+        lease->dequeue(*turn_);
+        lease->fail(*turn_, failure);
+    } else if (turn_->verb == Turn::Verb::send) {
+        turn_->tell(failure);
     }
-    turn_->request.release();
-    turn_->fail(failure);
 }
 
 OpenLease::OpenLease(Loan& granted, Budget& budget, Ended ended)
@@ -45,7 +43,10 @@ OpenLease::OpenLease(Loan& granted, Budget& budget, Ended ended)
       ended_(std::move(ended)) {}
 
 OpenLease::~OpenLease() {
-    for (const auto& turn : queue_) take_request(*turn);
+    for (const auto& turn : queue_) {
+        dequeue(*turn);
+        turn->parcel.clear();
+    }
 }
 
 Failure OpenLease::no_lease() {
@@ -59,7 +60,7 @@ Failure OpenLease::overfull() {
 }
 
 void OpenLease::send(Send& send) {
-    if (!add(send.turn_)) send.withdraw(overfull());
+    if (!add(send.turn_)) fail(*send.turn_, overfull());
 }
 
 bool OpenLease::checkin(bool failed, CheckedIn done) {
@@ -69,7 +70,7 @@ bool OpenLease::checkin(bool failed, CheckedIn done) {
 
 bool OpenLease::add(std::shared_ptr<Turn> turn) {
     if (queue_.size() >= most_queued || queued_bytes_ > most_queued_bytes) return false;
-    queued_bytes_ += turn->request.bytes().size();
+    queued_bytes_ += turn->parcel.held();
     turn->queued_on = this;
     queue_.push_back(std::move(turn));
     run();
@@ -82,7 +83,11 @@ void OpenLease::orphan() {
     if (std::ranges::any_of(queue_, [](const auto& turn) { return turn->checked_in != nullptr; })) {
         return loan_.hurry();
     }
-    if (running_) running_->fail({Code::crashed, "the lease's connection closed mid-call"});
+    if (running_ && running_->sink == nullptr) {
+        loan_.pool().records().caller_left(running_->parcel.trace());
+    } else if (running_) {
+        fail(*running_, {Code::crashed, "the lease's connection closed mid-call"});
+    }
     loan_.close();
     end({});
 }
@@ -102,19 +107,27 @@ void OpenLease::run() {
 }
 
 void OpenLease::begin(std::shared_ptr<Turn> turn) {
-    if (const auto sent = loan_.send({take_request(*turn), turn->timeout}); !sent) {
-        return turn->fail({Code::bad_request, sent.problem().message});
+    dequeue(*turn);
+    if (const auto sent = turn->parcel.send(loan_, {{}, turn->timeout}); !sent) {
+        return fail(*turn, {Code::bad_request, sent.problem().message});
     }
     running_ = std::move(turn);
     if (orphaned_) loan_.hurry();
 }
 
 // The turn waits no more.
-std::string OpenLease::take_request(Turn& turn) {
+void OpenLease::dequeue(Turn& turn) {
     turn.verb = Turn::Verb::nothing;
     turn.queued_on = nullptr;
-    queued_bytes_ -= turn.request.bytes().size();
-    return turn.request.release();
+    queued_bytes_ -= turn.parcel.held();
+}
+
+void OpenLease::fail(Turn& turn, const Failure& failure) {
+    Records& records = loan_.pool().records();
+    const Trace& trace = turn.parcel.trace();
+    turn.sink == nullptr && !trace.sent ? records.caller_left(trace)
+                                        : records.failed(trace, failure);
+    turn.tell(failure);
 }
 
 // Drops every request whose client has left, since a later one may rely on an earlier one.
@@ -122,7 +135,8 @@ void OpenLease::drop_abandoned() {
     bool dropped = false;
     for (const auto& turn : queue_) {
         if (turn->verb == Turn::Verb::send && turn->sink == nullptr) {
-            take_request(*turn);
+            dequeue(*turn);
+            fail(*turn, Budget::refusal());
             dropped = true;
         }
         // The worker is left halfway through something.
@@ -133,22 +147,26 @@ void OpenLease::drop_abandoned() {
 
 void OpenLease::on_answer(worker::Answer&& answer) {
     const auto turn = std::exchange(running_, nullptr);
-    if (!answer) turn->fail(answer.problem());
-    if (turn->sink != nullptr)
-        std::exchange(turn->sink, nullptr)->on_reply(std::move(answer->bytes));
+    if (answer) {
+        turn->parcel.clear();
+        loan_.pool().records().replied(turn->parcel.trace());
+        if (turn->sink != nullptr) std::exchange(turn->sink, nullptr)->on_reply(std::move(*answer));
+    } else {
+        fail(*turn, answer.problem());
+    }
     run();
 }
 
 // A lease is taken for the worker's state, and that is now unknown.
 void OpenLease::on_given_up(const Failure& failure) {
-    running_->fail(failure);
+    fail(*running_, failure);
     loan_.give_up(Reason::call_timeout);
     end({});
 }
 
 void OpenLease::on_loss(Loss loss) {
     if (running_) {
-        running_->fail(loss.failure);
+        fail(*running_, loss.failure);
         return end({});
     }
     const bool ended_normally = loss.reason == Reason::lease_timeout ||
@@ -160,8 +178,10 @@ void OpenLease::on_loss(Loss loss) {
 void OpenLease::end(std::optional<Failure> untold_loss) {
     ended_(std::move(untold_loss));
     for (const auto& turn : std::exchange(queue_, {})) {
-        take_request(*turn);
-        turn->checked_in ? turn->checked_in(false) : turn->fail(no_lease());
+        const bool unanswered = turn->verb == Turn::Verb::send;
+        dequeue(*turn);
+        if (turn->checked_in) turn->checked_in(false);
+        if (unanswered) fail(*turn, no_lease());
     }
 }
 

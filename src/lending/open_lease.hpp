@@ -14,7 +14,7 @@ class OpenLease;
 // A request under a lease. It keeps its turn when this is destroyed, as when its client leaves.
 class Send : Pinned {
 public:
-    Send(Payload request, std::optional<Duration> timeout, CallSink& sink);
+    Send(Parcel parcel, std::optional<Duration> timeout, CallSink& sink);
     ~Send();
 
     // Refuses it, unless the worker already has it.
@@ -63,7 +63,8 @@ private:
     bool add(std::shared_ptr<Turn> turn);
     void run();
     void begin(std::shared_ptr<Turn> turn);
-    std::string take_request(Turn& turn);
+    void dequeue(Turn& turn);
+    void fail(Turn& turn, const Failure& failure);
     void drop_abandoned();
     void end(std::optional<Failure> untold_loss);
 

@@ -1,5 +1,8 @@
 #include "lending/records.hpp"
 
+#include <fmt/format.h>
+
+#include "base/units.hpp"
 #include "lending/explain.hpp"
 
 namespace procpool::lending {
@@ -40,6 +43,49 @@ void Records::retired(const pool::Retire& retire, pid_t pid, const worker::Fault
                 .reason = name(retire.reason),
                 .message = one_line(describe_fault(0, fault)),
                 .id = fault.call_id});
+}
+
+void Records::replied(const Trace& call) {
+    if (log_.wants_good_calls()) log_call(io::Level::info, call, {}, {.code = "OK"});
+}
+
+void Records::failed(const Trace& call, const Failure& failure) {
+    if (!admits(call, refused_calls_, "calls were refused")) return;
+    log_call(failure.code == Code::rejected ? io::Level::info : io::Level::error, call,
+             failure.summary,
+             {.code = name(failure.code), .details = failure.details, .output = failure.output});
+}
+
+void Records::caller_left(const Trace& call) {
+    if (!admits(call, left_waiters_, "callers left the queue")) return;
+    log_call(io::Level::info, call,
+             call.sent ? "the caller left while it ran" : "the caller left while it waited",
+             {.code = "CANCELLED"});
+}
+
+bool Records::admits(const Trace& call, io::Throttle& throttle, std::string_view what) {
+    if (!log_.wants_failed_calls()) return false;
+    if (call.sent || throttle.allows(io::now())) return true;
+    if (!throttle.just_closed()) return false;
+    const std::string message =
+        fmt::format("over {} {} within {}; the rest in that time are not logged",
+                    most_unsent_logged, what, format_duration(io::Throttle::period));
+    log_.event({.level = io::Level::warn, .event = "limit", .pool = pool_, .message = message});
+    return false;
+}
+
+void Records::log_call(io::Level level, const Trace& call, std::string_view message,
+                       io::Ending ending) {
+    const Time now = io::now();
+    ending.waited = call.sent.value_or(now) - call.asked;
+    ending.ran = now - call.sent.value_or(now);
+    log_.call({.level = level,
+               .event = "call",
+               .pool = pool_,
+               .pid = call.pid,
+               .message = message,
+               .id = call.id,
+               .ending = &ending});
 }
 
 void Records::closed_client(const Failure& failure) {

@@ -9,9 +9,21 @@
 
 namespace procpool::lending {
 
+// What the log says of a call, besides its outcome.
+struct Trace {
+    std::string id{};
+    Time asked{};
+    std::optional<Time> sent{};  // To a worker that may have read it,
+    pid_t pid = 0;               // which is this one.
+};
+
 // What has happened in one pool: its counters, its last errors, and its events in the log.
 class Records : Pinned {
 public:
+    // Of calls that no worker saw, in each period of a Throttle. They can come far faster than
+    // others.
+    static constexpr std::size_t most_unsent_logged = 100;
+
     Records(io::Log& log, std::string pool) : log_(log), pool_(std::move(pool)) {}
 
     void started(pid_t pid);
@@ -22,6 +34,10 @@ public:
     void relayed(Duration time) { stats_.relays.observe(time); }
     void connected() { ++stats_.connections; }
     void count(Code code) { stats_.count(code); }
+    // A call ends in one of these.
+    void replied(const Trace& call);
+    void failed(const Trace& call, const Failure& failure);
+    void caller_left(const Trace& call);
     // For a client that cannot itself be told why it was refused.
     void closed_client(const Failure& failure);
 
@@ -34,6 +50,8 @@ public:
 
 private:
     void log(io::Level level, std::string_view event, pid_t pid);
+    bool admits(const Trace& call, io::Throttle& throttle, std::string_view what);
+    void log_call(io::Level level, const Trace& call, std::string_view message, io::Ending ending);
 
     io::Log& log_;
     std::string pool_;
@@ -43,6 +61,8 @@ private:
     Problem start_error_;
     Problem last_loss_;
     io::Throttle refusal_warnings_;
+    io::Throttle refused_calls_{most_unsent_logged};
+    io::Throttle left_waiters_{most_unsent_logged};
 };
 
 }  // namespace procpool::lending

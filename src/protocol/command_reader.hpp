@@ -14,7 +14,7 @@ using Words = std::vector<std::string>;
 // Memory is taken as bytes arrive, never because a length was announced.
 class CommandReader {
 public:
-    static constexpr std::size_t most_words = 64;
+    static constexpr std::size_t most_words = 256;  // Room for all the parameters of a call.
     static constexpr std::size_t longest_line = 64 * kibibyte;
 
     enum class Step {

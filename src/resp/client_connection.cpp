@@ -1,5 +1,7 @@
 #include "resp/client_connection.hpp"
 
+#include <sys/socket.h>
+
 #include "io/transfer.hpp"
 #include "resp/commands.hpp"
 #include "resp/door.hpp"
@@ -28,7 +30,7 @@ ClientConnection::ClientConnection(Door& door, pool::ClientId id, Fd socket, boo
       resume_(door.context().loop,
               [this] {
                   made_this_turn_ = 0;
-                  settle_.schedule();
+                  hung_up() ? run_last_commands() : settle_.schedule();
               }),
       stall_(door.context().loop, [this] { on_stall(); }),
       account_(door.context().budget,
@@ -110,15 +112,23 @@ void ClientConnection::close_after_replies() {
 }
 
 void ClientConnection::on_hang_up() {
-    if (!socket_) return;
-    // A CHECKIN that it sent before it left must still count.
-    if (input_ == Input::open || input_ == Input::end_read) {
-        input_ = Input::hung_up;
-        outbox_.clear();
-        while (input_ == Input::hung_up && read()) {
-        }
+    if (hung_up()) return;
+    if (input_ != Input::open && input_ != Input::end_read) return close();
+    input_ = Input::hung_up;
+    outbox_.clear();
+    socket_.want({});
+    // It may only have stopped reading, and could otherwise send for ever.
+    ::shutdown(socket_.fd(), SHUT_RDWR);
+    run_last_commands();
+}
+
+// A CHECKIN that it sent before it left must still count. Behind much else, that takes some turns.
+void ClientConnection::run_last_commands() {
+    // The second read usually finds the end, so that its leases are free within this turn.
+    for (int reads = 0; reads < 2; ++reads) {
+        if (input_ != Input::hung_up || !read()) return close();
     }
-    close();
+    resume_.schedule_next_turn();
 }
 
 // ---- Output
@@ -132,8 +142,8 @@ void ClientConnection::answer(Outbox::Place place, std::string reply, bool more_
     settle_.schedule();
 }
 
-bool ClientConnection::send_event(const io::Fields& fields) {
-    if (outbox_.bytes() > event_backlog) {
+bool ClientConnection::send_event(const io::Fields& fields, bool of_call) {
+    if (outbox_.bytes() > (of_call ? event_backlog / 2 : event_backlog)) {
         ++lost_events_;
         return false;
     }
@@ -146,14 +156,14 @@ bool ClientConnection::send_event(const io::Fields& fields) {
 // Once in a turn, so that the replies of a turn go out in one write.
 void ClientConnection::settle(bool may_hold) {
     door_.context().budget.enforce();
-    if (!socket_) return;
+    if (hung_up()) return;
     outbox_.collect();
     // While more replies keep coming, they are gathered. A slow call ends that, by leaving a lull.
     const std::size_t ready = outbox_.ready().size();
     const bool hold = may_hold && (outbox_.pending() > 0 || more_coming_) && ready > 0 &&
                       ready < largest_gathering;
     hold ? flush_.schedule_at_lull(gathering_time()) : write();
-    if (!socket_) return;
+    if (hung_up()) return;
     judge_pace();
     // The replies that are held back can go only once the first has been made.
     if (paused() && outbox_.ready().empty()) outbox_.urge_first();

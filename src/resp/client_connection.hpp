@@ -53,8 +53,8 @@ public:
 
     // `more_coming` says that the pool has waiters, so other replies will soon follow.
     void answer(Outbox::Place place, std::string reply, bool more_coming);
-    // False if it was dropped, because the client is too far behind.
-    bool send_event(const io::Fields& fields);
+    // False if it was dropped, because the client is too far behind. Those of calls go first.
+    bool send_event(const io::Fields& fields, bool of_call);
 
     // Whether it is still taking replies that wait for it.
     [[nodiscard]] bool receiving() const;
@@ -83,6 +83,7 @@ private:
     void run_commands(std::string_view input);
     ReplyTo next_reply();
     void on_hang_up();
+    void run_last_commands();
     void on_stall();
 
     void settle(bool may_hold);

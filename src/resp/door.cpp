@@ -95,7 +95,7 @@ void Door::publish(const io::Record& record) {
     if (subscribers_.empty()) return;
     const io::Fields fields = io::fields_of(record);
     for (const pool::ClientId id : subscribers_) {
-        if (!find(id)->send_event(fields)) ++lost_events_;
+        if (!find(id)->send_event(fields, record.ending != nullptr)) ++lost_events_;
     }
 }
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "base/result.hpp"
+#include "base/failure.hpp"
 #include "lending/call.hpp"
 
 namespace procpool::resp {
@@ -11,10 +11,11 @@ namespace procpool::resp {
 // Which options a command takes.
 struct Allowed {
     bool checkout = false;  // WAIT, NOWAIT, KEY and PRIORITY.
-    bool timeout = false;
+    bool request = false;   // TIMEOUT, ID, PARAM and OFFER.
 };
 
 // From the words that follow a command's arguments.
-Result<lending::CallOptions> parse_options(std::span<const std::string> words, Allowed allowed);
+Result<lending::CallOptions, Failure> parse_options(std::span<const std::string> words,
+                                                    Allowed allowed);
 
 }  // namespace procpool::resp

@@ -12,10 +12,10 @@ namespace {
 class PendingCall final : public PendingCommand, lending::CallSink {
 public:
     PendingCall(const Invocation& command, std::shared_ptr<lending::RunningPool> pool,
-                const lending::CallOptions& options)
+                lending::CallOptions options)
         : to_(command.to),
-          call_(std::move(pool), command.connection.account(), std::move(command.words[2]), options,
-                *this) {}
+          call_(std::move(pool), command.connection.account(), std::move(command.words[2]),
+                std::move(options), *this) {}
 
     void start() { call_.start(); }
     [[nodiscard]] Awaits awaits() const override { return Awaits::worker; }
@@ -23,8 +23,8 @@ public:
     void urge() override { call_.urge(); }
 
 private:
-    void on_reply(std::string reply) override {
-        to_.text(reply, call_.pool().state().waiting() > 0);
+    void on_reply(worker::Reply reply) override {
+        to_.text(reply.bytes, call_.pool().state().waiting() > 0);
     }
     void on_failure(const Failure& failure) override { to_.fail(failure); }
 
@@ -58,9 +58,11 @@ private:
 
 class PendingSend final : public PendingCommand, lending::CallSink {
 public:
-    PendingSend(const Invocation& command, std::optional<Duration> timeout)
+    PendingSend(const Invocation& command, lending::CallOptions options)
         : to_(command.to),
-          send_({command.connection.account(), std::move(command.words[2])}, timeout, *this) {
+          send_(
+              {command.connection.account(), std::move(command.words[2]), std::move(options.about)},
+              options.timeout, *this) {
         command.door.context().leases.send(command.words[1], send_);
     }
 
@@ -68,7 +70,7 @@ public:
     void withdraw(const Failure& failure) override { send_.withdraw(failure); }
 
 private:
-    void on_reply(std::string reply) override { to_.text(reply); }
+    void on_reply(worker::Reply reply) override { to_.text(reply.bytes); }
     void on_failure(const Failure& failure) override { to_.fail(failure); }
 
     ReplyTo to_;
@@ -80,12 +82,12 @@ std::optional<lending::CallOptions> options_from(const Invocation& command, std:
                                                  Allowed allowed) {
     auto options = parse_options(std::span(command.words).subspan(first), allowed);
     if (!options) {
-        command.to.fail({Code::other, options.problem().message});
+        command.to.fail(options.problem());
         return std::nullopt;
     }
     options->checkout.client = command.connection.id();
     options->checkout.paused = command.connection.paused();
-    return *options;
+    return std::move(*options);
 }
 
 template <class Pending>
@@ -93,10 +95,10 @@ void queue_for_worker(const Invocation& command, pool::Use use, std::size_t firs
     auto pool = command.pool(1);
     if (!pool) return;
     auto options =
-        options_from(command, first_option, {.checkout = true, .timeout = use != pool::Use::lease});
+        options_from(command, first_option, {.checkout = true, .request = use != pool::Use::lease});
     if (!options) return;
     options->checkout.use = use;
-    auto pending = std::make_unique<Pending>(command, std::move(pool), *options);
+    auto pending = std::make_unique<Pending>(command, std::move(pool), std::move(*options));
     command.connection.stalled() ? pending->withdraw(ClientConnection::unread_replies())
                                  : pending->start();
     command.connection.keep(command.to, std::move(pending));
@@ -111,10 +113,10 @@ void checkout(const Invocation& command) {
 void stream(const Invocation& command) {
     auto pool = command.pool(1);
     if (!pool) return;
-    const auto options = options_from(command, 3, {.checkout = true, .timeout = true});
+    auto options = options_from(command, 3, {.checkout = true, .request = true});
     if (!options) return;
-    const auto token =
-        command.door.streams().open(std::move(pool), std::move(command.words[2]), *options);
+    const auto token = command.door.streams().open(std::move(pool), std::move(command.words[2]),
+                                                   std::move(*options));
     if (token) return command.to.text(*token);
     command.to.fail({Code::full, "this connection has too many streams; read some to their end"});
 }
@@ -128,9 +130,9 @@ void next(const Invocation& command) {
 }
 
 void send(const Invocation& command) {
-    if (const auto options = options_from(command, 3, {.timeout = true})) {
+    if (auto options = options_from(command, 3, {.request = true})) {
         command.connection.keep(command.to,
-                                std::make_unique<PendingSend>(command, options->timeout));
+                                std::make_unique<PendingSend>(command, std::move(*options)));
     }
 }
 
@@ -145,14 +147,17 @@ void checkin(const Invocation& command) {
     }
 }
 
+constexpr std::size_t with_parameters = protocol::CommandReader::most_words;
+
 constexpr auto pool_table = std::to_array<Command>({
     {"CALL",
      "pool request [NOWAIT | WAIT ms|FOREVER] [TIMEOUT ms] [KEY text] [PRIORITY high|normal|low] "
-     "[HOLD]",
-     2, 11, call},
-    {"STREAM", "pool request [options of CALL]", 2, 11, stream},
+     "[HOLD] [ID text] [PARAM|OFFER name value]...",
+     2, with_parameters, call},
+    {"STREAM", "pool request [options of CALL]", 2, with_parameters, stream},
     {"NEXT", "stream", 1, 1, next},
-    {"SEND", "lease request [TIMEOUT ms]", 2, 4, send, Effect::lasting},
+    {"SEND", "lease request [TIMEOUT ms] [ID text] [PARAM|OFFER name value]...", 2, with_parameters,
+     send, Effect::lasting},
     {"CHECKOUT", "pool [NOWAIT | WAIT ms|FOREVER] [KEY text] [PRIORITY high|normal|low]", 1, 7,
      checkout},
     {"CHECKIN", "lease [FAIL]", 1, 2, checkin, Effect::lasting},

@@ -20,10 +20,10 @@ void PendingNext::resume() {
 // ---- One stream
 
 OpenStream::OpenStream(lending::Budget& budget, std::shared_ptr<lending::RunningPool> pool,
-                       std::string request, const lending::CallOptions& options, io::Callback ended)
+                       std::string request, lending::CallOptions options, io::Callback ended)
     : account_(budget, [this] { shed(); }), ended_(std::move(ended)) {
     lending::CallSink& self = *this;
-    call_.emplace(std::move(pool), account_, std::move(request), options, self);
+    call_.emplace(std::move(pool), account_, std::move(request), std::move(options), self);
 }
 
 OpenStream::~OpenStream() {
@@ -41,7 +41,7 @@ void OpenStream::on_part(std::string&& part) {
     deliver();
 }
 
-void OpenStream::on_reply(std::string /*reply*/) {
+void OpenStream::on_reply(worker::Reply /*reply*/) {
     over_ = true;
     deliver();
 }
@@ -84,8 +84,8 @@ void OpenStream::give_up() {
 void OpenStream::shed() {
     if (parts_.empty()) return call_->withdraw(lending::Budget::refusal());
     parts_.clear();
-    call_.reset();
-    on_failure(lending::Budget::lost_reply());
+    over_ ? on_failure(lending::Budget::lost_reply())
+          : call_->give_up(lending::Budget::lost_reply());
 }
 
 // ---- All of them
@@ -107,7 +107,7 @@ std::optional<std::string> Streams::open(std::shared_ptr<lending::RunningPool> p
     };
     auto& stream = streams_[token];
     stream = std::make_unique<OpenStream>(context_.budget, std::move(pool), std::move(request),
-                                          options, ended);
+                                          std::move(options), ended);
     stream->start();
     return token;
 }

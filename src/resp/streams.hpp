@@ -41,7 +41,7 @@ public:
     static constexpr std::size_t most_buffered = 256 * kibibyte;
 
     OpenStream(lending::Budget& budget, std::shared_ptr<lending::RunningPool> pool,
-               std::string request, const lending::CallOptions& options, io::Callback ended);
+               std::string request, lending::CallOptions options, io::Callback ended);
     ~OpenStream();
 
     void start() { call_->start(); }
@@ -52,7 +52,7 @@ public:
 private:
     friend class PendingNext;
     void on_part(std::string&& part) override;
-    void on_reply(std::string reply) override;
+    void on_reply(worker::Reply reply) override;
     void on_failure(const Failure& failure) override;
     void deliver();
     void shed();

@@ -96,6 +96,7 @@ void add_counters(Page& page) {
                 page.sample(pool.records().stats().of(code), "code", name(code));
             }
         }
+        page.sample(pool.records().stats().of(Code::rejected), "code", name(Code::rejected));
     });
     page.per_pool("starts_total", "Workers started.",
                   [&](auto& pool) { page.sample(pool.records().stats().starts); });

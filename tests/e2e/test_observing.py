@@ -103,7 +103,7 @@ def test_events_ends_as_calmly_if_a_write_finds_the_reader_gone(sandbox):
 def test_a_workers_text_cannot_forge_a_log_line(serve):
     pool = serve(*ONE, "--", *PUPPET)
     pool.call(r"err a\rb\x1b[2J{}\n")
-    pool.await_log(rf"default[{min(pool.pids())}] output: a\rb\x1b[2J{{}}")
+    pool.await_log(r" output: a\rb\x1b[2J{}")
 
 
 def test_the_log_level(serve):

@@ -1,5 +1,6 @@
 """With --preload a program loads once, and each worker is a fork that has all that a worker has."""
 import os
+import re
 import pwd
 from pathlib import Path
 
@@ -134,7 +135,7 @@ def test_every_copy_of_a_stream_is_replaced(sandbox):
     pool = preloaded(sandbox, "--size", 2, "--", PYTHON, "-c", program)
     assert [pool.call(word) for word in "abcd"] == [f"False {word}" for word in "abcd"]
     for pid in pool.pids():
-        pool.await_log(f"[{pid}] output: said")
+        eventually(lambda: re.search(rf"\[{pid}] (id=\w+ )?output: said", pool.log()))
 
 
 def test_a_file_is_read_on_from_where_the_template_was_by_each_fork(sandbox):

@@ -1,6 +1,7 @@
 """With --function --preload, the runners of Python and Ruby make their own forks."""
 import json
 import os
+import re
 import pwd
 import signal
 from pathlib import Path
@@ -35,7 +36,7 @@ def test_a_fork_is_a_whole_worker_with_no_shim(sandbox, function):
     assert not [name for name in held(pid) & held(template_of(pool))
                 if name.startswith(("pipe:", "socket:"))]
     ask(pool, function.choose(py="print('said')", rb="puts 'said'"))
-    pool.await_log(f"[{pid}] output: said")
+    eventually(lambda: re.search(rf"\[{pid}] (id=\w+ )?output: said", pool.log()))
 
 
 def test_it_needs_no_right_to_look_into_another_users_process(sandbox, root, need, function):

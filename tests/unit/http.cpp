@@ -106,7 +106,7 @@ TEST_CASE("a query gives the options of a call") {
     CHECK(parse_query("nowait")->checkout.patience.kind == pool::Patience::Kind::none);
     CHECK(parse_query("nowait=false")->checkout.patience.kind == pool::Patience::Kind::usual);
     for (const std::string bad : {"wait", "wait=1s&nowait", "timeout=0", "key=%4", "key=%-1",
-                                  "key=a&key=b", "priority=top", "nowait=maybe", "other=1s"}) {
+                                  "key=a&key=b", "priority=top", "nowait=maybe", "a=1&a=2"}) {
         CHECK_MESSAGE(!parse_query(bad), bad);
     }
 }

@@ -9,7 +9,7 @@ namespace procpool::lending {
 namespace {
 
 struct Outcomes final : CallSink, LeaseRequest::Sink {
-    void on_reply(std::string reply) override { heard.push_back(std::move(reply)); }
+    void on_reply(worker::Reply reply) override { heard.push_back(std::move(reply.bytes)); }
     void on_failure(const Failure& failure) override { heard.emplace_back(name(failure.code)); }
     void on_lease(const std::string& token, const worker::Worker& /*worker*/) override {
         heard.push_back(token);
@@ -47,8 +47,7 @@ struct Rig {
         return std::exchange(sink.heard, {})[0];
     }
     std::unique_ptr<Send> send(const std::string& token, std::string request) {
-        auto made =
-            std::make_unique<Send>(Payload(account, std::move(request)), std::nullopt, sink);
+        auto made = std::make_unique<Send>(Parcel(account, std::move(request)), std::nullopt, sink);
         leases.send(token, *made);
         return made;
     }
