@@ -85,7 +85,7 @@ class Template:
     def serve(self) -> None:
         """Returns only in a worker."""
         # No handler of the function's may run here, and no exit handler either.
-        self.blocked_signals = {*signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())}
+        self.blocked_signals = {*signal.pthread_sigmask(signal.SIG_BLOCK, signal.Signals)}
         self.freeze()
         while True:
             order, whole = self.receive_order()
