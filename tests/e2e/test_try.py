@@ -6,7 +6,7 @@ import subprocess
 import tomllib
 
 import pytest
-from harness import BINARY, PYTHON, eventually, kill
+from harness import BINARY, ONE, PYTHON, eventually, kill
 
 LARGE = pytest.mark.large
 
@@ -22,12 +22,19 @@ def advise(sandbox, samples, program, *flags, status=0):
     return json.loads(result.stdout)
 
 
+def without_preload(flags):
+    """Whether --preload helps a quick program depends on the machine."""
+    return [flag for flag in flags if flag != "--preload"]
+
+
 def check(sandbox, advice, program, flags, calls):
-    """Whether --preload helps a quick program depends on the machine, so it is not compared."""
-    assert [flag for flag in advice["flags"] if flag != "--preload"] == flags, advice
+    """So does whether a new worker for each request is cheap. `flags` are those if it is not."""
+    reused = advice["reuse_flags"]
+    assert without_preload(advice["flags"] if reused is None else reused) == flags, advice
     pool = sandbox.serve("--size", 2, *advice["flags"], "--", *program)
     for request, reply in [*calls.items()] * 3:
-        assert pool.call(request) == reply
+        # A filter's reply keeps its newline.
+        assert pool.call(request) in ([reply] if reused is None else [reply, f"{reply}\n"])
 
 
 WORDS = ["one", "two"]
@@ -112,7 +119,68 @@ def test_scripts(sandbox, need, name):
 
 
 def test_preload_is_chosen_for_a_slow_start(sandbox):
-    assert advise(sandbox, WORDS, python(SHOUT, "time.sleep(1)"))["flags"] == ["--preload"]
+    assert "--preload" in advise(sandbox, WORDS, python(SHOUT, "time.sleep(1)"))["flags"]
+
+
+@pytest.mark.parametrize("setup, flags", [("", EOF_FRAMING), ("print('up')", ["--max-uses", "1"])])
+def test_a_new_worker_is_preferred_where_it_costs_little_beside_a_call(sandbox, setup, flags):
+    program = python("time.sleep(0.4); unit = word[5:] or unit; print(word[:4], unit)",
+                     f"unit = 'm'; {setup}")
+    advice = advise(sandbox, ["one"], program)
+    assert without_preload(advice["flags"]) == flags
+    assert without_preload(advice["reuse_flags"]) == []
+    pool = sandbox.serve(*ONE, *advice["flags"], "--", *program)
+    assert [pool.call(each).strip() for each in ("four km", "five")] == ["four km", "five m"]
+
+
+def test_workers_that_are_costly_to_start_are_used_again_with_a_warning(sandbox):
+    advice = advise(sandbox, ["one"], python(f"slow and time.sleep(0.3); slow = 0; {SHOUT}",
+                                             "slow = 1"))
+    assert without_preload(advice["flags"]) == [] and advice["reuse_flags"] is None
+    assert "later callers would see it" in str(advice["findings"])
+
+
+@pytest.mark.parametrize("program, reply", [
+    (python("print(word, seen); seen = 'again'", "seen = 'new'; print('up')"), "other new"),
+    (python(SHOUT, "import atexit; atexit.register(lambda: print(len(word)))"), "OTHER\n5\n"),
+], ids=["a mark that the first request leaves", "a total at the end"])
+def test_replies_are_those_of_the_program_run_for_one_request(sandbox, program, reply):
+    pool = sandbox.serve(*ONE, *advise(sandbox, ["one", "three"], program)["flags"], "--", *program)
+    assert [pool.call("other") for _ in range(2)] == [reply] * 2
+
+
+def test_a_line_of_blanks_is_no_marker(sandbox):
+    advice = advise(sandbox, WORDS, python("print(word); print('   ')"))
+    assert without_preload(advice["flags"]) == EOF_FRAMING and advice["reuse_flags"] is None
+
+
+@pytest.mark.parametrize("arguments, flags", [(["--exit-zero"], []), ([], ["--ok-status", "0,1"])])
+def test_a_linter_finds_on_a_pool_what_it_finds_alone(sandbox, need, arguments, flags):
+    need("flake8")
+    program = ["flake8", *arguments, "-"]
+    sandbox.write("a.py", "import os\n")
+    sandbox.write("b.py", "x = 1\n")
+    advice = advise(sandbox, ["a.py", "b.py"], program, "--files")
+    assert without_preload(advice["flags"]) == EOF_FRAMING + flags
+    sandbox.serve(*ONE, *advice["flags"], "--", *program)
+    assert sandbox.procpool("call", input="y = 2\n").stdout == ""
+    assert sandbox.procpool("call", input="y=2\n").stdout.startswith("stdin:1:2: E225")
+
+
+def test_a_status_that_comes_with_a_complaint_counts_only_if_it_is_given(sandbox):
+    program = ["sh", "-c", 'x=$(cat); echo "<$x>"; [ "$x" != two ] || { echo odd >&2; exit 3; }']
+    assert "--ok-status 0,3" in advise(sandbox, WORDS, program, status=70)["error"]
+    check(sandbox, advise(sandbox, WORDS, program, "--ok-status", "0,3"), program,
+          [*EOF_FRAMING, "--ok-status", "0,3"], {"two": "<two>\n"})
+
+
+def test_a_sample_is_sent_as_call_would_send_it(sandbox):
+    assert advise(sandbox, ["one\n", "two"], ["wc", "-c"])["replies"] == ["4\n", "3\n"]
+    sandbox.write("a", "one\n")
+    program = ["sh", "-c", 'while read -r x; do echo "<$x>"; done']
+    advice = advise(sandbox, ["a"], program, "--files")
+    sandbox.serve(*ONE, *advice["flags"], "--", *program)
+    assert sandbox.procpool("call", input="two\n").stdout == "<two>\n"
 
 
 def test_a_reply_that_depends_on_earlier_ones_is_shown_where_it_differs(sandbox):
@@ -123,7 +191,7 @@ def test_a_reply_that_depends_on_earlier_ones_is_shown_where_it_differs(sandbox)
 
 def test_replies_that_vary_are_said_not_to_be_compared(sandbox):
     advice = advise(sandbox, WORDS, python("print(word, random.random())"))
-    assert set(advice["flags"]) <= {"--preload"} and "cannot be compared" in str(advice["findings"])
+    assert "cannot be compared" in str(advice["findings"])
 
 
 def test_preload_is_not_chosen_if_forks_would_share_a_generator(sandbox):

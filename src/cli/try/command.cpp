@@ -17,15 +17,19 @@ Subject read_subject(const Arguments& arguments) {
                     "give some requests and then the program, as in "
                     "`procpool try helo wrld -- hunspell`");
     }
-    Subject subject{.command = arguments.tail, .given = arguments.flags, .samples = {}};
+    Subject subject{.command = arguments.tail,
+                    .given = arguments.flags,
+                    .samples = {},
+                    .from_files = arguments.has("files")};
     std::erase_if(subject.given, [](const auto& flag) { return !config::find_setting(flag.name); });
+    if (arguments.has("ok-status")) subject.given = FlagList{{"framing", "eof"}} + subject.given;
     if (arguments.operands.size() > most_samples) throw Fatal(EX_USAGE, "give at most 100 samples");
     const config::Settings settings = subject.settings();
     print_warnings(settings);
     const std::size_t largest = settings.pools[0].framing.max_request;
     for (const std::string& operand : arguments.operands) {
         std::string sample =
-            arguments.has("files") ? require(read_file(operand, largest), EX_USAGE) : operand;
+            subject.from_files ? require(read_file(operand, largest), EX_USAGE) : operand;
         if (chomp(sample).empty())
             throw Fatal(EX_USAGE, "the sample " + quote(operand) + " is empty");
         if (sample.size() > largest)

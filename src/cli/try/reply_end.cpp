@@ -51,7 +51,7 @@ std::vector<ReplyEnd> find_last_lines(const Outputs& samples, const Outputs& out
         const auto has_it = [&](std::string_view sample) {
             return trim(last_line(sample)).starts_with(text);
         };
-        return !text.empty() && text.size() <= longest_marker && printable(text) == text &&
+        return !trim(text).empty() && text.size() <= longest_marker && printable(text) == text &&
                !std::ranges::all_of(samples, has_it);
     };
     std::vector<ReplyEnd> ends;

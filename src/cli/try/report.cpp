@@ -89,6 +89,10 @@ std::string roughly(Duration time) {
                      : fmt::format("{:.1f}s", seconds);
 }
 
+std::string flags_as_text(const FlagList& flags) {
+    return flags.empty() ? "no flags" : for_shell(as_words(flags)).substr(1);
+}
+
 std::string as_finding(std::string_view text) {
     constexpr std::size_t width = 79;
     std::string lines = "-";
@@ -125,9 +129,12 @@ std::string outcome_as_json(const Subject& subject, const Words& findings,
                            as_json_array(findings), io::text_to_json(advice.problem().message));
     }
     const FlagList flags = subject.given + advice->flags;
-    return fmt::format(R"({{"flags": {}, "findings": {}, "replies": {}, "toml": {}}})",
-                       as_json_array(as_words(flags)), as_json_array(findings),
-                       as_json_array(advice->replies), io::text_to_json(as_toml(subject, flags)));
+    const auto& reuse = advice->reuse_flags;
+    return fmt::format(
+        R"({{"flags": {}, "reuse_flags": {}, "findings": {}, "replies": {}, "toml": {}}})",
+        as_json_array(as_words(flags)),
+        reuse ? as_json_array(as_words(subject.given + *reuse)) : "null", as_json_array(findings),
+        as_json_array(advice->replies), io::text_to_json(as_toml(subject, flags)));
 }
 
 }  // namespace procpool::cli

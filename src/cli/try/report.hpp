@@ -21,6 +21,9 @@ If it has no such command, --framing eof gives each request a process of its own
 // As in "40ms" or "2.5s".
 std::string roughly(Duration time);
 
+// As they would be typed, or "no flags".
+std::string flags_as_text(const FlagList& flags);
+
 // In lines of at most 79 columns, where there are spaces to break at.
 std::string as_finding(std::string_view text);
 

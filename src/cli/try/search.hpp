@@ -10,14 +10,17 @@
 
 namespace procpool::cli {
 
-// Settings that have been proven on a pool.
+// Settings, and the replies that they give.
 struct Advice {
     FlagList flags;                    // To follow the given ones.
     std::vector<std::string> replies;  // One for each sample.
+    // Where `flags` give each request a new worker only to be safe: those that would not.
+    std::optional<FlagList> reuse_flags{};
 };
 
-// Finds the settings for a program. It prefers workers that serve many requests, on a pipe or else
-// on a terminal. Failing that, each request gets a process of its own.
+// Finds the settings for a program, and proves them against what the program prints when it is run
+// for one sample alone. No sample can show that a worker forgets each request, so each request gets
+// a new one unless that is costly.
 class Search {
 public:
     // Gets each finding, as a sentence or two, when it is made.
@@ -39,11 +42,11 @@ private:
     Result<std::optional<Advice>> judge_answers(const FlagList& flags, const LoopRun& run);
     std::optional<Advice> as_loop(const FlagList& flags, const LoopRun& run);
     std::optional<Advice> prove_loop(FlagList flags, const LoopRun& run);
-    std::optional<Advice> with_one_use(const FlagList& flags);
 
     // search_filter.cpp.
     Result<Advice> as_filter();
-    Result<Texts> filter_samples(const FlagList& flags);
+    Result<Advice> filter_samples(const FlagList& flags);
+    Advice with_new_workers(const Advice& loop);
 
     // What became of the samples on a pool with these flags.
     struct Proof {
@@ -51,17 +54,21 @@ private:
         std::string failure{};
         bool only_differs = false;  // No call got an error.
     };
-    Proof prove(const FlagList& flags, const Texts& expected);
+    Proof prove(const Advice& claim);
     void note_varying();
-    void consider_preload(Advice& advice);
+    bool preload_helps(const Advice& advice);
+    std::optional<Advice> without_reuse(const Advice& loop, const FlagList& start);
 
     const Subject& subject_;
     Tell tell_;
     Duration patience_ = 400ms;
     Duration load_time_{};
     Duration cold_reply_time_{};  // From a start to the reply to the first sample.
-    Duration longest_{};          // The same, for the slowest sample.
+    Duration warm_reply_time_{};  // Of a loop that gets that sample again.
+    Duration longest_{};          // From a start to the reply to the slowest sample.
     bool varies_ = false;         // The same input gives other output each time.
+    bool reuses_ = false;         // The advice so far has a worker serve many requests.
+    Texts own_outputs_;           // Of a loop that gets each sample alone.
 };
 
 }  // namespace procpool::cli

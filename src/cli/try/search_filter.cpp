@@ -1,8 +1,10 @@
 // Settings for a worker that reads one request to the end of its input, and exits.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.hpp"
 #include "cli/try/report.hpp"
@@ -25,39 +27,75 @@ bool says_more(const std::vector<std::string>& with, const std::vector<std::stri
     return always;
 }
 
+bool has_flag(const FlagList& flags, std::string_view name) {
+    return std::ranges::find(flags, name, &Arguments::Flag::name) != flags.end();
+}
+
+// A suffix would double the newline of a request that has one. A file has all that it needs.
+bool may_lack_newline(const Subject& subject) {
+    return !subject.from_files && !has_flag(subject.given, "suffix") &&
+           std::ranges::none_of(subject.samples, [](auto& text) { return text.ends_with('\n'); });
+}
+
+// Whether a status other than 0 came with an answer, as a linter's does, and not with a complaint.
+bool is_verdict(const config::PoolSettings& pool, const FilterRun& run) {
+    constexpr int lowest_of_the_shell = 126;
+    if (run.output.empty() || run.status >= lowest_of_the_shell) return false;
+    if (run.said.empty()) return true;
+    const auto idle = watch_filter(pool, "");
+    return idle && idle->said == run.said && idle->output != run.output;
+}
+
+Problem refusal_of(const std::string& request, const std::string& what_it_did) {
+    return {
+        fmt::format("only samples that it accepts can show the settings, and given {} alone, it {}",
+                    quote(request), what_it_did)};
+}
+
 }  // namespace
 
 Result<Advice> Search::as_filter() {
-    if (subject_.settings().pools[0].framing.marked()) {
+    const config::PoolSettings given = subject_.settings().pools[0];
+    if (given.framing.marked()) {
         return Problem{"no pool would find the marker that was given; mend it, or leave it out"};
     }
-    FlagList flags{{"framing", "eof"}};
-    auto outputs = filter_samples(flags);
-    if (subject_.settings().pools[0].framing.suffix.empty()) {
+    FlagList flags = given.one_shot() ? FlagList{} : FlagList{{"framing", "eof"}};
+    auto claim = filter_samples(flags);
+    if (may_lack_newline(subject_)) {
         const FlagList with_newline = flags + FlagList{{"suffix", R"(\n)"}};
-        if (auto better = filter_samples(with_newline);
-            better && (!outputs || says_more(*better, *outputs))) {
-            tell_("It needs a newline after each request.");
-            outputs = std::move(better);
+        auto better = filter_samples(with_newline);
+        const auto fails = [](const Advice& each) { return has_flag(each.flags, "ok-status"); };
+        if (better && (!claim || says_more(better->replies, claim->replies) ||
+                       (fails(*claim) && !fails(*better)))) {
+            tell_(
+                "It needs a newline after each request, so the pool adds one. If your requests "
+                "will end in one already, as files and piped lines do, leave --suffix out.");
+            claim = std::move(better);
             flags = with_newline;
         }
     }
-    if (!outputs) return outputs.problem();
-    if (std::ranges::all_of(*outputs, &std::string::empty)) {
-        const auto run =
-            watch_filter(subject_.settings(flags).pools[0], subject_.samples[0] + "\n");
+    if (!claim) return claim;
+    const config::PoolSettings pool = subject_.settings(flags).pools[0];
+    if (std::ranges::all_of(claim->replies, &std::string::empty)) {
+        const auto run = watch_filter(pool, subject_.samples[0] + "\n");
         return Problem{fmt::format("it prints nothing on stdout for any sample{}{}", how_to_mark,
                                    run ? run->said : "")};
     }
     tell_(
         "So each request gets a process of its own, which is started ahead of time. The reply is "
-        "all that it prints, including any banner.");
+        "all that it prints on stdout, including any banner.");
+    if (has_flag(claim->flags, "ok-status")) {
+        tell_(
+            "It answers some samples with a status other than 0, as a linter does, so --ok-status "
+            "lists those. A crash with such a status would pass for a reply, unless you add "
+            "--stderr fail.");
+    }
 
-    Proof proof = prove(flags, *outputs);
+    Proof proof = prove(*claim);
     if (proof.only_differs) {
-        if (const auto again = filter_samples(flags); again && *again != *outputs) {
+        if (const auto again = filter_samples(flags); again && again->replies != claim->replies) {
             note_varying();
-            proof = prove(flags, *outputs);
+            proof = prove(*claim);
         }
     }
     if (proof.advice) return *proof.advice;
@@ -67,22 +105,48 @@ Result<Advice> Search::as_filter() {
         proof.failure};
 }
 
-Result<Search::Texts> Search::filter_samples(const FlagList& flags) {
+// What it prints for each sample, with the flags and any --ok-status that it needs.
+Result<Advice> Search::filter_samples(const FlagList& flags) {
     const config::PoolSettings pool = subject_.settings(flags).pools[0];
-    Texts outputs;
+    Advice claim{.flags = flags, .replies = {}};
+    std::set statuses{0};
     for (const std::string& request : subject_.requests(pool)) {
         auto run = watch_filter(pool, request);
-        if (!run) {
-            return Problem{
-                fmt::format("only samples that it accepts can show the settings, and given "
-                            "{} alone, it {}",
-                            quote(request), run.problem().message)};
+        if (!run) return refusal_of(request, run.problem().message);
+        if (!pool.ok_statuses[static_cast<std::size_t>(run->status)]) {
+            if (has_flag(subject_.given, "ok-status") || !is_verdict(pool, *run)) {
+                return refusal_of(
+                    request,
+                    fmt::format("exited with status {0} (if that is an answer, give --ok-status "
+                                "0,{0}{1}){2}",
+                                run->status,
+                                run->said.empty() ? "" : ", and for one on stderr, --stderr merge",
+                                run->said));
+            }
+            statuses.insert(run->status);
         }
-        if (outputs.empty()) cold_reply_time_ = run->time;
+        if (claim.replies.empty()) {
+            cold_reply_time_ = run->time;
+            load_time_ = run->time - run->reply_time;
+        }
         longest_ = std::max(longest_, run->time);
-        outputs.push_back(std::move(run->output));
+        claim.replies.push_back(std::move(run->output));
     }
-    return outputs;
+    if (statuses.size() > 1) {
+        claim.flags.push_back({"ok-status", fmt::format("{}", fmt::join(statuses, ","))});
+    }
+    return claim;
+}
+
+// For a loop. As a filter it needs no guess at where a reply ends, and takes any request. But that
+// must not change its replies, as a banner or a missing newline would.
+Advice Search::with_new_workers(const Advice& loop) {
+    const auto same = [](std::string_view a, std::string_view b) { return chomp(a) == chomp(b); };
+    if (!subject_.settings().pools[0].framing.marked()) {
+        const auto filter = filter_samples({{"framing", "eof"}});
+        if (filter && std::ranges::equal(filter->replies, own_outputs_, same)) return *filter;
+    }
+    return {loop.flags + FlagList{{"max-uses", "1"}}, loop.replies};
 }
 
 }  // namespace procpool::cli

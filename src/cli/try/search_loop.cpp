@@ -22,6 +22,38 @@ bool greets_first_request(const LoopRun& run) {
     return run.outputs[0].ends_with("\n" + run.outputs[1]);
 }
 
+// By lines, since a banner may hold a pid or a time.
+std::string_view without_banner(std::string_view output, std::string_view banner) {
+    for (std::size_t end = 0; (end = banner.find('\n')) != std::string_view::npos;) {
+        banner.remove_prefix(end + 1);
+        output.remove_prefix(first_line_with_end(output).size());
+    }
+    return output.substr(std::min(output.size(), banner.size()));
+}
+
+// What a new process prints for each sample, on a pipe, between its banner and its farewell.
+std::vector<std::string> run_each_alone(const Subject& subject, const LoopRun& run,
+                                        Duration patience) {
+    const config::PoolSettings pool = subject.settings().pools[0];
+    std::string banner = run.banner;
+    if (greets_first_request(run)) {
+        banner += run.outputs[0].substr(0, run.outputs[0].size() - run.outputs[1].size());
+    }
+    const LoneRun idle = watch_alone(pool, std::nullopt, patience);
+    const std::string_view farewell = without_banner(idle.output, run.banner);
+    std::vector<std::string> outputs;
+    for (const std::string& request : subject.requests(pool)) {
+        const LoneRun alone = watch_alone(pool, request, patience);
+        std::string_view output = without_banner(alone.output, banner);
+        const std::string& in_loop = run.outputs[outputs.size() + 1];
+        // One that ignores the end of its input may go on answering it.
+        if (!alone.ended && output.starts_with(in_loop)) output = in_loop;
+        if (output != in_loop && output.ends_with(farewell)) output.remove_suffix(farewell.size());
+        outputs.emplace_back(output);
+    }
+    return outputs;
+}
+
 }  // namespace
 
 Result<std::optional<Advice>> Search::find_loop() {
@@ -71,7 +103,7 @@ Result<LoopRun> Search::watch(const FlagList& flags) {
     Duration needed{};
     for (std::size_t i = 1; run && run->maybe_hurried && i < requests.size(); ++i) {
         const auto alone = watch_filter(pool, requests[i]);
-        if (!alone) break;
+        if (!alone || alone->status != 0) break;
         needed = std::max(needed, alone->reply_time);
     }
     if (needed > patience_ / 2) {
@@ -80,6 +112,7 @@ Result<LoopRun> Search::watch(const FlagList& flags) {
     }
     if (!run) return run;
     cold_reply_time_ = run->first_reply_time;
+    warm_reply_time_ = run->second_reply_time;
     longest_ = std::max(longest_, run->load_time + run->slowest);
     return run;
 }
@@ -92,7 +125,7 @@ bool Search::holds_back(const LoopRun& run) const {
     config::PoolSettings pool = subject_.settings().pools[0];
     pool.framing = {.kind = protocol::Framing::Kind::eof, .max_reply = pool.framing.max_reply};
     const auto idle = watch_filter(pool, "");
-    return !idle || !idle->output.ends_with(run.last_output);
+    return !idle || idle->status != 0 || !idle->output.ends_with(run.last_output);
 }
 
 bool Search::terminal_changes_output(const LoopRun& piped, const LoopRun& on_terminal) {
@@ -132,15 +165,18 @@ std::optional<Advice> Search::as_loop(const FlagList& flags, const LoopRun& run)
 std::optional<Advice> Search::prove_loop(FlagList flags, const LoopRun& run) {
     const config::PoolSettings given = subject_.settings().pools[0];
     const Texts requests = subject_.requests(given);
-    const Texts outputs = outputs_of_samples(run);
     const auto has_lines = [](const std::string& request) { return contains(request, "\n"); };
     if (given.framing.suffix.empty() && std::ranges::any_of(requests, has_lines)) {
         flags.push_back({"suffix", R"(\n)"});
     }
     const protocol::Framing framing = subject_.settings(flags).pools[0].framing;
-    const auto replies = as_replies(framing, outputs);
+    if (own_outputs_.empty()) own_outputs_ = run_each_alone(subject_, run, patience_);
+    const auto replies = as_replies(framing, own_outputs_);
     if (!replies) {
-        tell_("What it prints for a sample does not end at the marker: " + quote(outputs[0]) + ".");
+        const auto odd = std::ranges::find_if(own_outputs_, [&](const std::string& output) {
+            return !as_replies(framing, {output});
+        });
+        tell_("What it prints for a sample alone does not end in that way: " + quote(*odd) + ".");
         return std::nullopt;
     }
     if (run.banner_is_late || greets_first_request(run)) {
@@ -152,43 +188,24 @@ std::optional<Advice> Search::prove_loop(FlagList flags, const LoopRun& run) {
             flags.push_back({"probe-reply", "^" + as_regex((*replies)[0]) + "$"});
     }
 
-    Proof proof = prove(flags, *replies);
+    const Advice claim{flags, *replies};
+    Proof proof = prove(claim);
+    if (proof.only_differs && run_each_alone(subject_, run, patience_) == own_outputs_) {
+        tell_("It remembers earlier requests: on a pool, " + proof.failure + ".");
+        proof = prove(with_new_workers(claim));
+        tell_(proof.advice ? "So each request gets a new worker. To let one caller build on its "
+                             "own requests, use each worker many times with " +
+                                 flags_as_text(subject_.given + flags) +
+                                 ", and hold one with `procpool attach`."
+                           : "Even with a new worker for each, " + proof.failure + ".");
+        return proof.advice;
+    }
     if (proof.only_differs) {
-        const auto again = watch(flags);
-        const bool complete = again && again->exit.empty();
-        if (complete && again->outputs == run.outputs) {
-            tell_("It remembers earlier requests: in another order, " + proof.failure + ".");
-            // A filter's requests and replies may have any form, but a banner would be in each.
-            const bool filters =
-                run.banner.empty() && !given.framing.marked() && watch_filter(given, requests[0]);
-            return filters ? std::nullopt : with_one_use(flags);
-        }
-        if (complete) {
-            note_varying();
-            proof = prove(flags, *replies);
-        }
+        note_varying();
+        proof = prove(claim);
     }
-    tell_(proof.advice ? "Each worker will serve many callers. If a request can set something that "
-                         "lasts, such as a variable, add --reset or --max-uses 1."
-                       : "But on a pool, " + proof.failure + ".");
-    return proof.advice;
-}
-
-std::optional<Advice> Search::with_one_use(const FlagList& flags) {
-    const config::PoolSettings pool = subject_.settings(flags).pools[0];
-    Texts outputs;
-    for (const std::string& request : subject_.requests(pool)) {
-        const auto run =
-            watch_loop(pool, pool.probe ? Texts{*pool.probe, request} : Texts{request}, patience_);
-        outputs.push_back(run && run->exit.empty() ? run->outputs.back() : "");
-    }
-    const auto replies = as_replies(pool.framing, outputs);
-    if (!replies) return std::nullopt;
-    const Proof proof = prove(flags + FlagList{{"max-uses", "1"}}, *replies);
-    tell_(proof.advice
-              ? "So each worker is used once. Leave out --max-uses if callers may share that "
-                "memory, or if each holds a worker with `procpool attach`."
-              : "Even with each worker used once, " + proof.failure + ".");
+    if (!proof.advice) tell_("But on a pool, " + proof.failure + ".");
+    reuses_ = proof.advice.has_value();
     return proof.advice;
 }
 

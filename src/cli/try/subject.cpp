@@ -14,7 +14,7 @@ config::Settings Subject::settings(const FlagList& flags) const {
 std::vector<std::string> Subject::requests(const config::PoolSettings& pool) const {
     std::vector<std::string> requests = samples;
     for (std::string& request : requests) {
-        if (pool.textual() && request.ends_with('\n')) request.pop_back();
+        if (from_files && pool.textual() && request.ends_with('\n')) request.pop_back();
     }
     return requests;
 }

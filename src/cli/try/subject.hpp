@@ -20,10 +20,12 @@ struct Subject {
     std::vector<std::string> command;
     FlagList given;
     std::vector<std::string> samples;  // At least one, and none is empty.
+    bool from_files = false;
 
     // Those of a pool with the given flags, and then these.
     [[nodiscard]] config::Settings settings(const FlagList& flags = {}) const;
-    // The samples as `procpool call` would send them to that pool.
+    // The samples as `procpool call` would send them to that pool: a file from its stdin, and any
+    // other as its argument.
     [[nodiscard]] std::vector<std::string> requests(const config::PoolSettings& pool) const;
 };
 

@@ -81,6 +81,7 @@ Result<LoopRun> watch_loop(const config::PoolSettings& pool,
         }
         const Duration time = process.last_output_at() - sent;
         if (first) run.first_reply_time = run.load_time + std::max(time, Duration());
+        if (run.outputs.size() == 1) run.second_reply_time = std::max(time, Duration());
         run.slowest = std::max(run.slowest, time);
         run.all_output += process.output();
         if (pause == Pause::exited) {
@@ -113,8 +114,25 @@ Result<FilterRun> watch_filter(const config::PoolSettings& pool, const std::stri
     process.close_input();
     const Pause pause = process.await_rest(pool.call_timeout, forever);
     if (pause != Pause::exited) return Problem{describe_excess(pool, pause) + process.said()};
-    if (!process.exit().clean()) return Problem{process.exit().describe() + process.said()};
-    return FilterRun{io::now() - started, io::now() - sent, process.take_output(), process.said()};
+    const worker::Exit& exit = process.exit();
+    if (exit.signal != 0 || !exit.launch_failure.empty()) {
+        return Problem{exit.describe() + process.said()};
+    }
+    return FilterRun{io::now() - started, io::now() - sent, exit.status, process.take_output(),
+                     process.said()};
+}
+
+LoneRun watch_alone(const config::PoolSettings& pool, const std::optional<std::string>& request,
+                    Duration patience) {
+    WatchedProcess process(pool);
+    process.await_start(pool.rules.start_timeout);
+    if (request) {
+        process.write(framed(pool, *request));
+        process.await_rest(pool.call_timeout, patience);
+    }
+    process.close_input();
+    const bool ended = process.await_rest(longest_farewell, forever) == Pause::exited;
+    return {process.take_output(), ended};
 }
 
 }  // namespace procpool::cli
