@@ -21,6 +21,9 @@ public:
     // The next line that has been read whole. One that is too long is skipped, and is a problem.
     std::optional<Result<std::string>> next();
 
+    [[nodiscard]] bool ended() const { return ended_; }
+    // Of what has been read, but not yet given as lines.
+    [[nodiscard]] std::size_t bytes_ahead() const { return skipped_ + bytes_.size(); }
     [[nodiscard]] bool exhausted() const { return ended_ && bytes_.empty() && skipped_ == 0; }
     [[nodiscard]] std::size_t count() const { return lines_; }
     // Of the input, up to the end of the last line given.

@@ -82,10 +82,11 @@ int run(std::span<char*> words) {
     return EX_OK;
 }
 
-// Otherwise a socket or pipe would get one of these numbers, and stray output with it.
+// Otherwise a socket or pipe would get one of these numbers, and stray output with it. Stdin and
+// stdout are opened the wrong way round, so that using them still fails.
 void fill_closed_standard_streams() {
     for (int fd = 0; fd <= 2; ++fd) {
-        if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+        if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", fd == 1 ? O_RDONLY : O_WRONLY);
     }
 }
 

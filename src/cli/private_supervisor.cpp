@@ -12,7 +12,7 @@ namespace procpool::cli {
 namespace {
 
 int supervise(const config::Settings& settings, Fd client) {
-    // Out of the terminal's reach, so that its client decides what Ctrl-C means. It still logs
+    // Out of the terminal's reach, so that its client decides what Ctrl-C means. It may still log
     // there.
     ::setpgid(0, 0);
     std::signal(SIGTTOU, SIG_IGN);
@@ -28,7 +28,7 @@ int supervise(const config::Settings& settings, Fd client) {
 
 }  // namespace
 
-PrivateSupervisor::PrivateSupervisor(const config::Settings& settings) {
+PrivateSupervisor::PrivateSupervisor(const config::Settings& settings, Fd errors) {
     std::array<int, 2> ends{};
     if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
         throw Fatal(EX_OSERR, system_problem("cannot make a socket pair").message);
@@ -38,6 +38,8 @@ PrivateSupervisor::PrivateSupervisor(const config::Settings& settings) {
     pid_ = fork_child();
     if (pid_ > 0) return;
     client_.close();
+    if (errors) ::dup2(errors.get(), STDERR_FILENO);
+    errors.close();
     std::exit(supervise(settings, std::move(server)));
 }
 

@@ -13,7 +13,8 @@ namespace procpool::cli {
 // connection closes, so also when this process is killed. Ctrl-C does not reach it.
 class PrivateSupervisor : Pinned {
 public:
-    explicit PrivateSupervisor(const config::Settings& settings);
+    // `errors` takes the place of its stderr.
+    explicit PrivateSupervisor(const config::Settings& settings, Fd errors = {});
     // Waits for it to stop. The connection must have been closed.
     ~PrivateSupervisor();
 

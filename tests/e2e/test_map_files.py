@@ -87,6 +87,28 @@ def test_an_output_belongs_to_one_line_and_is_never_its_input(sandbox):
     assert mapper.count() == 1
 
 
+def test_an_output_stays_with_its_line_when_a_run_is_resumed(sandbox):
+    mapper = Mapper(sandbox, worker=SHOUT)
+    flags = ["--files", "--output", "%{stem}.pdf", "--journal", "done.db"]
+    for name in ("r.doc", "r.docx"):
+        sandbox.write(name, name)
+    mapper.run(*flags, lines=["r.doc", "r.docx"], status=70)
+    result = mapper.run(*flags, lines=["r.docx", "r.doc"], status=70)
+    assert result.stdout == "\nr.pdf\n" and 'belongs to "r.doc"' in failures(result)["1"]
+    assert (sandbox.path / "r.pdf").read_text() == "R.DOC"
+    (sandbox.path / "r.pdf").unlink()
+    for _ in range(2):
+        mapper.run(*flags, lines=["r.docx"])
+    mapper.run(*flags, lines=["r.doc", "r.docx"], status=70)
+    assert (sandbox.path / "r.pdf").read_text() == "R.DOCX" and mapper.count() == 2
+
+
+def test_outputs_that_go_by_number_follow_their_lines(sandbox):
+    for lines in ("ab", "ba"):
+        Mapper(sandbox).run("--output", "out/%{line}", "--journal", "done.db", lines=lines)
+    assert tree(sandbox.path / "out") == {"1": b"b\n", "2": b"a\n"}
+
+
 def test_the_journal_is_neither_read_nor_written_as_a_file(sandbox):
     mapper = Mapper(sandbox, worker=SHOUT)
     for flags in (["--files"], ["--output", "./%{name}"], ["--output", "%{name}-wal"]):

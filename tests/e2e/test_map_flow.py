@@ -79,6 +79,24 @@ def test_it_stops_sending_while_it_holds_many_replies(sandbox):
     process.stdout.close()
 
 
+@pytest.mark.parametrize("flags", [[], ["--unordered"]])
+def test_large_batches_of_large_replies_wait_on_the_disk_for_a_slow_reader(sandbox, flags):
+    sandbox.write("f.py", "import time\ntime.sleep(0.2)\n\ndef f(n):\n"
+                  "    open('ran', 'a').write('\\n')\n    return n.rjust(3) * (1 << 20)\n")
+    mapper = Mapper(sandbox, worker=["--batch", 64, "--function", "f.py:f", "--data", "text"])
+    process = mapper.start(*flags, lines=range(128))
+    seen = []  # Until it has been still for a while.
+    mapper.await_count(22)
+    eventually(lambda: seen.append(mapper.count()) or seen[-100:] == [seen[-1]] * 100)
+    numbers = []
+    for line in process.stdout.buffer:
+        assert line == line[:3] * MEGABYTE + b"\n"
+        numbers.append(int(line[:3]))
+        if len(numbers) == 127:
+            assert SANITIZED or peak_memory(process.pid) < 128 * MEGABYTE
+    assert (sorted(numbers) if flags else numbers) == [*range(128)] and process.wait() == 0
+
+
 def test_a_line_too_long_for_a_private_pool_fails_alone(sandbox):
     result = sandbox.run("sh", "-c", "{ echo a; head -c 300M /dev/zero; printf '\\nb\\n'; } |"
                          "procpool map -j1 --max-request 1G -- cat", status=70)

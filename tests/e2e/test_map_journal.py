@@ -3,6 +3,7 @@ import os
 import random
 import shutil
 import signal
+import sqlite3
 import subprocess
 import time
 from pathlib import Path
@@ -114,6 +115,34 @@ def test_a_journal_in_use_is_refused_but_can_be_queried(sandbox):
     assert "in use" in mapper.run(*JOURNAL, lines="c", status=78).stderr
     sandbox.write("go", "")
     assert (process.stdout.read(), process.wait()) == ("b\n", 0)
+
+
+def open_cursor(sandbox):
+    database = sqlite3.connect(sandbox.path / "done.db")
+    sandbox.cleanup.callback(database.close)
+    cursor = database.execute("SELECT reply FROM outcomes")
+    assert cursor.fetchone()
+    return cursor
+
+
+def test_an_open_cursor_does_not_hold_up_a_run(sandbox):
+    mapper = Mapper(sandbox)
+    mapper.run(*JOURNAL, lines=noted(5))
+    cursor = open_cursor(sandbox)
+    for _ in range(2):
+        assert mapper.run(*JOURNAL, lines=noted(9)).stdout == text_of(range(9))
+    assert mapper.count() == 9 and len(cursor.fetchall()) == 4
+
+
+def test_it_waits_for_a_cursor_on_a_journal_that_an_older_release_left(sandbox):
+    mapper = Mapper(sandbox)
+    mapper.run(*JOURNAL, lines=noted(5))
+    mapper.query("PRAGMA journal_mode = DELETE")
+    cursor = open_cursor(sandbox)
+    process = mapper.start(*JOURNAL, lines=noted(9))
+    assert "waiting for a query" in process.stderr.readline()
+    cursor.close()
+    assert (process.stdout.read(), process.wait()) == (text_of(range(9)), 0)
 
 
 def test_a_foreign_file_is_refused(sandbox):

@@ -33,8 +33,9 @@ def check(sandbox, advice, program, flags, calls):
     assert without_preload(advice["flags"] if reused is None else reused) == flags, advice
     pool = sandbox.serve("--size", 2, *advice["flags"], "--", *program)
     for request, reply in [*calls.items()] * 3:
-        # A filter's reply keeps its newline.
-        assert pool.call(request) in ([reply] if reused is None else [reply, f"{reply}\n"])
+        # A filter's reply keeps the byte that ends it.
+        got = pool.call(request)
+        assert got == reply or reused is not None and got[:-1] == reply
 
 
 WORDS = ["one", "two"]

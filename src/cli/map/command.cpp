@@ -12,8 +12,10 @@ Mapping::Ending run_mapping(const Arguments& arguments) {
     const Plan plan(arguments);
     // It is forked before the journal is opened, or it would hold the lock after this has died.
     std::optional<PrivateSupervisor> supervisor;
-    Mapping::Ending ending = Mapping(plan, find_route(arguments, supervisor)).run();
+    PoolLog log;
+    Mapping::Ending ending = Mapping(plan, find_route(arguments, supervisor, log), log).run();
     if (supervisor && ending.at_once) supervisor->kill_workers();
+    log.finish();
     return ending;
 }
 

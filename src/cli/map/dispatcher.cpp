@@ -133,7 +133,7 @@ void Dispatcher::receive(LaneState& state) {
             bytes += reply.text.size();
             job->reply = std::move(reply.text);
             job->error.clear();
-            job->report.clear();
+            job->call_error.reset();
             finish(std::move(job));
         }
         state.unread = bytes >= replies_in_a_turn;
@@ -168,7 +168,7 @@ void Dispatcher::take_error(JobPointer job, const Error& error) {
         return send_again(std::move(job));
     }
     job->error = error.what();
-    job->report = in_lines(error);
+    job->call_error = error;
     if (may_have_run(code)) program_is_untried_ = false;
     if (!may_have_run(code) || job->retries == retries_) return finish(std::move(job));
     ++job->retries;

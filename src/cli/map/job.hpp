@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "procpool/error.hpp"
+
 namespace procpool::cli {
 
 using Clock = std::chrono::steady_clock;
@@ -28,7 +30,7 @@ struct Job {
 
     std::string reply{};
     std::string error{};
-    std::string report{};  // The same for a person, if that differs.
+    std::optional<Error> call_error{};  // The same as a value, if a call failed.
 
     [[nodiscard]] const std::string& request() const { return content ? *content : text; }
     [[nodiscard]] bool failed() const { return !error.empty(); }

@@ -74,6 +74,41 @@ void Journal::record(const Job& job) {
     textual_ ? write(std::string_view(job.reply)) : write(sqlite::Blob{job.reply});
 }
 
+std::optional<std::string> Journal::owner_of_output(const Job& job, const OutputFiles& outputs) {
+    if (file_.was_empty() || !outputs.go_by_text()) return {};
+    const std::string path = outputs.path_for(job.line, job.text);
+    if (::access(path.c_str(), F_OK) != 0) return {};
+    begin();
+    if (!rivals_) index_outputs(outputs);
+    const std::string plain = plain_path(path);
+    rivals_->with(sqlite::Blob{plain}, std::string_view(job.text), job.repeat);
+    // The journal does not say where a reply went, and the pattern may have changed since.
+    std::optional<std::string> owner;
+    while (!owner && rivals_->step()) {
+        const std::string reply(rivals_->bytes(1));
+        if (file_holds(path, textual_ ? as_line(reply) : reply)) owner = rivals_->bytes(0);
+    }
+    rivals_->reset();
+    return owner;
+}
+
+void Journal::index_outputs(const OutputFiles& outputs) {
+    sqlite::Database& database = file_.database();
+    database.run(
+        "CREATE TEMP TABLE outputs (path BLOB, row INTEGER, PRIMARY KEY (path, row)) WITHOUT "
+        "ROWID");
+    sqlite::Statement add(database, "INSERT INTO outputs VALUES (?, ?)");
+    sqlite::Statement rows(database, "SELECT request, rowid FROM outcomes WHERE error IS NULL");
+    while (rows.step()) {
+        const std::string path = plain_path(outputs.path_for(0, rows.bytes(0)));
+        add.with(sqlite::Blob{path}, rows.integer(1)).step();
+    }
+    rivals_.emplace(database, R"(
+        SELECT request, reply FROM outputs JOIN outcomes ON outcomes.rowid = row
+        WHERE path = ?1 AND request != ?2 AND error IS NULL
+            AND reply IS NOT (SELECT reply FROM outcomes WHERE request = ?2 AND repeat = ?3))");
+}
+
 // Immediate, since a transaction that has only read cannot wait to write.
 void Journal::begin() {
     if (!std::exchange(in_transaction_, true)) file_.database().run("BEGIN IMMEDIATE");

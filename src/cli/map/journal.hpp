@@ -3,6 +3,7 @@
 #include "base/time.hpp"
 #include "cli/map/job.hpp"
 #include "cli/map/journal_file.hpp"
+#include "cli/map/output_files.hpp"
 #include "cli/map/seen_texts.hpp"
 
 namespace procpool::cli {
@@ -21,6 +22,8 @@ public:
     // Gives the job its `digest`, and its reply if an earlier run has one.
     bool recall(Job& job);
     void record(const Job& job);
+    // The text of another line, if the job's output would replace that line's reply.
+    std::optional<std::string> owner_of_output(const Job& job, const OutputFiles& outputs);
 
     // How long until what was recorded should be committed.
     [[nodiscard]] Duration until_due() const;
@@ -30,6 +33,7 @@ public:
 
 private:
     void begin();
+    void index_outputs(const OutputFiles& outputs);
 
     JournalFile file_;
     bool textual_;
@@ -37,6 +41,7 @@ private:
     sqlite::Statement select_;
     sqlite::Statement insert_;
     sqlite::Statement update_;
+    std::optional<sqlite::Statement> rivals_;
     bool in_transaction_ = false;
     Clock::time_point last_commit_{};
 };

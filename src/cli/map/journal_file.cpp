@@ -5,10 +5,12 @@
 #include <sysexits.h>
 
 #include <filesystem>
+#include <thread>
 
 #include "base/text.hpp"
 #include "cli/map/digest.hpp"
 #include "cli/map/output_files.hpp"
+#include "cli/output.hpp"
 
 namespace procpool::cli {
 namespace {
@@ -84,7 +86,9 @@ JournalFile::JournalFile(const std::string& path, const std::string& identity)
       path_(std::filesystem::canonical(path)),
       database_(path_, name_) {
     sqlite3_busy_timeout(database_.get(), patience_with_other_users_ms);
-    sqlite3_db_config(database_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+    // If it is refused, a log that was there must stay, and one that this makes must go.
+    const int has_log = ::access((path_ + "-wal").c_str(), F_OK) == 0 ? 1 : 0;
+    sqlite3_db_config(database_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log, nullptr);
     if (Statement(database_, "SELECT 1 FROM sqlite_schema").step()) {
         check_identity(identity);
         check_rows();
@@ -92,19 +96,25 @@ JournalFile::JournalFile(const std::string& path, const std::string& identity)
         create(identity);
     }
     sqlite3_db_config(database_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
-    // With a write-ahead log, a commit does not wait for the disk, nor for someone's query.
+    use_log();
     database_.run(R"(
-        PRAGMA journal_mode = WAL;
         PRAGMA synchronous = NORMAL;
         PRAGMA wal_autocheckpoint = 16384;
         PRAGMA cache_size = -8192)");
 }
 
-// At rest it is one plain file, which can be read where nothing can be written. If someone has it
-// open, it stays as it is.
-JournalFile::~JournalFile() {
-    sqlite3_busy_timeout(database_.get(), 0);
-    sqlite3_exec(database_.get(), "PRAGMA journal_mode = DELETE", nullptr, nullptr, nullptr);
+// With a write-ahead log, a commit does not wait for the disk, nor for someone's query. The file
+// stays in that mode, since the change to it does wait for every query, as it must for a journal
+// that release 1.1.0 left.
+void JournalFile::use_log() {
+    for (bool told = false;; told = true) {
+        const int code =
+            sqlite3_exec(database_.get(), "PRAGMA journal_mode = WAL", nullptr, nullptr, nullptr);
+        if (code == SQLITE_OK) return;
+        if (code != SQLITE_BUSY) database_.fail(code);
+        if (!told) complain("waiting for a query of " + name_ + " to end");
+        std::this_thread::sleep_for(100ms);
+    }
 }
 
 // Before the log is in use, so that the file's own header has the id and the version.

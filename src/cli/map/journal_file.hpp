@@ -14,7 +14,6 @@ public:
 
     // `identity` says whose replies it holds. Throws Fatal.
     JournalFile(const std::string& path, const std::string& identity);
-    ~JournalFile();
 
     sqlite::Database& database() { return database_; }
     [[nodiscard]] bool was_empty() const { return was_empty_; }
@@ -25,6 +24,7 @@ private:
     void create(const std::string& identity);
     void check_identity(const std::string& identity);
     void check_rows();
+    void use_log();
 
     std::string name_;  // For messages.
     // It is closed last, since closing any descriptor of a file drops SQLite's locks on it.

@@ -13,14 +13,17 @@ namespace {
 
 // With this much unread by stdout's reader, no more lines are taken.
 constexpr std::size_t unread_output = mebibyte;
+// So much is read ahead, for the progress bar to learn where a pipe ends.
+constexpr std::size_t input_ahead = 8 * mebibyte;
 // Lines that need no worker must leave time for replies and signals.
 constexpr Duration longest_intake = 20ms;
 constexpr Duration tick = 100ms;
 
 }  // namespace
 
-Mapping::Mapping(const Plan& plan, Route route)
+Mapping::Mapping(const Plan& plan, Route route, PoolLog& log)
     : plan_(plan),
+      log_(log),
       journal_(plan.journal ? std::optional<Journal>(std::in_place, *plan.journal, route.identity,
                                                      route.textual)
                             : std::nullopt),
@@ -52,6 +55,10 @@ Mapping::Ending Mapping::run() {
         collect();
         if (ending_ && dispatcher_.idle()) printer_.give_up_waiting();
         if (is_over()) break;
+        if (log_.until_due() == Duration()) {
+            bar_.hide();
+            log_.print_due();
+        }
         bar_.show(progress_);
         wait(intake);
         collect();
@@ -105,15 +112,17 @@ void Mapping::begin(JobPointer job) {
         record(*job);
         return conclude(std::move(job));
     }
-    if (!journal_ || !journal_->recall(*job)) return dispatcher_.submit(std::move(job));
+    if (!journal_ || !journal_->recall(*job)) {
+        bar_.begin_work();
+        return dispatcher_.submit(std::move(job));
+    }
     ++recalled_;
     conclude(std::move(job));
 }
 
 Outcome Mapping::prepare(Job& job) {
     if (outputs_) {
-        if (Outcome assigned = outputs_->assign(job); !assigned) return assigned;
-        if (journal_ && journal_->includes(job.output)) return Problem{"the output is the journal"};
+        if (Outcome assigned = assign_output(job); !assigned) return assigned;
     }
     if (!plan_.files) return {};
     if (journal_ && journal_->includes(job.text)) return Problem{"it is the journal"};
@@ -123,24 +132,43 @@ Outcome Mapping::prepare(Job& job) {
     return {};
 }
 
+Outcome Mapping::assign_output(Job& job) {
+    if (!journal_) return outputs_->assign(job);
+    if (const auto owner = journal_->owner_of_output(job, *outputs_)) {
+        return Problem{fmt::format("the output {} belongs to {}, which is in the journal",
+                                   printable(outputs_->path_for(job.line, job.text)),
+                                   quote(*owner))};
+    }
+    if (Outcome assigned = outputs_->assign(job); !assigned) return assigned;
+    return journal_->includes(job.output) ? Problem{"the output is the journal"} : Outcome();
+}
+
 void Mapping::wait(Intake intake) {
     // The line that the others wait for must go, but not while stdout is what they wait for.
     const std::size_t awaited = printer_.queue().size() < unread_output ? printer_.next_line() : 0;
     dispatcher_.send_up_to(holds_too_much() ? awaited : Dispatcher::every_line);
 
-    Duration longest = bar_.enabled() ? tick : forever;
+    Duration longest = std::min(log_.until_due(), bar_.enabled() ? tick : forever);
     if (journal_) longest = std::min(longest, journal_->until_due());
     if (intake == Intake::had_its_turn) longest = {};
-    const int input = intake == Intake::needs_input && !ending_ ? STDIN_FILENO : -1;
-    std::array others{pollfd{input, POLLIN, 0}, printer_.queue().wanted(), interrupts_.wanted()};
+    const bool reads_ahead = bar_.needs_total() && input_.bytes_ahead() < input_ahead;
+    const bool reads = (intake == Intake::needs_input || reads_ahead) && !input_.ended();
+    const int input = reads && !ending_ ? STDIN_FILENO : -1;
+    std::array others{pollfd{input, POLLIN, 0}, log_.wanted(), printer_.queue().wanted(),
+                      interrupts_.wanted()};
     dispatcher_.turn(others, longest);
     if (others[0].revents != 0) attempt([this] { input_.read(); });
+    if (input_.ended()) bar_.set_total(input_.offset() + input_.bytes_ahead());
+    if (others[1].revents != 0) log_.read();
 }
 
 // ---- From an outcome to the journal and the output
 
 void Mapping::collect() {
     while (JobPointer job = dispatcher_.take_finished()) {
+        ++progress_.new_lines;
+        progress_.new_bytes += job->input_bytes;
+        if (job->call_error) log_.leave_out(*job->call_error);
         record(*job);
         conclude(std::move(job));
     }
@@ -217,6 +245,7 @@ bool Mapping::is_over() const {
 void Mapping::summarize() {
     bar_.hide();
     if (progress_.failed == 0 && ::isatty(STDERR_FILENO) == 0) return;
+    std::ranges::move(printer_.failures().summary(), std::back_inserter(last_words_));
     std::string summary = fmt::format("{} done", progress_.lines - progress_.failed);
     if (recalled_ > 0) summary += fmt::format(" ({} from the journal)", recalled_);
     summary += fmt::format(", {} failed, in {:.1f}s", progress_.failed,

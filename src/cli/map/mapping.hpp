@@ -6,6 +6,7 @@
 #include "cli/map/interrupts.hpp"
 #include "cli/map/journal.hpp"
 #include "cli/map/output_files.hpp"
+#include "cli/map/pool_log.hpp"
 #include "cli/map/printer.hpp"
 
 namespace procpool::cli {
@@ -16,7 +17,7 @@ class Mapping : Pinned {
 public:
     // How far the input may run ahead of the first line that is not yet printed.
     static constexpr std::size_t window_lines = 16384;
-    static constexpr std::size_t window_bytes = 64 * mebibyte;
+    static constexpr std::size_t window_bytes = Spool::most_in_memory;
 
     struct Ending {
         int status = 0;
@@ -25,7 +26,7 @@ public:
         std::vector<std::string> last_words{};  // For stderr, once nothing else can write there.
     };
 
-    Mapping(const Plan& plan, Route route);
+    Mapping(const Plan& plan, Route route, PoolLog& log);
     Ending run();
 
 private:
@@ -37,6 +38,7 @@ private:
     [[nodiscard]] bool holds_too_much() const;
     void begin(JobPointer job);
     Outcome prepare(Job& job);
+    Outcome assign_output(Job& job);
     void wait(Intake intake);
 
     void collect();
@@ -53,6 +55,7 @@ private:
     void summarize();
 
     const Plan& plan_;
+    PoolLog& log_;
     std::optional<Journal> journal_;
     std::optional<OutputFiles> outputs_;
     InputLines input_;

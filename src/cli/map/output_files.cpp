@@ -26,12 +26,6 @@ std::string fill_in(std::string_view pattern, std::size_t line, const fs::path& 
                             {"%{stem}", path.stem().native()}});
 }
 
-bool holds(const std::string& path, const struct stat& status, std::string_view bytes) {
-    if (static_cast<std::size_t>(status.st_size) != bytes.size()) return false;
-    const auto present = read_file(path, bytes.size());
-    return present && *present == bytes;
-}
-
 bool give_name(const Fd& file, const std::string& path) {
     const std::string source = fmt::format("/proc/self/fd/{}", file.get());
     return ::linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
@@ -50,8 +44,12 @@ Outcome OutputFiles::check(std::string_view pattern) {
     return Problem{quote(pattern) + " names no file; give one as in out/%{stem}.txt"};
 }
 
+std::string OutputFiles::path_for(std::size_t line, std::string_view text) const {
+    return fill_in(pattern_, line, text);
+}
+
 Outcome OutputFiles::assign(Job& job) {
-    const std::string path = fill_in(pattern_, job.line, job.text);
+    const std::string path = path_for(job.line, job.text);
     const auto refuse = [&](const std::string& why) {
         return Problem{fmt::format("the output {} {}", printable(path), why)};
     };
@@ -77,10 +75,16 @@ std::string plain_path(const std::string& path) {
     return error ? path : (folder / fs::path(path).filename()).string();
 }
 
+bool file_holds(const std::string& path, std::string_view bytes) {
+    if (std::error_code error; fs::file_size(path, error) != bytes.size()) return false;
+    const auto present = read_file(path, bytes.size());
+    return present && *present == bytes;
+}
+
 int write_whole_file(const std::string& path, std::string_view bytes) {
     struct stat old {};
     const bool replaces = ::stat(path.c_str(), &old) == 0;
-    if (replaces && holds(path, old, bytes)) return 0;
+    if (replaces && file_holds(path, bytes)) return 0;
     const fs::path folder = folder_of(path);
     if (std::error_code error; !fs::create_directories(folder, error) && error) {
         return error.value();

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/result.hpp"
+#include "base/text.hpp"
 #include "cli/map/job.hpp"
 #include "cli/map/seen_texts.hpp"
 
@@ -15,6 +16,9 @@ public:
     static Outcome check(std::string_view pattern);
     explicit OutputFiles(std::string pattern) : pattern_(std::move(pattern)) {}
 
+    [[nodiscard]] std::string path_for(std::size_t line, std::string_view text) const;
+    // Whether a line keeps its output when it moves.
+    [[nodiscard]] bool go_by_text() const { return !contains(pattern_, "%{line}"); }
     // Gives the job its `output`, unless that is its input or belongs to an earlier line.
     Outcome assign(Job& job);
 
@@ -25,6 +29,8 @@ private:
 
 // The path with the links and dots of its folder resolved, so that one file has one name.
 std::string plain_path(const std::string& path);
+
+bool file_holds(const std::string& path, std::string_view bytes);
 
 // The file appears whole or not at all, and its folders are made. If it has these bytes already, it
 // is left alone. Returns 0, or the system's error.

@@ -1,19 +1,9 @@
 #include "cli/map/printer.hpp"
 
-#include <fmt/format.h>
-
-#include "base/text.hpp"
 #include "cli/output.hpp"
 #include "io/json.hpp"
 
 namespace procpool::cli {
-namespace {
-
-std::size_t size_of(const Job& job) {
-    return job.text.size() + job.reply.size() + job.error.size();
-}
-
-}  // namespace
 
 Printer::Printer(const Plan& plan, ProgressBar& bar)
     : plan_(plan),
@@ -21,57 +11,49 @@ Printer::Printer(const Plan& plan, ProgressBar& bar)
       // Paths that may hold a newline leave as they came.
       line_end_(plan.output && !plan.json ? plan.separator : '\n'),
       shares_terminal_(::isatty(STDOUT_FILENO) != 0),
-      queue_(line_end_) {}
+      queue_(line_end_, spool_),
+      failures_(plan.files) {}
 
 void Printer::take(JobPointer job) {
-    if (plan_.unordered) {
-        ++printed_;
-        return print(*job);
-    }
-    const std::size_t index = job->line - next_line();
+    Spool::Piece printed = spool_.keep(take_line(*job));
+    const std::size_t size = job->text.size() + job->error.size() + printed.size;
+    const std::size_t index = plan_.unordered ? 0 : job->line - next_line();
     if (index >= waiting_.size()) waiting_.resize(index + 1);
-    waiting_bytes_ += size_of(*job);
-    waiting_[index] = std::move(job);
-    while (!waiting_.empty() && waiting_.front()) print_first();
+    waiting_bytes_ += size;
+    waiting_[index] = {std::move(job), std::move(printed), size};
+    while (!waiting_.empty() && waiting_.front().job) print_first();
 }
 
 void Printer::give_up_waiting() {
     const auto says_nothing = [](const JobPointer& job) {
         return !job || (job->text.empty() && !job->failed());
     };
-    while (!waiting_.empty() && says_nothing(waiting_.back())) waiting_.pop_back();
+    while (!waiting_.empty() && says_nothing(waiting_.back().job)) waiting_.pop_back();
     while (!waiting_.empty()) print_first();
 }
 
 void Printer::print_first() {
-    const JobPointer job = std::move(waiting_.front());
+    auto [job, printed, size] = std::move(waiting_.front());
     waiting_.pop_front();
     ++printed_;
-    if (job) {
-        waiting_bytes_ -= size_of(*job);
-        print(*job);
-    } else if (!plan_.json) {
-        queue_.back() += line_end_;
+    waiting_bytes_ -= size;
+    if (!job && !plan_.json) printed = spool_.keep({line_end_});
+    queue_.push(std::move(printed));
+    if (!job || !job->failed()) return;
+    if (const std::string message = failures_.add(*job); !message.empty()) {
+        bar_.hide();
+        complain(message);
     }
 }
 
-void Printer::print(const Job& job) {
-    if (job.failed()) {
-        bar_.hide();
-        const std::string file = plan_.files ? printable(first_bytes(job.text, 4096)) + ": " : "";
-        complain(fmt::format("line {}: {}{}", job.line, file,
-                             job.report.empty() ? job.error : job.report));
-    }
-    std::string& out = queue_.back();
-    if (plan_.json) {
-        out += describe(job);
-    } else if (!job.failed() && plan_.output) {
-        out += job.output;
-    } else if (!job.failed()) {
-        out += job.reply;
-        if (job.reply.ends_with('\n')) return;
-    }
-    out += line_end_;
+// Leaves the job without its reply.
+std::string Printer::take_line(Job& job) const {
+    std::string line = plan_.json ? describe(job) : "";
+    std::string reply = std::move(job.reply);
+    if (!plan_.json && !job.failed())
+        line = plan_.output ? std::string(job.output) : std::move(reply);
+    if (plan_.output || !line.ends_with('\n')) line += line_end_;
+    return line;
 }
 
 std::string Printer::describe(const Job& job) const {

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "cli/map/failures.hpp"
 #include "cli/map/job.hpp"
 #include "cli/map/plan.hpp"
 #include "cli/map/progress_bar.hpp"
@@ -11,7 +12,7 @@ namespace procpool::cli {
 
 // Turns finished jobs into lines of stdout, in the order of the input unless told otherwise, and
 // names the failures on stderr.
-class Printer {
+class Printer : Pinned {
 public:
     Printer(const Plan& plan, ProgressBar& bar);
 
@@ -25,18 +26,28 @@ public:
     [[nodiscard]] std::size_t next_line() const { return printed_ + 1; }
     [[nodiscard]] std::size_t waiting_bytes() const { return waiting_bytes_; }
     [[nodiscard]] const StdoutQueue& queue() const { return queue_; }
+    [[nodiscard]] const Failures& failures() const { return failures_; }
 
 private:
+    // A finished job, and its line of stdout.
+    struct Finished {
+        JobPointer job{};  // Null for a line that is not finished.
+        Spool::Piece printed{};
+        std::size_t size = 0;
+    };
+
     void print_first();
-    void print(const Job& job);
+    [[nodiscard]] std::string take_line(Job& job) const;
     [[nodiscard]] std::string describe(const Job& job) const;
 
     const Plan& plan_;
     ProgressBar& bar_;
     char line_end_;
     bool shares_terminal_;
+    Spool spool_;
     StdoutQueue queue_;
-    std::deque<JobPointer> waiting_;  // From `next_line` on; null for one that is not finished.
+    Failures failures_;
+    std::deque<Finished> waiting_;  // From `next_line` on.
     std::size_t waiting_bytes_ = 0;
     std::size_t printed_ = 0;
 };

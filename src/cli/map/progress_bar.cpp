@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/time.hpp"
 #include "cli/output.hpp"
@@ -24,14 +25,18 @@ void ProgressBar::show(const Progress& progress) {
     if (shown_ && now - drawn_ < 100ms) return;
     shown_ = true;
     drawn_ = now;
-    const double seconds = std::max(0.001, std::chrono::duration<double>(now - began_).count());
+    const double seconds =
+        std::max(0.001, std::chrono::duration<double>(now - began_.value_or(now)).count());
     std::string line = fmt::format("{} done, {:.0f}/s", progress.lines,
-                                   static_cast<double>(progress.lines) / seconds);
+                                   static_cast<double>(progress.new_lines) / seconds);
     if (progress.failed > 0) line += fmt::format(", {} failed", progress.failed);
     if (total_bytes_ > 0) {
-        const double share = std::min(
-            1.0, static_cast<double>(progress.input_bytes) / static_cast<double>(total_bytes_));
-        if (share > 0) line += fmt::format(", {:.0f}s left", seconds / share - seconds);
+        const auto total = static_cast<double>(total_bytes_);
+        const double share = std::min(1.0, static_cast<double>(progress.input_bytes) / total);
+        if (progress.new_bytes > 0) {
+            const double pace = static_cast<double>(progress.new_bytes) / seconds;
+            line += fmt::format(", {:.0f}s left", std::ceil((1 - share) * total / pace));
+        }
         constexpr int width = 24;
         line = fmt::format("[{:{}}] {:3.0f}%  {}",
                            std::string(static_cast<std::size_t>(share * width), '#'), width,

@@ -53,13 +53,17 @@ config::Settings private_settings(const Arguments& arguments, std::optional<std:
     return settings;
 }
 
-Route start_private_pool(config::Settings settings, std::optional<PrivateSupervisor>& supervisor) {
+Route start_private_pool(config::Settings settings, std::optional<PrivateSupervisor>& supervisor,
+                         PoolLog& log) {
     const config::PoolSettings& pool = settings.pools[0];
     const std::size_t places = pool.rules.capacity() * pool.rules.traits.batch;
     const std::size_t largest_request = settings.supervisor.max_buffered;
     // All workers may reply at once, and none of that may be dropped for want of room.
     settings.supervisor.max_buffered += 2 * places * pool.framing.max_reply + largest_request;
-    supervisor.emplace(settings);
+    // Whoever asks for more than warnings wants the whole log.
+    const bool sifted = settings.supervisor.log_level >= config::LogLevel::warn;
+    if (sifted) settings.supervisor.log_format = config::LogFormat::json;
+    supervisor.emplace(settings, sifted ? log.open() : Fd());
     return {.pool = pool.name,
             .identity = identity_of(pool),
             .textual = pool.textual(),
@@ -105,7 +109,8 @@ Route reach_shared_pool(const Arguments& arguments, std::optional<std::size_t> j
 
 bool suits_private_pool(const config::Setting& setting) { return setting.scope.in_map; }
 
-Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& supervisor) {
+Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& supervisor,
+                 PoolLog& log) {
     std::optional<std::size_t> jobs;
     if (const auto text = arguments.value("jobs")) {
         const auto count = parse_count(*text, 1, config::most_workers);
@@ -115,7 +120,7 @@ Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& s
     options_of(arguments);  // It refuses a wrong --priority.
     if (!arguments.tail.empty() || arguments.has("shell") || arguments.has("function") ||
         arguments.has("preset")) {
-        return start_private_pool(private_settings(arguments, jobs), supervisor);
+        return start_private_pool(private_settings(arguments, jobs), supervisor, log);
     }
     return reach_shared_pool(arguments, jobs);
 }

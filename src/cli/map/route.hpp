@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/command.hpp"
+#include "cli/map/pool_log.hpp"
 #include "cli/private_supervisor.hpp"
 #include "config/table.hpp"
 
@@ -27,7 +28,8 @@ struct Route {
 
 bool suits_private_pool(const config::Setting& setting);
 
-// If the arguments name a program, `supervisor` is started for it.
-Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& supervisor);
+// If the arguments name a program, `supervisor` is started for it, and `log` gets its log.
+Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& supervisor,
+                 PoolLog& log);
 
 }  // namespace procpool::cli

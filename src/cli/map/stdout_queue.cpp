@@ -8,9 +8,22 @@
 
 namespace procpool::cli {
 
-StdoutQueue::StdoutQueue(char line_end) : line_end_(line_end) {
+StdoutQueue::StdoutQueue(char line_end, Spool& spool) : line_end_(line_end), spool_(spool) {
     struct stat status {};
     may_block_ = ::fstat(STDOUT_FILENO, &status) != 0 || !S_ISREG(status.st_mode);
+}
+
+void StdoutQueue::push(Spool::Piece lines) {
+    spooled_bytes_ += lines.size;
+    spooled_.push_back(std::move(lines));
+    refill();
+}
+
+void StdoutQueue::refill() {
+    for (; !spooled_.empty() && bytes_.size() < 256 * kibibyte; spooled_.pop_front()) {
+        spooled_bytes_ -= spooled_.front().size;
+        bytes_.append(spool_.take(std::move(spooled_.front())));
+    }
 }
 
 pollfd StdoutQueue::wanted() const { return {bytes_.empty() ? -1 : STDOUT_FILENO, POLLOUT, 0}; }
@@ -24,8 +37,9 @@ void StdoutQueue::write(Duration patience) {
         if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
         if (count < 0) error_ = errno;
         if (count > 0) bytes_.consume(static_cast<std::size_t>(count));
+        refill();
     }
-    bytes_.clear();
+    for (; !bytes_.empty(); refill()) bytes_.clear();
 }
 
 // Other processes share the descriptor, so it cannot be made non-blocking. But a pipe that has any

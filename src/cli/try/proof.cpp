@@ -16,7 +16,9 @@ class ProvingPool {
 public:
     ProvingPool(const Subject& subject, const FlagList& flags, std::size_t size, Duration longest)
         : settings_(subject.settings(flags + limits(size, longest))),
-          requests_(subject.requests(settings_.pools[0])) {}
+          requests_(subject.requests(settings_.pools[0])) {
+        connection_.explain_errors();
+    }
 
     void send(std::size_t sample) {
         connection_.queue(
@@ -25,7 +27,7 @@ public:
 
     Result<std::string> receive() {
         Value reply = connection_.receive();
-        if (reply.type == Value::Type::error) return Problem{reply.text};
+        if (reply.type == Value::Type::error) return Problem{in_lines(Error::from(reply))};
         return std::move(reply.text);
     }
 
