@@ -111,6 +111,7 @@ EXPECTED = {
         ([], r"^6\n9\n$", ON_FIRST_POOL),  # call
         ([], r"^3\n7\n$", ON_FIRST_POOL), (["sqlite3"], r"^picture.b64\n$"),  # map
         (["hunspell"], r"serve --until-line '\^\$'"),  # try
+        (["flake8"], r"serve --framing eof --ok-status 0,1 "),
         (["bc"], r"it needs a marker\n(.*\n)*.*serve --suffix "),
         (["sqlite3"], r"^\n42\n$"),  # attach
         ([], r"^1\n2\n$", ON_FIRST_POOL),  # with

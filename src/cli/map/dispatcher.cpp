@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "protocol/error_groups.hpp"
 
@@ -20,6 +21,19 @@ constexpr std::size_t replies_in_a_turn = 4 * mebibyte;
 
 bool may_have_run(Code code) {
     return protocol::is_among(protocol::failures, code) || code == Code::disconnected;
+}
+
+// A supervisor before 1.2.0 names no cause, but these codes are then a whole batch's.
+bool may_blame_batch(const Error& error) {
+    return error.cause() == Cause::batch ||
+           (error.code() != Code::failed && error.code() != Code::disconnected);
+}
+
+// Half of it at most, and shrinking evenly so that the last retry is alone: 256, 40, 6, 1.
+std::size_t part_of_batch(std::size_t size, std::size_t retries_left) {
+    const double even =
+        std::pow(static_cast<double>(size), 1 - 1 / static_cast<double>(retries_left));
+    return std::max<std::size_t>(1, std::min(size / 2, static_cast<std::size_t>(even)));
 }
 
 }  // namespace
@@ -104,16 +118,17 @@ void Dispatcher::send() {
         }
         full = 0;
         ++in_flight_;
-        one_is_alone_ = unsent_.front()->goes_alone;
+        company_ = unsent_.front()->company;
         state.lane->send(std::move(unsent_.front()), route_.pool, route_.priority);
         unsent_.pop_front();
     }
 }
 
 bool Dispatcher::may_send_next() const {
-    if (unsent_.empty() || one_is_alone_ || paused_until_ > now_) return false;
+    if (unsent_.empty() || paused_until_ > now_) return false;
     const Job& next = *unsent_.front();
-    return next.line <= last_line_to_send_ && (!next.goes_alone || in_flight_ == 0);
+    const bool fits = next.company == company_ && (company_ == 0 || in_flight_ < company_);
+    return next.line <= last_line_to_send_ && (fits || in_flight_ == 0);
 }
 
 void Dispatcher::receive(LaneState& state) {
@@ -123,7 +138,7 @@ void Dispatcher::receive(LaneState& state) {
             auto answer = state.lane->receive();
             if (!answer) break;
             auto& [job, reply] = *answer;
-            end_flight(*job);
+            --in_flight_;
             if (reply.type == Value::Type::error) {
                 take_error(std::move(job), Error::from(reply));
                 continue;
@@ -145,15 +160,10 @@ void Dispatcher::receive(LaneState& state) {
 
 void Dispatcher::drop(LaneState& state, const Error& cause) {
     for (JobPointer& job : state.lane->take_unanswered()) {
-        end_flight(*job);
+        --in_flight_;
         take_error(std::move(job), cause);
     }
     state = {.retry_at = now_ + pause};
-}
-
-void Dispatcher::end_flight(const Job& job) {
-    --in_flight_;
-    if (job.goes_alone) one_is_alone_ = false;
 }
 
 void Dispatcher::take_error(JobPointer job, const Error& error) {
@@ -171,11 +181,12 @@ void Dispatcher::take_error(JobPointer job, const Error& error) {
     job->call_error = error;
     if (may_have_run(code)) program_is_untried_ = false;
     if (!may_have_run(code) || job->retries == retries_) return finish(std::move(job));
-    ++job->retries;
     // In another batch, the line that ended this one would take the same lines with it.
-    const bool own =
-        (code == Code::failed && error.cause() != Cause::batch) || code == Code::disconnected;
-    if (route_.batch > 1 && !own) job->goes_alone = true;
+    if (route_.batch > 1 && may_blame_batch(error)) {
+        job->company =
+            part_of_batch(job->company > 0 ? job->company : route_.batch, retries_ - job->retries);
+    }
+    ++job->retries;
     send_again(std::move(job));
 }
 

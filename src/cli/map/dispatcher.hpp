@@ -53,7 +53,6 @@ private:
     void withdraw();
     void receive(LaneState& state);
     void drop(LaneState& state, const Error& cause);
-    void end_flight(const Job& job);
     void take_error(JobPointer job, const Error& error);
     [[nodiscard]] bool is_hopeless(Job& job, const Error& refusal);
     void send_again(JobPointer job);
@@ -70,7 +69,7 @@ private:
 
     std::deque<JobPointer> unsent_;  // In the order of their lines.
     std::size_t in_flight_ = 0;
-    bool one_is_alone_ = false;
+    std::size_t company_ = 0;  // Of all the jobs in flight.
     std::size_t request_bytes_ = 0;
     std::deque<JobPointer> finished_;
 

@@ -61,9 +61,10 @@ Result<std::optional<Advice>> Search::find_loop() {
     const auto piped = watch({});
     if (!piped) return piped.problem();
     load_time_ = piped->load_time;
-    tell_(fmt::format(
-        "It loads in {}{}.", roughly(load_time_),
-        piped->banner.empty() ? "" : ", and prints " + quote(chomp(piped->banner)) + " first"));
+    tell_(fmt::format("It loads in {}{}.", roughly(load_time_),
+                      piped->banner.empty()
+                          ? ""
+                          : ", and prints " + quote(chomp(piped->banner)) + " first, as a banner"));
     if (!piped->exit.empty()) {
         tell_("It does not wait for the next request: it " + piped->exit + ".");
         return none;
