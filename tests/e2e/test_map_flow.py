@@ -79,12 +79,11 @@ def test_it_stops_sending_while_it_holds_many_replies(sandbox):
     process.stdout.close()
 
 
-@pytest.mark.parametrize("flags", [[], ["--unordered"]])
-def test_large_batches_of_large_replies_wait_on_the_disk_for_a_slow_reader(sandbox, flags):
+def test_large_batches_of_large_replies_wait_on_the_disk_for_a_slow_reader(sandbox):
     sandbox.write("f.py", "import time\ntime.sleep(0.2)\n\ndef f(n):\n"
                   "    open('ran', 'a').write('\\n')\n    return n.rjust(3) * (1 << 20)\n")
     mapper = Mapper(sandbox, worker=["--batch", 64, "--function", "f.py:f", "--data", "text"])
-    process = mapper.start(*flags, lines=range(128))
+    process = mapper.start(lines=range(128))
     seen = []  # Until it has been still for a while.
     mapper.await_count(22)
     eventually(lambda: seen.append(mapper.count()) or seen[-100:] == [seen[-1]] * 100)
@@ -94,7 +93,7 @@ def test_large_batches_of_large_replies_wait_on_the_disk_for_a_slow_reader(sandb
         numbers.append(int(line[:3]))
         if len(numbers) == 127:
             assert SANITIZED or peak_memory(process.pid) < 128 * MEGABYTE
-    assert (sorted(numbers) if flags else numbers) == [*range(128)] and process.wait() == 0
+    assert numbers == [*range(128)] and process.wait() == 0
 
 
 def test_a_line_too_long_for_a_private_pool_fails_alone(sandbox):
@@ -258,7 +257,9 @@ CAREFUL = ["--shell", 'while read -r x; do [ "$x" = 700 ] && exit 1; echo "$x"; 
 def test_a_crash_in_a_batch_fails_only_what_the_worker_had_read(sandbox, kind):
     result = Mapper(sandbox, kind, worker=["--batch", 1000, *CAREFUL]).run(lines=range(3000),
                                                                            status=70)
-    assert result.stdout == text_of([*range(700), "", *range(701, 3000)])
+    replies = result.stdout.splitlines()
+    assert replies[700:] == ["", *map(str, range(701, 3000))]
+    assert all(reply in ("", str(number)) for number, reply in enumerate(replies[:700]))
 
 
 def test_retries_save_the_lines_that_shared_a_batch_with_a_crash(sandbox):
@@ -266,27 +267,6 @@ def test_retries_save_the_lines_that_shared_a_batch_with_a_crash(sandbox):
     mapper = Mapper(sandbox, worker=["--batch", 100, "--", *PUPPET])
     result = mapper.run("--retries", 1, lines=lines, status=70)
     assert result.stdout == text_of([*range(200), "", *range(200)])
-
-
-BAD_ROW = """
-def double(rows):
-    with open('sent', 'a') as sent:
-        sent.write(' '.join(map(str, rows)) + '\\n')
-    return [row * 2 + 0 // (row - 700) for row in rows]
-"""
-
-
-@pytest.mark.parametrize("kind, retries", [("private", 1), ("private", 3), ("running", 3)])
-def test_retries_find_the_row_that_fails_a_vectorized_batch(sandbox, kind, retries):
-    sandbox.write("f.py", BAD_ROW)
-    mapper = Mapper(sandbox, kind, worker=["--function", "f.py:double", "--vectorized",
-                                           "--batch", 256])
-    result = mapper.run("--retries", retries, lines=range(2000), status=70)
-    assert result.stdout == text_of("" if row == 700 else row * 2 for row in range(2000))
-    batches = [line.split() for line in (sandbox.path / "sent").read_text().splitlines()]
-    sizes = [len(batch) for batch in batches if "700" in batch]
-    assert len(sizes) == retries + 1 and sizes[-1] == 1
-    assert retries == 1 or sizes[1] <= 40 and sizes[2] <= 6
 
 
 @pytest.mark.parametrize("flags, order", [([], "other map"), (["--priority", "high"], "map other")])

@@ -97,7 +97,7 @@ LOOPS = {
                    "process.stdin.on('data', (data) => console.log(`${data}`.trim()))"],
                   [], "other"),
     "behind cat": (["sh", "-c", 'cat | "$@"', "sh", *python(SHOUT, "time.sleep(0.1); print('up')")],
-                   ["--probe", "one", "--probe-reply", "^ONE$"], "OTHER"),
+                   [], "OTHER"),
     "late line": (["node", "-e", """require('readline').createInterface({input: process.stdin})
         .on('line', (line) => { console.log(line); setTimeout(console.log, 1000, 'done') })"""],
                   ["--until-line", "^done$"], "other\ndone\n"),

@@ -23,7 +23,7 @@ bool may_have_run(Code code) {
     return protocol::is_among(protocol::failures, code) || code == Code::disconnected;
 }
 
-// A supervisor before 1.2.0 names no cause, but these codes are then a whole batch's.
+// A supervisor before 1.2.0 names no cause, but its other failures take a whole batch.
 bool may_blame_batch(const Error& error) {
     return error.cause() == Cause::batch ||
            (error.code() != Code::failed && error.code() != Code::disconnected);

@@ -43,9 +43,7 @@ WatchedProcess::Pause WatchedProcess::await_start(Duration limit) {
     worker::Gate gate(false);
     gate.begin_wait(io::now(), limit / 2);
     return await(limit, [&]() -> std::optional<Pause> {
-        const worker::Sighting sighting =
-            worker::survey(process_.pid(), {worker::stream_name(stdin_.fd())});
-        if (gate.on_survey(sighting, io::now()) != worker::Gate::Step::open) return std::nullopt;
+        if (gate.on_survey(survey(), io::now()) != worker::Gate::Step::open) return std::nullopt;
         return gate.saw_it_wait() ? Pause::wants_input : Pause::quiet;
     });
 }
@@ -64,21 +62,26 @@ WatchedProcess::Pause WatchedProcess::await_rest(Duration limit, Duration patien
         const Duration passed = io::now() - last_look;
         last_look += passed;
         const bool has_read = has_read_all();
-        const worker::Sighting activity =
-            worker::survey(process_.pid(), {worker::stream_name(stdin_.fd())});
+        const worker::Sighting sighting = survey();
         const bool printing = std::exchange(printed, output_.size()) != output_.size();
-        // Asleep in anything but a read of its input or a poll, it is at work on something.
-        const bool at_work = activity.running || !(activity.seen == worker::Seen::waiting ||
-                                                   activity.polls || activity.hidden);
+        // An event loop that has finished need not poll its input, so only time can tell.
+        const bool at_work =
+            sighting.running || (sighting.seen == worker::Seen::busy && !sighting.polls);
+        const bool still = has_read && !printing && !at_work;
         if (!has_read || printing) silence = {};
-        if (has_read && !printing && !at_work) silence += passed;
+        if (still) silence += passed;
         // More than once, since the threads are not all seen at the same moment.
-        const bool idle = has_read && !printing && !at_work && !activity.polls &&
-                          !activity.has_alarm && !activity.hidden;
+        const bool idle = still && sighting.plain && !sighting.polls && !sighting.has_alarm;
         idle_looks = idle ? idle_looks + 1 : 0;
         if (idle_looks == 3) return Pause::wants_input;
         return silence > patience ? std::optional(Pause::quiet) : std::nullopt;
     });
+}
+
+worker::Sighting WatchedProcess::survey() const {
+    using worker::stream_name;
+    return worker::survey(process_.pid(), {stream_name(stdin_.fd()), stream_name(stdout_.fd()),
+                                           stream_name(errors_.fd())});
 }
 
 template <class Look> WatchedProcess::Pause WatchedProcess::await(Duration limit, Look look) {

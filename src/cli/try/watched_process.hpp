@@ -6,6 +6,7 @@
 #include "worker/diagnostics.hpp"
 #include "worker/exec_origin.hpp"
 #include "worker/process.hpp"
+#include "worker/sighting.hpp"
 
 namespace procpool::cli {
 
@@ -52,6 +53,7 @@ private:
     void on_lines(std::string_view) override {}
     [[nodiscard]] bool studies_lines() const override { return false; }
 
+    [[nodiscard]] worker::Sighting survey() const;
     template <class Look> Pause await(Duration limit, Look look);
     void turn();
     std::size_t read_output();
