@@ -121,7 +121,7 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.last_line(d.pool.framing); }},
     {group::messages, "fail-reply", "REGEX", "", scope::untagged.or_off(), "A reply with such a line is a failure",
      [](D d, A a) { return a.regex(d.pool.framing.fail_reply); }},
-    {group::messages, "ok-status", "LIST", "0", scope::one_shots.or_off(), "Exit statuses of a one-shot worker that mean a reply",
+    {group::messages, "ok-status", "LIST", "0", scope::one_shots.or_off().and_try(), "Exit statuses of a one-shot worker that mean a reply",
      [](D d, A a) { return a.statuses(d.pool.ok_statuses); }},
     {group::messages, "stderr", "log|merge|fail", "log", scope::untagged.or_off().and_try(), "What becomes of a worker's stderr",
      [](D d, A a) { return a.choice(d.pool.stderr_use); }},

@@ -38,6 +38,7 @@ Command map_command() {
         socket_option,
         pool_option,
         priority_option,
+        param_option,
         {"jobs", "N", "Requests to run at once", 'j'},
         {"null", "", "Requests end in NUL, not in newline", '0'},
         {"raw", "", "Keep a BOM, and CRs at line ends"},

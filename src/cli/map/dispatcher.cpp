@@ -119,7 +119,7 @@ void Dispatcher::send() {
         full = 0;
         ++in_flight_;
         company_ = unsent_.front()->company;
-        state.lane->send(std::move(unsent_.front()), route_.pool, route_.priority);
+        state.lane->send(std::move(unsent_.front()), route_);
         unsent_.pop_front();
     }
 }
@@ -179,7 +179,7 @@ void Dispatcher::take_error(JobPointer job, const Error& error) {
     }
     job->error = error.what();
     job->call_error = error;
-    if (may_have_run(code)) program_is_untried_ = false;
+    if (may_have_run(code) || code == Code::rejected) program_is_untried_ = false;
     if (!may_have_run(code) || job->retries == retries_) return finish(std::move(job));
     // In another batch, the line that ended this one would take the same lines with it.
     if (route_.batch > 1 && may_blame_batch(error)) {

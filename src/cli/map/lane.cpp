@@ -3,9 +3,19 @@
 #include <array>
 #include <utility>
 
+#include "base/text.hpp"
 #include "procpool/error.hpp"
 
 namespace procpool::cli {
+namespace {
+
+// A parameter must be UTF-8, but a file's name need not be.
+std::string name_of_file(std::string_view path) {
+    const std::string_view name = path.substr(path.rfind('/') + 1);
+    return is_utf8(name) ? std::string(name) : printable(name);
+}
+
+}  // namespace
 
 Lane::Lane(Connection connection) : connection_(std::move(connection)) {
     connection_.queue(std::to_array<std::string_view>({"PING"}));
@@ -17,11 +27,16 @@ bool Lane::has_room(std::size_t depth) const {
     return stage_ == Stage::open && sent_.size() < (unordered_ ? depth : 1);
 }
 
-void Lane::send(JobPointer job, std::string_view pool, std::string_view priority) {
-    words_.assign({"CALL", pool, job->request(), "WAIT", "FOREVER"});
-    if (unordered_ && !priority.empty()) words_.insert(words_.end(), {"PRIORITY", priority});
+void Lane::send(JobPointer job, const Route& route) {
+    words_.assign({"CALL", route.pool, job->request(), "WAIT", "FOREVER"});
+    if (unordered_ && !route.priority.empty())
+        words_.insert(words_.end(), {"PRIORITY", route.priority});
     // A batch job should rather wait a moment than take a stray line for a reply.
     if (explains_) words_.emplace_back("HOLD");
+    for (const auto& [name, value] : route.params)
+        words_.insert(words_.end(), {"PARAM", name, value});
+    const std::string file = explains_ && job->content ? name_of_file(job->text) : "";
+    if (!file.empty()) words_.insert(words_.end(), {"OFFER", "name", file});
     connection_.queue(words_);
     sent_.emplace(++commands_, std::move(job));
 }

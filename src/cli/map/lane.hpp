@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/map/job.hpp"
+#include "cli/map/route.hpp"
 #include "procpool/connection.hpp"
 
 namespace procpool::cli {
@@ -26,7 +27,7 @@ public:
     // Its supervisor is stopping, and has answered all.
     [[nodiscard]] bool finished() const { return stage_ == Stage::closing && sent_.empty(); }
 
-    void send(JobPointer job, std::string_view pool, std::string_view priority);
+    void send(JobPointer job, const Route& route);
     // Asks for the jobs that still wait for a worker. Each comes back as a refusal.
     void withdraw();
     // Sends what it can, and says what to wait for.
@@ -46,7 +47,7 @@ private:
     // A supervisor of release 1.0.0 knows no UNORDERED, WITHDRAW or PRIORITY. It gets one call at a
     // time, so that no reply waits behind another.
     bool unordered_ = false;
-    bool explains_ = false;  // One that knows EXPLAIN knows HOLD too.
+    bool explains_ = false;  // One that knows EXPLAIN knows HOLD and OFFER too.
     std::vector<std::string_view> words_;
     std::int64_t commands_ = 0;
     std::unordered_map<std::int64_t, JobPointer> sent_;  // By the number of the command.

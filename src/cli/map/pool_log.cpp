@@ -26,10 +26,13 @@ std::size_t hash_of_output(std::string_view line) {
 bool tells_of_a_call(const nlohmann::json& record) {
     constexpr auto in_a_call = std::to_array<std::string_view>(
         {"crashed", "call_timeout", "bad_reply", "stray_output", "closed_stream"});
-    const bool failed_start = record.value("level", "") == "error";
-    return record.value("event", "") == "call" ||
-           (record.value("event", "") == "retire" && !failed_start &&
-            std::ranges::count(in_a_call, record.value("reason", "")) > 0);
+    const std::string kind = record.value("event", "");
+    if (kind == "call") return true;
+    // Any other error, such as a failed start, may fail no line.
+    if (record.value("level", "") == "error") return false;
+    // A limit that refuses calls is mostly map's own doing, when it takes them back.
+    return kind == "limit" ||
+           (kind == "retire" && std::ranges::count(in_a_call, record.value("reason", "")) > 0);
 }
 
 std::string as_log_text(const nlohmann::json& record) {

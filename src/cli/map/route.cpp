@@ -117,12 +117,19 @@ Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& s
         if (!count) throw Fatal(EX_USAGE, count.problem().within("--jobs").message);
         jobs = *count;
     }
-    options_of(arguments);  // It refuses a wrong --priority.
-    if (!arguments.tail.empty() || arguments.has("shell") || arguments.has("function") ||
-        arguments.has("preset")) {
-        return start_private_pool(private_settings(arguments, jobs), supervisor, log);
+    const Options options = options_of(arguments);  // It also refuses a wrong --priority.
+    const bool names_program = !arguments.tail.empty() || arguments.has("shell") ||
+                               arguments.has("function") || arguments.has("preset");
+    Route route = names_program
+                      ? start_private_pool(private_settings(arguments, jobs), supervisor, log)
+                      : reach_shared_pool(arguments, jobs);
+    route.params = options.params;
+    for (const auto& [name, value] : route.params) {
+        if (name != "password")
+            route.identity +=
+                fmt::format(" with parameter {}={}", shell_quote(name), shell_quote(value));
     }
-    return reach_shared_pool(arguments, jobs);
+    return route;
 }
 
 }  // namespace procpool::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -19,6 +20,7 @@ struct Route {
     std::size_t workers = 0;          // How many to keep busy.
     std::size_t batch = 1;
     std::string priority{};  // Empty for the usual one.
+    std::map<std::string, std::string> params{};
 
     std::string socket{};  // Empty if the one connection cannot be made again.
     std::optional<Connection> connection{};
