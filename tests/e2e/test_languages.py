@@ -1,24 +1,17 @@
 """--function: what is particular to Python, Node, Ruby and R."""
+import functools
 import json
 import textwrap
 
 import pytest
 from harness import ONE, PYTHON
+from languages import run_function
 from queueing import queued
 
 
 @pytest.fixture
 def run(sandbox):
-    """Writes a file, and maps requests through its function. Gives replies and errors alike."""
-    def run_function(function, source, *requests, flags=()):
-        sandbox.write(function.partition(":")[0], textwrap.dedent(source))
-        lines = "".join(f"{json.dumps(request)}\n" for request in requests)
-        result = sandbox.procpool("map", "--json", "-j", 1, *flags, "--function", function,
-                                  input=lines, status=None)
-        assert result.returncode in (0, 70), result.stderr
-        outcomes = [json.loads(line) for line in result.stdout.splitlines()]
-        return [each["reply"] if "reply" in each else f"! {each['error']}" for each in outcomes]
-    return run_function
+    return functools.partial(run_function, sandbox)
 
 
 def test_python_takes_a_module_and_a_method(sandbox):
@@ -61,8 +54,9 @@ def test_python_loads_a_pickle_that_the_file_wrote_by_hand(sandbox, run):
     assert run("f.py:model.predict", source, 1) == ["2"]
 
 
-def test_python_multiprocessing(run):
-    assert run("f.py:f", """
+@pytest.mark.parametrize("file", ["f.py", "my.model.py", "json.py"])
+def test_python_multiprocessing(run, file):
+    assert run(f"{file}:f", """
         from dataclasses import dataclass
         import multiprocessing
         @dataclass
@@ -71,7 +65,56 @@ def test_python_multiprocessing(run):
         def double(box): return Box(2 * box.value)
         def f(method):
             with multiprocessing.get_context(method).Pool(1) as pool:
-                return pool.apply(double, [Box(21)]).value""", "fork", "spawn") == ["42", "42"]
+                return pool.apply(double, [Box(21)]).value""",
+               "fork", "spawn", "forkserver", flags=["--call-timeout", "1m"]) == ["42"] * 3
+
+
+@pytest.mark.parametrize("statement", ["from .rates import VAT", "from shop.rates import VAT"])
+def test_python_suggests_the_module_for_a_file_of_a_package(sandbox, statement):
+    (sandbox.path / "shop").mkdir()
+    sandbox.write("shop/rates.py", "VAT = 2")
+    sandbox.write("shop/prices.py", f"{statement}\ndef gross(net): return net * VAT")
+    for cwd, file, flags in ((".", "shop/prices.py", ""),
+                             ("shop", "prices.py", f"--cwd {sandbox.path} ")):
+        error = sandbox.procpool("map", "--cwd", cwd, "--function", f"{file}:gross", input="1\n",
+                                 status=75).stderr
+        assert f"try {flags}--function shop.prices:gross" in error
+    assert sandbox.procpool("map", "--function", "shop.prices:gross", input="1\n").stdout == "2\n"
+
+
+@pytest.mark.parametrize("make_loop", [
+    "loop = asyncio.new_event_loop()",
+    "other, loop = [asyncio.new_event_loop() for _ in 'ab']; asyncio.set_event_loop(loop)",
+    "other, loop = [asyncio.new_event_loop() for _ in 'ab']; "
+    "asyncio.run_coroutine_threadsafe(asyncio.sleep(0), other).result("
+    "threading.Thread(target=other.run_forever, daemon=True).start())"],
+    ids=["only", "current", "not running"])
+def test_python_calls_run_on_the_loop_that_opened_a_connection(run, make_loop):
+    assert run("f.py:f", f"""
+        import asyncio, socket, threading
+        {make_loop}
+        ours, theirs = socket.socketpair()
+        reader, writer = loop.run_until_complete(asyncio.open_connection(sock=ours))
+        async def f(text):
+            theirs.send(text.encode())
+            return (await reader.read(9)).decode()""", "a", "b") == ['"a"', '"b"']
+
+
+def test_python_without_the_private_json_encoder(sandbox, run):
+    sandbox.write("sitecustomize.py", "import json\njson.encoder.c_make_encoder = None")
+    good, bad = run("f.py:f", "def f(x): return {'é': [x * 1e308]}", 0, 2,
+                    flags=["--env", f"PYTHONPATH={sandbox.path}"])
+    assert good == '{"é":[0.0]}' and "no Infinity" in bad
+
+
+@pytest.mark.parametrize("threads, hints", [(1000, 1), (1, 0)])
+def test_too_many_torch_threads_get_one_hint(sandbox, serve, threads, hints):
+    sandbox.write("torch.py", f"def get_num_threads(): return {threads}")
+    sandbox.write("f.py", "import torch\nf = abs")
+    pool = serve("--size", 3, "--function", "f.py:f")
+    assert pool.call("-1") == "1"
+    pool.stop()
+    assert pool.log().count("--env OMP_NUM_THREADS=") == hints
 
 
 def test_a_python_fork_has_neither_pipe_and_its_exit_answers_nothing(run):
@@ -146,11 +189,17 @@ def test_python_errors_of_any_size_and_spelling(run):
     assert "OSError" in odd and "RecursionError" in deep and fine == r'"\ud800"'
 
 
+COMPILED = 'Object.defineProperty(exports, "__esModule", { value: true });'  # As tsc begins.
+
+
 @pytest.mark.parametrize("function, source", [
     ("f.mjs:f", "const one = await 1; export const f = async (x) => x + one;"),
     ("f.mjs:default", "export default (x) => x + 1;"),
     ("f.js:f", "module.exports = function f(x) { return x + 1; };"),
     ("f.js:f", "module.exports = new (class { one = 1; f(x) { return x + this.one; } })();"),
+    ("f.js:default", f"{COMPILED} exports.default = (x) => x + 1;"),
+    ("f.js:f", f"{COMPILED} exports.default = f; function f(x) {{ return x + 1; }}"),
+    ("f.js:f", f"{COMPILED} exports.default = {{ one: 1, f(x) {{ return x + this.one; }} }};"),
     ("f.mjs:model.f", "export const model = { one: 1, f(x) { return x + this.one; } };"),
 ])
 def test_node_modules_of_each_kind(need, run, function, source):

@@ -145,6 +145,8 @@ EXPECTED = {
         ([], r"^2\n4\n6\n$"),
         ([], r'^{"mean":3}\nthe call failed'),
         ([], r'^{"word":"one"}\n{"word":"by"}\n.*\n$'),
+        ([], r"^hello\nstatus 64\n$"),
+        ([], r"^200\n$"),
         ([], r"^2.0\n\n3.0\none line failed\n$"),
         (["node"], r"^example.org\n$"),
         (["ruby"], r'^{"a":2,"b":1}\n$'),

@@ -1,7 +1,8 @@
 import js from "@eslint/js";
 
 const globals = Object.fromEntries(
-  ["Buffer", "TextDecoder", "console", "process", "require", "setInterval", "setTimeout"]
+  ["AbortController", "Buffer", "TextDecoder", "URL", "console", "performance", "process",
+    "queueMicrotask", "require", "setImmediate", "setInterval", "setTimeout"]
     .map((name) => [name, "readonly"]));
 
 export default [

@@ -6,8 +6,8 @@ Layout/LineLength:
   Max: 100
 # Examples and the tests' workers are written as users write theirs.
 Style/FrozenStringLiteralComment:
-  Include: ["**/runner.rb"]
+  Include: ["**/runners/*.rb"]
 Style/StringLiterals:
-  Include: ["**/runner.rb"]
+  Include: ["**/runners/*.rb"]
 Metrics:
   Enabled: false

@@ -1,136 +1,131 @@
-# Serves an R function, in the tagged framing of procpool-worker(7).
+# Serves an R function, in the second tagged framing of procpool-worker(7).
 # usage: runner.R FILE NAME json|text|bytes single|vectorized
 #
 # The global environment is the user's: the runner neither adds to it nor looks there.
 local(envir = new.env(parent = baseenv()), {
-  max_summary <- 1000
-  max_traceback <- 8000
+  # With no locale, as in a container, R would turn an accent in the file into "<c3><a9>".
+  if (Sys.getlocale("LC_CTYPE") == "C") Sys.setlocale("LC_CTYPE", "C.UTF-8")
+  options(warn = 1) # Or R would keep the warnings until it exits.
+
   arguments <- as.list(commandArgs(trailingOnly = TRUE))
   names(arguments) <- c("file", "name", "data", "mode")
   data <- arguments$data
-  form <- if (data == "json") "JSON" else data
+  vectorized <- arguments$mode == "vectorized"
 
-  # R cannot use a descriptor, only open it again. The "e" keeps the new ones from child processes.
-  requests <- file("/dev/fd/3", "reb", raw = TRUE)
-  answers <- file("/dev/fd/4", "web", raw = TRUE)
-  parallel:::closeFD(3:4)
+  include <- function(name) {
+    script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE)[1])
+    part <- new.env(parent = baseenv())
+    # That is how R spells a space there.
+    sys.source(file.path(dirname(gsub("~+~", " ", script, fixed = TRUE)), name), part)
+    part
+  }
+  channel <- include("runner_channel.R")
+  values <- include("runner_values.R")
+  attempt <- values$attempt
+  is_error <- values$is_error
+  encode <- function(value) values$encode(value, data, channel$hint)
 
-  # A request or a result of the wrong form. It has no traceback worth showing.
-  unfit <- function(...) stop(errorCondition(paste0(...), class = "procpool_unfit"))
-  is_error <- function(value) inherits(value, "error")
-  first_line <- function(error) sub("\n.*", "", conditionMessage(error), useBytes = TRUE)
-
-  decode <- function(request) {
-    if (data == "bytes") return(request)
-    tryCatch({
-      if (any(request == 0)) stop("R's strings cannot hold a NUL")
-      text <- rawToChar(request)
-      if (!validUTF8(text)) stop("it is not valid UTF-8")
-      Encoding(text) <- "UTF-8"
-      # Not fromJSON, which would take a request for the name of a file or a URL.
-      if (data == "json") jsonlite::parse_json(text, simplifyVector = TRUE) else text
-    }, error = function(error) unfit("the request is not ", form, ": ", first_line(error)))
+  reject <- function(call, message, status) {
+    if (!is.numeric(status) || !isTRUE(status %in% 400:499)) {
+      stop("the status of a rejection must be 400 to 499, not ", toString(status))
+    }
+    text <- substr(paste(message, collapse = " "), 1, values$max_summary)
+    if (is.null(call$rejection)) call$rejection <- enc2utf8(paste(status, text))
+    # With --vectorized, the other calls of the list go on. No tryCatch stops a restart.
+    if (!vectorized) invokeRestart("procpool_reject")
   }
 
-  # Left alone, jsonlite would turn NaN into null and a function into its source.
-  check_json <- function(value) {
-    if (is.list(value)) lapply(unclass(value), check_json)
-    if (is.function(value)) stop("JSON has no function")
-    if (is.double(value) && any(is.nan(value) | is.infinite(value))) stop("JSON has no NaN or Inf")
-  }
-
-  encode <- function(value) {
-    tryCatch({
-      if (data == "json") {
-        check_json(value)
-        value <- jsonlite::toJSON(value, auto_unbox = TRUE, digits = NA, null = "null", na = "null")
+  # What a function gets as `call`.
+  argument <- function(call) {
+    text <- rawToChar(if (is.null(call$about)) charToRaw("{}") else call$about)
+    Encoding(text) <- "UTF-8"
+    about <- jsonlite::parse_json(text)
+    given <- new.env(parent = emptyenv())
+    given$id <- if (is.null(about$id)) "" else about$id
+    given$params <- about$params
+    given$headers <- about$headers
+    for (name in c("params", "headers")) {
+      if (is.null(given[[name]])) given[[name]] <- structure(list(), names = character())
+    }
+    given$reject <- function(message, status = 400) reject(call, message, status)
+    makeActiveBinding("cancelled", env = given, function() {
+      channel$look()
+      !is.null(call$cancel)
+    })
+    makeActiveBinding("reply_type", env = given, function(text) {
+      if (missing(text)) return(call$reply_type)
+      if (!is.null(text) && !(is.character(text) && length(text) == 1)) {
+        stop("call$reply_type must be one string")
       }
-      fits <- if (data == "bytes") is.raw(value) else is.character(value) && length(value) == 1
-      if (!fits || anyNA(value)) stop("it is ", class(value)[1], " of length ", length(value))
-      if (is.raw(value)) as.vector(value) else charToRaw(enc2utf8(value))
-    }, error = function(error) unfit("the result is not ", form, ": ", first_line(error)))
+      call$reply_type <- text
+    })
+    given
   }
 
-  send <- function(kind, body) {
-    writeBin(c(charToRaw(sprintf("%s %d\n", kind, length(body))), body), answers)
-    flush(answers)
-  }
-
-  # The expression's value, or its error, with the calls that led there from the user's files.
-  attempt <- function(expression) {
-    calls <- list()
-    tryCatch(
-      withCallingHandlers(expression, error = function(error) calls <<- sys.calls()),
-      error = function(error) {
-        calls <- Filter(function(call) !is.null(attr(call, "srcref")), calls)
-        structure(error, traceback = unique(vapply(calls, describe_call, "")))
-      }
-    )
-  }
-
-  describe_call <- function(call) {
-    place <- attr(call, "srcref")
-    sprintf("  at %s:%d: %s", attr(place, "srcfile")$filename, place[1], as.character(place)[1])
-  }
-
-  # A line that sums the error up, and then the traceback.
-  describe <- function(error) {
-    if (inherits(error, "procpool_unfit")) return(conditionMessage(error))
-    kind <- if (inherits(error, "simpleError")) "Error" else class(error)[1]
-    text <- iconv(enc2utf8(conditionMessage(error)), "UTF-8", "UTF-8", sub = "byte")
-    lines <- strsplit(paste0(kind, ": ", text), "\n")[[1]]
-    lines <- c(substr(lines, 1, max_summary), rev(attr(error, "traceback")))
-    substr(paste(lines, collapse = "\n"), 1, max_traceback)
-  }
-
-  finish <- function(reply) {
-    if (is_error(reply)) send("error", charToRaw(describe(reply))) else send("reply", reply)
+  # The result is the reply, or an error.
+  finish <- function(call, result, error_kind = "error") {
+    force(result)
+    if (!is.null(call$rejection)) {
+      channel$send("reject", call$number, charToRaw(call$rejection))
+    } else if (is_error(result)) {
+      channel$send(error_kind, call$number, charToRaw(values$describe(result)))
+    } else {
+      channel$send_content(call, "reply", result)
+    }
   }
 
   # R has no generators. In their place, a function that is returned is called until it gives NULL.
-  send_parts <- function(next_part) {
+  send_parts <- function(call, next_part) {
     ending <- charToRaw(if (data == "json") "\n" else "")
-    while (!is.null(part <- next_part())) send("part", c(encode(part), ending))
+    while (!is.null(part <- next_part())) {
+      channel$send_content(call, "part", c(encode(part), ending))
+      channel$look()
+      if (identical(call$cancel, "stream")) values$unfit("the call was cancelled")
+    }
     raw()
   }
 
-  answer_each <- function(handler, batch) {
-    for (request in batch) {
-      finish(attempt({
-        value <- decode(request) # Now, or a function that ignores it would never see it fail.
-        result <- handler(value)
-        if (is.function(result)) send_parts(result) else encode(result)
-      }))
+  reply_to <- function(call) {
+    value <- values$decode(call$body, data) # Now, or a function that ignores it would not fail.
+    result <- if (takes_call) handler(value, argument(call)) else handler(value)
+    if (is.function(result)) send_parts(call, result) else encode(result)
+  }
+
+  answer_each <- function(calls) {
+    for (call in calls) {
+      finish(call, attempt(
+        if (takes_call) withRestarts(reply_to(call), procpool_reject = raw) else reply_to(call)
+      ))
     }
   }
 
-  call_with_list <- function(handler, values) {
-    results <- handler(values)
+  call_with_list <- function(requests, calls) {
+    results <- if (takes_call) handler(requests, lapply(calls, argument)) else handler(requests)
     # The length of a matrix or a data frame is not its number of rows.
     if (!(is.list(results) || is.atomic(results)) || length(dim(results)) > 1) {
-      unfit("a vectorized function must return a list, not ", class(results)[1])
+      values$unfit("a vectorized function must return a list, not ", class(results)[1])
     }
-    if (length(results) != length(values)) {
-      unfit("the function took a list of ", length(values), " and returned one of ",
-            length(results))
+    if (length(results) != length(calls)) {
+      values$unfit("the function took a list of ", length(calls), " and returned one of ",
+                   length(results))
     }
     as.list(results)
   }
 
-  answer_together <- function(handler, batch) {
-    results <- lapply(batch, function(request) attempt(decode(request)))
-    good <- !vapply(results, is_error, NA)
-    if (any(good)) {
-      returned <- attempt(call_with_list(handler, results[good]))
-      results[good] <- if (is_error(returned)) list(returned) else returned
+  answer_together <- function(calls) {
+    calls <- unname(calls)
+    requests <- lapply(calls, function(call) attempt(values$decode(call$body, data)))
+    fit <- !vapply(requests, is_error, NA)
+    Map(finish, calls[!fit], requests[!fit])
+    if (!any(fit)) return()
+    results <- attempt(call_with_list(requests[fit], calls[fit]))
+    if (is_error(results)) {
+      for (call in calls[fit]) finish(call, results, if (sum(fit) > 1) "batch-error" else "error")
+    } else {
+      Map(function(call, result) {
+        finish(call, if (is_error(result)) result else attempt(encode(result)))
+      }, calls[fit], results)
     }
-    for (result in results) finish(if (is_error(result)) result else attempt(encode(result)))
-  }
-
-  read_calls <- function(header) {
-    number <- as.integer(sub(".* ", "", header))
-    if (startsWith(header, "call")) return(list(readBin(requests, "raw", number)))
-    lapply(seq_len(number), function(index) read_calls(readLines(requests, 1))[[1]])
   }
 
   give_up <- function(...) {
@@ -138,12 +133,14 @@ local(envir = new.env(parent = baseenv()), {
     quit(status = 1)
   }
 
+  need_jsonlite <- function(who, otherwise = "") {
+    if (requireNamespace("jsonlite", quietly = TRUE)) return()
+    give_up(who, " needs the R package jsonlite; install it", otherwise)
+  }
+
   load_function <- function(file, name) {
-    if (data == "json" && !requireNamespace("jsonlite", quietly = TRUE)) {
-      give_up("--data json needs the R package jsonlite; install it, or use --data text")
-    }
     loaded <- attempt(is.list(source(file, keep.source = TRUE)))
-    if (is_error(loaded)) give_up(describe(loaded))
+    if (is_error(loaded)) give_up(values$describe(loaded))
     functions <- Filter(is.function, as.list(globalenv(), all.names = TRUE, sorted = TRUE))
     if (is.null(functions[[name]])) {
       give_up(file, " has no function ", name, "; it has: ",
@@ -152,15 +149,15 @@ local(envir = new.env(parent = baseenv()), {
     functions[[name]]
   }
 
-  # With no locale, as in a container, R would turn an accent in the file into "<c3><a9>".
-  if (Sys.getlocale("LC_CTYPE") == "C") Sys.setlocale("LC_CTYPE", "C.UTF-8")
-  options(warn = 1) # Or R would keep the warnings until it exits.
-  handler <- load_function(arguments$file, arguments$name)
-  answer <- if (arguments$mode == "vectorized") answer_together else answer_each
-  writeLines("ready", answers)
-  flush(answers)
-  while (length(header <- readLines(requests, 1))) {
-    batch <- read_calls(header)
-    answer(handler, batch)
+  if (nzchar(Sys.getenv("PROCPOOL_CONCURRENCY"))) {
+    give_up("--concurrency needs an async function, which only Python and Node have; ",
+            "use --size for more workers")
   }
+  if (data == "json") need_jsonlite("--data json", ", or use --data text")
+  handler <- load_function(arguments$file, arguments$name)
+  takes_call <- identical(as.list(formals(handler))[2], alist(call = )) # nolint: spaces_inside.
+  if (takes_call) need_jsonlite("a function that takes `call`")
+  answer <- if (vectorized) answer_together else answer_each
+  channel$write_whole(charToRaw(if (takes_call) "ready 2 params\n" else "ready 2\n"))
+  while (!is.null(calls <- channel$next_batch())) answer(calls)
 })

@@ -1,0 +1,99 @@
+"""Calls the function, and words its answers. One call at a time, or many, this is the same."""
+from __future__ import annotations
+
+import atexit
+import functools
+import gc
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from runner_channel import Call, CallArgument, Channel, Rejected
+from runner_loading import required_parameters
+from runner_values import Codec, Unfit, describe
+
+PLAIN = {dict, list, str, bytes, int, float, bool, type(None)}  # Neither awaited nor streamed.
+
+
+class Cancelled(Unfit):
+    """Ends a stream that was stopped, which must not pass for a whole one."""
+
+    def __str__(self) -> str:
+        return "the call was cancelled"
+
+
+def subclasses(kind: type) -> list[type]:
+    return [kind, *(each for child in kind.__subclasses__() for each in subclasses(child))]
+
+
+@functools.lru_cache(maxsize=None)
+def event_loop() -> Any:
+    """The file's own, if it left one, since a connection works only on the loop that opened it.
+
+    Otherwise one is made, though not before it is needed: forks cannot share its sockets.
+    """
+    import asyncio
+    import warnings
+
+    def usable(loop: Any) -> bool:
+        return not loop.is_closed() and not loop.is_running()
+
+    # Only the collector knows of a loop that was never made the current one.
+    loops: list[Any] = [each for each in gc.get_referrers(*subclasses(asyncio.AbstractEventLoop))
+                        if issubclass(type(each), asyncio.AbstractEventLoop) and usable(each)]
+    if len(loops) > 1:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                loops = list(filter(usable, [asyncio.get_event_loop()]))
+            except RuntimeError:
+                loops = []
+    if not loops:
+        loops = [asyncio.new_event_loop()]
+        atexit.register(loops[0].close)
+    asyncio.set_event_loop(loops[0])
+    return loops[0]
+
+
+async def close_stream(values: AsyncIterator[Any]) -> None:
+    if hasattr(values, "aclose"):
+        await values.aclose()
+
+
+class Answerer:
+    """The base of the two runners."""
+
+    def __init__(self, channel: Channel, function: Any, data: str, vectorized: bool) -> None:
+        self.channel, self.vectorized = channel, vectorized
+        self.codec = Codec(data, channel.hint)
+        second = required_parameters(function)[1:2]
+        self.takes_call = second in (["call"], ["call="])
+        self.function: Callable[..., Any] = function
+        if second == ["call="]:
+            self.function = lambda value, call: function(value, call=call)
+
+    def argument(self, call: Call) -> CallArgument:
+        return CallArgument(call, self.channel, self.vectorized)
+
+    def call_alone(self, call: Call) -> Any:
+        value = self.codec.decode(call.request)
+        if self.takes_call:
+            return self.function(value, self.argument(call))
+        return self.function(value)
+
+    def part(self, call: Call, value: Any) -> bytes:
+        if call.rejection:  # The generator caught it, and went on.
+            raise Rejected
+        return call.content(b"part", self.codec.encode_part(value))
+
+    def reply(self, call: Call, body: bytes) -> bytes:
+        if call.rejection:
+            return call.message(b"reject", call.rejection)
+        return call.content(b"reply", body)
+
+    def failure(self, call: Call, error: BaseException, kind: bytes = b"error") -> bytes:
+        """Even sys.exit only fails the call, unless it is in a child that the function forked."""
+        if isinstance(error, KeyboardInterrupt) or self.channel.in_fork():
+            raise error
+        if call.rejection:
+            return call.message(b"reject", call.rejection)
+        return call.message(kind, describe(error))

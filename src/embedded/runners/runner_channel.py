@@ -1,0 +1,271 @@
+"""The worker's side of the second tagged framing: calls come in, and their answers go out."""
+from __future__ import annotations
+
+import _thread
+import collections
+import io
+import json
+import mmap
+import os
+import select
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+REQUESTS, ANSWERS = 3, 4
+READ_SIZE = 1 << 16
+LOOK_INTERVAL = 0.001  # Seconds. A call that looks for its cancel more often pays nothing for it.
+MADV_WIPEONFORK = 18
+
+
+class Call:
+    """What the runner knows of a call that has not been answered."""
+    number: bytes
+    request: bytes
+    about = b"{}"
+    cancelled = False
+    stream_cancelled = False  # Its caller was reading it part by part.
+    paused = False
+    rejection = b""  # STATUS MESSAGE. It is the answer, whatever the function does next.
+    reply_type: str | None = None
+    sent_type: str | None = None
+
+    def message(self, kind: bytes, body: bytes) -> bytes:
+        return b"%b %b %d\n%b" % (kind, self.number, len(body), body)
+
+    def content(self, kind: bytes, body: bytes) -> bytes:
+        """A part or the reply, after its type if that is new."""
+        if not self.reply_type or self.reply_type == self.sent_type:
+            return b"%b %b %d\n%b" % (kind, self.number, len(body), body)
+        self.sent_type = self.reply_type
+        return self.message(b"type", as_utf8(self.reply_type)) + self.message(kind, body)
+
+
+class Rejected(BaseException):
+    """Unwinds a function that rejected its call. Its own `except Exception` lets this through."""
+
+
+class CallArgument:
+    """What a function gets as `call`."""
+    __slots__ = ("id", "params", "headers", "_call", "_channel", "_vectorized")
+
+    def __init__(self, call: Call, channel: Channel, vectorized: bool) -> None:
+        about = json.loads(call.about.decode())
+        self.id: str = about.get("id", "")
+        self.params: dict[str, str] = about.get("params", {})
+        self.headers: dict[str, str] = about.get("headers", {})
+        self._call, self._channel, self._vectorized = call, channel, vectorized
+
+    def __repr__(self) -> str:
+        return f"<call {self.id}>"
+
+    @property
+    def cancelled(self) -> bool:
+        self._channel.look()
+        return self._call.cancelled
+
+    @property
+    def reply_type(self) -> str | None:
+        return self._call.reply_type
+
+    @reply_type.setter
+    def reply_type(self, text: str | None) -> None:
+        if text is not None and not isinstance(text, str):
+            raise TypeError(f"call.reply_type must be a str, not {type(text).__name__}")
+        self._call.reply_type = text
+
+    def reject(self, message: object, status: int = 400) -> None:
+        if not isinstance(status, int) or not 400 <= status <= 499:
+            raise ValueError(f"the status of a rejection must be 400 to 499, not {status!r}")
+        self._call.rejection = self._call.rejection or b"%d %b" % (
+            status, as_utf8(str(message)[:1000]))
+        if not self._vectorized:  # There the other calls of the list go on.
+            raise Rejected
+
+
+def as_utf8(text: str) -> bytes:
+    return text.encode("utf-8", "backslashreplace")  # For a surrogate, that is JSON's escape too.
+
+
+def fork_detector() -> Callable[[], Any]:
+    """Gives a function that is true in any later fork of this process, even one made by C."""
+    try:  # The kernel empties this page in a fork, so asking costs no system call.
+        page = mmap.mmap(-1, 1, mmap.MAP_PRIVATE)
+        page.madvise(MADV_WIPEONFORK)
+        page[0] = 1
+        return lambda: not page[0]
+    except (AttributeError, OSError):  # Python 3.7, or Linux before 4.14.
+        pid = os.getpid()
+        return lambda: os.getpid() != pid
+
+
+def read_rest(start: bytes, length: int) -> bytes:
+    """Reads a long body in place. procpool is already writing it, so the wait is short."""
+    body = io.BytesIO(bytes(length))
+    filled = body.write(start)
+    with body.getbuffer() as room:
+        while filled < length:
+            count = os.readv(REQUESTS, [room[filled:]])
+            if not count:
+                raise EOFError
+            filled += count
+    return body.getvalue()
+
+
+def write_whole(messages: memoryview) -> None:
+    """What a signal handler raises meanwhile is raised afterwards."""
+    written: list[int] = []
+    raised = None
+    while True:
+        try:
+            while sum(written) < len(messages):
+                # No handler can run between this write and the note of its count.
+                written.extend(map(os.write, [ANSWERS], [messages[sum(written):]]))
+            break
+        except BaseException as error:
+            if not (error.__traceback__ and error.__traceback__.tb_next):  # Not a handler's.
+                raise
+            raised = raised or error
+    if raised:
+        raise raised
+
+
+class Channel:
+    """Descriptors 3 and 4, which no child process of the function gets."""
+
+    def __init__(self) -> None:
+        self.running: dict[bytes, Call] = {}
+        self.batches: collections.deque[list[Call]] = collections.deque()  # Not yet started.
+        # Calls that were cancelled, paused or resumed. Only an event loop needs to be told.
+        self.steered: collections.deque[Call] | None = None
+        self.on_look: Callable[[], object] | None = None  # When `look` has read. On any thread.
+        self.ended = False
+        self.in_fork = fork_detector()
+        self.may_be_template = False
+        self.reading = _thread.allocate_lock()  # Any thread of the function's may look.
+        self.next_look = 0.0
+        self.batch: list[Call] = []
+        self.batch_size = 1
+        self.about = b""
+        self.hints: set[str] = set()
+        self.keep_from_programs()
+        os.register_at_fork(after_in_child=self.close_in_fork)
+
+    def keep_from_programs(self) -> None:
+        os.set_inheritable(REQUESTS, False)
+        os.set_inheritable(ANSWERS, False)
+
+    def close_in_fork(self) -> None:
+        if not self.may_be_template and not self.ended:
+            self.ended = True
+            os.close(REQUESTS)
+            os.close(ANSWERS)
+
+    def greet(self, features: list[str], after_load: Callable[[], None]) -> None:
+        """--preload forks its workers in `after_load`, and those do need the descriptors."""
+        self.leave_if_fork()
+        self.may_be_template = True
+        after_load()
+        self.may_be_template = False
+        self.keep_from_programs()
+        self.in_fork = fork_detector()
+        self.send(as_utf8(" ".join(["ready 2", *features]) + "\n"))
+
+    def hint(self, text: str) -> None:
+        if text not in self.hints:
+            self.hints.add(text)
+            self.send(b"hint 0 %d\n%b" % (len(as_utf8(text)), as_utf8(text)))
+
+    def leave_if_fork(self) -> None:
+        """A fork that comes back to the runner would answer its parent's calls."""
+        if self.in_fork():
+            os._exit(0)
+
+    def send(self, messages: bytes | bytearray) -> None:
+        """After what the function printed, so that the log can tell which call that was."""
+        try:
+            sys.stdout.flush()
+        except (AttributeError, OSError, ValueError):  # The function has closed or replaced it.
+            pass
+        if self.in_fork():  # `leave_if_fork`, without the cost of calling it.
+            os._exit(0)
+        if len(messages) <= select.PIPE_BUF:  # The kernel writes all of it, or none.
+            os.write(ANSWERS, messages)
+        else:
+            write_whole(memoryview(messages))
+
+    def next_batch(self) -> list[Call] | None:
+        """Waits for one. A lone call is a batch of one."""
+        with self.reading:
+            while not self.batches:
+                if self.ended:
+                    return None
+                self.parse(os.read(REQUESTS, READ_SIZE))
+            return self.batches.popleft()
+
+    def look(self) -> None:
+        """Lets a busy call learn of its cancel."""
+        now = time.monotonic()
+        if now >= self.next_look:
+            self.next_look = now + LOOK_INTERVAL
+            on_look = self.on_look
+            if self.read_if_ready() and on_look:
+                on_look()
+
+    def read_if_ready(self) -> bool:
+        if self.ended or self.in_fork() or not self.reading.acquire(blocking=False):
+            return False
+        try:
+            ready = bool(select.select([REQUESTS], [], [], 0)[0])
+            if ready:
+                self.parse(os.read(REQUESTS, READ_SIZE))
+            return ready
+        finally:
+            self.reading.release()
+
+    def parse(self, data: bytes) -> None:
+        """Takes all the messages that one read gave, and reads the rest of the last."""
+        chunk = io.BytesIO(data)
+        header = b""
+        try:
+            for header in chunk:
+                while header[-1] != 10:  # A newline.
+                    header = read_rest(header, len(header) + 1)
+                kind, number, digits = header.split()
+                length = int(digits)
+                body = chunk.read(length)
+                self.take(kind, number, body if len(body) == length else read_rest(body, length))
+        except EOFError:
+            header = b""
+        self.ended = not header
+
+    def begin(self, number: bytes, request: bytes) -> Call:
+        call = self.running[number] = Call()
+        call.number, call.request = number, request
+        return call
+
+    def take(self, kind: bytes, number: bytes, body: bytes) -> None:
+        if kind == b"call":
+            call = self.begin(number, body)
+            if self.about:
+                call.about, self.about = self.about, b""
+            self.batch.append(call)
+            if len(self.batch) == self.batch_size:
+                self.batches.append(self.batch)
+                self.batch, self.batch_size = [], 1
+        elif kind == b"about":
+            self.about = body
+        elif kind == b"batch":
+            self.batch_size = int(number)
+        elif kind in (b"cancel", b"pause", b"resume"):
+            self.steer(self.running.get(number), kind, body)
+
+    def steer(self, call: Call | None, kind: bytes, body: bytes) -> None:
+        if not call:  # The message crossed with the answer.
+            return
+        call.paused = kind == b"pause"
+        if kind == b"cancel":
+            call.cancelled, call.stream_cancelled = True, body == b"stream"
+        if self.steered is not None:
+            self.steered.append(call)

@@ -1,0 +1,118 @@
+"""Loads the user's file, finds the function, and tells what kind of function it is."""
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import sys
+from types import MethodType, ModuleType
+from typing import Any
+
+from runner_values import format_traceback
+
+CO_COROUTINE, CO_ASYNC_GENERATOR = 0x80, 0x200
+
+
+def load_module(file: str) -> ModuleType:
+    """As if run by hand, but under its own name, so that its `__main__` block does not run."""
+    sys.argv = [file]
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [folder for folder in sys.path if folder != here]
+    if not file.endswith(".py"):
+        sys.path.insert(0, os.getcwd())
+        module = sys.modules["__main__"] = importlib.import_module(file)
+        return module
+    sys.path.insert(0, os.path.dirname(os.path.realpath(file)))
+    stem = os.path.basename(file)[:-len(".py")]
+    name = stem.replace(".", "_")
+    path = os.path.abspath(file)
+    spec = importlib.util.spec_from_file_location(name + "_" * (name in sys.modules), path)
+    assert spec
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if spec.name != stem:
+        # A child of multiprocessing could not import that name. This has it run the file instead.
+        module.__name__, module.__spec__ = "__mp_main__", None
+        sys.modules["__mp_main__"] = module
+    # A pickle that the file wrote when run by hand looks for its classes in `__main__`.
+    sys.modules["__main__"] = module
+    with open(path, "rb") as source:  # Cached bytecode can miss an edit just before a reload.
+        code = compile(source.read(), path, "exec", dont_inherit=True)
+    exec(code, vars(module))
+    return module
+
+
+def package_advice(error: BaseException, file: str, name: str) -> str:
+    """For a file that can only be imported as a part of its package."""
+    if not isinstance(error, ImportError) or not file.endswith(".py"):
+        return ""
+    top = os.path.dirname(os.path.abspath(file))
+    while os.path.exists(os.path.join(os.path.dirname(top), "__init__.py")) and top != "/":
+        top = os.path.dirname(top)
+    if "relative import" not in str(error) and error.name != os.path.basename(top):
+        return ""
+    root = os.path.dirname(top)
+    if top.startswith(os.path.join(os.getcwd(), "")) and "relative import" in str(error):
+        root = os.getcwd()
+    module = os.path.relpath(file, root)[:-len(".py")].replace("/", ".")
+    cwd = "" if root == os.getcwd() else f"--cwd {root} "
+    return f"\n{file} is part of a package; try {cwd}--function {module}:{name}"
+
+
+def load_function(file: str, name: str) -> Any:
+    try:
+        module = load_module(file)
+    except (Exception, SystemExit) as error:
+        sys.exit(format_traceback(error) + package_advice(error, file, name))
+    function: Any = module
+    for key in name.split("."):
+        function = getattr(function, key, None)
+    if not callable(function):
+        names = [key for key, value in vars(module).items()
+                 if callable(value) and getattr(value, "__module__", None) == module.__name__]
+        sys.exit(f"{file} has no function {name}; it has: {', '.join(names) or 'none'}")
+    return function
+
+
+# These two do without `inspect`, which takes a third as long to import as Python to start.
+
+def required_parameters(function: Any) -> list[str]:
+    """Of the outermost callable. One that can only be given by keyword ends in `=`."""
+    if isinstance(function, MethodType):
+        return required_parameters(function.__func__)[1:]
+    if isinstance(function, functools.partial):
+        names = required_parameters(function.func)[len(function.args):]
+        return [name for name in names if name.rstrip("=") not in function.keywords]
+    if isinstance(function.__call__, MethodType):
+        return required_parameters(function.__call__)
+    if not hasattr(function, "__code__"):
+        return []
+    code = function.__code__
+    keywords = code.co_varnames[code.co_argcount:code.co_argcount + code.co_kwonlyargcount]
+    return [*code.co_varnames[:code.co_argcount - len(function.__defaults__ or ())],
+            *(f"{name}=" for name in keywords if name not in (function.__kwdefaults__ or ()))]
+
+
+def is_async(function: Any) -> bool:
+    """A plain decorator around an async function hands on its coroutine, so it counts."""
+    flags = function.__code__.co_flags if hasattr(function, "__code__") else 0
+    if flags & (CO_COROUTINE | CO_ASYNC_GENERATOR):
+        return True
+    if isinstance(function, functools.partial):
+        return is_async(function.func)
+    if hasattr(function, "__wrapped__"):
+        return is_async(function.__wrapped__)
+    return isinstance(function.__call__, MethodType) and is_async(function.__call__)
+
+
+def crowding_hint() -> str | None:
+    """torch gives each process a thread for every core, and they slow each other down."""
+    torch = sys.modules.get("torch")
+    workers = int(os.environ.get("PROCPOOL_WORKERS", 1))
+    if not torch or not hasattr(torch, "get_num_threads") or workers < 2:
+        return None
+    threads, cores = torch.get_num_threads(), len(os.sched_getaffinity(0))
+    share = max(1, cores // workers)
+    if threads <= share:
+        return None
+    return (f"{workers} workers with {threads} torch threads each compete for {cores} cores; "
+            f"--env OMP_NUM_THREADS={share} is likely to be faster")

@@ -1,0 +1,88 @@
+// Turns requests into values, and results and errors into bytes.
+import { inspect, types } from "node:util";
+
+export const MAX_SUMMARY = 1000;
+const MAX_TRACEBACK = 8000;
+const RUNNER_FILES = new URL("runner", import.meta.url).href;
+
+// A request or a result of the wrong form. It has no traceback worth showing.
+export class Unfit extends Error {}
+
+export const isError = (value) => value instanceof Error || types.isNativeError(value);
+export const kindOf = (value) =>
+  value?.[Symbol.toStringTag] ?? (value === null ? "null" : typeof value);
+
+// Left alone, JSON.stringify would turn NaN into null and a Set into {}.
+function strictly(_key, value) {
+  if (types.isTypedArray(value)) return Array.from(value);
+  if (typeof value === "number" && !Number.isFinite(value)) {
+    throw new TypeError(`JSON has no ${value}`);
+  }
+  if (typeof value === "function" || value?.[Symbol.toStringTag]) {
+    throw new TypeError(`JSON has no ${kindOf(value)}`);
+  }
+  return value;
+}
+
+// The same, but slower, and its error names the field.
+function withPlaces() {
+  const places = new Map();
+  return function replace(key, value) {
+    const step = Array.isArray(this) ? key : JSON.stringify(key);
+    const place = places.has(this) ? `${places.get(this)}[${step}]` : "result";
+    try {
+      const plain = strictly(key, value);
+      if (typeof plain === "object") places.set(plain, place);
+      return plain;
+    } catch (error) {
+      throw new TypeError(`${error.message}, at ${place}`, { cause: error });
+    }
+  };
+}
+
+function toJson(value) {
+  try {
+    return JSON.stringify(value, strictly);
+  } catch {
+    return JSON.stringify(value, withPlaces());
+  }
+}
+
+export class Codec {
+  constructor(data) {
+    this.data = data;
+    this.form = data === "json" ? "JSON" : data;
+    this.utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: data === "text" });
+  }
+
+  decode(request) {
+    try {
+      if (this.data === "json") return JSON.parse(this.utf8.decode(request));
+      return this.data === "text" ? this.utf8.decode(request) : request;
+    } catch (error) {
+      throw new Unfit(`the request is not ${this.form}: ${error.message}`);
+    }
+  }
+
+  encode(value, jsonEnding = "") {
+    try {
+      if (this.data === "json") return Buffer.from(toJson(value ?? null) + jsonEnding);
+      if (this.data === "text" && typeof value === "string") return Buffer.from(value);
+      if (this.data === "bytes" && types.isUint8Array(value)) return value;
+      throw new TypeError(`its type is ${kindOf(value)}`);
+    } catch (error) {
+      throw new Unfit(`the result is not ${this.form}: ${error.message}`.slice(0, MAX_SUMMARY));
+    }
+  }
+}
+
+// A line that sums the error up, and then the stack.
+export function describe(error) {
+  if (error instanceof Unfit) return error.message;
+  const [first, ...rest] = inspect(error).split("\n");
+  const summary = isError(error) ? `${error.name}: ${error.message}`.split("\n")[0] : first;
+  const details = (first === summary ? rest : [first, ...rest])
+    .filter((line) => !line.includes(RUNNER_FILES));
+  const text = `${summary.slice(0, MAX_SUMMARY)}\n${details.join("\n").slice(0, MAX_TRACEBACK)}`;
+  return text.trimEnd();
+}

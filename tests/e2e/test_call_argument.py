@@ -1,0 +1,101 @@
+"""A function's second parameter, `call`, in every language."""
+import json
+
+import pytest
+from harness import ONE
+from http_clients import Site
+from languages import PROGRAMS, ask, copy_functions, run_function
+from queueing import held
+
+
+@pytest.fixture(params=PROGRAMS)
+def calls(request, sandbox, need):
+    return copy_functions(sandbox, need, f"calls.{request.param}")
+
+
+def test_it_has_the_id_the_parameters_and_the_headers(sandbox, calls):
+    site = Site(sandbox, *ONE, "--function", f"{calls}:act")
+    params = {"width": "200", "städt": 'a "b"\n😀\\', "country": "NA", "empty": ""}
+    options = [word for pair in params.items() for word in ("PARAM", *pair)]
+    assert ask(site.pool, "show", "ID", "order-17", *options) == {
+        "id": "order-17", "params": params, "headers": {}, "cancelled": False}
+    shown = ask(site.pool, "show")
+    assert shown["params"] == {} and shown["id"] not in ("", "order-17")
+
+    headers = {"X-Request-Id": "abc", "X-Tenant": "blue", "Cookie": "secret=1"}
+    shown = json.loads(site.call('"show"', "/call?width=50", headers).text)
+    assert (shown["id"], shown["params"]) == ("abc", {"width": "50"})
+    assert shown["headers"]["x-tenant"] == "blue" and "cookie" not in shown["headers"]
+
+
+def test_a_rejection_is_the_callers_mistake(sandbox, calls):
+    site = Site(sandbox, *ONE, "--function", f"{calls}:act")
+    client = site.pool.client()
+    assert "no städt" in client.refused("REJECTED", "CALL", "default", '"reject"')
+    assert "caught" in client.refused("REJECTED", "CALL", "default", '"catch"')
+    assert site.call('"reject"').problem == (400, "REJECTED")
+    assert site.call('"status"', "/call?status=410").problem == (410, "REJECTED")
+    wrong = site.call('"status"', "/call?status=200")
+    assert wrong.problem == (422, "FAILED") and b"400 to 499" in wrong.body
+    assert site.pool.await_rest()["starts"] == 1
+
+
+def test_a_reply_type_is_for_one_reply(sandbox, calls):
+    site = Site(sandbox, *ONE, "--function", f"{calls}:act")
+    assert site.call('"type"', "/call?type=image/png").headers["Content-Type"] == "image/png"
+    assert site.call('"typed parts"').headers.get_content_type() == "text/csv"
+    assert site.call('"show"').headers.get_content_type() == "application/json"
+    site.pool.client().refused("FAILED", "CALL", "default", '"type"',
+                               "PARAM", "type", "text/plain\r\nSet-Cookie: a=1")
+    assert site.pool.await_rest()["starts"] == 1
+
+
+def test_a_vectorized_function_gets_a_list_of_calls(serve, calls):
+    pool = serve(*ONE, "--batch", 8, "--vectorized", "--function", f"{calls}:together")
+    with held(pool) as queue:
+        queue.call('"a"', "PARAM", "n", "1")
+        queue.call("{", "PARAM", "n", "2")
+        queue.call('"reject"')
+        queue.call('"b"')
+        queue.call('"c"', "PARAM", "n", "5")
+    assert queue.outcomes() == ['"1"', "FAILED", "REJECTED", '"none"', '"5"']
+
+
+def test_a_parameter_with_a_default_is_not_the_call(serve, calls):
+    pool = serve(*ONE, "--function", f"{calls}:with_default")
+    assert ask(pool, 0) == "default"
+    pool.client().refused("BADREQUEST", "CALL", "default", "0", "PARAM", "width", "1")
+
+
+PYTHON_CALLABLES = """
+    import functools
+    class Model:
+        def __call__(self, x, call): return call.params
+        def method(self, x, call): return call.params
+    def by_keyword(x, *, call): return call.params
+    def three(model, x, call): return call.params
+    def other_name(x, context): return "unreachable"
+    @functools.wraps(by_keyword)
+    def supplied(x): return "its own"
+    model, partial = Model(), functools.partial(three, None)"""
+
+
+@pytest.mark.parametrize("name", ["model", "model.method", "by_keyword", "partial"])
+def test_python_callables_that_take_it(sandbox, name):
+    assert run_function(sandbox, f"f.py:{name}", PYTHON_CALLABLES, 0) == ["{}"]
+
+
+def test_python_callables_that_do_not(sandbox):
+    assert run_function(sandbox, "f.py:supplied", PYTHON_CALLABLES, 0) == ['"its own"']
+    assert "TypeError" in run_function(sandbox, "f.py:other_name", PYTHON_CALLABLES, 0)[0]
+
+
+@pytest.mark.parametrize("source, takes_it", [
+    ("async ({ a = ',)', b: [c, d] = [] } /* x, y */,\n call,\n) => typeof call", True),
+    ("({ f(x, call) { return typeof call; } }).f", True),
+    ("(x, callback) => typeof callback", False),
+    ("x => Array.of(x, call)[1]; const call = 'undefined'", False)])
+def test_node_functions_are_told_by_their_source(sandbox, need, source, takes_it):
+    need("node")
+    assert run_function(sandbox, "f.mjs:f", f"export const f = {source};", {}) == [
+        '"object"' if takes_it else '"undefined"']
