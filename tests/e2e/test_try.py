@@ -155,7 +155,8 @@ def test_a_line_of_blanks_is_no_marker(sandbox):
     assert without_preload(advice["flags"]) == EOF_FRAMING and advice["reuse_flags"] is None
 
 
-@pytest.mark.parametrize("arguments, flags", [(["--exit-zero"], []), ([], ["--ok-status", "0,1"])])
+@pytest.mark.parametrize("arguments, flags", [
+    (["--exit-zero"], []), ([], ["--ok-status", "0,1", "--stderr", "fail"])])
 def test_a_linter_finds_on_a_pool_what_it_finds_alone(sandbox, need, arguments, flags):
     need("flake8")
     program = ["flake8", *arguments, "-"]
@@ -166,6 +167,13 @@ def test_a_linter_finds_on_a_pool_what_it_finds_alone(sandbox, need, arguments, 
     sandbox.serve(*ONE, *advice["flags"], "--", *program)
     assert sandbox.procpool("call", input="y = 2\n").stdout == ""
     assert sandbox.procpool("call", input="y=2\n").stdout.startswith("stdin:1:2: E225")
+
+
+def test_a_file_that_a_linter_cannot_parse_does_not_pass_for_clean(sandbox):
+    program = ["sh", "-c", "case $(cat) in bad) echo found;; ?) echo no >&2;; *) exit; esac; false"]
+    pool = sandbox.serve(*ONE, *advise(sandbox, ["bad", "good"], program)["flags"], "--", *program)
+    assert (pool.call("bad"), pool.call("fine")) == ("found\n", "")
+    assert "stderr: no" in sandbox.procpool("call", "(", status=70).stderr
 
 
 def test_a_status_that_comes_with_a_complaint_counts_only_if_it_is_given(sandbox):

@@ -85,10 +85,11 @@ Result<Advice> Search::as_filter() {
         "So each request gets a process of its own, which is started ahead of time. The reply is "
         "all that it prints on stdout, including any banner.");
     if (has_flag(claim->flags, "ok-status")) {
-        tell_(
+        tell_(fmt::format(
             "It answers some samples with a status other than 0, as a linter does, so --ok-status "
-            "lists those. A crash with such a status would pass for a reply, unless you add "
-            "--stderr fail.");
+            "lists those; add any other that it has. A crash may have such a status too, {}.",
+            has_flag(claim->flags, "stderr") ? "so a call fails if anything comes on stderr"
+                                             : "and may then pass for a reply"));
     }
 
     Proof proof = prove(*claim);
@@ -110,6 +111,7 @@ Result<Advice> Search::filter_samples(const FlagList& flags) {
     const config::PoolSettings pool = subject_.settings(flags).pools[0];
     Advice claim{.flags = flags, .replies = {}};
     std::set statuses{0};
+    bool uses_stderr = has_flag(subject_.given, "stderr");
     for (const std::string& request : subject_.requests(pool)) {
         auto run = watch_filter(pool, request);
         if (!run) return refusal_of(request, run.problem().message);
@@ -130,10 +132,13 @@ Result<Advice> Search::filter_samples(const FlagList& flags) {
             load_time_ = run->time - run->reply_time;
         }
         longest_ = std::max(longest_, run->time);
+        uses_stderr = uses_stderr || !run->said.empty();
         claim.replies.push_back(std::move(run->output));
     }
     if (statuses.size() > 1) {
         claim.flags.push_back({"ok-status", fmt::format("{}", fmt::join(statuses, ","))});
+        // Or a file that it cannot even parse would get the empty reply of a clean one.
+        if (!uses_stderr) claim.flags.push_back({"stderr", "fail"});
     }
     return claim;
 }
