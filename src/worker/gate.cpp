@@ -41,6 +41,11 @@ void Gate::on_release() {
 }
 
 Gate::Step Gate::begin_wait(Time now, Duration patience) {
+    // It may have been given up only because the machine was slow, so it is looked at now and then.
+    if (trust_ == Trust::blind && now - wait_.began > longest_stillness) {
+        wait_ = {.began = now, .patience = Duration::min()};
+        return Step::survey;
+    }
     if (!guards() || seen_at_ > now - moment) return Step::open;
     if (trust_ == Trust::unsure) patience = std::min(patience, longest_stillness);
     wait_ = {.began = now, .patience = patience, .next_survey = first_survey};
@@ -80,8 +85,9 @@ Duration Gate::delay(Time now) const {
 void Gate::learn(const Sighting& sighting) {
     const pid_t writer = sighting.posts.back().thread;
     // A thread that only reads waits all the time, whatever the others are doing.
-    const bool only_reads =
-        deciding() && sighting.written && *sighting.written <= (writer == writer_ ? written_ : 0);
+    const bool only_reads = output_ != Output::banner && trust_ != Trust::sure &&
+                            sighting.written &&
+                            *sighting.written <= (writer == writer_ ? written_ : 0);
     plain_ = sighting.plain && !only_reads && trust_ != Trust::unsure;
     if (output_ != Output::banner) trust_ = plain_ ? Trust::sure : Trust::unsure;
     writer_ = writer;

@@ -78,9 +78,6 @@ private:
         Seen last_look = Seen::unknown;
     };
 
-    [[nodiscard]] bool deciding() const {
-        return trust_ == Trust::undecided && output_ != Output::banner;
-    }
     void learn(const Sighting& sighting);
     bool is_in_vain(const Sighting& sighting, Duration waited);
 

@@ -210,6 +210,17 @@ TEST_CASE("the wait after the first reply decides what a sighting proves") {
     CHECK(trust(in_read(), {}) == Trust::undecided);
 }
 
+TEST_CASE("a worker that was given up is protected once it is seen to wait") {
+    Gate gate = after_first_reply({});
+    gate.on_survey({}, 42s);
+    CHECK(gate.begin_wait(43s, 30s) == Gate::Step::survey);
+    CHECK(gate.on_survey({.running = true}, 43s) == Gate::Step::open);
+    CHECK(gate.begin_wait(43500ms, 30s) == Gate::Step::open);
+    CHECK(gate.begin_wait(45s, 30s) == Gate::Step::survey);
+    gate.on_survey(in_read(), 45s);
+    CHECK(gate.trust() == Trust::sure);
+}
+
 TEST_CASE("a hidden child does not excuse a worker that is seen to be busy") {
     Gate gate = after_first_reply(in_read());
     CHECK(gate.on_look(Seen::busy, 41s) == Gate::Step::survey);
