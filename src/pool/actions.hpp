@@ -68,6 +68,7 @@ struct Retire {
     Reason reason;
     bool failed_start = false;
     bool operator==(const Retire&) const = default;
+    bool fails_reload = false;
 };
 
 // These are now the pool's settings: a reload's once they are proven, or the old ones again.

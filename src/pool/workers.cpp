@@ -218,7 +218,7 @@ void Pool::retire_now(WorkerRecord& worker, Ending ending) {
                                                       (!worker.proven && !worker.was_leased));
     const bool fails_reload =
         worker.stage == Stage::successor && reload_ && worker.generation == reload_->generation;
-    actions_.emplace_back(Retire{worker.id, ending.reason, failed_start});
+    actions_.emplace_back(Retire{worker.id, ending.reason, failed_start, fails_reload});
     for (const Caller& holder : worker.holders.all()) strand(holder, worker);
     worker.holders = {};
     outdated_.erase(worker.id);

@@ -107,6 +107,17 @@ def test_a_failed_reload_has_a_line_for_each_pool(sandbox):
     assert only.endswith("KeyError: 'key'") and "Traceback" in pool.log()
 
 
+def test_a_reload_whose_new_worker_is_retired_says_so(sandbox):
+    pool = sandbox.serve(*ONE, "--probe", "up", "--shell", "test -e slow && sleep 600; exec cat")
+    old = pool.pids()
+    sandbox.write("slow", "")
+    reload = sandbox.spawn(BINARY, "reload", stderr=subprocess.PIPE, text=True)
+    new, = eventually(lambda: pool.pids() - old)
+    sandbox.procpool("retire", "--now", new)
+    said = reload.communicate(timeout=TIMEOUT)[1]
+    assert said.endswith(f"worker {new} was retired by the operator\n") and pool.pids() == old
+
+
 @pytest.mark.parametrize("url", ["http://shop.test/up?deep=1", "HTTP://shop.test"])
 def test_a_probe_takes_its_host_from_a_url(sandbox, url):
     pool = sandbox.serve(*ONE, "--worker-socket", "port", "--probe-http", url, "--", PYTHON, "-c",
