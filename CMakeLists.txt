@@ -111,7 +111,7 @@ file(GLOB server_sources CONFIGURE_DEPENDS src/io/*.cpp src/worker/*.cpp src/wor
 add_library(procpool-server STATIC ${server_sources})
 target_compile_definitions(procpool-server PUBLIC PROCPOOL_VERSION="${PROJECT_VERSION}")
 target_include_directories(procpool-server SYSTEM PUBLIC ${LIBUV_INCLUDE_DIR}
-                                                  PRIVATE ${BEAST_INCLUDE_DIR})
+                                                  PRIVATE ${BEAST_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_link_libraries(procpool-server PUBLIC procpool-core ${LIBUV_LIBRARY} Threads::Threads
                                       PRIVATE nlohmann_json::nlohmann_json)
 # Only this file needs Beast.

@@ -35,6 +35,8 @@ struct Options {
     std::map<std::string, std::string> params{};
     // The same, but such a worker ignores them, and one of `params` wins over its namesake.
     std::map<std::string, std::string> offers{};
+    // With --keep-results: however often a call is sent with this key, it runs once.
+    std::optional<std::string> once{};
 };
 
 // One worker, held until this goes out of scope. If an exception is then unwinding, the worker is
@@ -90,6 +92,12 @@ public:
     void stream(std::string_view pool, std::string_view request,
                 const std::function<void(std::string_view part)>& on_part,
                 const Options& options = {});
+    // With --keep-results: starts a call that outlives this client, and returns its token.
+    std::string submit(std::string_view pool, std::string_view request,
+                       const Options& options = {});
+    // What that call returned or threw; or Code::pending, if it has not ended within `wait`.
+    std::string result(std::string_view token, std::chrono::milliseconds wait = {});
+    void cancel(std::string_view token);
     [[nodiscard]] Lease checkout(std::string_view pool, const Options& options = {});
 
     // Runs `work(lease)` and returns what it does.

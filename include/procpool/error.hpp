@@ -31,6 +31,10 @@ enum class Code {
     disconnected,   // The request may have run.
     // The worker found a mistake in the request.
     rejected,
+    // Of a kept call.
+    pending,
+    no_call,
+    cancelled,  // It may have run.
 };
 
 // What a program may decide by, beyond the code.

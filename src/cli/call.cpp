@@ -18,12 +18,20 @@ int stream(Client& client, const Target& target, std::string_view request, const
 }
 
 int call(const Arguments& arguments) {
-    const Options options = options_of(arguments);
+    Options options = options_of(arguments);
+    options.once = arguments.value("once");
+    const bool detach = arguments.has("detach");
+    if (detach && arguments.has("stream"))
+        throw Fatal(EX_USAGE, "give --detach or --stream, not both");
     auto pool = arguments.value("pool");
     auto lease = variable("PROCPOOL_LEASE");
     if (const auto lent_by = variable("PROCPOOL_POOL"); lease && lent_by) {
         if (pool && pool != lent_by) lease.reset();
         if (!pool) pool = lent_by;
+    }
+    if (lease && (detach || options.once)) {
+        throw Fatal(EX_USAGE,
+                    "a call under a lease cannot be kept, so it cannot have --once or --detach");
     }
     Client client(socket_of(arguments));
     const Target target = find_target(client, pool);
@@ -34,6 +42,10 @@ int call(const Arguments& arguments) {
                               ? arguments.operands[0]
                               : require(read_all(STDIN_FILENO, 1025 * mebibyte), EX_IOERR);
     if (!arguments.operand() && target.textual() && request.ends_with('\n')) request.pop_back();
+    if (detach) {
+        print(as_line(client.submit(target.pool, request, options)));
+        return EX_OK;
+    }
     // Under a lease, a reply always comes whole.
     if (arguments.has("stream") && !lease) return stream(client, target, request, options);
     std::string reply =
@@ -56,6 +68,8 @@ Command call_command() {
                         priority_option,
                         id_option,
                         param_option,
+                        {"once", "KEY", "Run it once, however often it is sent with this key"},
+                        {"detach", "", "Print a token for `procpool result`, and do not wait"},
                         {"stream", "", "Print the reply's parts as they come"}},
             .operand = "REQUEST",
             .run = call};

@@ -50,6 +50,8 @@ struct Command {
 
 Command serve_command();
 Command call_command();
+Command result_command();
+Command cancel_command();
 Command map_command();
 Command try_command();
 Command attach_command();

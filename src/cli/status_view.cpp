@@ -91,6 +91,17 @@ std::string bar(const Value& pool, const Style& style) {
     return "[" + text + "]";
 }
 
+// What only some pools have. Empty for the others.
+std::string calls_in_hand(const Value& pool) {
+    const auto now = [&](std::string_view field) { return pool[field].integer; };
+    std::string text;
+    if (now("concurrency") > 1) {
+        text = fmt::format("{} running, up to {} on a worker", now("holders"), now("concurrency"));
+    }
+    if (now("kept") > 0) text += fmt::format("{}{} kept", text.empty() ? "" : "; ", now("kept"));
+    return text;
+}
+
 std::string live_use(const Value& pool, const Value& before, double seconds, const Style& style) {
     const auto now = [&](std::string_view field) { return pool[field].integer; };
     const auto gain = [&](std::string_view field) {
@@ -114,6 +125,8 @@ std::string live_use(const Value& pool, const Value& before, double seconds, con
     text +=
         fmt::format("  in all: {} calls, {} failed, {} refused, {} crashes\n",
                     now("calls") + now("relays"), now("failures"), now("refusals"), now("crashes"));
+    if (const std::string calls_now = calls_in_hand(pool); !calls_now.empty())
+        text += "  now: " + calls_now + "\n";
     return text;
 }
 
@@ -147,7 +160,7 @@ std::string last_error(const Value& pool) {
 std::string pool_table(const Snapshot& pools, const Style& style) {
     std::vector<Row> rows{{"POOL", "STATE", "SIZE", "IDLE", "BUSY", "OVERFLOW", "WAITING", "CALLS",
                            "FAILED", "CRASHES", "STOPPING"}};
-    std::string errors;
+    std::string notes;
     for (const Value& pool : pools) {
         const auto count = [&](std::string_view field) {
             return std::to_string(pool[field].integer);
@@ -158,11 +171,14 @@ std::string pool_table(const Snapshot& pools, const Style& style) {
                         if_seen(count("waiting")),
                         if_seen(std::to_string(pool["calls"].integer + pool["relays"].integer)),
                         if_seen(count("failures")), count("crashes"), count("stopping")});
+        if (const std::string calls = calls_in_hand(pool); !calls.empty()) {
+            notes += fmt::format("Calls in {}: {}\n", pool["pool"].text, calls);
+        }
         if (const std::string error = last_error(pool); !error.empty()) {
-            errors += fmt::format("Last error in {}: {}\n", pool["pool"].text, error);
+            notes += fmt::format("Last error in {}: {}\n", pool["pool"].text, error);
         }
     }
-    return table(rows, "lsrrrrrrrrr", style) + (errors.empty() ? "" : "\n" + errors);
+    return table(rows, "lsrrrrrrrrr", style) + (notes.empty() ? "" : "\n" + notes);
 }
 
 std::string worker_table(const Snapshot& pools, const Style& style) {

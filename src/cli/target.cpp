@@ -100,6 +100,9 @@ void order(Connection& connection, std::string_view command) {
 
 int exit_status(Code code) {
     if (code == Code::no_supervisor) return EX_UNAVAILABLE;
+    if (code == Code::pending) return 124;  // As from timeout(1).
+    if (code == Code::no_call) return EX_NOINPUT;
+    if (code == Code::cancelled) return EX_SOFTWARE;
     if (protocol::is_among(protocol::refusals, code)) return EX_TEMPFAIL;
     return protocol::is_among(protocol::failures, code) || code == Code::disconnected ? EX_SOFTWARE
                                                                                       : EX_USAGE;

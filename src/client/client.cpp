@@ -57,6 +57,8 @@ Value round_trip(Connection& connection, Words words, const Options& options = {
         if (options.timeout) words.insert(words.end(), {"TIMEOUT", timeout});
         add_about(words, options);
     }
+    if (takes.checkout && takes.request && options.once)
+        words.insert(words.end(), {"ONCE", *options.once});
     client::DropUnlessDone guard(connection);  // The next command would get this one's reply.
     connection.queue(words);
     Value reply = connection.receive();
@@ -148,6 +150,17 @@ void Client::stream(std::string_view pool, std::string_view request,
         on_part(part.text);
     }
 }
+
+std::string Client::submit(std::string_view pool, std::string_view request,
+                           const Options& options) {
+    return ask(connection(), {"SUBMIT", pool, request}, options).text;
+}
+
+std::string Client::result(std::string_view token, std::chrono::milliseconds wait) {
+    return ask(connection(), {"RESULT", token, "WAIT", spell(wait)}).text;
+}
+
+void Client::cancel(std::string_view token) { ask(connection(), {"CANCEL", token}); }
 
 Lease Client::checkout(std::string_view pool, const Options& options) {
     const Value granted = ask(connection(), {"CHECKOUT", pool}, options, {.request = false});

@@ -89,6 +89,10 @@ Outcome Argument::timeout(Duration& field) const {
     return store(field, length);
 }
 
+Outcome Argument::timeout(std::optional<Duration>& field) const {
+    return text_.empty() ? unset(field) : timeout(field.emplace());
+}
+
 Outcome Argument::path(std::string& field) const {
     field = text_;
     return {};

@@ -25,6 +25,7 @@ public:
     Outcome size(std::size_t& field, std::size_t least, std::size_t most) const;
     Outcome duration(Duration& field) const;
     Outcome timeout(Duration& field) const;  // A duration above zero.
+    Outcome timeout(std::optional<Duration>& field) const;
     Outcome path(std::string& field) const;
     Outcome text(std::string& field) const;
     Outcome marker(std::string& field) const;

@@ -94,6 +94,7 @@ struct PoolSettings {
     Duration exit_timeout{};  // For stdio workers only.
     Duration stop_timeout{};
     int stop_signal = SIGTERM;
+    std::optional<Duration> keep_results;
     Duration slow_call = forever;
     std::uint64_t max_memory = 0;  // 0 for no limit.
 
@@ -128,6 +129,7 @@ struct SupervisorSettings {
     LogFormat log_format{};
     bool log_calls = false;
     std::size_t max_buffered = 0;
+    std::size_t max_kept = 0;
     Duration shutdown_timeout{};
     Address metrics_listen;
     HttpSettings http;

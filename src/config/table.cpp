@@ -108,6 +108,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.duration(d.pool.stop_timeout); }},
     {group::times, "stop-signal", "NAME", "TERM", scope::any, "The signal that asks a worker to stop",
      [](D d, A a) { return a.signal(d.pool.stop_signal); }},
+    {group::times, "keep-results", "DURATION", "", scope::stdio.not_map(), "Keep calls that have a key or were submitted",
+     [](D d, A a) { return a.timeout(d.pool.keep_results); }},
     {group::times, "slow-call", "DURATION", "", scope::lent.or_off(), "Log a call or connection that runs this long",
      [](D d, A a) { return a.timeout(d.pool.slow_call); }},
 
@@ -186,6 +188,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.boolean(d.supervisor.log_calls); }},
     {group::supervisor, "max-buffered", "SIZE", "256M", scope::supervisor, "Requests and replies held in memory",
      [](D d, A a) { return a.size(d.supervisor.max_buffered, 256 * kibibyte, no_limit); }},
+    {group::supervisor, "max-kept", "SIZE", "256M", scope::supervisor, "Requests and outcomes of kept calls",
+     [](D d, A a) { return a.size(d.supervisor.max_kept, 16 * kibibyte, no_limit); }},
     {group::supervisor, "shutdown-timeout", "DURATION", "10s", scope::supervisor, "How long a stop waits for work",
      [](D d, A a) { return a.duration(d.supervisor.shutdown_timeout); }},
     {group::supervisor, "metrics-listen", "[HOST:]PORT", "", scope::supervisor, "Serve Prometheus metrics",

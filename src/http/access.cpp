@@ -44,7 +44,7 @@ std::optional<Response> check_token(const Head& head, const config::HttpSettings
 Response preflight() {
     return {.status = 204,
             .headers =
-                "Access-Control-Allow-Methods: GET, HEAD, POST\r\n"
+                "Access-Control-Allow-Methods: GET, HEAD, POST, DELETE\r\n"
                 "Access-Control-Allow-Headers: Authorization, Content-Type, *\r\n"
                 "Access-Control-Max-Age: 600\r\n"};
 }

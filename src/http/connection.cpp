@@ -62,12 +62,15 @@ void Connection::write() {
 // Once in a turn, when no callback of the call is running. Any step may close the connection.
 void Connection::settle() {
     door_.context().budget.enforce();
-    if (stage_ == Stage::responding) call_.reset();
+    if (stage_ == Stage::responding) {
+        call_.reset();
+        result_.reset();
+    }
     if (stage_ == Stage::calling && input_ != Input::open) ask_if_client_left();
     if (stage_ != Stage::calling) comment_due_ = forever;
     if (comment_due_ < forever && io::now() >= comment_due_) break_silence();
     write();
-    if (stage_ == Stage::calling) call_->pause(outbox_.size() > stream_backlog);
+    if (stage_ == Stage::calling && call_) call_->pause(outbox_.size() > stream_backlog);
     if (stage_ == Stage::responding && outbox_.empty()) end_response();
     if (input_ == Input::ended && !unparsed_) end_input();
     if (stage_ == Stage::closed) return;
@@ -150,14 +153,15 @@ void Connection::on_timer() {
 // ---- The end
 
 bool Connection::delivering() const {
-    if (stage_ == Stage::responding && call_) return true;  // No write has been tried yet.
+    if (stage_ == Stage::responding && (call_ || result_))
+        return true;  // No write has been tried yet.
     return !outbox_.empty() && account_.last_progress() > io::now() - 1s;
 }
 
 void Connection::dismiss(const Failure& failure) {
     // A body that is being skipped belongs to a request that has had its response.
     const bool skipping = reader_.stage() == RequestReader::Stage::body && !call_;
-    if (stage_ == Stage::receiving && !skipping) refuse(word(failure));
+    if (stage_ == Stage::receiving && !skipping) refuse(word(failure, {}));
     write();
     if (stage_ != Stage::closed) io::discard_input(socket_.fd());
     close();
@@ -169,6 +173,7 @@ void Connection::close() {
     timer_.cancel();
     resume_.cancel();
     call_.reset();
+    result_.reset();
     reader_.take_body();
     kept_.clear();
     outbox_.clear();

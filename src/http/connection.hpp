@@ -55,12 +55,14 @@ private:
     void take(std::string_view bytes);
     void parse(std::string_view& input);
     void on_head();
+    void serve_kept_call(const KeptRoute& route);
+    void skip_body();
     void respond_to_head(Response response);
     void begin_call(CallRoute route);
     void refuse(Response response);
     void respond(Response response) override;
     void send_event(Event event, bool last) override;
-    [[nodiscard]] Response word(const Failure& failure) const override;
+    [[nodiscard]] Response word(const Failure& failure, std::string_view id) const override;
     void recharge();
     void shed();
 
@@ -101,6 +103,7 @@ private:
     Input input_ = Input::open;
     Manner manner_;
     std::unique_ptr<PendingCall> call_;
+    std::unique_ptr<PendingResult> result_;  // In place of that.
     Time comment_due_ = forever;
     bool asked_if_left_ = false;
 };

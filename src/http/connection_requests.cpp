@@ -40,6 +40,7 @@ void Connection::on_head() {
     Route route = find_route(reader_.head(), door_.offer(), door_.settings());
     manner_ = std::move(route.manner);
     if (auto* call = std::get_if<CallRoute>(&route.to)) return begin_call(std::move(*call));
+    if (const auto* kept = std::get_if<KeptRoute>(&route.to)) return serve_kept_call(*kept);
     if (const auto* page = std::get_if<PageRoute>(&route.to)) {
         return respond_to_head(render_page(*page, door_.context().pools, door_.backend()));
     }
@@ -48,7 +49,7 @@ void Connection::on_head() {
 
 void Connection::begin_call(CallRoute route) {
     auto pool = choose_pool(door_.context().pools, route.pool);
-    if (!pool) return respond_to_head(word(pool.problem()));
+    if (!pool) return respond_to_head(word(pool.problem(), {}));
     door_.list(*this, false);
     const Head& head = reader_.head();
     lending::CallOptions& options = route.options;
@@ -60,19 +61,40 @@ void Connection::begin_call(CallRoute route) {
     PendingCall::Responder& self = *this;
     call_ =
         std::make_unique<PendingCall>(std::move(*pool), std::move(options), head.form_type, self);
+    if (const Outcome kept = call_->keep_if_asked(head, door_.context()); !kept) {
+        call_.reset();
+        return respond_to_head(word({Code::bad_request, kept.problem().message}, {}));
+    }
 
     const bool may_fit = head.length.value_or(0) <= call_->largest_body();
     if (head.expects_continue && head.length != 0U && may_fit) outbox_.add_continue();
     reader_.keep_body(call_->largest_body());
 }
 
+void Connection::serve_kept_call(const KeptRoute& route) {
+    if (route.cancels) {
+        const auto failure = door_.context().keeper.cancel(route.token);
+        return respond_to_head(failure ? word(*failure, {}) : Response{.status = 204});
+    }
+    skip_body();
+    door_.list(*this, false);
+    door_.note_call();
+    stage_ = Stage::calling;
+    PendingCall::Responder& self = *this;
+    result_ = std::make_unique<PendingResult>(door_.context(), route.token, route.patience, self);
+}
+
 void Connection::respond_to_head(Response response) {
+    skip_body();
+    respond(std::move(response));
+}
+
+void Connection::skip_body() {
     const Head& head = reader_.head();
     // A client that expects 100 may now send its body, or not.
     const std::size_t most = head.expects_continue ? 0 : largest_skipped_body;
     if (!head.length || *head.length > most) manner_.keep_alive = false;
     reader_.skip_body();
-    respond(std::move(response));
 }
 
 // For a request whose end will not be found.
@@ -102,8 +124,8 @@ void Connection::send_event(Event event, bool last) {
     settle_.schedule();
 }
 
-Response Connection::word(const Failure& failure) const {
-    return problem(failure, manner_.id, door_.settings());
+Response Connection::word(const Failure& failure, std::string_view id) const {
+    return problem(failure, id.empty() ? manner_.id : id, door_.settings());
 }
 
 // ---- Memory
@@ -121,16 +143,16 @@ void Connection::shed() {
     if (stage_ == Stage::receiving) {
         if (!call_) return dismiss(lending::Budget::refusal());
         kept_.clear();
-        refuse(word(lending::Budget::refusal()));
+        refuse(word(lending::Budget::refusal(), {}));
     } else if (!kept_.empty()) {
         // HTTP lets a server close before the requests that were sent ahead.
         kept_.clear();
         manner_.keep_alive = false;
     } else if (stage_ == Stage::calling && outbox_.empty()) {
-        call_->withdraw(lending::Budget::refusal());
+        if (call_) call_->withdraw(lending::Budget::refusal());
         if (stage_ == Stage::responding) return;
-    } else if (call_ && outbox_.size() > kibibyte && outbox_.take_back()) {
-        respond(word(lending::Budget::lost_reply()));
+    } else if ((call_ || result_) && outbox_.size() > kibibyte && outbox_.take_back()) {
+        respond(word(lending::Budget::lost_reply(), {}));
     }
     recharge();
     if (account_.held() >= before) close();

@@ -3,10 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace procpool::http {
 
-enum class Method { get, head, post, options, other };
+enum class Method { get, head, post, erase, options, other };
 
 // All that matters of a request's first line and headers.
 struct Head {
@@ -19,9 +20,11 @@ struct Head {
     std::string accept{};  // All of those headers, as one list.
     std::optional<std::string> origin{};
     std::optional<std::string> authorization{};
-    std::string request_id{};  // If there are several, it has blanks, and so is unfit.
-    std::string form_type{};   // The Content-Type, if that is multipart/form-data.
-    std::string headers{};     // As for lending::About.
+    std::string request_id{};         // If there are several, it has blanks, and so is unfit.
+    std::vector<std::string> keys{};  // Each Idempotency-Key.
+    bool prefers_async = false;
+    std::string form_type{};  // The Content-Type, if that is multipart/form-data.
+    std::string headers{};    // As for lending::About.
 };
 
 }  // namespace procpool::http

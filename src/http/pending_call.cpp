@@ -4,6 +4,7 @@
 #include "config/http.hpp"
 #include "config/resolve.hpp"
 #include "http/problems.hpp"
+#include "io/json.hpp"
 #include "protocol/error_groups.hpp"
 
 namespace procpool::http {
@@ -42,6 +43,21 @@ PendingCall::PendingCall(std::shared_ptr<lending::RunningPool> pool, lending::Ca
     if (!form_type.empty()) form_ = std::make_unique<FormReader>(form_type);
 }
 
+Outcome PendingCall::keep_if_asked(const Head& head, const lending::Context& context) {
+    if (!settings().keep_results || (head.keys.empty() && !head.prefers_async)) return {};
+    if (head.keys.size() > 1) return Problem{"Idempotency-Key is given twice"};
+    if (!head.keys.empty()) {
+        // The header's draft puts it in quotes, and most clients do not.
+        const std::string& key = head.keys[0];
+        const bool quoted = key.size() > 1 && key.starts_with('"') && key.ends_with('"');
+        options_.once = quoted ? key.substr(1, key.size() - 2) : key;
+    }
+    keeper_ = &context.keeper;
+    lending::CallSink& self = *this;
+    if (!head.prefers_async) follower_.emplace(context.loop, self);
+    return {};
+}
+
 std::size_t PendingCall::held() const {
     return call_ ? 0 : options_.about.held() + (form_ ? form_->held() : 0);
 }
@@ -67,8 +83,22 @@ void PendingCall::start(lending::Account& account, std::string body) {
     if (body.size() > settings().framing.max_request) {
         return responder_.respond(too_large(settings()));
     }
+    if (follower_) {
+        return keeper_->call_once(pool_, std::move(body), std::exchange(options_, {}), *follower_);
+    }
+    if (keeper_ != nullptr) return submit(std::move(body));
     lending::CallSink& self = *this;
     call_.emplace(pool_, account, std::move(body), std::move(options_), self).start();
+}
+
+void PendingCall::submit(std::string body) {
+    const auto token = keeper_->submit(pool_, std::move(body), std::exchange(options_, {}));
+    if (!token) return responder_.respond(responder_.word(token.problem(), {}));
+    responder_.respond({.status = 202,
+                        .type = "application/json",
+                        .body = io::to_json({{"token", *token}}) + '\n',
+                        .headers = "Preference-Applied: respond-async\r\n",
+                        .location = "/calls/" + *token});
 }
 
 void PendingCall::withdraw(const Failure& failure) {
@@ -95,7 +125,7 @@ void PendingCall::on_reply(worker::Reply reply) {
 }
 
 void PendingCall::on_failure(const Failure& failure) {
-    Response response = responder_.word(failure);
+    Response response = responder_.word(failure, follower_ ? follower_->call_id() : "");
     // A stream that no worker saw gets a status, so that a proxy can send it elsewhere.
     // So does one that is rejected before its first event.
     if (!streams() || (!events_ && !protocol::is_among(protocol::failures, failure.code))) {
@@ -111,6 +141,20 @@ void PendingCall::end_stream(Event last) {
 
 EventMaker& PendingCall::events() {
     return events_ ? *events_ : events_.emplace(parts_of(settings()));
+}
+
+PendingResult::PendingResult(const lending::Context& context, const std::string& token,
+                             Duration patience, PendingCall::Responder& responder)
+    : responder_(responder), follower_(context.loop, *this) {
+    context.keeper.follow(token, patience, follower_);
+}
+
+void PendingResult::on_reply(worker::Reply reply) {
+    responder_.respond({.type = std::move(reply.type), .body = std::move(reply.bytes)});
+}
+
+void PendingResult::on_failure(const Failure& failure) {
+    responder_.respond(responder_.word(failure, follower_.call_id()));
 }
 
 }  // namespace procpool::http

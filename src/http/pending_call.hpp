@@ -2,9 +2,9 @@
 
 #include "http/events.hpp"
 #include "http/form.hpp"
+#include "http/head.hpp"
 #include "http/response.hpp"
-#include "lending/call.hpp"
-#include "lending/pools.hpp"
+#include "lending/context.hpp"
 
 namespace procpool::http {
 
@@ -17,8 +17,8 @@ public:
         virtual void respond(Response response) = 0;
         // In place of that, any number of these, of which one is the last.
         virtual void send_event(Event event, bool last) = 0;
-        // For a failure of its call.
-        [[nodiscard]] virtual Response word(const Failure& failure) const = 0;
+        // For a failure of its call, or of the kept call with that id.
+        [[nodiscard]] virtual Response word(const Failure& failure, std::string_view id) const = 0;
 
     protected:
         ~Responder() = default;
@@ -26,6 +26,9 @@ public:
 
     PendingCall(std::shared_ptr<lending::RunningPool> pool, lending::CallOptions options,
                 std::string_view form_type, Responder& responder);
+
+    // Makes it a kept call, if the head asks for that and the pool keeps any.
+    Outcome keep_if_asked(const Head& head, const lending::Context& context);
 
     [[nodiscard]] const config::PoolSettings& settings() const { return pool_->settings(); }
     // It has room for a final newline that will be dropped.
@@ -49,6 +52,7 @@ private:
     void on_reply(worker::Reply reply) override;
     void on_failure(const Failure& failure) override;
 
+    void submit(std::string body);
     EventMaker& events();
     void end_stream(Event last);
 
@@ -59,6 +63,23 @@ private:
     std::unique_ptr<FormReader> form_;  // While a form arrives.
     std::optional<EventMaker> events_;  // From the first event on.
     std::optional<lending::Call> call_;
+    // Only for a kept call, which has a follower unless it is submitted.
+    lending::Keeper* keeper_ = nullptr;
+    std::optional<lending::Follower> follower_;
+};
+
+// One GET of /calls/TOKEN. The response may come before the constructor returns.
+class PendingResult final : Pinned, lending::CallSink {
+public:
+    PendingResult(const lending::Context& context, const std::string& token, Duration patience,
+                  PendingCall::Responder& responder);
+
+private:
+    void on_reply(worker::Reply reply) override;
+    void on_failure(const Failure& failure) override;
+
+    PendingCall::Responder& responder_;
+    lending::Follower follower_;
 };
 
 // For a call that is not streamed. See problems.hpp for one that failed.

@@ -10,7 +10,10 @@ namespace {
 int status_of(Code code) {
     switch (code) {
         case Code::bad_request: return 400;
+        case Code::pending: return 202;
+        case Code::no_call:
         case Code::no_pool: return 404;
+        case Code::cancelled: return 410;
         case Code::failed: return 422;
         case Code::crashed:
         case Code::bad_reply: return 502;
@@ -41,7 +44,7 @@ Response describe(int status, Code code, std::string_view id,
     return {.status = status,
             .type = "application/problem+json",
             .body = io::to_json(fields) + '\n',
-            .headers = status == 503 ? "Retry-After: 1\r\n" : ""};
+            .headers = status == 503 || status == 202 ? "Retry-After: 1\r\n" : ""};
 }
 
 }  // namespace

@@ -62,6 +62,7 @@ private:
         head.method = method == verb::post      ? Method::post
                       : method == verb::get     ? Method::get
                       : method == verb::head    ? Method::head
+                      : method == verb::delete_ ? Method::erase
                       : method == verb::options ? Method::options
                                                 : Method::other;
         head.target.assign(target.data(), target.size());
@@ -106,6 +107,13 @@ private:
         if (head.method != Method::post) return;
         head.headers.append(spelling).append(1, ':').append(value) += '\n';
         if (name == field::content_type && is_form(value)) head.form_type = value;
+        if (same_word(spelling, "Idempotency-Key")) head.keys.emplace_back(value);
+        if (same_word(spelling, "Prefer")) {
+            for (const std::string_view each : split(value, ',')) {
+                head.prefers_async |=
+                    same_word(trim(each.substr(0, each.find(';'))), "respond-async");
+            }
+        }
         if (same_word(spelling, "X-Request-Id")) {
             head.request_id.append(head.request_id.empty() ? "" : ", ").append(value);
         }
@@ -157,6 +165,7 @@ void forget_text(Head& head) {
          {&head.target, &head.accept, &head.request_id, &head.form_type, &head.headers}) {
         std::string().swap(*text);
     }
+    head.keys.clear();
     head.origin.reset();
     head.authorization.reset();
 }

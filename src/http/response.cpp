@@ -35,7 +35,9 @@ void begin_head(std::string& out, int status, const Manner& manner) {
     if (!manner.id.empty()) out.append("X-Request-Id: ").append(manner.id).append("\r\n");
     if (manner.origin.empty()) return;
     out.append("Access-Control-Allow-Origin: ").append(manner.origin);
-    out += "\r\nAccess-Control-Expose-Headers: Retry-After, X-Request-Id\r\nVary: Origin\r\n";
+    out +=
+        "\r\nAccess-Control-Expose-Headers: Retry-After, X-Request-Id, Location, "
+        "Preference-Applied\r\nVary: Origin\r\n";
 }
 
 }  // namespace
@@ -43,6 +45,7 @@ void begin_head(std::string& out, int status, const Manner& manner) {
 std::string_view reason_phrase(int status) {
     switch (status) {
         case 200: return "OK";
+        case 202: return "Accepted";
         case 204: return "No Content";
         case 400: return "Bad Request";
         case 401: return "Unauthorized";
@@ -76,6 +79,7 @@ void write_head(std::string& out, const Response& response, const Manner& manner
         write_number(out, response.body.size());
         out += "\r\n";
     }
+    if (!response.location.empty()) out.append("Location: ").append(response.location) += "\r\n";
     out.append(response.headers).append("\r\n");
 }
 

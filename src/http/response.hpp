@@ -11,6 +11,7 @@ struct Response {
     std::string type{};
     std::string body{};
     std::string_view headers{};  // Any others, each with its CRLF.
+    std::string location{};
 };
 
 // What a request decides about its response, whatever that says.

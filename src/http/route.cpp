@@ -61,6 +61,16 @@ Destination to_call(const Head& head, const Target& target) {
     return CallRoute{target.pool, std::move(*options)};
 }
 
+Destination to_kept_call(const Head& head, const Target& target) {
+    if (head.method == Method::erase) return KeptRoute{target.pool, true};
+    if (head.method != Method::get && head.method != Method::head) {
+        return wrong_method("use GET or DELETE", "Allow: GET, HEAD, DELETE\r\n");
+    }
+    const auto options = parse_query(target.query);
+    if (!options) return bad_request(400, options.problem().message);
+    return KeptRoute{target.pool, false, options->checkout.patience.limit};
+}
+
 // The rest of the query is ignored, since checks add their own to get past caches.
 Destination to_ready(const Head& head, const Target& target) {
     const bool cold_is_ready = std::ranges::count(split(target.query, '&'), "cold=ok") > 0;
@@ -85,11 +95,13 @@ Destination among_everything(const Head& head, const Target& target,
     if (target.name == "/ready") return to_ready(head, target);
     if (auto refusal = check_token(head, settings)) return std::move(*refusal);
     if (target.name == "/call") return to_call(head, target);
+    if (target.name == "/calls") return to_kept_call(head, target);
     if (is("/status")) return to_page(head, {Page::status});
     if (is("/metrics")) return to_page(head, {Page::metrics});
-    return bad_request(404,
-                       "the paths are /call, /call/POOL, /health, /ready, /ready/POOL, "
-                       "/status and /metrics");
+    return bad_request(
+        404,
+        "the paths are /call, /call/POOL, /calls/TOKEN, /health, /ready, /ready/POOL, "
+        "/status and /metrics");
 }
 
 }  // namespace

@@ -24,9 +24,16 @@ struct CallRoute {
     lending::CallOptions options;
 };
 
+// To /calls/TOKEN.
+struct KeptRoute {
+    std::string token;
+    bool cancels = false;
+    Duration patience{};
+};
+
 // What a request asks for and may have; or else, its response.
 struct Route {
-    std::variant<Response, PageRoute, CallRoute> to;
+    std::variant<Response, PageRoute, CallRoute, KeptRoute> to;
     Manner manner;
 };
 

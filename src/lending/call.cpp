@@ -41,10 +41,10 @@ void Call::give_up(const Failure& failure) {
 
 void Call::on_grant() {
     const bool streams = checkout_.use == pool::Use::stream;
-    if (const auto sent = parcel_.send(loan_, {{}, timeout_, streams, held_}); !sent) {
-        loan_.checkin();
-        fail({Code::bad_request, sent.problem().message});
-    }
+    const Outcome sent = parcel_.send(loan_, {{}, timeout_, streams, held_});
+    if (sent) return sink_.on_running(true);
+    loan_.checkin();
+    fail({Code::bad_request, sent.problem().message});
 }
 
 void Call::on_refusal(const Failure& failure) {
@@ -69,6 +69,7 @@ void Call::on_given_up(const Failure& failure) {
 void Call::on_loss(Loss loss) {
     if (!loss.unread_request) return on_refusal(loss.failure);
     parcel_.take_back(account_, std::move(loss.unread_request->bytes));
+    sink_.on_running(false);
     loan_.retry();
 }
 

@@ -10,6 +10,8 @@ class CallSink {
 public:
     // Only for a call that streams, whose reply is then empty.
     virtual void on_part(std::string&& /*part*/) {}
+    // A worker has the request; or it turned out never to have read it.
+    virtual void on_running(bool /*running*/) {}
     virtual void on_reply(worker::Reply reply) = 0;
     virtual void on_failure(const Failure& failure) = 0;
 
@@ -22,6 +24,7 @@ struct CallOptions {
     std::optional<Duration> timeout{};  // In place of the pool's.
     bool held = false;                  // See worker::Request.
     About about{};
+    std::optional<std::string> once{};  // A key, for the Keeper.
 };
 
 // A checkout, one request and a checkin. Destroying it gives it up, as when its client leaves.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "io/edges.hpp"
+#include "lending/keeper.hpp"
 #include "lending/leases.hpp"
 #include "lending/pools.hpp"
 
@@ -14,6 +15,7 @@ struct Context {
     Pools& pools;
     Budget& budget;
     Leases& leases;
+    Keeper& keeper;
 };
 
 }  // namespace procpool::lending

@@ -94,6 +94,12 @@ Member* Crew::find(pid_t pid) const {
     return nullptr;
 }
 
+std::size_t Crew::holders() const {
+    std::size_t count = 0;
+    for (const auto& [id, member] : members_) count += member->holders.size();
+    return count;
+}
+
 std::vector<const worker::Worker*> Crew::workers() const {
     std::vector<const worker::Worker*> all;
     all.reserve(members_.size());

@@ -90,6 +90,7 @@ public:
     void remove(pool::WorkerId id);
     [[nodiscard]] Member& at(pool::WorkerId id) const { return *members_.at(id); }
     [[nodiscard]] Member* find(pid_t pid) const;
+    [[nodiscard]] std::size_t holders() const;
     [[nodiscard]] bool empty() const { return members_.empty(); }
     [[nodiscard]] std::vector<const worker::Worker*> workers() const;
 

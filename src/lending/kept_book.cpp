@@ -28,9 +28,9 @@ void KeptBook::set_running(KeptId id, bool running) {
     entries_.at(id).stage = running ? Stage::running : Stage::waiting;
 }
 
-bool KeptBook::finish(Time now, KeptId id, std::size_t outcome_bytes, bool may_have_run) {
+bool KeptBook::finish(Time now, KeptId id, std::size_t outcome_bytes) {
     Entry& entry = entries_.at(id);
-    if (!may_have_run) {
+    if (entry.stage == Stage::waiting) {
         keys_.erase(entry.key);
         entry.key = {};
     }

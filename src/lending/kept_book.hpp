@@ -49,8 +49,8 @@ public:
     Admission admit(Application application);
     // A worker has its request, or turned out never to have read it.
     void set_running(KeptId id, bool running);
-    // False if the outcome does not fit. Unless the call `may_have_run`, its key is free again.
-    bool finish(Time now, KeptId id, std::size_t outcome_bytes, bool may_have_run);
+    // False if the outcome does not fit. If the call was not running, its key is free again.
+    bool finish(Time now, KeptId id, std::size_t outcome_bytes);
     // Its request or outcome is dropped. Its key stays taken.
     void cancel(Time now, KeptId id);
     // For one that has ended, and that nobody can name.

@@ -32,10 +32,8 @@ void Records::retired(const pool::Retire& retire, pid_t pid, const worker::Fault
         last_error_ = describe_fault(pid, fault);
         discreet_last_error_ = describe_discreetly(pid, fault);
     }
-    if (retire.failed_start) {
-        ++stats_.failed_starts;
-        start_error_ = last_error_;
-    }
+    if (retire.failed_start) ++stats_.failed_starts;
+    if (retire.failed_start || retire.fails_reload) start_error_ = describe_fault(pid, fault);
     log_.event({.level = level,
                 .event = "retire",
                 .pool = pool_,
@@ -51,8 +49,8 @@ void Records::replied(const Trace& call) {
 
 void Records::failed(const Trace& call, const Failure& failure) {
     if (!admits(call, refused_calls_, "calls were refused")) return;
-    log_call(failure.code == Code::rejected ? io::Level::info : io::Level::error, call,
-             failure.summary,
+    const bool wanted = failure.code == Code::rejected || failure.code == Code::cancelled;
+    log_call(wanted ? io::Level::info : io::Level::error, call, failure.summary,
              {.code = name(failure.code), .details = failure.details, .output = failure.output});
 }
 

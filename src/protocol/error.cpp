@@ -11,8 +11,8 @@ namespace {
 constexpr auto names = std::to_array<std::string_view>(
     {"FULL", "WAITTIMEOUT", "UNAVAILABLE", "STOPPING", "CRASHED", "CALLTIMEOUT", "FAILED",
      "BADREPLY", "BADREQUEST", "NOPOOL", "NOLEASE", "DENIED", "ERR", "NOSUPERVISOR", "DISCONNECTED",
-     "REJECTED"});
-static_assert(names.size() == static_cast<std::size_t>(Code::rejected) + 1);
+     "REJECTED", "PENDING", "NOCALL", "CANCELLED"});
+static_assert(names.size() == static_cast<std::size_t>(Code::cancelled) + 1);
 
 constexpr auto cause_names = std::to_array<std::string_view>({"", "batch", "max_buffered"});
 

@@ -5,9 +5,6 @@
 #include "lending/options.hpp"
 
 namespace procpool::resp {
-namespace {
-
-using Kind = pool::Patience::Kind;
 
 Result<Duration> parse_limit(std::string_view word, std::uint64_t least) {
     if (same_word(word, "FOREVER")) return forever;
@@ -15,6 +12,10 @@ Result<Duration> parse_limit(std::string_view word, std::uint64_t least) {
     if (!milliseconds) return milliseconds.problem();
     return Duration(std::chrono::milliseconds(*milliseconds));
 }
+
+namespace {
+
+using Kind = pool::Patience::Kind;
 
 // Takes the option that `words` begin with, if it is about the call. Returns how many words that
 // was.
@@ -59,6 +60,9 @@ Result<std::size_t> take_term(lending::CallOptions& options, std::span<const std
     } else if (allowed.checkout && !checkout.key && same_word(name, "KEY")) {
         if (words.size() == 1) return Problem{"KEY needs its text"};
         checkout.key = lending::hash_key(value);
+    } else if (allowed.checkout && allowed.request && !options.once && same_word(name, "ONCE")) {
+        if (words.size() == 1) return Problem{"ONCE needs its key"};
+        options.once = value;
     } else if (allowed.checkout && same_word(name, "PRIORITY")) {
         const auto priority = lending::parse_priority(value);
         if (!priority) return priority.problem().within("PRIORITY");

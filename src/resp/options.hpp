@@ -14,6 +14,9 @@ struct Allowed {
     bool request = false;   // TIMEOUT, ID, PARAM and OFFER.
 };
 
+// Milliseconds, or FOREVER.
+Result<Duration> parse_limit(std::string_view word, std::uint64_t least);
+
 // From the words that follow a command's arguments.
 Result<lending::CallOptions, Failure> parse_options(std::span<const std::string> words,
                                                     Allowed allowed);

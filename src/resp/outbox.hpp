@@ -13,7 +13,7 @@ namespace procpool::resp {
 // What a command keeps while it awaits its reply. Destroying it gives the command up.
 class PendingCommand : Pinned {
 public:
-    enum class Awaits { worker, lease, part, report };
+    enum class Awaits { worker, lease, part, report, outcome };
 
     virtual ~PendingCommand() = default;
     [[nodiscard]] virtual Awaits awaits() const = 0;

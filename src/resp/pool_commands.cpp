@@ -77,6 +77,22 @@ private:
     lending::Send send_;
 };
 
+class PendingOutcome final : public PendingCommand, lending::CallSink {
+public:
+    explicit PendingOutcome(const Invocation& command)
+        : follower(command.door.context().loop, *this), to_(command.to) {}
+
+    [[nodiscard]] Awaits awaits() const override { return Awaits::outcome; }
+
+    lending::Follower follower;
+
+private:
+    void on_reply(worker::Reply reply) override { to_.text(reply.bytes); }
+    void on_failure(const Failure& failure) override { to_.fail(failure); }
+
+    ReplyTo to_;
+};
+
 // If there are none, the reply has been given.
 std::optional<lending::CallOptions> options_from(const Invocation& command, std::size_t first,
                                                  Allowed allowed) {
@@ -90,6 +106,15 @@ std::optional<lending::CallOptions> options_from(const Invocation& command, std:
     return std::move(*options);
 }
 
+void call_once(const Invocation& command, std::shared_ptr<lending::RunningPool> pool,
+               lending::CallOptions options) {
+    if (command.connection.stalled()) return command.to.fail(ClientConnection::unread_replies());
+    auto pending = std::make_unique<PendingOutcome>(command);
+    command.door.context().keeper.call_once(std::move(pool), std::move(command.words[2]),
+                                            std::move(options), pending->follower);
+    command.connection.keep(command.to, std::move(pending));
+}
+
 template <class Pending>
 void queue_for_worker(const Invocation& command, pool::Use use, std::size_t first_option) {
     auto pool = command.pool(1);
@@ -98,6 +123,7 @@ void queue_for_worker(const Invocation& command, pool::Use use, std::size_t firs
         options_from(command, first_option, {.checkout = true, .request = use != pool::Use::lease});
     if (!options) return;
     options->checkout.use = use;
+    if (options->once) return call_once(command, std::move(pool), std::move(*options));
     auto pending = std::make_unique<Pending>(command, std::move(pool), std::move(*options));
     command.connection.stalled() ? pending->withdraw(ClientConnection::unread_replies())
                                  : pending->start();
@@ -115,6 +141,7 @@ void stream(const Invocation& command) {
     if (!pool) return;
     auto options = options_from(command, 3, {.checkout = true, .request = true});
     if (!options) return;
+    if (options->once) return command.to.fail(lending::Keeper::no_stream());
     const auto token = command.door.streams().open(std::move(pool), std::move(command.words[2]),
                                                    std::move(*options));
     if (token) return command.to.text(*token);
@@ -127,6 +154,33 @@ void next(const Invocation& command) {
         return command.to.fail(Streams::no_stream());
     }
     command.connection.keep(command.to, std::move(pending));
+}
+
+void submit(const Invocation& command) {
+    auto pool = command.pool(1);
+    if (!pool) return;
+    auto options = options_from(command, 3, {.checkout = true, .request = true});
+    if (!options) return;
+    const auto token = command.door.context().keeper.submit(
+        std::move(pool), std::move(command.words[2]), std::move(*options));
+    token ? command.to.text(*token) : command.to.fail(token.problem());
+}
+
+void result(const Invocation& command) {
+    const protocol::Words& words = command.words;
+    if (words.size() > 2 && (words.size() < 4 || !same_word(words[2], "WAIT"))) {
+        return command.to.fail({Code::other, "the one option of RESULT is WAIT ms|FOREVER"});
+    }
+    const auto patience = words.size() > 2 ? parse_limit(words[3], 0) : Duration();
+    if (!patience) return command.to.fail({Code::other, patience.problem().within("WAIT").message});
+    auto pending = std::make_unique<PendingOutcome>(command);
+    command.door.context().keeper.follow(words[1], *patience, pending->follower);
+    command.connection.keep(command.to, std::move(pending));
+}
+
+void cancel(const Invocation& command) {
+    const auto failure = command.door.context().keeper.cancel(command.words[1]);
+    failure ? command.to.fail(*failure) : command.to.ok();
 }
 
 void send(const Invocation& command) {
@@ -152,9 +206,12 @@ constexpr std::size_t with_parameters = protocol::CommandReader::most_words;
 constexpr auto pool_table = std::to_array<Command>({
     {"CALL",
      "pool request [NOWAIT | WAIT ms|FOREVER] [TIMEOUT ms] [KEY text] [PRIORITY high|normal|low] "
-     "[HOLD] [ID text] [PARAM|OFFER name value]...",
+     "[HOLD] [ONCE key] [ID text] [PARAM|OFFER name value]...",
      2, with_parameters, call},
     {"STREAM", "pool request [options of CALL]", 2, with_parameters, stream},
+    {"SUBMIT", "pool request [options of CALL]", 2, with_parameters, submit, Effect::lasting},
+    {"RESULT", "token [WAIT ms|FOREVER]", 1, 3, result},
+    {"CANCEL", "token", 1, 1, cancel, Effect::lasting},
     {"NEXT", "stream", 1, 1, next},
     {"SEND", "lease request [TIMEOUT ms] [ID text] [PARAM|OFFER name value]...", 2, with_parameters,
      send, Effect::lasting},

@@ -16,15 +16,18 @@ class Page {
 public:
     explicit Page(const Pools& pools) : pools_(pools) {}
 
-    void global(std::string_view name, std::string_view help, std::uint64_t value) {
-        begin(name, help);
+    void global(std::string_view name, std::string_view help, auto value) {
+        begin(name, help, name.ends_with("_total") ? "counter" : "gauge");
         text_ += fmt::format("procpool_{} {}\n", name, value);
     }
 
     // `write` is given each pool in turn, and calls `sample`.
     template <class Write>
     void per_pool(std::string_view name, std::string_view help, Write write) {
-        begin(name, help);
+        begin(name, help,
+              name.ends_with("_total")     ? "counter"
+              : name.ends_with("_seconds") ? "histogram"
+                                           : "gauge");
         for (const auto& pool : pools_.list()) write(*(pool_ = pool.get()));
     }
 
@@ -50,11 +53,8 @@ public:
     std::string finish() { return std::move(text_); }
 
 private:
-    void begin(std::string_view name, std::string_view help) {
+    void begin(std::string_view name, std::string_view help, const char* type) {
         name_ = name;
-        const char* type = name.ends_with("_total")     ? "counter"
-                           : name.ends_with("_seconds") ? "histogram"
-                                                        : "gauge";
         text_ +=
             fmt::format("# HELP procpool_{0} {1}\n# TYPE procpool_{0} {2}\n", name, help, type);
     }
@@ -79,6 +79,10 @@ void add_gauges(Page& page) {
     });
     page.per_pool("overflow", "Idle and busy workers beyond the size.",
                   [&](auto& pool) { page.sample(pool.state().census().overflow); });
+    page.per_pool("concurrency", "Calls or connections that a worker takes at once.",
+                  [&](auto& pool) { page.sample(pool.state().rules().traits.concurrency); });
+    page.per_pool("holders", "Calls, leases and connections that have a worker.",
+                  [&](auto& pool) { page.sample(pool.crew().holders()); });
     page.per_pool("waiting", "Callers in the queue.",
                   [&](auto& pool) { page.sample(pool.state().census().waiting); });
 }
@@ -112,9 +116,12 @@ void add_counters(Page& page) {
 
 }  // namespace
 
-std::string render_metrics(const Pools& pools, const Totals& totals) {
+std::string render_metrics(const Pools& pools, const lending::Keeper& keeper,
+                           const Totals& totals) {
     Page page(pools);
     add_gauges(page);
+    page.per_pool("kept_calls", "Kept calls that wait, run or have an outcome.",
+                  [&](auto& pool) { page.sample(keeper.count(pool.name())); });
     add_counters(page);
     page.per_pool("wait_seconds", "Time in the queue, for checkouts that got a worker.",
                   [&](auto& pool) { page.sample(pool.records().stats().waits); });
@@ -124,6 +131,10 @@ std::string render_metrics(const Pools& pools, const Totals& totals) {
                   [&](auto& pool) { page.sample(pool.records().stats().relays); });
     page.global("clients", "Connections to the socket and the admin socket.", totals.clients);
     page.global("buffered_bytes", "Requests and replies held for clients.", totals.buffered_bytes);
+    page.global("kept_bytes", "What kept calls take of --max-kept.", keeper.bytes());
+    page.global("longest_turn_seconds",
+                "The longest that the supervisor has kept all else waiting.",
+                seconds(totals.longest_turn));
     page.global("refused_clients_total", "Connections over the limit on clients.",
                 totals.refused_clients);
     page.global("lost_log_lines_total", "Lines that could not be logged.", totals.lost_log_lines);

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "lending/keeper.hpp"
 #include "lending/pools.hpp"
 
 namespace procpool::supervisor {
@@ -9,9 +10,11 @@ namespace procpool::supervisor {
 // The figures that belong to no pool.
 struct Totals {
     std::uint64_t clients, buffered_bytes, refused_clients, lost_log_lines, lost_events;
+    Duration longest_turn;
 };
 
 // In Prometheus's text format.
-std::string render_metrics(const lending::Pools& pools, const Totals& totals);
+std::string render_metrics(const lending::Pools& pools, const lending::Keeper& keeper,
+                           const Totals& totals);
 
 }  // namespace procpool::supervisor

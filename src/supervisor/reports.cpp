@@ -30,7 +30,7 @@ const char* state_of(const pool::WorkerRecord& worker) {
 
 }  // namespace
 
-io::Fields report_status(const lending::RunningPool& pool) {
+io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper& keeper) {
     const pool::Census census = pool.state().census();
     const pool::Rules& rules = pool.state().rules();
     const config::PoolSettings& settings = pool.settings();
@@ -48,6 +48,9 @@ io::Fields report_status(const lending::RunningPool& pool) {
             {"framing", std::string(settings.worker_socket ? "" : settings.framing.name())},
             {"data", std::string(settings.function ? name(settings.data) : "")},
             {"batch", whole(rules.traits.batch)},
+            {"concurrency", whole(rules.traits.concurrency)},
+            {"holders", whole(pool.crew().holders())},
+            {"kept", whole(keeper.count(pool.name()))},
             {"template_pid", number_or_null(pool.crew().program().template_pid())},
             {"last_error", one_line(pool.records().last_error())},
             {"last_error_brief", in_brief(pool.records().last_error())},

@@ -3,13 +3,14 @@
 #include <vector>
 
 #include "io/log.hpp"
+#include "lending/keeper.hpp"
 #include "lending/pss_gauge.hpp"
 #include "lending/running_pool.hpp"
 
 // The fields of STATUS and WORKERS. Empty text is null. No field may hold a lease's token.
 namespace procpool::supervisor {
 
-io::Fields report_status(const lending::RunningPool& pool);
+io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper& keeper);
 std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
                                        const lending::MemoryGauge& gauge,
                                        const lending::PssGauge& pss);

@@ -60,7 +60,7 @@ Supervisor::Supervisor(io::Loop& loop, io::Log& log, const Descriptors& descript
       last_replies_(loop, [this] { finish_stopping(); }) {}
 
 lending::Context Supervisor::context() {
-    return {host_.loop, edges_, host_.log, pools_, budget_, leases_};
+    return {host_.loop, edges_, host_.log, pools_, budget_, leases_, keeper_};
 }
 
 // ---- Starting
@@ -102,6 +102,7 @@ Outcome Supervisor::configure(const config::SupervisorSettings& settings) {
     settings_ = settings;
     token_watch_.restart();
     budget_.set_limit(settings.max_buffered);
+    keeper_.set_limit(settings.max_kept);
     return {};
 }
 
@@ -162,15 +163,17 @@ void Supervisor::reload(std::string pool, Ended ended) {
 }
 
 std::string Supervisor::metrics() const {
-    return render_metrics(pools_, {.clients = doors_.clients(),
-                                   .buffered_bytes = budget_.held(),
-                                   .refused_clients = doors_.refused_clients(),
-                                   .lost_log_lines = host_.log.lost(),
-                                   .lost_events = doors_.lost_events()});
+    return render_metrics(pools_, keeper_,
+                          {.clients = doors_.clients(),
+                           .buffered_bytes = budget_.held(),
+                           .refused_clients = doors_.refused_clients(),
+                           .lost_log_lines = host_.log.lost(),
+                           .lost_events = doors_.lost_events(),
+                           .longest_turn = host_.loop.longest_turn()});
 }
 
 io::Fields Supervisor::status(const lending::RunningPool& pool) const {
-    return report_status(pool);
+    return report_status(pool, keeper_);
 }
 
 io::Background::Job Supervisor::workers(std::shared_ptr<lending::RunningPool> pool, Workers done) {

@@ -68,6 +68,7 @@ private:
     lending::PssGauge pss_{host_.loop};
     lending::Budget budget_;
     lending::Leases leases_;
+    lending::Keeper keeper_{host_.loop, host_.log, pools_};
     Listeners listeners_;
     PoolAddresses pool_addresses_;
     Reloader reloader_;

@@ -33,7 +33,7 @@ class Answer(NamedTuple):
         assert self.headers["Content-Type"] == "application/problem+json", self
         fields = json.loads(self.body)
         assert fields["status"] == self.status and re.fullmatch(".+", fields["detail"])
-        assert ("Retry-After" in self.headers) == (self.status == 503)
+        assert ("Retry-After" in self.headers) == (self.status in (202, 503))
         return self.status, fields["code"]
 
     @property

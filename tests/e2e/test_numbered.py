@@ -80,7 +80,8 @@ def test_a_callers_own_timeout_ends_only_its_own_call_of_a_batch(sandbox, serve,
 
 def test_a_worker_is_told_of_a_timeout_and_stays(serve):
     pool = serve(*ONE, "--drain-timeout", "1m", *NUMBERED)
-    pool.client().refused("CALLTIMEOUT", "CALL", "default", "cancelled; send error x", "TIMEOUT", 50)
+    pool.client().refused("CALLTIMEOUT", "CALL", "default", "cancelled; send error x",
+                          "TIMEOUT", 50)
     assert pool.call("next") == "next"
     status = pool.status()
     assert (status["starts"], status["failures"]) == (1, 1)

@@ -28,7 +28,7 @@ public:
 
     [[nodiscard]] std::string socket() const { return directory_ + "/sock"; }
     void start() {
-        REQUIRE(run("serve --detach --size 1 --max-overflow 0 --probe echo --shell 'exec sh'") ==
+        REQUIRE(run("serve --detach --size 1 --max-overflow 0 --keep-results 1h --probe echo --shell 'exec sh'") ==
                 0);
     }
     int run(const std::string& words) {
@@ -87,6 +87,17 @@ TEST_CASE_FIXTURE(Served, "errors carry their code") {
     CHECK(code_from([&] { client.call("default", "echo", {.wait = 1ms}); }) == Code::wait_timeout);
     CHECK(Error::parse("FULL x").retry_is_safe());
     CHECK(!Error::parse("CRASHED x").retry_is_safe());
+}
+
+TEST_CASE_FIXTURE(Served, "a kept call outlives its client, and runs once") {
+    const std::string count = "echo $((n += 1))";
+    const std::string token = Client(socket()).submit("default", count, {.once = "key"});
+    Client client(socket());
+    CHECK(client.result(token, Options::forever) == "1");
+    CHECK(client.call("default", count, {.once = "key"}) == "1");
+    client.cancel(token);
+    CHECK(code_from([&] { client.result(token); }) == Code::cancelled);
+    CHECK(code_from([&] { client.cancel("other"); }) == Code::no_call);
 }
 
 TEST_CASE_FIXTURE(Served, "a client outlives a restart, but a lease does not") {

@@ -86,7 +86,7 @@ private:
         }
         const std::size_t outcome = random_() % 9000;
         const bool had_room = book_.bytes() + outcome <= limit;
-        const bool kept = book_.finish(now_, id, outcome, was_running);
+        const bool kept = book_.finish(now_, id, outcome);
         REQUIRE_MESSAGE((kept || !had_room), "an outcome that fits is kept");
         if (!was_running) call.application.key.clear();
         call = {call.application, kept ? outcome : 0, Stage::done,
@@ -130,7 +130,8 @@ TEST_CASE("a lower limit drops no kept call, and a reply may still take its requ
     book.set_limit(100'000);
     const KeptId id = book.admit({.key = "k", .bytes = 5000, .keep_for = forever}).id;
     book.set_limit(1);
-    CHECK(book.finish(0s, id, 5000, true));
+    book.set_running(id, true);
+    CHECK(book.finish(0s, id, 5000));
     CHECK(book.admit({.key = "k"}).id == id);
     CHECK(!book.expire_one(1000h));
 }
