@@ -11,6 +11,8 @@ from .processes import Process, all_processes
 from .resp import Connection, as_map
 from .rig import Rig
 
+LONGEST_TURN = 2  # Seconds, with those for which the load keeps the supervisor off a core.
+
 
 class Audit:
     """A supervisor tidies up in its own time, so each check waits for what it wants to see."""
@@ -26,6 +28,10 @@ class Audit:
         self._descriptors = self._rig.descriptors()
 
     async def after_load(self) -> None:
+        metrics = (await self._admin.ask("METRICS")).decode()
+        turn = float(metrics.partition("\nprocpool_longest_turn_seconds ")[2].split()[0])
+        print(f"the longest turn of the loop took {turn * 1000:.0f} ms")
+        require(turn < LONGEST_TURN, f"the loop stood still for {turn} s")
         await self._await_rest()
         for pool in POOLS:  # Descriptors can only be compared at the same sizes.
             await self._admin.ask("RESIZE", pool, SIZE, 0 if POOLS[pool].listens else MAX_OVERFLOW)

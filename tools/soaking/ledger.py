@@ -8,12 +8,12 @@ from typing import BinaryIO, NamedTuple
 
 from . import worker
 from .checks import Violation, require
-from .pools import ALL_FAULTS, BATCHED
+from .pools import ALL_FAULTS
 from .resp import Refusal
 
 HARMLESS = ("echo", "slow")
 ACTS = (*HARMLESS, *ALL_FAULTS)
-NEVER_REPLIED = ("crash", "hang", "close-stdout", "oversize", "double", "killed", "raise")
+NEVER_REPLIED = ("crash", "hang", "close-stdout", "oversize", "double", "killed", "raise", "deaf")
 NO_WORKER = ("FULL", "WAITTIMEOUT", "UNAVAILABLE")
 MAY_HAVE_RUN = ("CRASHED", "CALLTIMEOUT", "BADREPLY")
 NO_ROOM_FOR_REPLY = "FAILED the call ran, but --max-buffered left no room for its reply"
@@ -78,6 +78,9 @@ class Ledger:
 
     def answer(self, request: Request, reply: object, leased: bool = False) -> Stamp | None:
         """Judges a reply of the supervisor. Gives no stamp for an error."""
+        if request.act == "debug" and reply == (worker.DEBUG % request.id)[:-1]:
+            self.close(request, "own-stray-line", Verdict.RAN)
+            return None
         if isinstance(reply, bytes):
             return self._reply(request, reply)
         if not isinstance(reply, Refusal):
@@ -92,8 +95,8 @@ class Ledger:
         if late_copy := LATE_COPY.match(reply.text):
             self._blamed_for_late_copy.add(int(late_copy[1]))
         # Under a lease, the blame for a late stray line falls on the next request.
-        # In a batch, a reply that is too large takes its neighbours with it.
-        excused = leased or late_copy or (request.pool in BATCHED and "--max-reply" in reply.text)
+        # In a batch of plain lines, one bad reply takes its neighbours with it.
+        excused = leased or late_copy or request.pool == "batch"
         unjust = reply.code == "BADREPLY" and request.act in HARMLESS and not excused
         require(unseen or (reply.code in MAY_HAVE_RUN and not unjust),
                 f"wrong error: {request} got {reply.text}")
@@ -104,7 +107,7 @@ class Ledger:
         """Judges a STREAM. Even before an error, its parts must be the start of the right reply."""
         data = b"".join(parts)
         if ending is None:
-            return self._reply(request, data)
+            return self.answer(request, data)
         require(request.text.startswith(data[:len(request.text)]),
                 f"wrong reply: {request} got {data[:200]!r}")
         self.answer(request, ending)

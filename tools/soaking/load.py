@@ -12,6 +12,7 @@ from .chaos import Chaos
 from .checks import PATIENCE, require
 from .client import Client
 from .http_client import HttpClient
+from .keeping import KeepingClient
 from .ledger import Ledger
 from .neighbour import Neighbour
 from .pools import ALL_FAULTS, BATCHED, LEASED, POOLS, STDIO
@@ -27,7 +28,9 @@ TRAFFIC = (
     (HttpClient.http_calls, STDIO, 2, 0.01),
     (HttpClient.http_pipeline, STDIO, 1, 0.03),
     (Client.lease, LEASED, 2, 0.02),
-    (Client.streams, ("function",), 3, 0.01),
+    (Client.streams, ("function", "async"), 3, 0.01),
+    (KeepingClient.retry_with_key, ("line", "function", "async"), 1, 0.2),
+    (KeepingClient.submit, ("batch", "function", "async"), 1, 0.2),
     (Client.streams, ("line",), 1, 0.05),
     (Client.gateway, ("server",), 4, 0.01),
     (Client.gateway, ("shared", "listen"), 4, 0.02),
@@ -35,8 +38,9 @@ TRAFFIC = (
 )
 MISHAPS = (
     (Client.kill_in_batch, BATCHED, 1, 0.8),
-    (Client.kill_in_stream, ("function",), 1, 0.8),
-    (Client.vanish_in_stream, ("line", "function"), 1, 0.6),
+    (Client.kill_in_stream, ("function", "async"), 1, 0.8),
+    (Client.vanish_in_stream, ("line", "function", "async"), 1, 0.6),
+    (KeepingClient.time_out, ("function", "async"), 1, 0.3),
     (Client.vanish_in_call, STDIO, 1, 0.4),
     (Client.vanish_in_pipeline, STDIO, 1, 0.8),
     (Client.vanish_in_sends, STDIO, 1, 2.0),
@@ -84,7 +88,7 @@ class Load:
         for table, counts in ((TRAFFIC, self.traffic), (MISHAPS, self._faults)):
             for visit, pools, clients, pause in table:
                 for pool in pools * clients:
-                    client = HttpClient(self._rig, self._ledger, pool, self._random())
+                    client = KeepingClient(self._rig, self._ledger, pool, self._random())
                     self._repeat(partial(visit, client), pause, counts, f"{visit.__name__}/{pool}")
         self._repeat(self.bystander.call, 0.02, self.traffic, "calls/quiet")
         for nuisance, pause in NEIGHBOURS:

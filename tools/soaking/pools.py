@@ -13,13 +13,13 @@ MAX_BUFFERED = 8 << 20  # Small enough that the load reaches it.
 # Each is an act of worker.py.
 COMMON_FAULTS = ("crash", "exit", "hang", "flood", "orphan", "setsid", "daemon", "litter")
 STDIO_FAULTS = (*COMMON_FAULTS, "double", "oversize", "close-stdout")
-# Only a nonce keeps these from shifting the replies.
+PLAIN_FAULTS = (*STDIO_FAULTS, "debug", "late-stray", "late-double")
 NONCE_FAULTS = (*STDIO_FAULTS, "stray", "late-stray", "late-double")
-# In a batch of plain lines, a doubled reply would pass for the next one.
-BATCH_FAULTS = (*COMMON_FAULTS, "oversize", "close-stdout", "killed")
+BATCH_FAULTS = (*PLAIN_FAULTS, "killed")
 FUNCTION_FAULTS = (*(fault for fault in COMMON_FAULTS if fault != "exit"),
                    "stray", "raise", "killed")
-ALL_FAULTS = (*NONCE_FAULTS, "killed", "raise")
+ASYNC_FAULTS = ("crash", "hang", "stray", "raise", "killed", "deaf")
+ALL_FAULTS = (*NONCE_FAULTS, "debug", "killed", "raise", "deaf")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def quoted(value: object) -> str:
 
 
 POOLS = {
-    "line": Pool(STDIO_FAULTS, has_gateway=True, settings=f"""
+    "line": Pool(PLAIN_FAULTS, has_gateway=True, settings=f"""
         max-reply = {worker.MAX_REPLY}
         overflow-linger = "200ms"
     """),
@@ -62,7 +62,13 @@ POOLS = {
         interpreter = {quoted(sys.executable)}
         data = "bytes"
     """),
-    "preloaded": Pool(STDIO_FAULTS, settings=f"""
+    "async": Pool(ASYNC_FAULTS, shared=True, script=None, settings=f"""
+        function = {quoted(f"{Path(__file__).with_name('function.py')}:answer_beside_others")}
+        interpreter = {quoted(sys.executable)}
+        data = "bytes"
+        concurrency = 8
+    """),
+    "preloaded": Pool(PLAIN_FAULTS, settings=f"""
         max-reply = {worker.MAX_REPLY}
         preload-anyway = true  # Its forks share the logbook, which is open for appending.
         max-uses = 50
@@ -142,7 +148,7 @@ def settings(directory: Path, logbook: Path) -> str:
         lines += [f"[pools.{name}]", f"env.LOGBOOK = {quoted(str(logbook))}",
                   LISTEN_SETTINGS if pool.listens else COMMON_SETTINGS, pool.settings]
         if pool.stdio:
-            lines += ['exit-timeout = "3s"', f"batch = {pool.batch}"]
+            lines += ['exit-timeout = "3s"', f"batch = {pool.batch}", 'keep-results = "60s"']
         if pool.script:
             command = [sys.executable, "-ISB", worker.__file__, pool.script]
             lines.append(f"command = {quoted(command)}")

@@ -9,6 +9,7 @@ its pid, in $LOGBOOK.saved only when stdin ends.
 
 import itertools
 import os
+import select
 import signal
 import sys
 import time
@@ -19,11 +20,13 @@ MAX_REPLY = 1 << 20
 BANNER = b"loading\n"
 SAVED_SUFFIX = ".saved"
 STRAY = b"stray\n"
+DEBUG = b"debug %d\n"  # With the id of the request that caused it.
 FLOOD = b"flood " * 100 + b"\n"
 RAISED = "told to raise"
 AN_AGE = 3600
 
 serials = itertools.count(1)
+current = [GARBLED]
 
 
 def write(descriptor: int, data: bytes) -> None:
@@ -60,6 +63,18 @@ def hang() -> None:
     time.sleep(AN_AGE)
 
 
+def block() -> None:
+    """For a moment, in one of the ways that could pass for a wait for input."""
+    match os.urandom(1)[0] % 3:
+        case 0:
+            time.sleep(0.005)
+        case 1:
+            select.select([], [], [], 0.005)
+        case 2:
+            with os.popen("sleep 0.005") as child:
+                child.read()
+
+
 def misbehave(act: str, output: int) -> None:
     """The acts that come before the reply is complete."""
     match act:
@@ -80,6 +95,9 @@ def misbehave(act: str, output: int) -> None:
             write(output, b"x" * 2 * MAX_REPLY)
         case "stray":
             write(output, STRAY)
+        case "debug":
+            write(output, DEBUG % current[0])
+            block()
         case "flood":
             write(2, FLOOD * 3000)
         case "orphan":
@@ -100,7 +118,7 @@ def perform(act: str, output: int, reply: bytes) -> None:
         case "exit":
             os._exit(0)
         case "late-stray" | "late-double":
-            time.sleep(0.005)
+            block()
             write(output, STRAY if act == "late-stray" else reply)
 
 
@@ -112,6 +130,7 @@ def record(request: bytes, logbook: int) -> tuple[str, bytes]:
     """Adds the request to the logbook, and returns its act and its reply."""
     words = request.split(b" ")
     number = int(words[0]) if len(words) == 3 and words[0].isdigit() else GARBLED
+    current[0] = number
     os.write(logbook, number.to_bytes(RECORD_SIZE, "little"))
     return words[1].decode(), b"%s %d %d" % (request, os.getpid(), next(serials))
 
@@ -170,7 +189,7 @@ def main() -> None:
     if sys.argv[1] in ("server", "threads"):
         serve(logbook)
     load()
-    for line in sys.stdin.buffer:
+    for line in open(os.dup(0) if os.getpid() % 2 else 0, "rb"):
         handle(line, 1, logbook)
     save()
 

@@ -1,0 +1,58 @@
+"""Clients that cancel their calls, and clients whose calls outlive their connections."""
+
+from .checks import in_time, require
+from .http_client import HttpClient
+from .ledger import NO_WORKER, Verdict
+from .resp import Refusal, connect
+
+
+class KeepingClient(HttpClient):
+    async def time_out(self) -> int:
+        """Its own timeouts come at any moment of a call, and must harm no other."""
+        async with connect(self._rig.socket) as connection:
+            requests = [self._ledger.open(self._pool, act, 100) for act in ("echo", "slow", "echo")]
+            for request in requests:
+                connection.send("CALL", self._pool, request.text,
+                                "TIMEOUT", self._random.choice((1, 2, 20, 50)))
+            return sum([not self._ledger.answer(request, await connection.receive(request))
+                        for request in requests])
+
+    async def retry_with_key(self) -> int:
+        """Sends a request until it has run, and drops the connection of most attempts."""
+        request = self._request() if self._random.random() < 0.5 else self._ledger.open(
+            self._pool, "slow", 100)
+        command = ("CALL", self._pool, request.text, "ONCE", request.id)
+        async with in_time(f"{request} is still refused"):
+            while True:
+                async with connect(self._rig.socket) as connection:
+                    connection.send(*command)
+                    if self._random.random() < 0.6:
+                        await self._linger()
+                        continue
+                    outcome = await connection.receive(request)
+                    if isinstance(outcome, Refusal) and outcome.code in NO_WORKER:
+                        await self._linger()
+                        continue
+                    again = await connection.ask(*command)
+                    break
+        require(again == outcome or not isinstance(again, type(outcome)),
+                f"wrong reply: {request} got {outcome!r}, and then {again!r}")
+        return bool(self._ledger.answer(request, outcome))
+
+    async def submit(self) -> int:
+        """Asks for the outcome on another connection, and may cancel first."""
+        request = self._ledger.open(self._pool, self._random.choice(("echo", "slow")), 100)
+        async with connect(self._rig.socket) as connection:
+            token = await connection.ask("SUBMIT", self._pool, request.text)
+        if isinstance(token, Refusal):
+            return bool(self._ledger.answer(request, token))
+        await self._linger()
+        async with connect(self._rig.socket) as connection:
+            if self._random.random() < 0.7:
+                outcome = await connection.ask("RESULT", token, "WAIT", "FOREVER")
+                return bool(self._ledger.answer(request, outcome))
+            answers = [await connection.ask("CANCEL", token), await connection.ask("RESULT", token)]
+        require(answers[0] == "OK" and getattr(answers[1], "code", None) == "CANCELLED",
+                f"wrong reply: {request} was cancelled, and got {answers}")
+        self._ledger.close(request, "cancelled", Verdict.MAY_HAVE_RUN)
+        return 0
