@@ -18,11 +18,13 @@ class Load:
     pipeline: int
     calls: int
     request: str = REQUEST
+    options: tuple[str, ...] = ()  # In these, __rand_int__ becomes a random number.
 
     def run(self, server: Server, under: Command = ()) -> Speed:
         output = output_of([*under, "redis-benchmark", "--csv", "-s", server.socket,
                             "-c", self.clients, "-P", self.pipeline, "-n", self.calls,
-                            *server.echo, self.request])
+                            *(["-r", 2**31 - 1] if self.options else []),
+                            *server.echo, self.request, *self.options])
         # It gives up at the first error reply, so a refusal never counts as a call.
         # The first field is the command, which it does not escape.
         rows = [",".join(line.split(",")[-7:]) for line in output.splitlines()]

@@ -55,6 +55,10 @@ class Client:
         """One of the numbers in the default pool's STATUS."""
         return int(as_map(self.ask("STATUS", "default"))[field])
 
+    def worker_memory(self) -> int:
+        """In bytes, of the default pool's first worker."""
+        return int(as_map(self.ask("WORKERS", "default")[0])["memory_bytes"])
+
     def send(self, commands: bytes) -> None:
         self._socket.sendall(commands)
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 
 from ..results import Result
 from ..rig import Rig
-from . import (batch, calls, documents, footprint, functions, gateway, growth, http, memory,
-               neighbours, prefork, preload, python, queueing, request_size, starts)
+from . import (batch, call_life, calls, documents, footprint, functions, gateway, growth, http,
+               memory, neighbours, prefork, preload, python, queueing, request_size, starts,
+               upgrade)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "poolboy": calls.against_poolboy,
@@ -13,11 +14,19 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "syscalls": calls.system_calls,
     "baseline": calls.against_baseline,
     "baseline-sys": calls.system_calls_against_baseline,
+    "baseline-func": upgrade.functions,
+    "baseline-loop": upgrade.loop,
     "python": python.callers,
     "batches": calls.batches,
     "function": functions.trivial,
     "forest": functions.forest,
     "stream": functions.stream,
+    "parameters": call_life.parameters,
+    "cancel": call_life.cancelled_streams,
+    "async": call_life.against_uvicorn,
+    "async-streams": call_life.open_streams,
+    "once": call_life.once,
+    "submit": call_life.submitted,
     "priority": queueing.priority,
     "keys": queueing.keys,
     "map": batch.map_lines,

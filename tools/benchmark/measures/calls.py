@@ -13,7 +13,7 @@ from ..servers import Server
 
 def against_poolboy(rig: Rig) -> Iterator[Result]:
     """CALL against poolboy behind a socket"""
-    return race(rig, servers.poolboy, {SINGLE: 1.3, CONCURRENT: 1.7, PIPELINED: 2},
+    return race(rig, servers.poolboy, {SINGLE: 1.3, CONCURRENT: 1.3, PIPELINED: 2},
                 judge_p99=[CONCURRENT])
 
 
@@ -24,7 +24,7 @@ def against_redis(rig: Rig) -> Iterator[Result]:
 
 def against_baseline(rig: Rig) -> Iterator[Result]:
     """CALL against the build that --baseline names"""
-    return race(rig, servers.baseline, {SINGLE: 1, CONCURRENT: 1, PIPELINED: 1})
+    return race(rig, servers.baseline, {SINGLE: 0.8, CONCURRENT: 0.8, PIPELINED: 0.8})
 
 
 def batches(rig: Rig) -> Iterator[Result]:

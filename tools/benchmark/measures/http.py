@@ -29,18 +29,19 @@ class Traffic:
     reply: object
     connections: int
     seconds: int = 1
+    path: str = "/call"
 
     def check(self, port: int) -> None:
         with closing(HTTPConnection(HOST, port, timeout=PATIENCE)) as connection:
-            connection.request("POST", "/call", json.dumps(self.request),
+            connection.request("POST", self.path, json.dumps(self.request),
                                {"Content-Type": "application/json"})
             expect(f"the reply on port {port}", json.load(connection.getresponse()), self.reply)
 
     def run(self, port: int) -> Speed:
         output = output_of(["wrk", "--threads", 1, "--connections", self.connections,
                             "--duration", f"{self.seconds}s", "--timeout", f"{PATIENCE}s",
-                            "--script", PROGRAMS / "wrk_post.lua", f"http://{HOST}:{port}/call",
-                            "--", json.dumps(self.request)])
+                            "--script", PROGRAMS / "wrk_post.lua",
+                            f"http://{HOST}:{port}{self.path}", "--", json.dumps(self.request)])
         report = json.loads(output.splitlines()[-1])
         expect(f"failed requests to port {port}", report.pop("failures"), 0)
         # It comes after all that wrk left in the queue, which so takes nothing from the next turn.
@@ -112,11 +113,11 @@ def race(rig: Rig, label: str, traffic: Traffic, port: int, peer: str, target: f
     return compare_speeds(label, ratio_at_least(target), ours, peer, theirs)
 
 
-def function(rig: Rig, name: str, *settings: str) -> int:
+def function(rig: Rig, name: str, *settings: str, size: int = WORKERS) -> int:
     port = vacant_port()
     variables: list[str | Path] = [word for each in ENVIRONMENT[1:] for word in ("--env", each)]
     servers.procpool(rig, "--http", str(port), "--function", PROGRAMS / name,
-                     "--interpreter", PYTHON, *variables, *settings)
+                     "--interpreter", PYTHON, *variables, *settings, size=size)
     return port
 
 

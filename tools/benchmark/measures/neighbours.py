@@ -1,9 +1,11 @@
 """What a quiet pool's callers feel of the other pools of their supervisor."""
 
+import socket
 import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -11,7 +13,7 @@ from statistics import median
 from .. import servers
 from ..checks import expect, wait_until
 from ..load import PIPELINED
-from ..resp import Client, Refusal
+from ..resp import Client, Refusal, connect, encode
 from ..results import Result, Row, at_most
 from ..rig import PROGRAMS, REQUEST, WORKERS, Rig
 from ..servers import Server
@@ -31,6 +33,8 @@ def stalls(rig: Rig) -> Iterator[Result]:
         f"the removal of {FILES:,} files": litter,
         f"--max-memory among {PROCESSES:,} processes": crowded_machine,
         "--until-line on a 200 kB line": long_line,
+        "16 loading workers of 200 threads each": loading_threads,
+        "a client that sends but will never read": deaf_sender,
     }
     for name, scene in scenes.items():
         (slowest,) = rig.interleave(partial(slowest_ms, rig, scene), rounds=3)
@@ -140,3 +144,35 @@ def long_line(rig: Rig) -> Scene:
                 expect("the error", refusal.code, b"BADREPLY")
 
     return server, call
+
+
+def loading_threads(rig: Rig) -> Scene:
+    server = beside_quiet_pool(rig, "--", sys.executable, "-c", f"""if True:
+        import sys, threading, time
+        for _ in range(200):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+        time.sleep({2 * SECONDS})
+        for line in sys.stdin: print(line, end="")""", size=16)
+    time.sleep(SECONDS / 2)  # Making the threads takes both cores.
+
+    def call_all() -> None:
+        with Client(server.socket) as client:
+            client.send(encode(*server.echo, REQUEST) * 16)
+            for _ in range(16):
+                expect("the reply", client.receive(), REQUEST.encode())
+
+    return server, call_all
+
+
+def deaf_sender(rig: Rig) -> Scene:
+    server = beside_quiet_pool(rig, "--", "cat")
+
+    def keep_sending() -> None:
+        end = time.monotonic() + SECONDS
+        with connect(server.socket) as connection, suppress(ConnectionError):
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
+            connection.shutdown(socket.SHUT_RD)
+            while time.monotonic() < end:
+                connection.sendall(encode("PING") * 100_000)
+
+    return server, keep_sending

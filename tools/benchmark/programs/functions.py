@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
 
 def echo(request: object) -> object:
@@ -15,3 +16,7 @@ def gush(request: bytes) -> Iterator[bytes]:
     time.sleep(0.5)
     for number in range(count):
         yield (b"%d" % number).ljust(size)
+
+
+def echo_with_call(request: object, call: Any) -> object:
+    return request if len(call.params) == 2 else None
