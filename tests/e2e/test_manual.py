@@ -39,11 +39,12 @@ def test_help_and_the_manual_have_the_same_commands_and_flags(sandbox):
     shared = documented_flags(sections.pop(""))
     assert commands == list(sections)
     settings = set().union(*SETTINGS.values())
-    not_for_map = {"-lease-timeout", "-wait-timeout", "-reply-type"}.union(
+    not_for_map = {"-lease-timeout", "-wait-timeout", "-reply-type", "-keep-results"}.union(
         SETTINGS["Servers"], SETTINGS["The supervisor"], SETTINGS["HTTP"])
     also = {"serve": settings,
             "map": settings - not_for_map | shared | {"-log-level", "-concurrency"},
-            **dict.fromkeys(["events", "metrics", "retire", "stop"], shared - {"-pool"}),
+            **dict.fromkeys(["result", "cancel", "events", "metrics", "retire", "stop"],
+                            shared - {"-pool"}),
             **dict.fromkeys(["try", "presets", "completion"], set())}
     for command in commands:
         shown = flags_in_help(sandbox.procpool(command, "-h").stdout)
@@ -127,6 +128,7 @@ EXPECTED = {
     "man/procpool.7": [
         ([], r"^that call failed\nhello\nPOOL .*\ndefault +ready "),
         ([], r"^the reload failed\nhello Ada\n$"),
+        ([], r"^pizza\npizza\nsoup\n2\n$"),
         ([], r"^a\nb\na\nb\nc\n3\n$"),
         ([], r"retire \(max_uses\)"),
         (["curl"], r'^hello\nprocpool_calls_total{pool="default"} 1\n$')],
@@ -165,7 +167,7 @@ EXPECTED = {
         (["redis-cli", "socat"], r"^hello\n\$9\ntwo words\nOK\n$"),
         ([], r"^b'one'\nb'two'\n$")],
     "man/procpool.toml.5": [(["exiftool", "jq"], r"pool sums is valid.*\n\[6\]\n$")],
-    "docs/clients.md": [([], r"^hello\n$", IN_CHECKOUT)],
+    "docs/clients.md": [([], r"^hello\n$", IN_CHECKOUT), ([], r"^hello\n$")],
     "README.md": [
         (["curl"], r"^6$"), (["black"], r"^x = \[1, 2\]\n$"),
         (["soffice", "pdftotext"], r"^pdf/letter.pdf\nDear Ada", "EXAMPLE pdftotext pdf/* -"),
