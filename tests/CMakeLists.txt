@@ -17,9 +17,9 @@ target_link_libraries(pool-property PRIVATE procpool-core rapidcheck)
 compile_by_folder(pool-property)
 
 # The same checks run under libFuzzer, and in the unit tests on seeds and random bytes.
-target_sources(unit-tests PRIVATE fuzz/targets.cpp fuzz/http.cpp)
+target_sources(unit-tests PRIVATE fuzz/targets.cpp fuzz/http.cpp fuzz/form.cpp)
 if(PROCPOOL_SANITIZE MATCHES fuzzer)
-    add_executable(fuzzer fuzz/main.cpp fuzz/targets.cpp fuzz/http.cpp)
+    add_executable(fuzzer fuzz/main.cpp fuzz/targets.cpp fuzz/http.cpp fuzz/form.cpp)
     target_link_libraries(fuzzer PRIVATE procpool-server)
     target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()

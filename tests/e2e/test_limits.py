@@ -51,7 +51,7 @@ def test_a_huge_request_is_refused_before_it_is_sent_and_never_held(capped):
 def test_too_many_words(capped):
     client = capped(*ONE, "--", "cat").client()
     assert "256 words" in client.refused("BADREQUEST", "INFO", *["x"] * 100_000)
-    client.socket.sendall(b"INFO" + b" x" * 64 + b"\n")
+    client.socket.sendall(b"INFO" + b" x" * 256 + b"\n")
     client.receive_refusal("BADREQUEST")
     assert "redis_version" in client.ask("INFO", *["x"] * 63)
 

@@ -161,6 +161,8 @@ EXPECTED = {
         (["black"], r"^x = \[1, 2\]\n$")],
     "man/procpool-http.7": [
         (["curl"], r'^6{.*"status":422.*"FAILED".*}\n$'),
+        (["curl", "gm"], r'^{.*"status":400.*"REJECTED".*not a PNG"}\n200\n50\n',
+         "EXAMPLE for each in a.png b.png; do gm identify -format %w $each | head -1; done"),
         (["curl"], r"^data: 2\n\ndata: 1\n\nevent: done\ndata: \n\n$"),
         (["curl"], r"^hello$")],
     "man/procpool-protocol.7": [

@@ -189,6 +189,7 @@ constexpr auto all = std::to_array<Target>({{"commands", commands},
                                             {"framing", framings},
                                             {"tagged", tagged},
                                             {"http", http_requests},
+                                            {"form", http_forms},
                                             {"events", http_events},
                                             {"units", units},
                                             {"text", text}});

@@ -143,6 +143,18 @@ TEST_CASE("an error does not pass on a worker's own account") {
     CHECK(shows({.code = Code::failed, .summary = "E: secret", .discreet = "E"}) == "E");
 }
 
+TEST_CASE("private errors keep only what the caller has to mend") {
+    config::HttpSettings settings;
+    settings.private_errors = true;
+    const Response failed = problem({Code::failed, "secret"}, "i", settings);
+    CHECK(failed.status == 500);
+    CHECK(failed.body.ends_with("\"code\":\"FAILED\",\"id\":\"i\"}\n"));
+    const Response rejected =
+        problem({.code = Code::rejected, .summary = "no", .status = 499}, "i", settings);
+    CHECK(rejected.status == 499);
+    CHECK(rejected.body.ends_with("\"detail\":\"no\"}\n"));
+}
+
 TEST_CASE("pieces are not cut inside a character or a line end") {
     EventMaker maker(EventMaker::Parts::pieces);
     const auto data = [](const std::optional<Event>& event) {
