@@ -23,9 +23,9 @@ std::string_view take_until(std::string_view& text, char separator) {
 
 // Go and older curls put a backslash before a quotation mark. Browsers write %22, and leave
 // backslashes as they are, even at the end of a name.
-std::string take_quoted_value(std::string_view& text) {
+std::string take_quoted_value(std::string_view& text, std::size_t after_last_mark) {
     std::string value;
-    const std::size_t last_mark = text.rfind('"');
+    const std::size_t last_mark = text.size() - after_last_mark - 1;
     std::size_t at = 1;
     for (; at < text.size() && text[at] != '"'; ++at) {
         const std::string_view two = text.substr(at, 2);
@@ -39,11 +39,13 @@ std::string take_quoted_value(std::string_view& text) {
 
 // From a header such as `form-data; name="a"; filename=b`.
 std::optional<std::string> attribute_of(std::string_view header, std::string_view wanted) {
+    header = trim(header);
+    const std::size_t after_last_mark = header.size() - header.rfind('"') - 1;
     take_until(header, ';');
     while (!header.empty()) {
         const std::string_view name = trim(take_until(header, '='));
         header = trim(header);
-        std::string value = header.starts_with('"') ? take_quoted_value(header)
+        std::string value = header.starts_with('"') ? take_quoted_value(header, after_last_mark)
                                                     : std::string(trim(take_until(header, ';')));
         if (same_word(name, wanted)) return value;
     }

@@ -99,7 +99,7 @@ std::size_t Parameters::held() const {
 }
 
 std::size_t About::held() const {
-    return id.size() + parameters.held() + headers.size() +
+    return id.size() + parameters.held() + headers.capacity() +
            (form && *form ? (*form)->fields.held() : 0);
 }
 

@@ -110,6 +110,39 @@ TEST_CASE_FIXTURE(Served, "a client outlives a restart, but a lease does not") {
     CHECK(code_from([&] { lease.send("echo"); }) == Code::disconnected);
 }
 
+TEST_CASE("a worker that takes no parameters refuses them, and ignores an id and offers") {
+    const Served served;
+    Client client(served.socket());
+    const Options offering{.wait = 60s, .id = "mine", .offers = {{"name", "a"}}};
+    const Options insisting{.wait = 60s, .params = {{"name", "a"}}};
+    CHECK(client.call("default", "echo 1", offering) == "1");
+    CHECK(code_from([&] { client.call("default", "echo 2", insisting); }) == Code::bad_request);
+    Lease lease = client.checkout("default", insisting);
+    CHECK(lease.send("echo 3", offering) == "3");
+    CHECK(code_from([&] { lease.send("echo 4", insisting); }) == Code::bad_request);
+}
+
+TEST_CASE("an error has its fields only if the connection has asked for them") {
+    const Served served;
+    const auto crash = [&](bool explained) {
+        Connection connection(served.socket());
+        if (explained) connection.explain_errors();
+        connection.queue(std::vector<std::string_view>{
+            "CALL", "default", R"(printf 'a\nb' >&2; exit 3)", "WAIT", "FOREVER"});
+        return Error::from(connection.receive());
+    };
+    const Error explained = crash(true);
+    CHECK(explained.code() == Code::crashed);
+    CHECK(explained.cause() == Cause::none);
+    CHECK(explained.summary().ends_with("status 3"));
+    CHECK(explained.details().empty());
+    CHECK(explained.worker_stderr() == "a\nb");
+
+    const Error plain = crash(false);
+    CHECK(plain.summary().ends_with(R"(status 3; stderr: a\nb)"));
+    CHECK(plain.worker_stderr().empty());
+}
+
 TEST_CASE("with no supervisor, nothing was sent") {
     CHECK(code_from([] { Client("/no/such/socket"); }) == Code::no_supervisor);
 }
