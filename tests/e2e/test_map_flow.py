@@ -269,6 +269,27 @@ def test_retries_save_the_lines_that_shared_a_batch_with_a_crash(sandbox):
     assert result.stdout == text_of([*range(200), "", *range(200)])
 
 
+BAD_ROW = """
+def double(rows):
+    with open('sent', 'a') as sent:
+        sent.write(' '.join(map(str, rows)) + '\\n')
+    return [row * 2 + 0 // (row - 700) for row in rows]
+"""
+
+
+@pytest.mark.parametrize("kind, retries", [("private", 1), ("private", 3), ("running", 3)])
+def test_retries_find_the_row_that_fails_a_vectorized_batch(sandbox, kind, retries):
+    sandbox.write("f.py", BAD_ROW)
+    mapper = Mapper(sandbox, kind, worker=["--function", "f.py:double", "--vectorized",
+                                           "--batch", 256])
+    result = mapper.run("--retries", retries, lines=range(2000), status=70)
+    assert result.stdout == text_of("" if row == 700 else row * 2 for row in range(2000))
+    batches = [line.split() for line in (sandbox.path / "sent").read_text().splitlines()]
+    sizes = [len(batch) for batch in batches if "700" in batch]
+    assert len(sizes) == retries + 1 and sizes[-1] == 1
+    assert retries == 1 or sizes[1] <= 40 and sizes[2] <= 6
+
+
 @pytest.mark.parametrize("flags, order", [([], "other map"), (["--priority", "high"], "map other")])
 def test_it_lets_other_callers_go_first(sandbox, flags, order):
     mapper = Mapper(sandbox, "running", size=1, worker=["--shell", "tee order"])

@@ -10,7 +10,7 @@
 namespace procpool::cli {
 namespace {
 
-constexpr Duration pause = 100ms;
+constexpr Duration short_pause = 100ms;
 // Longer than a pool's longest back-off, so that one bad moment does not fail the whole input.
 constexpr auto patience_with_pool = 5s;
 constexpr auto patience_with_socket = 10s;
@@ -81,7 +81,7 @@ void Dispatcher::turn(std::span<pollfd> others, Duration longest_wait) {
         if (!state.lane && state.retry_at <= now_) connect(state);
         polled_.push_back(state.lane ? state.lane->flush() : pollfd{-1, 0, 0});
         if (!state.lane || !state.lane->greeted() || paused_until_ > now_) {
-            longest_wait = std::min(longest_wait, pause);
+            longest_wait = std::min(longest_wait, short_pause);
         }
         if (state.unread) longest_wait = {};
     }
@@ -104,7 +104,7 @@ void Dispatcher::connect(LaneState& state) {
     try {
         state.lane.emplace(Connection(route_.socket));
     } catch (const Error&) {
-        state.retry_at = now_ + pause;
+        state.retry_at = now_ + short_pause;
     }
 }
 
@@ -152,7 +152,7 @@ void Dispatcher::receive(LaneState& state) {
             finish(std::move(job));
         }
         state.unread = bytes >= replies_in_a_turn;
-        if (state.lane->finished()) state = {.retry_at = now_ + pause};
+        if (state.lane->finished()) state = {.retry_at = now_ + short_pause};
     } catch (const Error& error) {
         drop(state, error);
     }
@@ -163,7 +163,7 @@ void Dispatcher::drop(LaneState& state, const Error& cause) {
         --in_flight_;
         take_error(std::move(job), cause);
     }
-    state = {.retry_at = now_ + pause};
+    state = {.retry_at = now_ + short_pause};
 }
 
 void Dispatcher::take_error(JobPointer job, const Error& error) {
@@ -174,7 +174,7 @@ void Dispatcher::take_error(JobPointer job, const Error& error) {
     }
     if (error.retry_is_safe() && !is_hopeless(*job, error)) {
         // What waits for ever times out only when it is withdrawn.
-        if (code != Code::wait_timeout) paused_until_ = now_ + pause;
+        if (code != Code::wait_timeout) paused_until_ = now_ + short_pause;
         return send_again(std::move(job));
     }
     job->error = error.what();

@@ -74,7 +74,10 @@ bool Search::preload_helps(const Advice& advice) {
         tell_(why);
         return false;
     };
-    if (load_time_ < worth_saving) return no("It starts too quickly for --preload to help.");
+    if (load_time_ < worth_saving) {
+        may_fork_ = !varies_;
+        return no("It starts too quickly for --preload to help much.");
+    }
     const FlagList flags = advice.flags + FlagList{{"preload", "true"}};
     const auto forks = call_new_workers(subject_, flags, longest_);
     if (!forks) return no("--preload does not work: " + forks.problem().message + ".");
@@ -86,6 +89,7 @@ bool Search::preload_helps(const Advice& advice) {
     const std::string times = fmt::format("a new worker replies in {}, against {} without it",
                                           roughly(forks->quickest), roughly(cold_reply_time_));
     if (cold_reply_time_ - forks->quickest < std::max(worth_saving, forks->quickest / 2)) {
+        may_fork_ = true;
         return no("--preload works, but helps little: " + times + ".");
     }
     const Proof proof = prove({flags, advice.replies});
@@ -111,7 +115,12 @@ std::optional<Advice> Search::without_reuse(const Advice& loop, const FlagList& 
 
     Advice claim = with_new_workers(loop);
     claim.flags = claim.flags + start;
-    const auto timed = call_new_workers(subject_, claim.flags, longest_);
+    auto timed = call_new_workers(subject_, claim.flags, longest_);
+    // The little that a fork saves may be just what is needed.
+    if (timed && timed->quickest > affordable && may_fork_) {
+        claim.flags.push_back({"preload", "true"});
+        if (auto forks = call_new_workers(subject_, claim.flags, longest_)) timed = forks;
+    }
     if (timed && timed->quickest > affordable) return too_slow(timed->quickest);
     Proof proof = timed ? prove(claim) : Proof{.failure = "a call got " + timed.problem().message};
     if (!proof.advice) return keep("with a new one for each request, " + proof.failure);

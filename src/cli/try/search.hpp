@@ -68,6 +68,7 @@ private:
     Duration longest_{};          // From a start to the reply to the slowest sample.
     bool varies_ = false;         // The same input gives other output each time.
     bool reuses_ = false;         // The advice so far has a worker serve many requests.
+    bool may_fork_ = false;       // Nothing speaks against --preload, though it may not help.
     Texts own_outputs_;           // Of a loop that gets each sample alone.
 };
 
