@@ -67,6 +67,31 @@ def test_a_parameter_with_a_default_is_not_the_call(serve, calls):
     pool.client().refused("BADREQUEST", "CALL", "default", "0", "PARAM", "width", "1")
 
 
+def printed_by(pool, request, *ids):
+    """The lines of the log that hold each call's id."""
+    for name in ids:
+        pool.call(request, "ID", name)
+    pool.stop()
+    return [[line for line in pool.log().splitlines() if name in line] for name in ids]
+
+
+def test_what_it_prints_is_logged_with_its_id(serve, calls):
+    pool = serve(*ONE, "--function", f"{calls}:act")
+    for (line,) in printed_by(pool, '"print"', "order-1", "order-2", "order-3"):
+        assert "working" in line
+
+
+@pytest.mark.parametrize("file, source, count", [
+    ("f.py", "import sys\nsys.stdout = open(1, 'w', closefd=False)\nf = print", 1),
+    ("f.rb", "$stdout.sync = false\ndef f(x) = puts(x)", 1),
+    ("f.cjs", "exports.f = () => console.log(`${'x'.repeat(999)}\\n`.repeat(100).trim())", 100)])
+def test_buffered_prints_are_written_before_the_reply(sandbox, serve, need, file, source, count):
+    need(PROGRAMS[file.partition(".")[2]])
+    sandbox.write(file, source)
+    pool = serve(*ONE, "--function", f"{file}:f")
+    assert list(map(len, printed_by(pool, "0", "order-1", "order-2"))) == [count, count]
+
+
 PYTHON_CALLABLES = """
     import functools
     class Model:

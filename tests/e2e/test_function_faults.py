@@ -9,37 +9,38 @@ from harness import MEGABYTE, ONE, eventually, kill, process_state
 from languages import ask, await_file, need_language, run_function
 from queueing import queued
 
-# Each forks at a request of 1, and waits for its child, which returns to the runner.
+# Each forks at a request of 1, and waits for its child, which returns -1 to the runner.
 FORKERS = {
     "os.py": """
         import os
         def f(x):
-            if x == 1 and os.fork(): os.wait()
+            if x == 1: x = os.wait() and 1 if os.fork() else -1
             return x""",
     "c.py": """
         import ctypes, os
         def f(x):
-            if x == 1 and ctypes.PyDLL(None).fork(): os.wait()
+            if x == 1: x = os.wait() and 1 if ctypes.PyDLL(None).fork() else -1
             return x""",
     "parts.py": """
         import ctypes, os
         def f(x):
-            if x == 1 and ctypes.PyDLL(None).fork(): os.wait()
+            if x == 1: x = os.wait() and 1 if ctypes.PyDLL(None).fork() else -1
             yield x""",
     "kernel.rb": """
         def f(x)
-          Process.wait if x == 1 && fork
+          return -1 if x == 1 && !(fork && Process.wait)
           x
         end""",
     "c.rb": """
         def f(x)
           clone = RUBY_PLATFORM =~ /x86_64/ ? 56 : 220
-          Process.wait if x == 1 && syscall(clone, Signal.list['CHLD'], 0, 0, 0, 0) > 0
+          return -1 if x == 1 && !(syscall(clone, 17, 0, 0, 0, 0) > 0 && Process.wait) # SIGCHLD
           x
         end""",
     "parallel.R": """
         f <- function(x) {
-          if (x == 1 && !inherits(child <- parallel:::mcfork(), "masterProcess")) {
+          if (x == 1) {
+            if (inherits(child <- parallel:::mcfork(), "masterProcess")) return(-1)
             parallel:::readChild(child)
           }
           stopifnot(dir.exists(tempdir()))

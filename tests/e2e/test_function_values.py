@@ -1,5 +1,6 @@
 """Values that JSON lacks, or that a library would change: converted, kept, or refused by name."""
 import json
+import os
 
 import pytest
 from harness import ONE, PYTHON
@@ -14,10 +15,10 @@ EVALUATORS = {"py": "def f(code): return eval(code)",
 @pytest.fixture
 def check(sandbox, need):
     """Each expression gives its JSON, or an error with what follows a `!`."""
-    def check_results(extension, preamble, expected):
+    def check_results(extension, preamble, expected, flags=()):
         need_language(need, extension)
         source = "\n".join([*preamble, EVALUATORS[extension]])
-        outcomes = run_function(sandbox, f"f.{extension}:f", source, *expected)
+        outcomes = run_function(sandbox, f"f.{extension}:f", source, *expected, flags=flags)
         for (code, wanted), outcome in zip(expected.items(), outcomes, strict=True):
             both_fail = wanted[0] == outcome[0] == "!"
             assert wanted[1:] in outcome if both_fail else outcome == wanted, code
@@ -62,6 +63,23 @@ def test_numpy_and_pandas(check, need):
         "frame.groupby('k')[['x']].count()": '[{"k":"a","x":1},{"k":"b","x":0}]',
         "frame[['k', 'k']]": "!the same name",
         "frame.assign(x=np.inf)": "!JSON has no Infinity, at result[0]['x']"})
+
+
+def test_current_libraries(check):
+    if "PROCPOOL_CURRENT" not in os.environ:
+        pytest.skip("it needs conda-forge, and runs only with tools/test-current")
+    check("py", ["import datetime, pandas, polars, pyarrow, pydantic, torch",
+                 "columns = {'day': [datetime.date(2020, 1, 2), None]}",
+                 "class Order(pydantic.BaseModel):",
+                 "    day: datetime.date", "    unit_price: int = pydantic.Field(alias='price')"], {
+        **dict.fromkeys(["pandas.DataFrame(columns)", "polars.DataFrame(columns)",
+                         "pyarrow.table(columns)"], '[{"day":"2020-01-02"},{"day":null}]'),
+        **dict.fromkeys(["polars.DataFrame(columns)['day']", "pyarrow.table(columns)['day']"],
+                        '["2020-01-02",null]'),
+        "Order(day='2020-01-02', price=3)": '{"day":"2020-01-02","price":3}',
+        "torch.ones(2)": "[1.0,1.0]"},
+        flags=["--start-timeout", "5m",
+               "--interpreter", os.environ["PROCPOOL_CURRENT"] + "/python/bin/python3"])
 
 
 def test_a_vectorized_function_may_return_a_frame(sandbox, need):

@@ -39,7 +39,7 @@ act <- function(request, call) {
     catch = try(call$reject("caught")),
     type = call$reply_type <- call$params$type,
     "typed parts" = return(typed_parts(call)),
-    print = cat("unfinished line")
+    print = cat("working\n")
   )
   list(id = call$id, params = call$params, headers = call$headers, cancelled = call$cancelled)
 }

@@ -43,7 +43,7 @@ function act(request, call) {
   }
   if (request === "type") call.reply_type = call.params.type;
   if (request === "typed parts") return typedParts(call);
-  if (request === "print") process.stdout.write("unfinished line");
+  if (request === "print") console.log("working");
   return { id: call.id, params: call.params, headers: call.headers, cancelled: call.cancelled };
 }
 

@@ -47,7 +47,7 @@ def act(request, call):
     elif request == "typed parts":
         return typed_parts(call)
     elif request == "print":
-        print("unfinished line", end="")
+        print("working")
     return {"id": call.id, "params": call.params, "headers": call.headers,
             "cancelled": call.cancelled}
 

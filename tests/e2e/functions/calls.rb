@@ -47,7 +47,7 @@ def act(request, call)
   when 'catch' then catching(call)
   when 'type' then call.reply_type = call.params['type']
   when 'typed parts' then return typed_parts(call)
-  when 'print' then print 'unfinished line'
+  when 'print' then puts 'working'
   end
   { id: call.id, params: call.params, headers: call.headers, cancelled: call.cancelled }
 end
