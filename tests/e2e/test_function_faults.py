@@ -118,6 +118,33 @@ def test_an_alarm_in_the_middle_of_a_part_fails_the_call(sandbox, serve, need, f
     assert pool.call("0") == "" and pool.pids() == {pid}
 
 
+@pytest.mark.parametrize("size", [1, MEGABYTE])
+def test_an_alarm_while_the_reply_is_written_loses_nothing(sandbox, serve, size):
+    sandbox.write("f.py", textwrap.dedent(ALARMED["f.py"]) + textwrap.dedent("""
+        import fcntl, os, time
+        def g(size):
+            pathlib.Path("started").touch()
+            while not os.path.exists("go"): time.sleep(0.005)
+            # A part that fills the pipe to its last byte, so that even a short reply must wait.
+            room = fcntl.fcntl(4, fcntl.F_GETPIPE_SZ) - 19
+            os.write(4, b"part 1 %011d\\n%b" % (room, b" " * room))
+            pathlib.Path("returned").touch()
+            return "x" * size"""))
+    pool = serve(*ONE, "--function", "f.py:g")
+    (pid,) = pool.pids()
+    caller = pool.client().send("CALL", "default", size)
+    await_file(sandbox, "started")
+    with pool.paused():
+        sandbox.write("go", "")
+        await_file(sandbox, "returned")
+        eventually(lambda: process_state(pid) == "S")
+        kill(pid, signal.SIGALRM)
+        await_file(sandbox, "rang")
+    assert caller.receive().strip() == f'"{"x" * size}"'
+    pool.await_log("too slow")
+    assert pool.await_rest()["starts"] == 1
+
+
 def test_an_alarm_does_not_leave_a_coroutine_to_run_in_the_next_call(sandbox):
     late, cleaned = run_function(sandbox, "f.py:f", """
         import asyncio, signal

@@ -12,7 +12,7 @@ from typing import Any
 from runner_answers import PLAIN, Answerer, Cancelled, close_stream, event_loop
 from runner_channel import READ_SIZE, REQUESTS, Call, Channel
 from runner_loading import crowding_hint, is_async, load_function
-from runner_values import Unfit, format_traceback
+from runner_values import Unfit
 
 
 def as_task(work: Awaitable[Any]) -> Any:
@@ -66,7 +66,7 @@ class SerialRunner(Answerer):
             except BaseException as error:
                 answer = self.failure(channel.begin(number, request), error)
                 del channel.running[number]
-            self.send_answers(answer)
+            channel.send_answers(answer)
 
     def answer_each(self, calls: list[Call]) -> None:
         for call in calls:
@@ -75,7 +75,7 @@ class SerialRunner(Answerer):
             except BaseException as error:
                 answer = self.failure(call, error)
             del self.channel.running[call.number]
-            self.send_answers(answer)
+            self.channel.send_answers(answer)
 
     def answer_together(self, calls: list[Call]) -> None:
         answers, values = {}, {}
@@ -94,7 +94,7 @@ class SerialRunner(Answerer):
                 answers[call] = self.failure(call, error, kind)
         for call in calls:
             del self.channel.running[call.number]
-        self.send_answers(b"".join(answers[call] for call in calls))
+        self.channel.send_answers(b"".join(answers[call] for call in calls))
 
     def call_together(self, values: dict[Call, Any]) -> Any:
         if self.takes_call:
@@ -109,12 +109,6 @@ class SerialRunner(Answerer):
             return self.reply(call, self.codec.encode(result))
         except Exception as error:
             return self.failure(call, error)
-
-    def send_answers(self, answers: bytes) -> None:
-        try:
-            self.channel.send(answers)
-        except Exception as error:  # From a signal handler, and too late to fail the call.
-            print(format_traceback(error), file=sys.stderr)
 
     def finish(self, call: Call, result: Any) -> bytes:
         """Awaits or streams a result that needs it, and returns the reply."""

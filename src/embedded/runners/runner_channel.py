@@ -10,6 +10,7 @@ import os
 import select
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -113,22 +114,19 @@ def read_rest(start: bytes, length: int) -> bytes:
     return body.getvalue()
 
 
-def write_whole(messages: memoryview) -> None:
-    """What a signal handler raises meanwhile is raised afterwards."""
-    written: list[int] = []
+def write_rest(messages: bytes | bytearray, written: list[int]) -> BaseException | None:
+    """Finishes them whatever a signal handler raises, and returns that."""
     raised = None
     while True:
         try:
             while sum(written) < len(messages):
                 # No handler can run between this write and the note of its count.
-                written.extend(map(os.write, [ANSWERS], [messages[sum(written):]]))
-            break
+                written.extend(map(os.write, [ANSWERS], [memoryview(messages)[sum(written):]]))
+            return raised
         except BaseException as error:
             if not (error.__traceback__ and error.__traceback__.tb_next):  # Not a handler's.
                 raise
             raised = raised or error
-    if raised:
-        raise raised
 
 
 class Channel:
@@ -182,18 +180,33 @@ class Channel:
         if self.in_fork():
             os._exit(0)
 
-    def send(self, messages: bytes | bytearray) -> None:
+    def send(self, messages: bytes) -> None:
+        """In the middle of a call, which fails with what a signal handler raises meanwhile."""
+        self.leave_if_fork()
+        raised = write_rest(messages, [])
+        if raised:
+            raise raised
+
+    def send_answers(self, answers: bytes | bytearray) -> None:
         """After what the function printed, so that the log can tell which call that was."""
         try:
             sys.stdout.flush()
-        except (AttributeError, OSError, ValueError):  # The function has closed or replaced it.
+        except Exception:  # The function has closed or replaced it.
             pass
         if self.in_fork():  # `leave_if_fork`, without the cost of calling it.
             os._exit(0)
-        if len(messages) <= select.PIPE_BUF:  # The kernel writes all of it, or none.
-            os.write(ANSWERS, messages)
-        else:
-            write_whole(memoryview(messages))
+        written: list[int] = []
+        try:  # The first step of `write_rest`, which is nearly always the last.
+            written.extend(map(os.write, (ANSWERS,), (answers,)))
+            if written[0] == len(answers):
+                return
+            raised = write_rest(answers, written)
+        except BaseException as error:
+            raised = write_rest(answers, written) or error
+        if isinstance(raised, Exception):  # It is too late to fail the call.
+            traceback.print_exception(type(raised), raised, raised.__traceback__)
+        elif raised:
+            raise raised
 
     def next_batch(self) -> list[Call] | None:
         """Waits for one. A lone call is a batch of one."""

@@ -72,7 +72,7 @@ class ConcurrentRunner(Answerer):
 
     def flush(self) -> None:
         messages, self.unsent = self.unsent, bytearray()
-        self.channel.send(messages)
+        self.channel.send_answers(messages)
 
     async def answer(self, call: Call) -> None:
         try:
