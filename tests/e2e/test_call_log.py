@@ -1,10 +1,9 @@
 """What the log says of each call, and what a caller is told of a failure."""
 import json
 import re
-import socket
 
 import pytest
-from harness import ONE, PUPPET, PYTHON, eventually
+from harness import ONE, PYTHON, eventually
 from http_clients import EVENTS, Site, post
 from queueing import held
 from resp import as_map, encode
@@ -210,19 +209,3 @@ def test_a_silent_stream_gets_comments_but_a_waiting_one_keeps_its_status(sandbo
     sandbox.write("go", "")
     for response in silent, begun:
         assert response.read().lstrip(b":\n") == b"data: last\n\nevent: done\ndata: \n\n"
-
-
-def test_a_client_that_stops_reading_cannot_send_for_ever(serve):
-    pool = serve(*ONE, "--", *PUPPET)
-    pids, client = pool.pids(), pool.client()
-    lease = client.ask("CHECKOUT", "default")[0]
-    client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
-    with pool.paused():
-        client.socket.shutdown(socket.SHUT_RD)
-        # More than a turn's share, and yet the CHECKIN counts.
-        client.socket.sendall(b"PING\n" * 50_000 + encode("CHECKIN", lease))
-    with pytest.raises(BrokenPipeError):
-        for _ in range(100):
-            client.socket.sendall(b"PING\n" * 1_000_000)
-    pool.await_rest()
-    assert pool.pids() == pids

@@ -1,10 +1,11 @@
 """What one pool does cannot stop the others. How little it slows them is for tools/bench."""
+import socket
 import subprocess
 
 import pytest
 from harness import (CAPPED, MEGABYTE, ONE, PUPPET, SANITIZED, Load, eventually, kill,
                      peak_memory)
-from resp import Refusal
+from resp import Refusal, as_map, encode
 
 QUIET = ["--pool", "quiet", *ONE, "--shell", "cat"]
 
@@ -69,3 +70,24 @@ def test_a_call_just_after_a_kill_succeeds_though_another_pool_is_never_at_rest(
     for _ in range(30):
         kill(client.call("pid"))
     assert pool.status()["failures"] == 0
+
+
+def test_a_client_that_stops_reading_and_sends_on_gets_only_a_share_of_each_turn(serve):
+    pool = serve(*ONE, "--", *PUPPET)
+    pids, flooder, other = pool.pids(), pool.client(), pool.client()
+    flooder.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * MEGABYTE)
+    if flooder.socket.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF) < 2 * MEGABYTE:
+        pytest.skip("net.core.wmem_max is too small")
+    lease = flooder.ask("CHECKOUT", "default")[0]
+    other.ask("PING")
+    with pool.paused():
+        flooder.socket.shutdown(socket.SHUT_RD)
+        flooder.socket.sendall(encode("ECHO", "x" * 1000) * 1000 + encode("CHECKIN", lease))
+        # More than one read takes, so that STATUS is run in the second turn.
+        other.socket.sendall(encode("ECHO", "x" * 70_000) + encode("STATUS", "default"))
+    other.receive()
+    assert as_map(other.receive())["busy"] == 1
+    pool.await_rest()
+    assert pool.pids() == pids  # Its CHECKIN counted.
+    with pytest.raises(BrokenPipeError):
+        flooder.send("PING")
