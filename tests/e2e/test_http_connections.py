@@ -155,11 +155,11 @@ def test_a_client_that_leaves_is_treated_as_on_the_socket(sandbox, address, ahea
 def test_a_client_that_leaves_a_stream_frees_its_worker(sandbox, address):
     site = generator(sandbox, "--call-timeout", "forever", "--drain-timeout", "50ms",
                      "--wait-timeout", "forever", address=address)
-    for count, request in enumerate(("one and hang", "endless"), 1):
+    for request in ("one and hang", "endless"):
         client = site.raw(post(request, "/call", STREAM))
         assert client.begin().readline().startswith(b"data: ")
         client.close()
-        eventually(lambda: site.pool.retired("drain_timeout") == count)
+        site.pool.await_rest()  # The generator is closed, or else its worker is replaced.
     site.await_buffered(lambda held: held == 0)
 
 
@@ -180,7 +180,7 @@ def test_a_reader_that_stalls_is_closed(sandbox):
         site.raw(post("40"))
     eventually(lambda: site.pool.status()["calls"] == 2)
     site.await_buffered(lambda held: held == 0)
-    assert site.pool.retired("drain_timeout") == 1
+    site.pool.await_rest()
 
 
 def test_bodies_and_replies_count_towards_max_buffered(sandbox):
