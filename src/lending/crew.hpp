@@ -27,6 +27,7 @@ public:
         virtual void on_part(pool::Ticket ticket, std::string part) = 0;
         virtual void on_answer(Member& member, pool::Ticket ticket, worker::Answer answer) = 0;
         virtual void on_given_up(pool::Ticket ticket, const Failure& failure) = 0;
+        virtual void on_dropped(pool::Ticket ticket) = 0;
         virtual void on_stuck(Member& member, pool::Ticket ticket) = 0;
         virtual void on_doubt(Member& member, Reason reason) = 0;
         virtual void on_hint(Member& member, const std::string& hint) = 0;
@@ -63,6 +64,7 @@ private:
     void on_given_up(worker::Owner owner, const Failure& failure) override {
         observer_.on_given_up(ticket_of(owner), failure);
     }
+    void on_dropped(worker::Owner owner) override { observer_.on_dropped(ticket_of(owner)); }
     void on_stuck(worker::Owner owner) override { observer_.on_stuck(*this, ticket_of(owner)); }
     void on_doubt(Reason reason) override { observer_.on_doubt(*this, reason); }
     void on_hint(const std::string& hint) override { observer_.on_hint(*this, hint); }

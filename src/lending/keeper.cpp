@@ -261,7 +261,6 @@ void Keeper::finish(Kept& kept, worker::Answer outcome) {
         follower.join(untold_);
     }
     if (kept.token.empty() && !book_.has_key(kept.id)) {
-        kept.outcome = whole;
         book_.forget(kept.id);
         remove(kept.id);
     }

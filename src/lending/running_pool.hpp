@@ -104,6 +104,9 @@ private:
     void on_part(pool::Ticket ticket, std::string part) override;
     void on_answer(Member& member, pool::Ticket ticket, worker::Answer answer) override;
     void on_given_up(pool::Ticket ticket, const Failure& failure) override;
+    void on_dropped(pool::Ticket ticket) override {
+        if (calling(ticket) != nullptr) checkin(ticket);
+    }
     void on_stuck(Member& member, pool::Ticket ticket) override;
     void on_doubt(Member& member, Reason reason) override;
     void on_hint(Member& member, const std::string& hint) override {

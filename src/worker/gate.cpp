@@ -84,14 +84,16 @@ Duration Gate::delay(Time now) const {
 
 void Gate::learn(const Sighting& sighting) {
     const pid_t writer = sighting.posts.back().thread;
+    const Written before = writer == writer_ ? written_ : Written();
+    const Written after = sighting.written.value_or(Written());
     // A thread that only reads waits all the time, whatever the others are doing.
-    const bool only_reads = output_ != Output::banner && trust_ != Trust::sure &&
-                            sighting.written &&
-                            *sighting.written <= (writer == writer_ ? written_ : 0);
-    plain_ = sighting.plain && !only_reads && trust_ != Trust::unsure;
-    if (output_ != Output::banner) trust_ = plain_ ? Trust::sure : Trust::unsure;
+    const bool others_work = sighting.written && trust_ != Trust::sure &&
+                             (after.by_it <= before.by_it || after.by_others > before.by_others);
+    const bool sure = sighting.plain && !others_work && trust_ != Trust::unsure;
+    if (output_ != Output::banner) trust_ = sure ? Trust::sure : Trust::unsure;
+    plain_ = sighting.plain;
     writer_ = writer;
-    written_ = sighting.written.value_or(0);
+    written_ = after;
 }
 
 // Whether the worker may want input without ever being seen to wait for it.
@@ -99,8 +101,8 @@ bool Gate::is_in_vain(const Sighting& sighting, Duration waited) {
     if (sighting.hidden && wait_.last_look == Seen::unknown) return true;
     if (plain_) return false;
     if (waited > wait_.patience) return true;
-    // The start of a pipeline waits, so the rest is at work.
-    if (!sighting.posts.empty()) return false;
+    // The start of a pipeline waits, so the rest is probably at work, naps and all.
+    if (!sighting.posts.empty() && waited <= longest_stillness) return false;
     if (sighting.running || sighting.has_alarm) wait_.last_stir = waited;
     if (!sighting.nap.empty() && std::exchange(wait_.last_nap, sighting.nap) != sighting.nap) {
         ++wait_.naps;

@@ -17,11 +17,12 @@ namespace procpool::worker {
 // was a fault, it may then pass on the replies that are held, or send the next requests.
 class Gate {
 public:
+    // What output would be, if it came now.
     enum class Output {
         banner,
         reply,
-        surplus,  // The replies that are held were complete, so one of them is not what it seemed.
-        stray,
+        surplus,  // The replies that are held are complete, so one of them is not what it seemed.
+        stray,    // No reply is due or held.
     };
     enum class Verdict { await_more, release, hold };
     enum class Step { open, look, survey, wait };
@@ -88,10 +89,10 @@ private:
     bool hold_ = false;
 
     Trust trust_ = Trust::undecided;
-    bool plain_ = false;
+    bool plain_ = false;  // It was last seen in a plain read, so it can be waited for without end.
     Time seen_at_ = Time::min();  // Since the last request.
     pid_t writer_ = 0;            // The thread that should write the replies.
-    std::uint64_t written_ = 0;   // By that thread, before the first request.
+    Written written_;             // When it was last seen to wait.
     Wait wait_;
 };
 

@@ -96,8 +96,8 @@ void LoopWorker::await_gate() {
 }
 
 void LoopWorker::on_gate_open() {
-    vigil_.cancel();
     if (gate_.guards()) channel_.drain();
+    vigil_.cancel();  // Only now, since what was drained may have begun another wait.
     if (dying() || closing()) return;
     tell_if_unprotected();
     if (gate_.output() == Gate::Output::reply) return;  // What was held was a banner.
@@ -153,7 +153,7 @@ void LoopWorker::on_first_signs(FirstRead::Signs signs) {
         return take_banner(output);
     }
     const bool whole = channel_.outgoing().empty();
-    if (channel_.outgoing().written() > 1) {
+    if (gate_.saw_it_wait()) {  // It polls, and was offered its whole line.
         banner_leads_reply_ = signs.output_came_first && !warming_up();
     } else if (signs.output_came_first || (settings().pty && !whole)) {
         // A terminal passes output on later than it was written, so there the order says less.

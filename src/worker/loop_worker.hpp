@@ -28,6 +28,7 @@ private:
     void conclude(const Exit& exit, Fault& fault) override;
     void on_lingering() override;
     void discard() override;
+    void stop_waiting() override { vigil_.cancel(); }
     [[nodiscard]] bool loading() const override { return first_read_.awaited(); }
     [[nodiscard]] const char* awaited() const override;
     [[nodiscard]] std::string silence_hint() const override;

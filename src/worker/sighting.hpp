@@ -37,6 +37,12 @@ struct Post {
     std::uintptr_t stack = 0;
 };
 
+// The bytes that one thread has ever written, anywhere, and the others of its process.
+struct Written {
+    std::uint64_t by_it = 0;
+    std::uint64_t by_others = 0;
+};
+
 // What a process and its descendants were doing at one moment.
 struct Sighting {
     Seen seen = Seen::busy;
@@ -45,8 +51,8 @@ struct Sighting {
     std::vector<Post> posts{};
     // Each is in a read, and the last writes the replies itself. One that polls may be at work too.
     bool plain = false;
-    // The bytes that the last of them has ever written, if its process has other threads.
-    std::optional<std::uint64_t> written{};
+    // If the process of the last of them has other threads.
+    std::optional<Written> written{};
 
     // Each of these holds for some thread. With none, all sleep until something else wakes them.
     bool hidden = false;     // /proc does not say.

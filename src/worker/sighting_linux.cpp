@@ -26,6 +26,13 @@ std::string link_of(pid_t thread, std::uint64_t fd) {
     return std::filesystem::read_symlink(fmt::format("/proc/{}/fd/{}", thread, fd), ignored);
 }
 
+bool holds(pid_t process, const std::string& stream) {
+    for (std::size_t fd = 0; fd < most_descriptors; ++fd) {
+        if (link_of(process, fd) == stream) return true;
+    }
+    return false;
+}
+
 // What one thread is doing.
 class Sleeper {
 public:
@@ -165,16 +172,37 @@ public:
     }
 
     [[nodiscard]] bool another_holds(const std::string& stream, pid_t than) const {
-        for (const pid_t process : processes_) {
-            for (std::size_t fd = 0; fd < most_descriptors && process != than; ++fd) {
-                if (link_of(process, fd) == stream) return true;
-            }
-        }
-        return false;
+        return std::ranges::any_of(
+            processes_, [&](pid_t process) { return process != than && holds(process, stream); });
     }
 
-    [[nodiscard]] bool is_threaded(pid_t process) const {
-        return std::ranges::count(threads_, process, &std::pair<pid_t, pid_t>::first) > 1;
+    // The stdin of a process that `feeder` can write to, and whose stdout is the replies. That is
+    // how awk's `print | "program"` looks.
+    [[nodiscard]] std::string side_pipe(pid_t feeder, const StreamNames& streams) const {
+        for (const pid_t process : processes_) {
+            if (process == feeder || link_of(process, STDOUT_FILENO) != streams.replies) continue;
+            const std::string input = link_of(process, STDIN_FILENO);
+            const bool inherited =
+                input == streams.requests || input == link_of(feeder, STDIN_FILENO);
+            if (!inherited && !input.empty() && !input.starts_with("/dev/") &&
+                holds(feeder, input)) {
+                return input;
+            }
+        }
+        return {};
+    }
+
+    [[nodiscard]] std::optional<Written> written_by(const Post& post) const {
+        if (std::ranges::count(threads_, post.process, &std::pair<pid_t, pid_t>::first) < 2) {
+            return std::nullopt;
+        }
+        Written written;
+        for (const auto& [process, id] : threads_) {
+            if (process != post.process) continue;
+            (id == post.thread ? written.by_it : written.by_others) +=
+                proc_field(read_proc_file(process, fmt::format("task/{}/io", id)), "wchar", 10);
+        }
+        return written;
     }
 
 private:
@@ -223,15 +251,19 @@ Sighting survey(pid_t leader, const StreamNames& streams) {
                            (sighting.hidden || family.another_holds(stream, post->process));
         if (piped && sighting.posts.size() < most_posts) continue;
 
-        const auto reads = [](const Post& each) { return each.way == Post::Way::read; };
         sighting.seen = Seen::waiting;
-        sighting.plain =
-            !piped && !stream.starts_with("socket:") && std::ranges::all_of(sighting.posts, reads);
-        if (family.is_threaded(post->process)) {
-            sighting.written =
-                proc_field(read_proc_file(post->process, fmt::format("task/{}/io", post->thread)),
-                           "wchar", 10);
+        sighting.plain = !piped && !stream.starts_with("socket:");
+        // Such a process may never read its stdin, so it cannot be waited for unless it is seen to.
+        const std::string side =
+            streams.replies.empty() ? "" : family.side_pipe(post->process, streams);
+        if (const auto helper = side.empty() ? std::nullopt : family.find_post(side, sighting)) {
+            sighting.posts.push_back(*helper);
+        } else if (!side.empty()) {
+            sighting.plain = false;
         }
+        const auto reads = [](const Post& each) { return each.way == Post::Way::read; };
+        sighting.plain = sighting.plain && std::ranges::all_of(sighting.posts, reads);
+        sighting.written = family.written_by(sighting.posts.back());
         return sighting;
     }
     sighting.seen = sighting.hidden ? Seen::unknown : Seen::busy;

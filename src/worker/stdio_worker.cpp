@@ -33,6 +33,7 @@ StdioWorker::StdioWorker(Host& host, Observer& observer, Identity identity)
     : Worker(host, observer, std::move(identity)),
       channel_(host.loop, *this),
       begin_soon_(host.loop, [this] { begin_new_calls(); }),
+      drop_soon_(host.loop, [this] { drop_unsent_calls(); }),
       timeout_(host.loop, [this] { on_timeout(); }),
       closed_timer_(host.loop, [this] {
           if (!dying()) on_lingering();
@@ -135,10 +136,21 @@ void StdioWorker::abandon(CallNumber number) {
     if (call == nullptr || call->abandoned || dying()) return;
     calls_.abandon(*call);
     calls_.set_deadline(*call, shared() ? io::now() + drain_timeout() : forever);
-    if (call->sent()) tell(*call, Notice::cancel);
+    call->sent() ? tell(*call, Notice::cancel) : drop_soon_.schedule();
     if (std::exchange(paused_, false)) channel_.listen();
     if (calls_.all_abandoned()) abandoned_at_ = io::now();
     set_timeout();
+}
+
+// A request that nobody wants need not run, if the worker has yet to be ready for it.
+void StdioWorker::drop_unsent_calls() {
+    if (calls_.empty() || calls_.first().sent() || !calls_.all_abandoned() || dying()) return;
+    std::vector<Owner> owners;
+    calls_.each([&](const Call& call) { owners.push_back(call.owner); });
+    calls_.clear();
+    stop_waiting();
+    timeout_.cancel();
+    for (const Owner owner : owners) observer_.on_dropped(owner);
 }
 
 void StdioWorker::hurry() {

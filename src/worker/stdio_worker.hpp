@@ -45,6 +45,8 @@ protected:
     [[nodiscard]] virtual bool loading() const { return false; }
     // For a timeout: what it should have done, if that is not to answer.
     [[nodiscard]] virtual const char* awaited() const { return nullptr; }
+    // The calls that it has yet to write are dropped.
+    virtual void stop_waiting() {}
     // It will be asked nothing more, and nothing that it says is believed.
     virtual void discard();
 
@@ -98,6 +100,7 @@ protected:
 
 private:
     void begin_new_calls();
+    void drop_unsent_calls();
     [[nodiscard]] Duration drain_timeout() const;
     [[nodiscard]] Duration time_for(const Call& call) const;
     void set_timeout();
@@ -106,6 +109,7 @@ private:
     void expire_worker();
 
     io::Deferred begin_soon_;
+    io::Deferred drop_soon_;
     io::Timer timeout_;
     io::Timer closed_timer_;
     std::optional<Channel::End> closed_;

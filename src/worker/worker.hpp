@@ -36,6 +36,8 @@ public:
     virtual void on_answer(Owner owner, Answer answer) = 0;
     // The call has failed, though the worker is still at it. It should be abandoned.
     virtual void on_given_up(Owner owner, const Failure& failure) = 0;
+    // The call was abandoned before the worker saw it, and is over.
+    virtual void on_dropped(Owner owner) = 0;
     // A shared worker is still at an abandoned call, past --drain-timeout.
     virtual void on_stuck(Owner owner) = 0;
     // It may finish what it has, but should not be lent again.

@@ -1,9 +1,10 @@
 """A loop gets a request only when it waits for one, however it reads, blocks and errs."""
 import itertools
 import json
+import shlex
 
 import pytest
-from harness import ONE, PUPPET, PYTHON, WORKERS, eventually
+from harness import ONE, PUPPET, PYTHON, WORKERS, eventually, strings
 from queueing import held, queued
 from resp import Refusal, encode
 
@@ -132,6 +133,58 @@ def test_a_banner_that_is_slow_to_pass_a_filter(sandbox, rest):
 def test_a_stray_line_that_is_slow_to_pass_a_filter(sandbox):
     outcomes = mapped(sandbox, "abc", "--shell", f"sed -u '/b/i debug' | {SLOW_FILTER}")
     assert outcomes == ["a", "BADREPLY", "c"]
+
+
+def test_a_stray_line_of_a_helper_that_writes_the_replies(serve):
+    pool = serve(*ONE, "--", PYTHON, "-c", """if True:
+        import subprocess, sys
+        helper = subprocess.Popen(sys.argv[1], shell=True, stdin=subprocess.PIPE, bufsize=0)
+        for line in sys.stdin.buffer: helper.stdin.write(line)""",
+                 'while read -r x; do [ $x = c ] && echo "debug $x" && sleep 0.1; echo $x; done')
+    replies = pipelined(pool, "abcdef")
+    pool.stop()
+    # If the helper was caught at work, there is no telling whether it ever reads.
+    assert replies == ["a", "b", "debug c", "d", "e", "f"] or NOTICE in pool.log()
+
+
+def test_a_thread_that_reads_and_logs_does_not_pass_for_the_one_that_works(serve):
+    pool = serve(*ONE, "--", PYTHON, "-c", """if True:
+        import os, queue, sys, threading
+        lines = queue.Queue()
+        def read():
+            for line in sys.stdin: print("got one", file=sys.stderr); lines.put(line)
+            os._exit(0)
+        threading.Thread(target=read).start()
+        while True: print(lines.get(), end="")""")
+    assert pipelined(pool, "abc") == list("abc")
+    pool.await_log(NOTICE)
+
+
+def test_a_pipeline_whose_last_process_polls(serve):
+    poller = shlex.join(strings(careless("polling")[3:]))
+    pool = serve(*ONE, "--start-timeout", "1h", "--call-timeout", "1h", "--probe", "up",
+                 "--probe-reply", "for up", "--shell", f"cat | {poller}")
+    assert pipelined(pool, "abc") == ["for a", "for b", "for c"]
+
+
+def test_a_banner_between_waking_and_reading_never_wedges_the_worker(sandbox):
+    requests = [str(number) for number in range(120)]
+    assert requests == mapped(sandbox, requests, "--max-uses", 2, "--", PYTHON, "-Sc", """if True:
+        import select, sys
+        select.select([0], [], []); print("loaded")
+        for line in sys.stdin: print(line, end="")""", status=0)
+
+
+def test_a_request_whose_caller_leaves_while_it_waits_for_the_worker_never_runs(sandbox, serve):
+    pool = serve(*ONE, "--", *PUPPET)
+    assert pool.call(r"out one\n; await go; mute") == "one"
+    client = pool.client().send("CALL", "default", "note ran")
+    pool.await_status(busy=1)
+    client.close()
+    pool.await_rest()
+    sandbox.write("go", "")
+    assert pool.call("next") == "next" and not (sandbox.path / "ran").exists()
+    assert pool.status()["starts"] == 1
 
 
 def test_a_batch_for_a_worker_that_reads_by_another_descriptor(serve):

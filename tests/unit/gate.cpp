@@ -11,7 +11,7 @@ namespace {
 using Trust = Gate::Trust;
 using Verdict = Gate::Verdict;
 
-Sighting in_read(std::optional<std::uint64_t> written = {}) {
+Sighting in_read(std::optional<Written> written = {}) {
     return {.seen = Seen::waiting, .posts = {{7, 7}}, .plain = true, .written = written};
 }
 
@@ -189,7 +189,7 @@ TEST_CASE("a first request is kept back while the worker loads, but not for ever
         CHECK(gate.on_survey({.has_alarm = true, .nap = "d"}, 12s) == open);
     }
     SUBCASE("the start of its pipeline waits, and the rest loads") {
-        CHECK(gate.on_survey({.posts = {{7, 7}}}, 29s) == wait);
+        CHECK(gate.on_survey({.posts = {{7, 7}}, .running = true}, 29s) == wait);
     }
     SUBCASE("it never rests") { CHECK(gate.on_survey({.running = true}, 31s) == open); }
 }
@@ -204,8 +204,9 @@ TEST_CASE("the wait after the first reply decides what a sighting proves") {
     CHECK(trust(in_poll(), in_read()) == Trust::sure);
     CHECK(trust({}, in_read()) == Trust::sure);
     CHECK(trust(in_read(), in_poll()) == Trust::unsure);
-    CHECK(trust(in_read(10), in_read(15)) == Trust::sure);
-    CHECK(trust(in_read(10), in_read(10)) == Trust::unsure);
+    CHECK(trust(in_read(Written{10, 7}), in_read(Written{15, 7})) == Trust::sure);
+    CHECK(trust(in_read(Written{10, 7}), in_read(Written{10, 7})) == Trust::unsure);
+    CHECK(trust(in_read(Written{10, 7}), in_read(Written{15, 9})) == Trust::unsure);
     CHECK(trust({}, {}) == Trust::blind);
     CHECK(trust(in_read(), {}) == Trust::undecided);
 }

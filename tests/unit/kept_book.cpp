@@ -17,7 +17,7 @@ public:
     explicit Audit(unsigned seed) : random_(seed) { book_.set_limit(limit); }
 
     void step() {
-        const unsigned kind = random_() % 10;
+        const auto kind = random_() % 10;
         if (kind < 4) {
             apply();
         } else if (kind < 5) {

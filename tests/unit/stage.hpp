@@ -24,9 +24,10 @@ public:
         settings.framing.kind = kind;
         Identity identity{std::make_shared<Program>(settings, std::make_unique<Wings>(*this))};
         worker::Observer& self = *this;
-        worker = settings.framing.delimited()
-                     ? std::make_unique<LoopWorker>(host_, self, identity, std::make_unique<Eyes>(*this))
-                     : StdioWorker::make(host_, self, identity);
+        worker =
+            settings.framing.delimited()
+                ? std::make_unique<LoopWorker>(host_, self, identity, std::make_unique<Eyes>(*this))
+                : StdioWorker::make(host_, self, identity);
         REQUIRE(worker->start());
         process_->on_executed();
         settle();
@@ -90,7 +91,8 @@ private:
                                     .posts = std::vector<Post>(waits ? 1 : 0),
                                     .plain = waits,
                                     .running = !waits};
-            return stage.host_.surveys.run([sighting] { return Sighting(sighting); }, std::move(done));
+            return stage.host_.surveys.run([sighting] { return Sighting(sighting); },
+                                           std::move(done));
         }
         Stage& stage;
     };
@@ -102,7 +104,9 @@ private:
         return patient;
     }
 
-    [[nodiscard]] const Fd& input() const { return launch_.requests ? launch_.requests : launch_.input; }
+    [[nodiscard]] const Fd& input() const {
+        return launch_.requests ? launch_.requests : launch_.input;
+    }
     void settle() {
         for (int turn = 0; turn < 8; ++turn) uv_run(&loop_.raw(), UV_RUN_NOWAIT);
     }
@@ -119,6 +123,7 @@ private:
         note(owner, std::string(name(failure.code)));
         worker->abandon(static_cast<CallNumber>(owner));
     }
+    void on_dropped(Owner owner) override { note(owner, "dropped"); }
     void on_stuck(Owner owner) override { note(owner, "stuck"); }
     void on_doubt(Reason reason) override { heard_.emplace_back(name(reason)); }
     void on_hint(const std::string& hint) override { heard_.push_back("hint " + hint); }

@@ -23,6 +23,13 @@ TEST_CASE_FIXTURE(Stage, "a loop gets a request only when it waits for one") {
         write("for a\n");
         CHECK(hear(2) == Heard{"stray_output", "2 unread b"});
     }
+    SUBCASE("its caller leaves, and it never runs") {
+        worker->abandon(2);
+        CHECK(hear(1) == Heard{"2 dropped"});
+        seen = Seen::waiting;
+        call({"c"});
+        CHECK(read() == "c\n");
+    }
     SUBCASE("it exits, and the request moves") {
         exit(0);
         CHECK(hear(2) == Heard{"exited", "2 unread b"});
@@ -82,7 +89,8 @@ TEST_CASE_FIXTURE(Stage, "the status of a one-shot worker says whether its outpu
     }
     SUBCASE("it is not") {
         exit(2);
-        CHECK(hear(2) == Heard{"1 FAILED worker 0 exited with status 2; details: early found", "spent"});
+        CHECK(hear(2) ==
+              Heard{"1 FAILED worker 0 exited with status 2; details: early found", "spent"});
     }
 }
 
