@@ -164,9 +164,11 @@ EXPECTED = {
         (["curl", "gm"], r'^{.*"status":400.*"REJECTED".*not a PNG"}\n200\n50\n',
          "EXAMPLE for each in a.png b.png; do gm identify -format %w $each | head -1; done"),
         (["curl"], r"^data: 2\n\ndata: 1\n\nevent: done\ndata: \n\n$"),
+        (["curl", "jq"], r"^hello$"),
         (["curl"], r"^hello$")],
     "man/procpool-protocol.7": [
         (["redis-cli", "socat"], r"^hello\n\$9\ntwo words\nOK\n$"),
+        (["redis-cli"], r"^hello\n$"),
         ([], r"^b'one'\nb'two'\n$")],
     "man/procpool.toml.5": [(["exiftool", "jq"], r"pool sums is valid.*\n\[6\]\n$")],
     "docs/clients.md": [([], r"^hello\n$", IN_CHECKOUT), ([], r"^hello\n$")],

@@ -140,6 +140,17 @@ def test_one_connection_can_fill_them(sandbox, serve):
     assert [client.receive() for _ in range(8)] == ["x"] * 8
 
 
+@pytest.mark.parametrize("private", [False, True])
+@pytest.mark.parametrize("flags", [[], ["--journal", "done.db"]])
+def test_map_fills_them(sandbox, serve, private, flags):
+    worker = ["--concurrency", 4, *NUMBERED, "concurrent"]
+    if not private:
+        serve(*ONE, *worker)
+    lines = "await go; a\nawait go; b\nawait go; c\nnote go; d\n"
+    result = sandbox.procpool("map", "-j1", *flags, *(worker if private else []), input=lines)
+    assert result.stdout == "a\nb\nc\nd\n"
+
+
 def test_many_clients_each_get_their_own_replies_through_recycling_and_probes(serve):
     pool = serve("--size", 2, "--max-overflow", 0, "--concurrency", 4, "--max-uses", 200,
                  "--probe", "up", "--probe-every", "5ms", "--wait-timeout", "1m",

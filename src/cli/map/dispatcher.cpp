@@ -41,7 +41,8 @@ std::size_t part_of_batch(std::size_t size, std::size_t retries_left) {
 Dispatcher::Dispatcher(Route route, std::size_t retries, bool queue_ahead)
     : route_(std::move(route)),
       retries_(retries),
-      places_(queue_ahead ? route_.lanes * route_.depth : route_.workers * route_.batch),
+      places_(queue_ahead ? route_.lanes * route_.depth
+                          : route_.workers * route_.batch * route_.concurrency),
       lanes_(route_.lanes),
       program_is_untried_(route_.socket.empty()) {
     if (route_.connection) lanes_[0].lane.emplace(std::move(*route_.connection));

@@ -56,7 +56,8 @@ config::Settings private_settings(const Arguments& arguments, std::optional<std:
 Route start_private_pool(config::Settings settings, std::optional<PrivateSupervisor>& supervisor,
                          PoolLog& log) {
     const config::PoolSettings& pool = settings.pools[0];
-    const std::size_t places = pool.rules.capacity() * pool.rules.traits.batch;
+    const pool::Traits& traits = pool.rules.traits;
+    const std::size_t places = pool.rules.capacity() * traits.batch * traits.concurrency;
     const std::size_t largest_request = settings.supervisor.max_buffered;
     // All workers may reply at once, and none of that may be dropped for want of room.
     settings.supervisor.max_buffered += 2 * places * pool.framing.max_reply + largest_request;
@@ -69,7 +70,8 @@ Route start_private_pool(config::Settings settings, std::optional<PrivateSupervi
             .textual = pool.textual(),
             .largest_request = largest_request,
             .workers = pool.rules.capacity(),
-            .batch = pool.rules.traits.batch,
+            .batch = traits.batch,
+            .concurrency = traits.concurrency,
             .connection = supervisor->take_connection(),
             // A batch with each worker and one ready for it. That is all that a supervisor reads,
             // so one place is left for WITHDRAW.
@@ -91,6 +93,7 @@ Route reach_shared_pool(const Arguments& arguments, std::optional<std::size_t> j
     };
     const std::size_t workers = jobs.value_or(count("size"));
     const std::size_t batch = count("batch");
+    const std::size_t concurrency = count("concurrency");
     return {.pool = target.pool,
             .identity = fmt::format("pool {} at {}", target.pool,
                                     std::filesystem::absolute(socket).lexically_normal().string()),
@@ -98,11 +101,12 @@ Route reach_shared_pool(const Arguments& arguments, std::optional<std::size_t> j
             .largest_request = largest_shared_request,
             .workers = workers,
             .batch = batch,
+            .concurrency = concurrency,
             .priority = arguments.value(priority_option.name).value_or("low"),
             .socket = socket,
             // A balancer spreads connections, not calls.
             .lanes = workers,
-            .depth = batch == 1 ? 1 : 2 * batch - 1};
+            .depth = batch == 1 ? concurrency : 2 * batch - 1};
 }
 
 }  // namespace

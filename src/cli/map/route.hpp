@@ -19,6 +19,7 @@ struct Route {
     std::size_t largest_request = 0;  // As far as is known.
     std::size_t workers = 0;          // How many to keep busy.
     std::size_t batch = 1;
+    std::size_t concurrency = 1;
     std::string priority{};  // Empty for the usual one.
     std::map<std::string, std::string> params{};
 
