@@ -67,8 +67,8 @@ struct Retire {
     WorkerId worker;
     Reason reason;
     bool failed_start = false;
-    bool operator==(const Retire&) const = default;
     bool fails_reload = false;
+    bool operator==(const Retire&) const = default;
 };
 
 // These are now the pool's settings: a reload's once they are proven, or the old ones again.

@@ -19,8 +19,9 @@ TEST_CASE("a reload that fails halfway is undone") {
     pool.ready(w3);
     pool.after(1s);
     pool.exited(w1);
-    CHECK(pool.exited(w4, crash_unused) == Actions{Retire{w4, Reason::crashed, true}, Adopt{g0},
-                                                   Reloaded{Verdict::start_failed}, Start{w5, 3}});
+    CHECK(pool.exited(w4, crash_unused) == Actions{Retire{w4, Reason::crashed, true, true},
+                                                   Adopt{g0}, Reloaded{Verdict::start_failed},
+                                                   Start{w5, 3}});
     CHECK(pool.pool.rules().max_overflow == 0);
     CHECK(pool.ready(w5) == Actions{Retire{w3, Reason::reload}});
     CHECK(pool.exited(w3) == nothing);
@@ -37,7 +38,7 @@ TEST_CASE("with no readiness setting, a successor must live a second before it i
     SUBCASE("and then it is") { CHECK(pool.after(1s) == Actions{Adopt{g1}, Grant{bob, w2}}); }
     SUBCASE("or nothing changes") {
         CHECK(pool.exited(w2, crash_unused) ==
-              Actions{Retire{w2, Reason::crashed, true}, Reloaded{Verdict::start_failed}});
+              Actions{Retire{w2, Reason::crashed, true, true}, Reloaded{Verdict::start_failed}});
         CHECK(pool.checkin(w1) == Actions{Grant{bob, w1}});
     }
 }
@@ -62,7 +63,7 @@ TEST_CASE("time in which the supervisor was stopped proves nothing") {
         pool.now += 1h;
         CHECK(pool.on(&Pool::advance) == nothing);
         CHECK(pool.exited(w2, crash_unused) ==
-              Actions{Retire{w2, Reason::crashed, true}, Reloaded{Verdict::start_failed}});
+              Actions{Retire{w2, Reason::crashed, true, true}, Reloaded{Verdict::start_failed}});
     }
 }
 
