@@ -23,6 +23,8 @@ find_path(BEAST_INCLUDE_DIR boost/beast/http/basic_parser.hpp REQUIRED)
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_path(LIBUV_INCLUDE_DIR uv.h REQUIRED)
 find_library(LIBUV_LIBRARY uv REQUIRED)
+find_path(SECCOMP_INCLUDE_DIR seccomp.h REQUIRED)
+find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(SQLITE_INCLUDE_DIR sqlite3.h REQUIRED)
 # Static where there is the choice, so that commands other than `map` have no more to load.
@@ -83,12 +85,13 @@ set_target_properties(procpool-client PROPERTIES OUTPUT_NAME procpool EXPORT_NAM
 
 # What runs without an event loop.
 file(GLOB core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     src/base/*.cpp src/pool/*.cpp src/protocol/*.cpp src/config/*.cpp)
+     src/base/*.cpp src/pool/*.cpp src/protocol/*.cpp src/sandbox/*.cpp src/config/*.cpp)
 list(REMOVE_ITEM core_sources ${client_sources})
 add_library(procpool-core STATIC ${core_sources})
 target_include_directories(procpool-core PRIVATE ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(procpool-core SYSTEM PRIVATE ${SECCOMP_INCLUDE_DIR})
 target_link_libraries(procpool-core PUBLIC procpool-client fmt::fmt
-                                    PRIVATE tomlplusplus::tomlplusplus)
+                                    PRIVATE tomlplusplus::tomlplusplus ${SECCOMP_LIBRARY})
 
 # Makes generated/FOLDER.inc, with a {name, text} for each file of src/embedded/FOLDER.
 function(embed folder name_part)

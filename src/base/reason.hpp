@@ -29,6 +29,8 @@ enum class Reason {
     probe_failed,
     requested,  // The operator named it.
     in_doubt,   // It may owe a second reply to a request that it took for two.
+    memory_limit,
+    process_limit,
 };
 
 constexpr auto reason_names = std::to_array<std::string_view>(
@@ -36,8 +38,8 @@ constexpr auto reason_names = std::to_array<std::string_view>(
      "reload",        "stop",         "exited",        "crashed",       "start_failed",
      "start_timeout", "call_timeout", "lease_timeout", "drain_timeout", "holder_died",
      "holder_failed", "bad_reply",    "stray_output",  "closed_stream", "probe_failed",
-     "requested",     "in_doubt"});
-static_assert(reason_names.size() == static_cast<std::size_t>(Reason::in_doubt) + 1);
+     "requested",     "in_doubt",     "memory_limit",  "process_limit"});
+static_assert(reason_names.size() == static_cast<std::size_t>(Reason::process_limit) + 1);
 
 constexpr std::string_view name(Reason reason) {
     return reason_names.at(static_cast<std::size_t>(reason));

@@ -115,6 +115,7 @@ int serve(const Arguments& arguments) {
         for (const config::PoolSettings& pool : setup.settings.pools) {
             print(fmt::format("pool {} is valid: size {}, max overflow {}\n", pool.name,
                               pool.rules.size, pool.rules.max_overflow));
+            if (pool.confinement) print(sandbox::describe(*pool.confinement));
         }
         return EX_OK;
     }

@@ -98,6 +98,12 @@ Outcome Argument::path(std::string& field) const {
     return {};
 }
 
+Outcome Argument::paths(std::vector<std::string>& field) const {
+    if (contains(text_, std::string_view("\0", 1))) return Problem{"a path cannot contain NUL"};
+    text_.empty() ? field.clear() : field.push_back(text_);
+    return {};
+}
+
 Outcome Argument::text(std::string& field) const { return store(field, unescape(text_)); }
 
 Outcome Argument::marker(std::string& field) const {

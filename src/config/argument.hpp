@@ -27,6 +27,7 @@ public:
     Outcome timeout(Duration& field) const;  // A duration above zero.
     Outcome timeout(std::optional<Duration>& field) const;
     Outcome path(std::string& field) const;
+    Outcome paths(std::vector<std::string>& field) const;  // Adds one. Empty text clears them.
     Outcome text(std::string& field) const;
     Outcome marker(std::string& field) const;
     Outcome request(std::optional<std::string>& field) const;

@@ -40,6 +40,7 @@ bool could_preload(const PoolSettings& pool) {
 std::optional<Mistake> find_mistake(const PoolSettings& pool, const std::vector<Need>& needs) {
     const protocol::Framing& framing = pool.framing;
     const pool::Rules& rules = pool.rules;
+    const sandbox::Wishes& allowed = pool.allowed;
     const bool batched = rules.traits.batch > 1;
     const bool awaits_nonce =
         contains(framing.until + framing.until_line, protocol::nonce_placeholder);
@@ -88,6 +89,18 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool, const std::vector<
         {pool.preload && !could_preload(pool), "command",
          "with --preload all workers have the same arguments and variables, so these cannot hold "
          "%{slot}, %{index}, %{dir} or %{socket}"},
+        {!pool.sandbox &&
+             (allowed.network || allowed.readable.size() + allowed.writable.size() > 0),
+         "", "--allow-read, --allow-write and --allow-net need --sandbox"},
+        {pool.sandbox && pool.preload_anyway, "preload-anyway",
+         "with --preload-anyway forks share sockets or files, so it cannot go with --sandbox"},
+        {pool.sandbox && !allowed.network && pool.worker_socket == WorkerSocket::port,
+         "worker-socket",
+         "under --sandbox a server cannot bind a port; give --allow-net, or another "
+         "--worker-socket"},
+        {allowed.network && pool.worker_socket == WorkerSocket::path, "worker-socket",
+         "under --allow-net a server can make no Unix socket, since it could connect that to any "
+         "other; give --worker-socket port or systemd"},
         {mentions(pool, "%{port}") && pool.worker_socket != WorkerSocket::port, "command",
          "%{port} needs --worker-socket port"},
         {mentions(pool, "%{socket}") &&

@@ -1,7 +1,5 @@
 #include "config/needs.hpp"
 
-#include <unistd.h>
-
 #include <filesystem>
 
 #include "base/environment.hpp"
@@ -14,26 +12,13 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view system_python = "/usr/bin/python3";
 
-bool is_program(const fs::path& path) {
-    std::error_code ignored;
-    return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
-}
-
 Outcome check_program(const PoolSettings& pool, std::string_view program) {
-    std::error_code ignored;
-    if (contains(program, "%{")) return {};
-    const fs::path base = pool.cwd;
+    if (contains(program, "%{") || program_search(pool).find(program)) return {};
     if (contains(program, "/")) {
-        if (is_program(base / program)) return {};
-        const bool exists = fs::exists(base / program, ignored);
+        std::error_code ignored;
+        const bool exists = fs::exists(fs::path(pool.cwd) / program, ignored);
         return Problem{"the program " + quote(program) +
                        (exists ? " is not an executable file" : " does not exist")};
-    }
-    const std::string search = pool.env.contains("PATH")
-                                   ? pool.env.at("PATH")
-                                   : variable("PATH").value_or("/bin:/usr/bin");
-    for (const auto directory : split(search, ':')) {
-        if (is_program(base / directory / program)) return {};
     }
     return Problem{"the program " + quote(program) + " was not found on PATH" +
                    (contains(program, " ") ? "; for a command line, use --shell" : "")};
@@ -57,6 +42,11 @@ Outcome advise(const Outcome& found, std::string_view package) {
 }
 
 }  // namespace
+
+ProgramSearch program_search(const PoolSettings& pool) {
+    return {pool.cwd, pool.env.contains("PATH") ? pool.env.at("PATH")
+                                                : variable("PATH").value_or("/bin:/usr/bin")};
+}
 
 Outcome check_programs(const PoolSettings& pool, const std::vector<Need>& needs) {
     constexpr std::string_view import = "import ";

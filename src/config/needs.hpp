@@ -16,4 +16,7 @@ struct Need {
 // Whether the worker's program, and all that it needs, are on this machine.
 Outcome check_programs(const PoolSettings& pool, const std::vector<Need>& needs);
 
+// Where its workers look for programs.
+ProgramSearch program_search(const PoolSettings& pool);
+
 }  // namespace procpool::config

@@ -117,6 +117,7 @@ void complete(PoolSettings& pool, const Layers& layers) {
     if (pool.function) use_runner(pool);
     if (pool.listen) pool.rules.max_overflow = 0;
     pool.preload = pool.preload || pool.preload_anyway;
+    pool.clear_env = pool.clear_env || pool.sandbox;
     pool.drain_timeout_given = last_of(layers, "drain-timeout") != nullptr;
     pool::Traits& traits = pool.rules.traits;
     traits.has_readiness_check = pool.preload || pool.framing.tagged() || pool.ready_output ||
@@ -128,6 +129,19 @@ void complete(PoolSettings& pool, const Layers& layers) {
     traits.server = pool.worker_socket.has_value();
     traits.accepts_by_itself = kind_of(pool) == Kind::listening;
     traits.indexed = mentions(pool, "%{index}");
+}
+
+std::optional<Mistake> confine(PoolSettings& pool, const std::vector<Need>& needs) {
+    if (!pool.sandbox) return std::nullopt;
+    // The words after a runner's file are not names of files. What it needs, a preset runs.
+    std::vector<std::string> words = pool.command;
+    if (pool.function) words = {pool.command.front(), pool.function->file};
+    for (const auto& [name, package] : needs) words.push_back(name);
+    auto made =
+        sandbox::prepare(pool.allowed, words, program_search(pool), pool.worker_socket.has_value());
+    if (!made) return Mistake{"sandbox", made.problem().message};
+    pool.confinement = std::make_shared<sandbox::Confinement>(std::move(*made));
+    return std::nullopt;
 }
 
 Result<Draft> resolve_pool(const std::string& name, Layers layers) {
@@ -144,7 +158,9 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
     PoolSettings& pool = draft.pool;
     if (const auto fits = check_kinds(pool, layers); !fits) return fits.problem();
     complete(pool, layers);
-    if (const auto mistake = find_mistake(pool, needs_of(layers))) {
+    auto mistake = find_mistake(pool, needs_of(layers));
+    if (!mistake) mistake = confine(pool, needs_of(layers));
+    if (mistake) {
         const Problem problem = Problem{mistake->message}.within("pool " + printable(name));
         const std::string place = place_in_file(layers, mistake->key);
         return place.empty() ? problem : problem.within(place);
@@ -205,6 +221,9 @@ Result<Settings> resolve(const Source& flags, const std::string& file) {
             return Problem{draft.problem().message + "; " + printable(file) + " has no settings"};
         }
         if (!draft) return draft.problem();
+        if (auto warning = warn_of_open_directories(draft->pool)) {
+            settings.warnings.push_back(std::move(*warning));
+        }
         settings.supervisor = std::move(draft->supervisor);  // The same each time.
         settings.pools.push_back(std::move(draft->pool));
     }

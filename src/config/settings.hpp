@@ -6,6 +6,7 @@
 #include <bitset>
 #include <csignal>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,6 +17,7 @@
 #include "base/time.hpp"
 #include "pool/rules.hpp"
 #include "protocol/framing.hpp"
+#include "sandbox/confinement.hpp"
 
 namespace procpool::config {
 
@@ -55,6 +57,12 @@ struct Function {
     std::string_view usual_interpreter;
 };
 
+// For a worker's whole group. 0 for none.
+struct Limits {
+    std::uint64_t memory = 0;
+    std::size_t processes = 0;
+};
+
 struct PoolSettings {
     std::string name;
     pool::Rules rules;
@@ -71,6 +79,11 @@ struct PoolSettings {
     std::map<int, rlim_t> rlimits;
     bool preload = false;
     bool preload_anyway = false;
+
+    bool sandbox = false;
+    sandbox::Wishes allowed;
+    std::shared_ptr<const sandbox::Confinement> confinement;  // Made from those two.
+    Limits limits;
 
     protocol::Framing framing;
     Stderr stderr_use = Stderr::log;

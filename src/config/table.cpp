@@ -21,6 +21,7 @@ constexpr std::size_t no_limit = std::size_t{1} << 50U;
 namespace group {
 constexpr std::string_view worker = "The worker";
 constexpr std::string_view environment = "The worker's environment";
+constexpr std::string_view confinement = "Confinement";
 constexpr std::string_view sizes = "Size and queue";
 constexpr std::string_view times = "Time limits";
 constexpr std::string_view messages = "Requests and replies";
@@ -78,6 +79,19 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.user(d.pool.user); }},
     {group::environment, "rlimit", "NAME=N", "", scope::any, "Set a resource limit for the workers",
      [](D d, A a) { return a.rlimit(d.pool.rlimits); }},
+
+    {group::confinement, "sandbox", "", "", scope::any, "Keep workers from files, networks and each other",
+     [](D d, A a) { return a.boolean(d.pool.sandbox); }},
+    {group::confinement, "allow-read", "PATH", "", scope::any, "Let confined workers read and run this",
+     [](D d, A a) { return a.paths(d.pool.allowed.readable); }},
+    {group::confinement, "allow-write", "PATH", "", scope::any, "Let confined workers write this too",
+     [](D d, A a) { return a.paths(d.pool.allowed.writable); }},
+    {group::confinement, "allow-net", "", "", scope::any, "Let confined workers use the network",
+     [](D d, A a) { return a.boolean(d.pool.allowed.network); }},
+    {group::confinement, "memory-limit", "SIZE", "", scope::any, "End a worker at once if its group is larger",
+     [](D d, A a) { return a.size(d.pool.limits.memory, 0, no_limit); }},
+    {group::confinement, "process-limit", "N", "", scope::any, "End a worker at once if it has more processes",
+     [](D d, A a) { return a.count(d.pool.limits.processes, 1'000'000); }},
 
     {group::sizes, "size", "N", "5", scope::any, "Workers that are always running",
      [](D d, A a) { return a.count(d.pool.rules.size, most_workers); }},

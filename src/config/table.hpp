@@ -45,9 +45,13 @@ struct Setting {
     // Only if a reload may not change it: its value, in a form that can be compared.
     std::string (*fixed)(const SupervisorSettings& settings) = nullptr;
 
+    // Whether each value is added to a list.
+    [[nodiscard]] bool adds_up() const {
+        return name == "http-origin" || name == "allow-read" || name == "allow-write";
+    }
     // Whether it may be given many times.
     [[nodiscard]] bool repeats() const {
-        return metavar.find('=') != std::string_view::npos || metavar == "ORIGIN";
+        return metavar.find('=') != std::string_view::npos || adds_up();
     }
 };
 

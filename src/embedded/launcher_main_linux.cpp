@@ -3,26 +3,32 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
 #include "kill_pipe_linux.hpp"
+#include "sandbox/kernel_protocol.hpp"
 #include "worker/launcher_protocol.hpp"
 #include "worker/preload/shim_protocol.hpp"
 
 namespace {
 
 using namespace procpool::worker::launcher;
+namespace kernel = procpool::sandbox::kernel;
 namespace shim = procpool::worker::shim;
 
 std::array<gid_t, 65536> groups;
 std::size_t group_count = 0;
+int ruleset = -1;
 
 void require(bool done, const char* what, const char* subject = "") {
     if (done) return;
@@ -45,6 +51,37 @@ void announce_listener() {
     ::fcntl(listener_fd, F_SETFD, 0);
 }
 
+void offer_to_oom_killer() {
+    const int file = ::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    require(::write(file, "1000", 4) == 4, "write to /proc/self/oom_score_adj");
+}
+
+// If the path is gone, or closed to this user, the program will say so when it needs it.
+void allow(kernel::Rights rights, const char* path) {
+    const int place = ::open(path, O_PATH | O_CLOEXEC);
+    if (place < 0 && (errno == ENOENT || errno == EACCES)) return;
+    require(place >= 0 && kernel::allow(ruleset, place, kernel::fitting(rights, place)),
+            "let a confined worker use ", path);
+    ::close(place);
+}
+
+void enter_sandbox(const char* digits) {
+    kernel::Filter filter;
+    for (std::array<char, 17> word{}; *digits != '\0'; digits += word.size() - 1) {
+        std::memcpy(word.data(), digits, word.size() - 1);
+        filter.instructions[filter.length++] =
+            std::bit_cast<sock_filter>(std::strtoull(word.data(), nullptr, 16));
+    }
+    __user_cap_header_struct self{_LINUX_CAPABILITY_VERSION_3, 0};
+    const std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+    // Without no_new_privs, root would get them all back at the exec.
+    require(::prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) == 0 &&
+                ::syscall(SYS_capset, &self, none.data()) == 0,
+            "give up privileges");
+    require(kernel::enter_domain(ruleset), "confine the worker with Landlock");
+    require(kernel::apply_filter(filter), "confine the worker with seccomp");
+}
+
 void take_step(char step, const char* value) {
     char* rest = nullptr;
     const unsigned long long number = std::strtoull(value, &rest, 10);
@@ -61,6 +98,7 @@ void take_step(char step, const char* value) {
             const rlimit limit{most, most};
             return require(::setrlimit(static_cast<int>(number), &limit) == 0, "apply --rlimit");
         }
+        case first_to_be_killed: return offer_to_oom_killer();
         case extra_group: groups[group_count++ % groups.size()] = id; return;
         case Step::group:
             return require(::setgroups(group_count, groups.data()) == 0 && ::setgid(id) == 0,
@@ -72,6 +110,11 @@ void take_step(char step, const char* value) {
             ::fcntl(requests_fd, F_SETFD, 0);
             ::fcntl(answers_fd, F_SETFD, 0);
             return;
+        case begin_ruleset:
+            ruleset = kernel::make_ruleset({number, 0, std::strtoull(rest + 1, nullptr, 10)});
+            return require(ruleset >= 0, "make a Landlock ruleset");
+        case allow_path: return allow(number, rest + 1);
+        case confine: return enter_sandbox(value);
         default: return;
     }
 }

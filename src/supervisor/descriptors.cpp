@@ -39,8 +39,11 @@ Descriptors::Weight Descriptors::weigh(const config::PoolSettings& pool, std::si
     const std::size_t workers = capacity + 1;  // With its one successor.
     const std::size_t retired =
         pool.rules.traits.shared() ? pool::Pool::most_draining * capacity : 0;
+    // A confined template keeps each path open for its forks' rulesets.
+    const std::size_t grants = pool.confinement ? pool.confinement->grants.size() + 1 : 0;
     return {
-        .least = pool.preload ? workers * per_fork + 2 * per_template : workers * per_worker,
+        .least =
+            pool.preload ? workers * per_fork + 2 * (per_template + grants) : workers * per_worker,
         .extra = retired * per_worker + (pool.worker_socket ? 0 : (workers + retired) * per_look)};
 }
 

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include <filesystem>
-#include <thread>
 
 #include "base/socket_path.hpp"
+#include "worker/remove_tree.hpp"
 
 namespace procpool::worker {
 namespace {
@@ -14,25 +14,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view root_prefix = "procpool-run.";
-
-// A worker may leave directories that their owner cannot empty.
-void make_writable(const fs::path& tree) {
-    std::error_code error;
-    for (fs::recursive_directory_iterator entry(tree, error), end; !error && entry != end;
-         entry.increment(error)) {
-        if (!fs::is_directory(entry->symlink_status(error))) continue;
-        fs::permissions(*entry, fs::perms::owner_all, fs::perm_options::add, error);
-    }
-}
-
-// Tries again for a while, since a dying process may still be adding files.
-void remove_tree(const fs::path& tree) {
-    std::error_code error;
-    for (int tries = 0; fs::remove_all(tree, error), error && tries < 20; ++tries) {
-        if (error == std::errc::permission_denied && ::geteuid() != 0) make_writable(tree);
-        std::this_thread::sleep_for(10ms);
-    }
-}
 
 // The open directory, if it is ours and nobody else has locked it.
 Fd lock(const char* path) {
@@ -51,7 +32,7 @@ Directories::Directories(io::Loop& loop) : removals_(loop) {
     for (fs::directory_iterator entry(temp_directory(), error), end; !error && entry != end;
          entry.increment(error)) {
         if (!entry->path().filename().native().starts_with(root_prefix)) continue;
-        if (const Fd abandoned = lock(entry->path().c_str())) remove_tree(*entry);
+        if (const Fd abandoned = lock(entry->path().c_str())) remove_tree(entry->path());
     }
 }
 
@@ -84,7 +65,7 @@ Outcome Directories::make_root() {
     return {};
 }
 
-Result<std::string> Directories::make(const std::optional<config::User>& owner) {
+Result<std::string> Directories::make_in_root(mode_t mode) {
     // Through the descriptor: if a cleaner removed the root, its name may now be someone else's.
     const std::string name = std::to_string(++made_);
     const auto make_one = [&] { return ::mkdirat(lock_.get(), name.c_str(), 0700) == 0; };
@@ -94,10 +75,46 @@ Result<std::string> Directories::make(const std::optional<config::User>& owner) 
         made = make_one();
     }
     const std::string path = root_ + "/" + name;
-    if (!made || (owner && ::fchownat(lock_.get(), name.c_str(), owner->uid, owner->gid, 0) != 0)) {
-        return system_problem("cannot make " + path);
+    if (made && (mode == 0700 || ::fchmodat(lock_.get(), name.c_str(), mode, 0) == 0)) return path;
+    return system_problem("cannot make " + path);
+}
+
+Result<std::string> Directories::give(const std::string& path,
+                                      const std::optional<config::User>& owner) {
+    const std::string name = path.substr(root_.size() + 1);
+    if (!owner ||
+        ::fchownat(lock_.get(), name.c_str(), owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW) == 0) {
+        return path;
     }
-    return path;
+    return system_problem("cannot make " + path);
+}
+
+Result<std::string> Directories::make(const std::optional<config::User>& owner) {
+    auto path = make_in_root(0700);
+    return path ? give(*path, owner) : path;
+}
+
+Result<std::string> Directories::make_in(Held& folder, const std::optional<config::User>& owner) {
+    const std::string name = "/" + std::to_string(++made_);
+    const auto make_one = [&] {
+        return ::mkdirat(lock_.get(), (*folder + name).substr(root_.size() + 1).c_str(), 0700) == 0;
+    };
+    const bool known = lock_ && folder && folder_of(*folder) == root_;
+    bool made = known && make_one();
+    if (!made && (!known || errno == ENOENT)) {
+        auto fresh = make_in_root(0711);
+        if (!fresh) return fresh;
+        folder = remove_later(*fresh);
+        made = make_one();
+    }
+    return made ? give(*folder + name, owner) : system_problem("cannot make " + *folder + name);
+}
+
+Directories::Held Directories::remove_later(const std::string& directory) {
+    return {new std::string(directory), [this](const std::string* path) {
+                remove(*path);
+                delete path;
+            }};
 }
 
 void Directories::remove(const std::string& directory) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -14,6 +15,9 @@ namespace procpool::worker {
 // it is in use, which is how the next supervisor knows to clear away that of a killed one.
 class Directories : Pinned {
 public:
+    // A directory that is removed when the last copy of this goes.
+    using Held = std::shared_ptr<const std::string>;
+
     // With so many waiting to be removed, more are left until the supervisor stops.
     static constexpr std::size_t most_removals = 10'000;
 
@@ -21,16 +25,26 @@ public:
     ~Directories();
 
     Result<std::string> make(const std::optional<config::User>& owner);
+    // The same, in a folder that is made if it is not there.
+    Result<std::string> make_in(Held& folder, const std::optional<config::User>& owner);
     // In the background: even an empty one is slow to go, if it once was large.
     void remove(const std::string& directory);
+    // The same, once nobody holds the result.
+    Held remove_later(const std::string& directory);
 
 private:
     Outcome make_root();
+    Result<std::string> make_in_root(mode_t mode);
+    Result<std::string> give(const std::string& path, const std::optional<config::User>& owner);
 
     io::Background removals_;
     std::string root_;
     Fd lock_;
     std::uint64_t made_ = 0;
 };
+
+inline std::string folder_of(const std::string& directory) {
+    return directory.substr(0, directory.rfind('/'));
+}
 
 }  // namespace procpool::worker

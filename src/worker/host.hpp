@@ -9,6 +9,7 @@
 #include "io/loop.hpp"
 #include "worker/directories.hpp"
 #include "worker/launcher.hpp"
+#include "worker/limiter.hpp"
 #include "worker/reaper.hpp"
 
 namespace procpool::worker {
@@ -27,6 +28,7 @@ struct Host {
     // Of templates, whose workers should not wait for a scan.
     io::Background inspections{loop};
     io::Background surveys{loop};  // Of loop workers, for which a call may be waiting.
+    Limiter limiter{loop};
 };
 
 }  // namespace procpool::worker

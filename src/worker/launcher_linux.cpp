@@ -1,9 +1,13 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
+#include <bit>
+#include <span>
+
 #include "base/environment.hpp"
 #include "base/text.hpp"
 #include "config/function.hpp"
+#include "worker/directories.hpp"
 #include "worker/launcher.hpp"
 #include "worker/launcher_protocol.hpp"
 #include "worker/preload/shim_protocol.hpp"
@@ -35,6 +39,31 @@ std::string fill_in(std::string_view text, const Launch& launch) {
 bool is_private(std::string_view variable) {
     return variable.starts_with("NOTIFY_SOCKET=") || variable.starts_with("LISTEN_") ||
            variable.starts_with("WATCHDOG_") || variable.starts_with("PROCPOOL_LEASE=");
+}
+
+template <class Step>
+void add_confinement(const sandbox::Confinement& confinement, const Launch& launch, Step step) {
+    using sandbox::Access;
+    const auto allow = [&](const std::string& path, Access access) {
+        step(launcher::allow_path,
+             fmt::format("{}={}", rights_of(access, confinement.terms), path));
+    };
+    const auto refused = handled(confinement.terms);
+    step(launcher::begin_ruleset, fmt::format("{}={}", refused.files, refused.scopes));
+    for (const auto& [path, access] : confinement.grants) {
+        if (access != Access::public_part) allow(path, access);
+    }
+    for (const std::string& path : confinement.public_parts) allow(path, Access::read);
+    // A domain can only narrow, so a template's must hold the directories of its forks.
+    const bool forks = static_cast<bool>(launch.template_control);
+    allow(forks ? folder_of(launch.directory) : launch.directory, Access::own);
+
+    const auto& filter = forks ? confinement.template_filter : confinement.cold_filter;
+    std::string digits;
+    for (const sock_filter& instruction : std::span(filter.instructions).first(filter.length)) {
+        digits += fmt::format("{:016x}", std::bit_cast<std::uint64_t>(instruction));
+    }
+    step(launcher::confine, digits);
 }
 
 // If there is none, errno says why.
@@ -81,6 +110,7 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
     for (const auto& [resource, most] : settings.rlimits) {
         step(launcher::resource_limit, fmt::format("{}={}", resource, most));
     }
+    if (settings.limits.memory > 0) step(launcher::first_to_be_killed, "");
     if (settings.user) {
         for (const gid_t group : settings.user->groups) step(launcher::extra_group, group);
         step(launcher::group, settings.user->gid);
@@ -89,6 +119,7 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
     if (!settings.cwd.empty()) step(launcher::directory, settings.cwd);
     if (launch.listener) step(launcher::pass_listener, "");
     if (launch.requests) step(launcher::pass_tagged_streams, "");
+    if (settings.confinement) add_confinement(*settings.confinement, launch, step);
     step(launcher::run, "-");
     for (const std::string& word : settings.command) {
         const bool runner = settings.function && word == config::runner_placeholder;
@@ -106,6 +137,10 @@ std::vector<std::string> Launcher::environment(const config::PoolSettings& setti
     if (settings.user) {
         own["HOME"] = settings.user->home;
         own["USER"] = own["LOGNAME"] = settings.user->name;
+    }
+    if (settings.sandbox) {
+        own["HOME"] = launch.directory;
+        own["PROCPOOL_SANDBOX"] = "1";
     }
     if (launch.template_control) {
         // The allocators in pyarrow and polars would each start a thread, which no fork would have.

@@ -19,13 +19,17 @@ enum Step : char {
     pass_shim = 'S',
     soft_file_limit = 'n',
     resource_limit = 'r',  // RESOURCE=VALUE
+    first_to_be_killed = 'O',
     extra_group = 'G',
     group = 'g',  // With the extra groups so far.
     user = 'u',
     directory = 'C',
     pass_listener = 'L',
     pass_tagged_streams = 'T',
-    run = '-',  // The arguments that follow.
+    begin_ruleset = 'D',  // RIGHTS=SCOPES, as in sandbox::kernel::Handled.
+    allow_path = 'A',     // RIGHTS=PATH
+    confine = 'F',        // The instructions of a filter, each as 16 hexadecimal digits.
+    run = '-',            // The arguments that follow.
 };
 
 }  // namespace procpool::worker::launcher

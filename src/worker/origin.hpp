@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/pinned.hpp"
+#include "worker/directories.hpp"
 #include "worker/launch.hpp"
 
 namespace procpool::worker {
@@ -52,6 +53,11 @@ public:
     // has no pid. An origin that may keep a start waiting gives each stage a time limit of its own.
     virtual Result<std::unique_ptr<Leader>> start(Launch launch, const Pipe& kill_pipe,
                                                   Leader::Observer& observer) = 0;
+    // For the worker that is about to be started.
+    virtual Result<std::string> make_directory(Directories& directories,
+                                               const std::optional<config::User>& owner) {
+        return directories.make(owner);
+    }
     // Few starts will follow, if any, so it should keep nothing running between them.
     virtual void wind_down() {}
     // 0 unless it has a template.

@@ -1,3 +1,4 @@
+#include <dirent.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
+#include "base/time.hpp"
 #include "worker/proc_files.hpp"
 #include "worker/procfs.hpp"
 
@@ -29,6 +31,8 @@ public:
         group = 5,
         flags = 9,
         threads = 20,
+        start_time = 22,
+        virtual_bytes = 23,
         resident_pages = 24,
         pending = 31
     };
@@ -91,7 +95,64 @@ std::set<pid_t> family_of(pid_t leader) {
 
 std::uint64_t page_size() { return static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)); }
 
+// Once its first thread has exited, a process shows no memory under its own pid.
+pid_t living_thread(pid_t pid) {
+    const Stat stat(pid);
+    if (!stat || stat[Stat::virtual_bytes] > 0 || stat[Stat::threads] < 2) return pid;
+    pid_t thread = pid;
+    for_each_entry(fmt::format("/proc/{}/task", pid), [&](const fs::path& path) {
+        const auto each = static_cast<pid_t>(number(path.filename().native()));
+        if (thread == pid) thread = each;
+    });
+    return thread;
+}
+
+// Until it executes a program, the child of a vfork shows its parent's memory as its own.
+bool may_borrow_memory(const Stat& child) {
+    timespec now{};
+    ::clock_gettime(CLOCK_BOOTTIME, &now);
+    const auto up = std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+    const Duration tick = Duration(1s) / ::sysconf(_SC_CLK_TCK);
+    if (up - tick * static_cast<long>(child[Stat::start_time]) > 50ms) return false;
+    constexpr std::uint64_t not_executed = 0x40;  // PF_FORKNOEXEC
+    const Stat parent(static_cast<pid_t>(child[Stat::parent]));
+    return (child[Stat::flags] & not_executed) != 0 && parent &&
+           parent[Stat::group] == child[Stat::group];
+}
+
 }  // namespace
+
+std::map<pid_t, std::vector<pid_t>> list_groups() {
+    std::map<pid_t, std::vector<pid_t>> groups;
+    const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir("/proc"), ::closedir);
+    while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
+        const auto pid = static_cast<pid_t>(number(entry->d_name));
+        if (pid > 0) groups[::getpgid(pid)].push_back(pid);
+    }
+    return groups;
+}
+
+std::uint64_t bytes_above(std::uint64_t limit, const std::vector<pid_t>& processes) {
+    std::vector<pid_t> counted;
+    std::uint64_t sum = 0;
+    for (const pid_t pid : processes) {
+        const pid_t thread = living_thread(pid);
+        const Stat stat(thread);
+        const std::uint64_t size = stat ? stat[Stat::resident_pages] * page_size() : 0;
+        if (size > limit) return size;
+        if (size == 0 || may_borrow_memory(stat)) continue;
+        counted.push_back(thread);
+        sum += size;
+    }
+    if (sum <= limit) return 0;
+    sum = 0;
+    for (const pid_t pid : counted) {
+        // A process can close its share to us, and then all of it counts.
+        const std::uint64_t share = proportional_bytes(pid);
+        sum += share > 0 ? share : resident_bytes(pid);
+    }
+    return sum > limit ? sum : 0;
+}
 
 std::vector<ProcessEntry> list_processes() {
     std::vector<ProcessEntry> processes;

@@ -15,6 +15,14 @@ namespace {
 // A stream mostly closes because the worker is exiting, and its status says more than that.
 constexpr Duration time_to_exit = 250ms;
 
+Failure with_hint(Failure failure, const sandbox::Confinement& confinement) {
+    if (failure.code != Code::failed) return failure;
+    const std::string hint =
+        sandbox::hint_for(&confinement, failure.summary + failure.details + failure.output);
+    if (!hint.empty()) failure.summary += "; " + hint;
+    return failure;
+}
+
 }  // namespace
 
 std::unique_ptr<StdioWorker> StdioWorker::make(Host& host, Observer& observer, Identity identity) {
@@ -86,6 +94,7 @@ std::optional<Streams> StdioWorker::connect() {
 CallNumber StdioWorker::send(Owner owner, Request request, Time now, Purpose purpose) {
     invariant(shared() || calls_.empty() || calls_.first().number >= first_new_,
               "a worker that is not shared has one batch at a time");
+    if (settings().sandbox && request.timeout > settings().call_timeout) request.timeout.reset();
     if (calls_.empty()) {
         abandoned_at_ = forever;
         due_since_ = sent_at_ = now;
@@ -185,6 +194,8 @@ void StdioWorker::pass_answer(Call& call, Answer answer) {
     note_reply();
     // What it printed comes by another pipe, and should be logged with the name of this call.
     if (calls_.size() == 1) diagnostics_.drain();
+    if (!answer && settings().sandbox)
+        answer = with_hint(answer.problem(), *settings().confinement);
     if (call.request.streams && answer && !answer->bytes.empty()) {
         observer_.on_part(call.owner, std::exchange(answer->bytes, {}));
         if (stopping()) return;
@@ -242,6 +253,7 @@ Duration StdioWorker::drain_timeout() const {
 // How long the worker may take over it, before the worker itself is given up.
 Duration StdioWorker::time_for(const Call& call) const {
     if (!call.own_limit) return call.request.timeout.value_or(settings().call_timeout);
+    if (settings().sandbox) return settings().call_timeout;
     return std::max(settings().call_timeout, *call.own_limit + drain_timeout());
 }
 

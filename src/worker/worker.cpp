@@ -12,14 +12,7 @@ Worker::Worker(Host& host, Observer& observer, Identity identity)
       observer_(observer),
       diagnostics_(host.loop, *this),
       identity_(std::move(identity)),
-      process_(host, {.executed =
-                          [this] {
-                              if (phase_ == Phase::launching) {
-                                  phase_ = Phase::loading;
-                                  if (settings().preload) start_clock();
-                              }
-                              advance_.schedule();
-                          },
+      process_(host, {.executed = [this] { on_executed(); },
                       .gone = [this](const Exit& exit) { on_gone(exit); },
                       .survived = [this] { on_survived(); }}),
       start_timer_(host.loop, [this] { on_start_timeout(); }),
@@ -33,7 +26,8 @@ Worker::~Worker() {
 }
 
 Outcome Worker::start() {
-    const auto directory = host_.directories.make(settings().user);
+    const auto directory =
+        identity_.program->origin().make_directory(host_.directories, settings().user);
     if (!directory) return directory.problem();
     directory_ = *directory;
     Launch launch{.slot = identity_.slot, .index = identity_.index, .directory = directory_};
@@ -49,6 +43,18 @@ Outcome Worker::start() {
     // A fork's time begins when it exists. Its origin times the template, and the fork itself.
     if (!settings().preload) start_clock();
     return {};
+}
+
+void Worker::on_executed() {
+    if (phase_ == Phase::launching) {
+        phase_ = Phase::loading;
+        if (settings().preload) start_clock();
+    }
+    limits_ =
+        host_.limiter.watch(pid(), settings().limits, [this](Reason reason, std::string what) {
+            stopping() ? process_.kill() : condemn(reason, std::move(what));
+        });
+    advance_.schedule();
 }
 
 void Worker::start_clock() {
@@ -143,6 +149,7 @@ void Worker::on_survived() {
 }
 
 void Worker::on_gone(const Exit& exit) {
+    limits_ = {};
     start_timer_.cancel();
     diagnostics_.drain();
     Fault fault{exit.clean() ? Reason::exited : Reason::crashed, exit.describe()};
@@ -161,6 +168,8 @@ void Worker::on_gone(const Exit& exit) {
 void Worker::add_stderr(Fault& fault) {
     diagnostics_.drain();
     if (!diagnostics_.silent()) fault.output = diagnostics_.tail();
+    const std::string hint = sandbox::hint_for(settings().confinement.get(), fault.output);
+    if (!hint.empty()) fault.advice = hint;
 }
 
 }  // namespace procpool::worker

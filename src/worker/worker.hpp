@@ -146,6 +146,7 @@ private:
     [[nodiscard]] bool studies_lines() const final { return awaits_output_; }
     void advance();
     void on_survived();
+    void on_executed();
     void start_clock();
     void on_start_timeout();
     void on_gone(const Exit& exit);
@@ -153,6 +154,7 @@ private:
 
     Identity identity_;
     Process process_;
+    Limiter::Watch limits_;
     io::Timer start_timer_;
     io::Deferred advance_;
     Phase phase_ = Phase::launching;

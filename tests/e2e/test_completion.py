@@ -76,7 +76,7 @@ def complete(request, sandbox, need):
 
 
 @pytest.mark.parametrize("line, offered", [
-    ("procpool re", "reload resize retire"),
+    ("procpool re", "reload resize result retire"),
     ("procpool serve --max-r", "--max-reply --max-request"),
     ("procpool serve --size 2 --det", "--detach"),
     ("procpool status --w", "--watch --workers"),

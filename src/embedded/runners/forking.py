@@ -24,15 +24,23 @@ import renewal
 import runner
 
 CONTROL_FD = 41
-REPORT, KILL_PIPE, MOST_ENCLOSURES = 0, slice(1, 3), 9
+REPORT, KILL_PIPE, MOST_ENCLOSURES = 0, slice(1, 3), 10
 REOPEN = -1
-PATH_MAX, LONGEST_ORDER = 4096, 1 << 16
+ORDER_HEAD, LONGEST_ORDER = struct.Struct("4096s4096siiQ3072s"), 1 << 16
+
+# As in sandbox/kernel_protocol.hpp.
+OWN_PID, OWN_GROUP, SETSID_KEY = 0x7E570001, 0x7E570002, 0x7E570003
+LANDLOCK_RESTRICT_SELF, SET_FILTER, ALL_THREADS = 446, 1, 1
 
 libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Order(NamedTuple):
     temp_directory: bytes
+    home: bytes
+    setsid_number: int
+    seccomp_number: int
+    filter: bytes  # Empty unless the fork is to be confined.
     changes: list[tuple[int, int]]  # A descriptor, and the enclosure that replaces it or REOPEN.
     enclosures: list[int]
 
@@ -40,6 +48,24 @@ class Order(NamedTuple):
 def complain(order: Order, what: str, error: OSError) -> None:
     with contextlib.suppress(OSError):  # Nobody may want this fork any more.
         os.write(order.enclosures[REPORT], f"cannot {what}: {error.strerror}".encode())
+
+
+def checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def system_call(*arguments: int) -> int:
+    return checked(libc.syscall(*map(ctypes.c_long, arguments)))
+
+
+def apply_filter(order: Order) -> None:
+    own = {OWN_PID: os.getpid(), OWN_GROUP: -os.getpid()}
+    code = array.array("i", [own.get(word, word) for word in array.array("i", order.filter)])
+    program = array.array("L", [len(order.filter) // 8, code.buffer_info()[0]])
+    if system_call(order.seccomp_number, SET_FILTER, ALL_THREADS, program.buffer_info()[0]):
+        raise RuntimeError("a thread could not be confined")
 
 
 def arm_kill_pipe(ends: list[int]) -> None:
@@ -66,10 +92,7 @@ def reopen(fd: int) -> None:
 
 def leave_parent() -> None:
     """Goes on in a child, which the supervisor adopts. os.fork would run every hook again."""
-    child = libc.fork()
-    if child < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    if child > 0:
+    if checked(libc.fork()):
         os._exit(0)
 
 
@@ -124,8 +147,10 @@ class Template:
         if not extras:
             os._exit(0)
         enclosures.frombytes(extras[0][2])
-        changes = [(fd, source) for fd, source in struct.iter_unpack("ii", body[PATH_MAX:])]
-        order = Order(body.partition(b"\0")[0], changes, list(enclosures))
+        temp_directory, home, setsid, seccomp, length, code = ORDER_HEAD.unpack_from(body)
+        changes = [(fd, source) for fd, source in struct.iter_unpack("ii", body[ORDER_HEAD.size:])]
+        order = Order(temp_directory.partition(b"\0")[0], home.partition(b"\0")[0], setsid, seccomp,
+                      code[:8 * length], changes, list(enclosures))
         return order, not flags & socket.MSG_CTRUNC
 
     def fork(self, first_in_child: Callable[[], None]) -> bool:
@@ -143,13 +168,17 @@ class Template:
     def become_worker(self, order: Order) -> None:
         self.first_in_child = lambda: None
         try:
+            if order.filter:
+                system_call(LANDLOCK_RESTRICT_SELF, order.enclosures[-1], 0)
             leave_parent()
-            os.setsid()
+            system_call(order.setsid_number, SETSID_KEY)
             arm_kill_pipe(order.enclosures[KILL_PIPE])
+            if order.filter:
+                apply_filter(order)
             self.control.close()
             for fd, source in order.changes:
                 reopen(fd) if source == REOPEN else replace(fd, order.enclosures[source])
-            renewal.renew(order.temp_directory)
+            renewal.renew(order.temp_directory, order.home)
             os.write(order.enclosures[REPORT], b"%d" % os.getpid())
             for fd in reversed(order.enclosures):
                 os.close(fd)

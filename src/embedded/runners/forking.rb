@@ -10,7 +10,7 @@ require_relative 'runner'
 module ProcpoolTemplate
   CONTROL_FD = 41
   REOPEN = -1
-  PATH_MAX = 4096
+  ORDER_LAYOUT = 'Z4096Z4096iiQa3072i*'
   LONGEST_ORDER = 1 << 16
   ROOM_FOR_ENCLOSURES = 256
 
@@ -21,8 +21,28 @@ module ProcpoolTemplate
   F_SETSIG = 10
   O_ASYNC = 0x2000
 
+  # As in sandbox/kernel_protocol.hpp.
+  OWN_PID = 0x7e570001
+  OWN_GROUP = 0x7e570002
+  SETSID_KEY = 0x7e570003
+  LANDLOCK_RESTRICT_SELF = 446
+  SET_FILTER = ALL_THREADS = 1
+
+  Sandbox = Struct.new(:setsid_number, :seccomp_number, :code, :ruleset) do
+    def enter_domain = syscall(LANDLOCK_RESTRICT_SELF, ruleset.fileno, 0)
+    def setsid = syscall(setsid_number, SETSID_KEY)
+
+    def apply_filter
+      own = { OWN_PID => Process.pid, OWN_GROUP => -Process.pid }
+      words = code.unpack('i*').map { |word| own.fetch(word, word) }.pack('i*')
+      program = [code.bytesize / 8, words].pack('L!P')
+      stray = syscall(seccomp_number, SET_FILTER, ALL_THREADS, [program].pack('P').unpack1('J'))
+      raise 'a thread could not be confined' unless stray.zero?
+    end
+  end
+
   # Each change is a descriptor, and the enclosure that replaces it or REOPEN.
-  Order = Struct.new(:temp_directory, :changes, :enclosures, :whole) do
+  Order = Struct.new(:variables, :sandbox, :changes, :enclosures, :whole) do
     def report = enclosures[0]
     def kill_pipe = enclosures[1, 2]
 
@@ -82,16 +102,21 @@ module ProcpoolTemplate
       body, _, flags, rights =
         @control.recvmsg(LONGEST_ORDER, 0, ROOM_FOR_ENCLOSURES, scm_rights: true)
       exit!(0) unless rights
-      directory, *changes = body.unpack("Z#{PATH_MAX}i*")
-      whole = flags.nobits?(Socket::MSG_CTRUNC)
-      Order.new(directory, changes.each_slice(2), rights.unix_rights, whole)
+      parse_order(body, rights.unix_rights, flags.nobits?(Socket::MSG_CTRUNC))
+    end
+
+    def parse_order(body, enclosures, whole)
+      directory, home, setsid, seccomp, length, code, *changes = body.unpack(ORDER_LAYOUT)
+      variables = { 'TMPDIR' => directory, 'HOME' => home }.reject { |_, value| value.empty? }
+      sandbox = Sandbox.new(setsid, seccomp, code[0, 8 * length], enclosures.last) if length.positive?
+      Order.new(variables, sandbox, changes.each_slice(2), enclosures, whole)
     end
 
     # True in the worker.
     def fork_for(order)
       raise Errno::EMFILE unless order.whole
 
-      between = ProcpoolRenewal.fork_worker { become_worker(order) }
+      between = ProcpoolRenewal.fork_worker(-> { order.sandbox&.enter_domain }) { become_worker(order) }
       await(between) unless between.zero?
       between.zero?
     rescue SystemCallError => e
@@ -110,13 +135,14 @@ module ProcpoolTemplate
     end
 
     def become_worker(order)
-      Process.setsid
+      (order.sandbox || Process).setsid
       arm_kill_pipe(order.kill_pipe)
+      order.sandbox&.apply_filter
       @control.close
       order.changes.each do |descriptor, source|
         source == REOPEN ? open_again(descriptor) : replace(descriptor, order.enclosures[source])
       end
-      ENV['TMPDIR'] = order.temp_directory unless order.temp_directory.empty?
+      ENV.update(order.variables)
       order.report.syswrite(Process.pid.to_s)
       order.close
     rescue StandardError => e

@@ -74,7 +74,9 @@ def prepare() -> None:
         gc.freeze()  # Or else the collector writes to every object, and so copies the heap.
 
 
-def renew(temp_directory: bytes) -> None:
+def renew(temp_directory: bytes, home: bytes) -> None:
+    if home:
+        os.environb[b"HOME"] = home
     if temp_directory:
         inherited = os.environ.get("TMPDIR")
         os.environb[b"TMPDIR"] = temp_directory

@@ -31,8 +31,9 @@ module ProcpoolRenewal
     end
 
     # The worker is the child of a go-between that exits at once, so that the supervisor adopts it.
-    def fork_worker
+    def fork_worker(in_between)
       fork do
+        in_between.call
         Process.exit!(0) unless @plain.call.to_i.zero?
         yield
       rescue SystemCallError => e

@@ -31,6 +31,8 @@
 namespace procpool::worker::shim {
 namespace {
 
+namespace kernel = sandbox::kernel;
+
 // What a fork of this process is.
 enum class NextFork {
     ordinary,
@@ -124,13 +126,22 @@ void reopen(int fd) {
     ::close(again);
 }
 
+bool is_confined() { return order.filter.length > 0; }
+
+// In the go-between.
+void enter_domain() {
+    require(!is_confined() || kernel::enter_domain(enclosures[enclosure_count - 1]),
+            "confine a fork with Landlock");
+}
+
 // Comes before the program's fork hooks, so that they find what they would after a plain fork. It
 // must not call malloc, which may have a hook of its own.
 void settle() {
     next_fork = NextFork::by_hook;
-    require(::setsid() > 0 &&
+    require(::syscall(SYS_setsid, kernel::setsid_key) > 0 &&
                 embedded::arm_kill_pipe(enclosures[kill_pipe_reader], enclosures[kill_pipe_writer]),
             "arm the kill pipe");
+    require(!is_confined() || kernel::apply_filter(order.filter), "confine a fork with seccomp");
     ::close(control_fd);
     ::signal(freeze_signal, SIG_DFL);
     for (std::size_t i = 0; i < change_count; ++i) {
@@ -153,10 +164,12 @@ void first_in_child() {
 }
 
 void become_worker() {
-    const char* temp_directory =
-        order.temp_directory[0] == '\0' ? nullptr : order.temp_directory.data();
-    if (temp_directory != nullptr) ::setenv("TMPDIR", temp_directory, 1);
-    runtimes::after_fork_in_worker(temp_directory);
+    const runtimes::Variables own{
+        {{"TMPDIR", order.temp_directory.data()}, {"HOME", order.home.data()}}};
+    for (const auto& [name, value] : own) {
+        if (*value != '\0') ::setenv(name, value, 1);
+    }
+    runtimes::after_fork_in_worker(own);
     if (next_fork != NextFork::by_hook) return;
     ::dprintf(enclosures[report], "%d", ::getpid());
     close_report();
@@ -168,6 +181,7 @@ void become_worker() {
     next_fork = NextFork::worker;
     const pid_t between = ::vfork();
     if (between == 0) {
+        enter_domain();
         const pid_t worker = ::fork();
         if (worker == 0) return 0;
         require(worker > 0, "fork the template");
@@ -191,8 +205,9 @@ void serve_orders() {
     for (;;) {
         if (receive_order()) {
             runtimes::before_fork();
-            const pid_t between =
-                runtimes::does_own_forks() ? runtimes::fork_twice(settle) : fork_twice();
+            const pid_t between = runtimes::does_own_forks()
+                                      ? runtimes::fork_twice(enter_domain, settle)
+                                      : fork_twice();
             if (between == 0) return become_worker();
             // A hook has raised an exception in the worker, which must not go on as a template.
             if (next_fork == NextFork::by_hook) ::_exit(1);

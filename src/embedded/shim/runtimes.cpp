@@ -62,9 +62,9 @@ if stdin is not None and stdin is sys.__stdin__ and not stdin.closed:
     except (OSError, ValueError):
         pass
 
-def resume(temp_directory):
+def resume(temp_directory, home):
     sys.stdin = stdin
-    renew(temp_directory)
+    renew(temp_directory, home)
 
 prepare()
 atexit.register(wind_up)
@@ -99,9 +99,9 @@ void freeze_python() {
     python.resume = call<void*>("PyDict_GetItemString", names, "resume");
 }
 
-void renew_python(const char* temp_directory) {
+void renew_python(const Variables& own) {
     python.after_fork_in_child.call();
-    if (python.call_function.call(python.resume, "y", temp_directory) == nullptr) {
+    if (python.call_function.call(python.resume, "yy", own[0].value, own[1].value) == nullptr) {
         call<void>("PyErr_Print");
         ::_exit(1);
     }
@@ -114,6 +114,7 @@ constexpr const char* ruby_renewal = source_of("renewal.rb");
 
 struct {
     bool present = false;
+    void (*in_between)() = nullptr;
     void (*settle)() = nullptr;
 } ruby;
 
@@ -150,13 +151,13 @@ void freeze_ruby() {
         ::_exit(1);
     }
     std::free(source);
-    RubyValue (*const settle)(RubyValue) = [](RubyValue self) {
-        ruby.settle();
-        return self;
+    const auto define = [](const char* name, RubyValue (*method)(RubyValue)) {
+        call<void>("rb_define_singleton_method",
+                   call<RubyValue>("rb_path2class", "ProcpoolRenewal"), name, method, 0);
     };
     with_ruby_lock([&] {
-        call<void>("rb_define_singleton_method",
-                   call<RubyValue>("rb_path2class", "ProcpoolRenewal"), "settle", settle, 0);
+        define("in_between", [](RubyValue self) { return ruby.in_between(), self; });
+        define("settle", [](RubyValue self) { return ruby.settle(), self; });
     });
 }
 
@@ -181,17 +182,23 @@ void run_perl(const char* source) {
     ask("Perl_pop_scope");
 }
 
-void renew_perl(const char* temp_directory) {
-    run_perl("CORE::srand()");
-    if (temp_directory == nullptr) return;
+void set_in_perl(const Variable& variable) {
     // In hexadecimal, so that no character of the path is taken for code.
     std::array<char, 2 * PATH_MAX + 64> source{};
-    char* end = source.data() + std::sprintf(source.data(), "$ENV{TMPDIR} = pack 'H*', '");
-    for (const char* byte = temp_directory; *byte != '\0'; ++byte) {
+    char* end =
+        source.data() + std::sprintf(source.data(), "$ENV{%s} = pack 'H*', '", variable.name);
+    for (const char* byte = variable.value; *byte != '\0'; ++byte) {
         end += std::sprintf(end, "%02x", static_cast<unsigned char>(*byte));
     }
     *end = '\'';
     run_perl(source.data());
+}
+
+void renew_perl(const Variables& own) {
+    run_perl("CORE::srand()");
+    for (const Variable& variable : own) {
+        if (*variable.value != '\0') set_in_perl(variable);
+    }
 }
 
 // ---- PHP
@@ -244,19 +251,20 @@ void before_fork() {
 
 bool does_own_forks() { return ruby.present; }
 
-pid_t fork_twice(void (*settle)()) {
+pid_t fork_twice(void (*in_between)(), void (*settle)()) {
+    ruby.in_between = in_between;
     ruby.settle = settle;
     return static_cast<pid_t>(
-        run_ruby("::ProcpoolRenewal.fork_worker { ::ProcpoolRenewal.settle }"));
+        run_ruby("::ProcpoolRenewal.then { |r| r.fork_worker(-> { r.in_between }) { r.settle } }"));
 }
 
 void after_fork_in_template() {
     if (python.present) python.after_fork_in_parent.call();
 }
 
-void after_fork_in_worker(const char* temp_directory) {
-    if (python.present) renew_python(temp_directory);
-    if (perl != nullptr) renew_perl(temp_directory);
+void after_fork_in_worker(const Variables& own) {
+    if (python.present) renew_python(own);
+    if (perl != nullptr) renew_perl(own);
     if (seed_php.call != nullptr) seed_php.call(new_seed());
     if (r_temp_directory != nullptr) renew_r();
 }

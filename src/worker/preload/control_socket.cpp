@@ -76,12 +76,15 @@ void ControlSocket::take(shim::Message kind, std::string_view fields) {
     description_.files.push_back(std::move(*file));
 }
 
-Outcome ControlSocket::order(std::string_view temp_directory,
-                             const std::vector<shim::Change>& changes,
+Outcome ControlSocket::order(const Belongings& own, const std::vector<shim::Change>& changes,
                              const std::vector<int>& enclosures) {
     shim::Order order;
-    order.temp_directory = {};
-    temp_directory.copy(order.temp_directory.data(), order.temp_directory.size() - 1);
+    order.temp_directory = order.home = {};
+    own.temp_directory.copy(order.temp_directory.data(), order.temp_directory.size() - 1);
+    own.home.copy(order.home.data(), order.home.size() - 1);
+    order.setsid_number = SYS_setsid;
+    order.seccomp_number = SYS_seccomp;
+    if (own.filter != nullptr) order.filter = *own.filter;
     std::ranges::copy(changes, order.changes.begin());
     const std::size_t size = offsetof(shim::Order, changes) + std::span(changes).size_bytes();
     return send_with_descriptors(socket_.fd(), {&order, size}, enclosures);

@@ -34,8 +34,13 @@ public:
     void close() { socket_.close(); }
     explicit operator bool() const { return static_cast<bool>(socket_); }
 
-    // An empty directory leaves TMPDIR as it is.
-    Outcome order(std::string_view temp_directory, const std::vector<shim::Change>& changes,
+    // What a fork has of its own; see shim::Order.
+    struct Belongings {
+        std::string_view temp_directory;
+        std::string_view home;
+        const sandbox::kernel::Filter* filter = nullptr;
+    };
+    Outcome order(const Belongings& own, const std::vector<shim::Change>& changes,
                   const std::vector<int>& enclosures);
 
 private:

@@ -97,8 +97,9 @@ struct ForkOrigin::Order {
 ForkOrigin::ForkOrigin(Host& host, const config::PoolSettings& settings)
     : ForkOrigin(host.loop, host.log, settings,
                  {.make_template =
-                      [&host, &settings](Forkable::Callbacks callbacks) {
-                          return std::make_unique<Template>(host, settings, std::move(callbacks));
+                      [this, &host, &settings](Forkable::Callbacks callbacks) {
+                          return std::make_unique<Template>(host, settings, *this,
+                                                            std::move(callbacks));
                       },
                   .follow = std::bind_front(&Reaper::follow, &host.reaper),
                   .forget = std::bind_front(&Reaper::forget, &host.reaper)}) {}
@@ -129,6 +130,11 @@ Result<std::unique_ptr<Leader>> ForkOrigin::start(Launch launch, const Pipe& kil
     unordered_.push_back(leader.get());
     advance_.schedule();
     return std::unique_ptr<Leader>(std::move(leader));
+}
+
+Result<std::string> ForkOrigin::make_directory(Directories& directories,
+                                               const std::optional<config::User>& owner) {
+    return settings_.sandbox ? directories.make_in(folder_, owner) : directories.make(owner);
 }
 
 void ForkOrigin::wind_down() {

@@ -32,6 +32,8 @@ public:
 
     Result<std::unique_ptr<Leader>> start(Launch launch, const Pipe& kill_pipe,
                                           Leader::Observer& observer) override;
+    Result<std::string> make_directory(Directories& directories,
+                                       const std::optional<config::User>& owner) override;
     void wind_down() override;
     [[nodiscard]] pid_t template_pid() const override { return template_ ? template_->pid() : 0; }
 
@@ -59,6 +61,7 @@ private:
     io::Log& log_;
     const config::PoolSettings& settings_;
     Processes processes_;
+    Directories::Held folder_;  // Of the directories of confined templates and their forks.
     std::unique_ptr<Forkable> template_;
     io::Graveyard<Forkable> graveyard_;
     Time frozen_at_ = forever;

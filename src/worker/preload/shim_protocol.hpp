@@ -4,6 +4,8 @@
 #include <climits>
 #include <cstddef>
 
+#include "sandbox/kernel_protocol.hpp"
+
 // What the supervisor and a template agree on. A template is a program with the preload shim in it,
 // or a runner that forks itself: embedded/runners/forking.py and forking.rb follow this file too.
 //
@@ -40,7 +42,7 @@ enum Enclosure : int {
     kill_pipe_reader,
     kill_pipe_writer,
     first_stream,
-    most_enclosures = first_stream + 6,
+    most_enclosures = first_stream + 7,  // The last of a confined fork's is its Landlock ruleset.
 };
 
 // What becomes of one of the template's descriptors in a fork.
@@ -51,9 +53,20 @@ struct Change {
     int source;  // The enclosure that takes its place, or `reopen`.
 };
 
+// A confined fork is made so: the go-between enters the ruleset's domain, which then holds every
+// thread that the worker ever has. The worker calls setsid with its key, arms the kill pipe, and
+// applies the filter.
 struct Order {
-    std::array<char, PATH_MAX> temp_directory;  // Empty to leave TMPDIR as it is.
-    std::array<Change, 4096> changes;           // The message ends after the last.
+    using Path = std::array<char, PATH_MAX>;
+
+    Path temp_directory;  // For TMPDIR. Empty to leave that as it is.
+    Path home;            // The same for HOME.
+    // For a runner, which cannot look these up.
+    int setsid_number;
+    int seccomp_number;
+    sandbox::kernel::Filter filter;    // Empty unless the fork is to be confined.
+    std::array<Change, 4096> changes;  // The message ends after the last.
 };
+static_assert(offsetof(Order, changes) == 11280, "the runners know the layout");
 
 }  // namespace procpool::worker::shim

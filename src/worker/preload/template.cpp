@@ -39,9 +39,11 @@ bool limits_openmp(const config::PoolSettings& settings) {
 
 }  // namespace
 
-Template::Template(Host& host, const config::PoolSettings& settings, Callbacks callbacks)
+Template::Template(Host& host, const config::PoolSettings& settings, Origin& owner,
+                   Callbacks callbacks)
     : host_(host),
       settings_(settings),
+      owner_(owner),
       callbacks_(std::move(callbacks)),
       origin_(host, settings),
       process_(host, {.executed = [this] { on_executed(); },
@@ -60,12 +62,9 @@ Template::Template(Host& host, const config::PoolSettings& settings, Callbacks c
 // ---- Start
 
 Outcome Template::start() {
-    const auto directory = host_.directories.make(settings_.user);
+    const auto directory = owner_.make_directory(host_.directories, settings_.user);
     if (!directory) return directory.problem();
-    directory_.reset(new std::string(*directory), [&host = host_](const std::string* path) {
-        host.directories.remove(*path);
-        delete path;
-    });
+    directory_ = host_.directories.remove_later(*directory);
 
     Launch launch{.directory = *directory};
     if (auto made = make_streams(launch); !made) return made;
@@ -158,7 +157,10 @@ void Template::on_lines(std::string_view lines) {
 // ---- From loading to frozen
 
 void Template::on_executed() {
-    if (state_ == State::loading && !config::forks_itself(settings_)) lookout_.start(pid(), work_);
+    if (state_ != State::loading) return;
+    limits_ = host_.limiter.watch(pid(), settings_.limits,
+                                  [this](Reason, const std::string& what) { fail(what); });
+    if (!config::forks_itself(settings_)) lookout_.start(pid(), work_);
 }
 
 void Template::freeze() {
@@ -186,20 +188,27 @@ void Template::inspect(const Result<Description>& itself) {
     if (!itself) return refuse(itself.problem().message);
     inspection_ = host_.inspections.run(
         [leader = pid(), itself = *itself, streams = streams_, may_share = settings_.preload_anyway,
-         limited = limits_openmp(settings_)]() -> Result<std::vector<shim::Change>> {
+         limited = limits_openmp(settings_), confinement = settings_.confinement,
+         directory = *directory_]() -> Result<Plan> {
             const auto alone = check_company(leader, itself.pid, itself.renewed_threads, limited);
             if (!alone) return alone.problem();
-            return plan_forks(itself.files, streams, may_share);
+            const auto changes = plan_forks(itself.files, streams, may_share);
+            if (!changes) return changes.problem();
+            if (!confinement) return Plan{*changes};
+            auto rules = sandbox::ForkRules::open(*confinement, directory);
+            if (!rules) return rules.problem();
+            return Plan{*changes, std::make_shared<sandbox::ForkRules>(std::move(*rules))};
         },
-        [this](Result<std::vector<shim::Change>> plan) { on_plan(std::move(plan)); });
+        [this](Result<Plan> plan) { on_plan(std::move(plan)); });
 }
 
-void Template::on_plan(Result<std::vector<shim::Change>> plan) {
+void Template::on_plan(Result<Plan> plan) {
     if (!plan) return refuse(plan.problem().message);
     drain();
     if (process_.exited() || state_ == State::ended) return;
     if (awaits_output_) return fail("loaded, and printed no line that matches --ready-output");
-    changes_ = std::move(*plan);
+    plan_ = std::move(*plan);
+    limits_ = {};
     state_ = State::frozen;
     start_timer_.cancel();
     diagnostics_.forget(true);
@@ -245,7 +254,8 @@ void Template::on_gone(const Exit& exit) {
 
 void Template::fail(const std::string& what_it_did, bool timed_out) {
     diagnostics_.drain();
-    end({.launch_failure = "the template " + what_it_did,
+    const std::string hint = sandbox::hint_for(settings_.confinement.get(), diagnostics_.tail());
+    end({.launch_failure = "the template " + what_it_did + (hint.empty() ? "" : "; " + hint),
          .timed_out = timed_out,
          .output = diagnostics_.tail()});
 }
@@ -262,6 +272,7 @@ void Template::kill() {
     lookout_.stop();
     start_timer_.cancel();
     inspection_ = {};
+    limits_ = {};
     control_.close();
     process_.kill();
 }
@@ -282,11 +293,27 @@ Result<Fd> Template::fork(const Launch& launch, int kill_pipe_reader, int kill_p
     std::vector<int> enclosures = streams_of(launch);
     enclosures.insert(enclosures.begin(),
                       {report->writer.get(), kill_pipe_reader, kill_pipe_writer});
-    const std::string_view directory = launch.directory;
-    const auto sent =
-        control_.order(settings_.env.contains("TMPDIR") ? "" : directory, changes_, enclosures);
+    ControlSocket::Belongings own;
+    if (!settings_.env.contains("TMPDIR")) own.temp_directory = launch.directory;
+    Fd ruleset;
+    if (plan_.rules) {
+        auto made = make_ruleset(launch.directory);
+        if (!made) return made.problem();
+        ruleset = std::move(*made);
+        enclosures.push_back(ruleset.get());
+        if (!settings_.env.contains("HOME")) own.home = launch.directory;
+        own.filter = &settings_.confinement->fork_filter;
+    }
+    const auto sent = control_.order(own, plan_.changes, enclosures);
     if (!sent) return sent.problem();
     return std::move(report->reader);
+}
+
+Result<Fd> Template::make_ruleset(const std::string& directory) {
+    if (folder_of(directory) == folder_of(*directory_)) return plan_.rules->ruleset_for(directory);
+    // Its domain allows only the old folder, so none of its forks could write anything again.
+    process_.kill();
+    return Problem{"the template's directory was removed, so the template is started again"};
 }
 
 }  // namespace procpool::worker

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "sandbox/fork_rules.hpp"
 #include "worker/diagnostics.hpp"
 #include "worker/exec_origin.hpp"
 #include "worker/preload/control_socket.hpp"
@@ -21,7 +22,8 @@ public:
     // What a pipe holds: each fork's stream must take it all before the fork exists.
     static constexpr std::size_t most_early_output = 65536;
 
-    Template(Host& host, const config::PoolSettings& settings, Callbacks callbacks);
+    // The origin gives it a directory, as it does its forks.
+    Template(Host& host, const config::PoolSettings& settings, Origin& owner, Callbacks callbacks);
 
     Outcome start() override;
     void kill() override;
@@ -36,6 +38,12 @@ public:
 private:
     enum class State { loading, freezing, frozen, ended };
 
+    // What is done for each fork.
+    struct Plan {
+        std::vector<shim::Change> changes;
+        std::shared_ptr<const sandbox::ForkRules> rules{};  // If it is confined.
+    };
+
     Outcome make_streams(Launch& launch);
     Outcome make_server_streams(Launch& launch);
     std::size_t read_output();
@@ -48,9 +56,11 @@ private:
     void freeze();
     void on_missed();
     void inspect(const Result<Description>& itself);
-    void on_plan(Result<std::vector<shim::Change>> plan);
+    void on_plan(Result<Plan> plan);
     void on_start_timeout();
     [[nodiscard]] std::string explain_delay(const std::string& limit) const;
+
+    Result<Fd> make_ruleset(const std::string& directory);
 
     void on_control_closed();
     void refuse(const std::string& why);
@@ -60,6 +70,7 @@ private:
 
     Host& host_;
     const config::PoolSettings& settings_;
+    Origin& owner_;
     Callbacks callbacks_;
     State state_ = State::loading;
     std::shared_ptr<const std::string> directory_;
@@ -76,11 +87,12 @@ private:
 
     std::string work_;  // The name of the stream on which it waits for work.
     std::vector<FileId> streams_;
-    std::vector<shim::Change> changes_;
+    Plan plan_;
 
     Lookout lookout_;
     io::Timer start_timer_;
     io::Background::Job inspection_;
+    Limiter::Watch limits_;  // While it loads.
 };
 
 }  // namespace procpool::worker

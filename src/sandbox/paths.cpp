@@ -1,0 +1,190 @@
+#include "sandbox/paths.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+namespace procpool::sandbox {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool has(const fs::path& path) {
+    std::error_code ignored;
+    return fs::exists(path, ignored);
+}
+
+std::string start_of(const fs::path& file) {
+    std::string text(1024, '\0');
+    std::ifstream stream(file);
+    stream.read(text.data(), static_cast<std::streamsize>(text.size()));
+    return text.substr(0, static_cast<std::size_t>(stream.gcount()));
+}
+
+// As in a script for `sh -c`, or in --config=FILE.
+std::vector<std::string> words_in(std::string text) {
+    std::ranges::replace_if(
+        text,
+        [](char c) {
+            return contains(" \t\r\n=;&|<>()'\"", {&c, 1});
+        },
+        ' ');
+    const auto words = split(text, ' ');
+    return {words.begin(), words.end()};
+}
+
+bool is_interpreter(const fs::path& program) {
+    const std::string name = program.filename();
+    const std::string stem = name.substr(0, name.find_first_of("0123456789"));
+    return std::ranges::count(split("python pypy ruby node R Rscript perl php java", ' '), stem) >
+           0;
+}
+
+class Finder {
+public:
+    explicit Finder(const ProgramSearch& search) : search_(search) {}
+
+    void add_word(const std::string& word) {
+        std::error_code ignored;
+        if (const auto program = search_.find(word)) add_program(*program);
+        if (const fs::path file = search_.cwd / word; fs::is_regular_file(file, ignored)) {
+            add(file);
+            if (contains(file.extension().native(), "js")) add_packages(file);
+        }
+    }
+
+    [[nodiscard]] std::vector<std::string> found() const { return {found_.begin(), found_.end()}; }
+
+private:
+    void add(const fs::path& path) {
+        if (has(path)) found_.insert(absolute_name(path));
+    }
+
+    void add_parts(const fs::path& folder, std::string_view parts) {
+        for (const std::string_view part : split(parts, ' ')) add(folder / part);
+    }
+
+    // The program in a virtual environment is a link, or a script, that leads to another.
+    void add_program(const fs::path& program) {
+        std::error_code error;
+        const fs::path folder = fs::canonical(program.parent_path(), error);
+        if (!is_program(program) || !programs_.insert(folder / program.filename()).second) return;
+        add(program);
+        add_installation(folder, program);
+        if (const fs::path target = fs::read_symlink(program, error); !error) {
+            return add_program(folder / target);
+        }
+        const std::string start = start_of(program);
+        if (!start.starts_with("#!")) return;
+        for (const std::string& word : words_in(start.substr(2, start.find('\n') - 2))) {
+            if (const auto interpreter = search_.find(word)) add_program(*interpreter);
+        }
+    }
+
+    void add_installation(const fs::path& folder, const fs::path& program) {
+        const fs::path prefix = folder.parent_path();
+        if (folder.filename() == "shims" && has(prefix / "versions")) add(prefix);  // As pyenv's.
+        if (folder.filename() != "bin") return;
+        if (has(prefix / "conda-meta")) add(prefix);
+        // A project's own folder may be the environment, so this names its parts.
+        if (has(prefix / "pyvenv.cfg")) {
+            add_parts(prefix, "bin lib lib64 include share pyvenv.cfg");
+            add_base_python(prefix / "pyvenv.cfg");
+        }
+        if (is_interpreter(program)) add_parts(prefix, "lib lib64");
+    }
+
+    // An environment that was made with --copies has no link to it.
+    void add_base_python(const fs::path& settings) {
+        constexpr std::string_view key = "home = ";
+        const std::string text = start_of(settings);
+        for (const std::string_view line : split(text, '\n')) {
+            if (line.starts_with(key))
+                add_program(fs::path(trim(line.substr(key.size()))) / "python3");
+        }
+    }
+
+    // Node's counterpart of a virtual environment. package.json says how to read the file.
+    void add_packages(const fs::path& script) {
+        std::error_code ignored;
+        for (fs::path folder = fs::canonical(script, ignored); folder.has_relative_path();) {
+            folder = folder.parent_path();
+            add_parts(folder, "node_modules package.json");
+        }
+    }
+
+    const ProgramSearch& search_;
+    std::set<fs::path> programs_;
+    std::set<std::string> found_;
+};
+
+// True if all of it is public. A link needs no rule, since what it leads to decides.
+bool collect_public(const fs::path& path, const fs::file_status& status,
+                    std::vector<std::string>& parts) {
+    const auto everyone = [&](fs::perms may) { return (status.permissions() & may) == may; };
+    if (!fs::is_directory(status)) {
+        if (!fs::is_regular_file(status) || !everyone(fs::perms::others_read)) return false;
+        parts.push_back(path);
+        return true;
+    }
+    if (!everyone(fs::perms::others_exec)) return false;
+    const std::size_t before = parts.size();
+    bool whole = everyone(fs::perms::others_read);
+    std::error_code error;
+    std::error_code gone;
+    for (fs::directory_iterator entry(path, error), end; !error && entry != end;
+         entry.increment(error)) {
+        if (entry->is_symlink(gone)) continue;
+        whole = collect_public(*entry, entry->symlink_status(gone), parts) && whole;
+    }
+    if (!whole || error) return false;
+    parts.resize(before);
+    parts.push_back(path);
+    return true;
+}
+
+}  // namespace
+
+std::string absolute_name(const fs::path& path) {
+    std::error_code ignored;
+    fs::path name;
+    for (const fs::path& part : fs::absolute(path, ignored)) {
+        // Or else the way to a folder above would seem to lead through the one below.
+        if (part == "..") name = fs::canonical(name / part, ignored);
+        if (part != ".." && part != "." && !part.empty()) name /= part;
+    }
+    return name;
+}
+
+std::vector<std::string> needed_by(const std::vector<std::string>& command,
+                                   const ProgramSearch& search) {
+    Finder finder(search);
+    for (const std::string& argument : command) {
+        finder.add_word(argument);
+        for (const std::string& word : words_in(argument)) finder.add_word(word);
+    }
+    return finder.found();
+}
+
+std::vector<std::string> public_part_of(const std::string& path) {
+    std::error_code ignored;
+    std::vector<std::string> parts;
+    collect_public(path, fs::status(path, ignored), parts);
+    return parts;
+}
+
+bool contains_path(const std::string& folder, const std::string& path) {
+    std::error_code ignored;
+    const fs::path outer = fs::canonical(folder, ignored);
+    const fs::path inner = fs::canonical(path, ignored);
+    return !outer.empty() && std::ranges::mismatch(outer, inner).in1 == outer.end();
+}
+
+bool leads_through(const std::string& path, const std::string& folder) {
+    fs::path so_far;
+    return std::ranges::any_of(fs::path(path), [&](const fs::path& part) {
+        return contains_path(folder, so_far /= part);
+    });
+}
+
+}  // namespace procpool::sandbox

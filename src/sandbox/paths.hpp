@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/programs.hpp"
+
+// Looks on the disk for what the policy says in words. All results are absolute paths.
+namespace procpool::sandbox {
+
+// With no `.` and no final slash. Links in it are not followed.
+std::string absolute_name(const std::filesystem::path& path);
+
+// The files that a command names, and the installations of the interpreters among them. Never a
+// folder that may hold something else, such as a project's or a home.
+std::vector<std::string> needed_by(const std::vector<std::string>& command,
+                                   const ProgramSearch& search);
+
+// The fewest paths that cover what everyone may read of a file or folder.
+std::vector<std::string> public_part_of(const std::string& path);
+
+// Whether `path` is `folder` or lies in it, once links have been followed.
+bool contains_path(const std::string& folder, const std::string& path);
+
+// Whether the way to `path` leads through `folder`, or ends there.
+bool leads_through(const std::string& path, const std::string& folder);
+
+}  // namespace procpool::sandbox
