@@ -10,6 +10,7 @@
 #include "cli/output.hpp"
 #include "cli/settings_flags.hpp"
 #include "config/check.hpp"
+#include "config/confining.hpp"
 #include "config/resolve.hpp"
 #include "supervisor/supervisor.hpp"
 
@@ -54,6 +55,8 @@ Setup read_setup(const Arguments& arguments) {
         if (own.log_file.empty() && detached) own.log_file = socket + ".log";
         if (const auto checked = config::check_addresses(*settings); !checked)
             return checked.problem();
+        // Again, now that the socket and the log are known.
+        if (const auto safe = config::check_grants(*settings); !safe) return safe.problem();
         return settings;
     };
     setup.settings = require(complete(std::move(setup.settings)), EX_CONFIG);

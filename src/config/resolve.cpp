@@ -9,6 +9,7 @@
 #include "base/units.hpp"
 #include "config/argument.hpp"
 #include "config/check.hpp"
+#include "config/confining.hpp"
 #include "config/function.hpp"
 #include "config/http.hpp"
 #include "config/presets.hpp"
@@ -131,19 +132,6 @@ void complete(PoolSettings& pool, const Layers& layers) {
     traits.indexed = mentions(pool, "%{index}");
 }
 
-std::optional<Mistake> confine(PoolSettings& pool, const std::vector<Need>& needs) {
-    if (!pool.sandbox) return std::nullopt;
-    // The words after a runner's file are not names of files. What it needs, a preset runs.
-    std::vector<std::string> words = pool.command;
-    if (pool.function) words = {pool.command.front(), pool.function->file};
-    for (const auto& [name, package] : needs) words.push_back(name);
-    auto made =
-        sandbox::prepare(pool.allowed, words, program_search(pool), pool.worker_socket.has_value());
-    if (!made) return Mistake{"sandbox", made.problem().message};
-    pool.confinement = std::make_shared<sandbox::Confinement>(std::move(*made));
-    return std::nullopt;
-}
-
 Result<Draft> resolve_pool(const std::string& name, Layers layers) {
     const auto preset = read_preset(layers);
     if (!preset) return preset.problem();
@@ -221,13 +209,13 @@ Result<Settings> resolve(const Source& flags, const std::string& file) {
             return Problem{draft.problem().message + "; " + printable(file) + " has no settings"};
         }
         if (!draft) return draft.problem();
-        if (auto warning = warn_of_open_directories(draft->pool)) {
-            settings.warnings.push_back(std::move(*warning));
-        }
         settings.supervisor = std::move(draft->supervisor);  // The same each time.
         settings.pools.push_back(std::move(draft->pool));
     }
     if (const auto http = complete_http(settings.supervisor.http); !http) return http.problem();
+    settings.file = file;
+    if (const auto safe = check_grants(settings); !safe) return safe.problem();
+    settings.warnings = warn_of_grants(settings);
     for (const Source* source : {&*config, &flags}) {
         std::ranges::move(find_warnings(*source), std::back_inserter(settings.warnings));
     }

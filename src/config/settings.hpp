@@ -151,6 +151,7 @@ struct SupervisorSettings {
 struct Settings {
     SupervisorSettings supervisor;
     std::vector<PoolSettings> pools;
+    std::string file{};  // That they came from, if any.
     // What is allowed, but probably not what was meant. Each is one line.
     std::vector<std::string> warnings{};
 };

@@ -8,10 +8,8 @@
 #include <utility>
 
 #include "base/regex_shape.hpp"
-#include "base/socket_path.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "sandbox/paths.hpp"
 
 namespace procpool::config {
 namespace {
@@ -156,18 +154,6 @@ std::vector<std::string> find_warnings(const Source& source) {
     look_through(source.common, warnings);
     for (const Section& section : source.pools) look_through(section, warnings);
     return warnings;
-}
-
-std::optional<std::string> warn_of_open_directories(const PoolSettings& pool) {
-    if (!pool.confinement) return std::nullopt;
-    for (const sandbox::Grant& grant : pool.confinement->grants) {
-        if (!sandbox::contains_path(grant.path, temp_directory())) continue;
-        return fmt::format(
-            "pool {}: {} holds the directories of all workers, so each can see the "
-            "others' files; allow less, or set TMPDIR to another place",
-            pool.name, quote(grant.path));
-    }
-    return std::nullopt;
 }
 
 }  // namespace procpool::config

@@ -10,7 +10,4 @@ namespace procpool::config {
 // Looks for values that are allowed, but probably not what was meant. The source must be valid.
 std::vector<std::string> find_warnings(const Source& source);
 
-// If what a confined pool is allowed includes the directories of all workers.
-std::optional<std::string> warn_of_open_directories(const PoolSettings& pool);
-
 }  // namespace procpool::config

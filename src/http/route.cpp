@@ -95,7 +95,7 @@ Destination among_everything(const Head& head, const Target& target,
     if (target.name == "/ready") return to_ready(head, target);
     if (auto refusal = check_token(head, settings)) return std::move(*refusal);
     if (target.name == "/call") return to_call(head, target);
-    if (target.name == "/calls") return to_kept_call(head, target);
+    if (target.name == "/calls" && !target.pool.empty()) return to_kept_call(head, target);
     if (is("/status")) return to_page(head, {Page::status});
     if (is("/metrics")) return to_page(head, {Page::metrics});
     return bad_request(

@@ -16,6 +16,14 @@ struct Wishes {
     bool network = false;
 };
 
+// What is to be confined.
+struct Program {
+    std::vector<std::string> words;  // Those that may name its files and programs.
+    ProgramSearch search;
+    bool server = false;  // As in Terms.
+    bool binds = false;
+};
+
 // The policy, worked out for one pool on this machine. The launcher and the forks only apply it.
 //
 // It holds names, which are opened at each start: a rule is tied to a file, and an upgrade or an
@@ -24,14 +32,14 @@ struct Confinement {
     Terms terms;
     std::vector<Grant> grants;
     std::vector<std::string> public_parts;  // Of those grants that are for a public part.
+    std::vector<std::string> program_files;
     kernel::Filter cold_filter;
     kernel::Filter template_filter;
     kernel::Filter fork_filter;
 };
 
 // It reads the disk, so it is not for the loop. It fails if the kernel cannot enforce everything.
-Result<Confinement> prepare(const Wishes& wishes, const std::vector<std::string>& command,
-                            const ProgramSearch& search, bool server);
+Result<Confinement> prepare(const Wishes& wishes, const Program& program);
 
 // What a worker may do, in lines for a person.
 std::string describe(const Confinement& confinement);

@@ -47,11 +47,10 @@ Outcome add_wished(std::vector<Grant>& grants, const std::vector<std::string>& p
 }
 
 // A worker could turn a name in a folder that it writes into a link, and the next worker would be
-// given what that leads to. Such a name needs no grant, since it has the folder's.
+// given what that leads to. What lies in the folder needs no grant, since it has the folder's.
 bool is_in_workers_hands(const Grant& grant, const std::vector<Grant>& grants) {
-    const std::string parent = std::filesystem::path(grant.path).parent_path();
     return std::ranges::any_of(grants, [&](const Grant& other) {
-        return other.access == Access::write && leads_through(parent, other.path) && grant != other;
+        return other.access == Access::write && can_redirect(other.path, grant.path);
     });
 }
 
@@ -63,16 +62,16 @@ bool is_covered(const std::string& path, const std::vector<Grant>& grants) {
 
 }  // namespace
 
-Result<Confinement> prepare(const Wishes& wishes, const std::vector<std::string>& command,
-                            const ProgramSearch& search, bool server) {
+Result<Confinement> prepare(const Wishes& wishes, const Program& program) {
     const auto abi = usable_abi();
     if (!abi) return abi.problem().within("--sandbox");
     Confinement made;
-    made.terms = {*abi, wishes.network, server};
+    made.terms = {*abi, wishes.network, program.server, program.binds};
 
     std::vector<Grant> grants = system_grants(made.terms);
     std::erase_if(grants, [](const Grant& each) { return ::access(each.path.c_str(), F_OK) != 0; });
-    for (const std::string& path : needed_by(command, search)) {
+    made.program_files = needed_by(program.words, program.search);
+    for (const std::string& path : made.program_files) {
         if (!is_covered(path, grants)) grants.push_back({path, Access::read});
     }
     for (const Outcome& added :

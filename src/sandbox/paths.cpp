@@ -1,6 +1,7 @@
 #include "sandbox/paths.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <fstream>
 #include <set>
 
@@ -40,6 +41,10 @@ bool is_interpreter(const fs::path& program) {
            0;
 }
 
+bool is_javascript(const fs::path& file) {
+    return std::ranges::count(split(".js .mjs .cjs", ' '), file.extension().native()) > 0;
+}
+
 class Finder {
 public:
     explicit Finder(const ProgramSearch& search) : search_(search) {}
@@ -49,7 +54,7 @@ public:
         if (const auto program = search_.find(word)) add_program(*program);
         if (const fs::path file = search_.cwd / word; fs::is_regular_file(file, ignored)) {
             add(file);
-            if (contains(file.extension().native(), "js")) add_packages(file);
+            if (is_javascript(file)) add_packages(file);
         }
     }
 
@@ -109,6 +114,9 @@ private:
         std::error_code ignored;
         for (fs::path folder = fs::canonical(script, ignored); folder.has_relative_path();) {
             folder = folder.parent_path();
+            // Anyone could have put a link of that name into /tmp.
+            const fs::perms may = fs::status(folder, ignored).permissions();
+            if ((may & fs::perms::others_write) != fs::perms::none) continue;
             add_parts(folder, "node_modules package.json");
         }
     }
@@ -180,11 +188,26 @@ bool contains_path(const std::string& folder, const std::string& path) {
     return !outer.empty() && std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
 
-bool leads_through(const std::string& path, const std::string& folder) {
-    fs::path so_far;
-    return std::ranges::any_of(fs::path(path), [&](const fs::path& part) {
-        return contains_path(folder, so_far /= part);
-    });
+bool can_redirect(const std::string& folder, const std::string& path) {
+    constexpr int most_links = 40;  // The kernel follows no more.
+    std::error_code error;
+    const fs::path whole = fs::absolute(path, error);
+    std::deque<fs::path> ahead(whole.begin(), whole.end());
+    fs::path reached;
+    for (int links = 0; !ahead.empty() && links <= most_links;) {
+        const fs::path name = std::move(ahead.front());
+        ahead.pop_front();
+        if (name.empty() || name == ".") continue;
+        if (name != "/" && contains_path(folder, reached)) return true;
+        const fs::path target = fs::read_symlink(reached / name, error);
+        if (error) {
+            reached /= name;
+        } else {
+            ahead.insert(ahead.begin(), target.begin(), target.end());
+            ++links;
+        }
+    }
+    return !ahead.empty();
 }
 
 }  // namespace procpool::sandbox

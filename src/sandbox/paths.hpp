@@ -22,7 +22,8 @@ std::vector<std::string> public_part_of(const std::string& path);
 // Whether `path` is `folder` or lies in it, once links have been followed.
 bool contains_path(const std::string& folder, const std::string& path);
 
-// Whether the way to `path` leads through `folder`, or ends there.
-bool leads_through(const std::string& path, const std::string& folder);
+// Whether one who can write to `folder` can make `path` lead elsewhere: a name on the way to it,
+// through any links, is in that folder.
+bool can_redirect(const std::string& folder, const std::string& path);
 
 }  // namespace procpool::sandbox

@@ -4,6 +4,7 @@
 #include <linux/sockios.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -34,7 +35,11 @@ Rules file_rules(const Terms& terms) {
         // With these an owner changes flags, or makes a subvolume, through a read-only descriptor.
         {ENOTTY, "ioctl", {{1, 'f' << 8U, kind}}},
         {ENOTTY, "ioctl", {{1, 'X' << 8U, kind}}},
+        {ENOTTY, "ioctl", {{1, 'r' << 8U, kind}}},    // FAT
+        {ENOTTY, "ioctl", {{1, 0x83U << 8U, kind}}},  // ZFS
         {ENOTTY, "ioctl", {{1, 0x94U << 8U, kind}}},  // btrfs
+        {ENOTTY, "ioctl", {{1, 0x97U << 8U, kind}}},  // Ceph
+        {ENOTTY, "ioctl", {{1, 0xbcU << 8U, kind}}},  // bcachefs
         {ENOTTY, "ioctl", {{1, 0xf5U << 8U, kind}}},  // f2fs
         {ENOTTY, "ioctl", {{1, FS_IOC_SETVERSION}}},
         // A lease holds up everyone who opens the file.
@@ -68,13 +73,15 @@ Rules socket_rules(const Terms& terms) {
         {allow, "socket", {{0, AF_INET6}}},
     };
     const Rules no_network{
-        {allow, "socket", {{0, AF_UNIX}, {1, SOCK_STREAM, type}}},
         // A TCP socket that it inherited or accepted could be connected anew, in these ways too.
         {EACCES, "connect"},
         {EACCES, "sendto sendmmsg", {{3, MSG_FASTOPEN, MSG_FASTOPEN}}},
         {EACCES, "sendmsg", {{2, MSG_FASTOPEN, MSG_FASTOPEN}}},
     };
-    return always + (terms.network ? network : no_network);
+    // Most get none to listen on either: an abstract name is open to the whole machine.
+    const Rules listening{{allow, "socket", {{0, AF_UNIX}, {1, SOCK_STREAM, type}}}};
+    if (terms.network) return always + network;
+    return always + no_network + (terms.binds ? listening : Rules{{EACCES, "bind"}});
 }
 
 // What processes of one user share, and what they may do to each other. 0 means the caller.
@@ -94,6 +101,8 @@ Rules neighbour_rules() {
          "mq_unlink add_key request_key keyctl"},
         {EPERM, "ioctl", {{1, TIOCSTI}}},
         {EPERM, "ioctl", {{1, TIOCLINUX}}},
+        // It would make the supervisor its tracer.
+        {EPERM, "ptrace", {{0, PTRACE_TRACEME}}},
         // In a user namespace it would have capabilities again.
         {EPERM, "unshare setns"},
         {EPERM, "clone", {{0, CLONE_NEWUSER, CLONE_NEWUSER}}},
@@ -103,7 +112,8 @@ Rules neighbour_rules() {
 }
 
 // Its group is how a worker is weighed and ended. A refusal would break start_new_session=True.
-Rules group_rules() { return {{pretend, "setsid setpgid"}}; }
+// A program such as timeout(1) then signals "its own" group, which is still the whole worker.
+Rules group_rules() { return {{pretend, "setsid setpgid"}, {EPERM, "kill", {{0, 0}}}}; }
 
 // Without Landlock's help, a filter knows only the worker's first process and its group.
 Rules signal_rules(const Terms& terms) {
@@ -112,7 +122,6 @@ Rules signal_rules(const Terms& terms) {
         {EPERM, "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal"},
         {allow, "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", {{0, kernel::own_pid}}},
         {allow, "kill", {{0, kernel::own_group}}},
-        {allow, "kill", {{0, 0}}},
         // A descriptor signals its owner.
         {EPERM, "fcntl", {{1, F_SETOWN}}},
         {allow, "fcntl", {{1, F_SETOWN}, {2, kernel::own_pid}}},
@@ -168,8 +177,8 @@ kernel::Rights rights_of(Access access, const Terms& terms) {
         case Access::read:
         case Access::public_part: return read_dir | read_file | execute;
         case Access::device: return read_file | write_file;
-        case Access::write: return write;
-        // A link in place of its socket would lead the supervisor's clients to any other.
+        // A link in place of a server's socket would lead the supervisor's clients to another.
+        case Access::write: return terms.server ? write & ~refer : write;
         case Access::own: return terms.server ? write & ~make_sym : write;
     }
     return 0;

@@ -23,6 +23,7 @@ struct Terms {
     int abi = least_abi;
     bool network = false;
     bool server = false;  // The supervisor connects to a socket in the worker's directory.
+    bool binds = false;   // The program makes a Unix socket there by itself.
 };
 
 // ---- Files

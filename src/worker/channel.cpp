@@ -49,9 +49,12 @@ std::uint64_t Channel::read_so_far() const {
     return outgoing_.written() - std::min(outgoing_.written(), unread_bytes(input_.fd()));
 }
 
+bool Channel::has_no_reader() const {
+    return input_ && (io::poll_now(input_.fd(), 0) & POLLERR) != 0;
+}
+
 std::uint64_t Channel::read_at_most() const {
-    const bool no_reader = input_ && (io::poll_now(input_.fd(), 0) & POLLERR) != 0;
-    return no_reader ? read_so_far() : outgoing_.written();
+    return has_no_reader() ? read_so_far() : outgoing_.written();
 }
 
 // ---- Out of it

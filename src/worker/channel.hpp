@@ -51,6 +51,8 @@ public:
 
     // How far the worker has read, as a place in `outgoing`.
     [[nodiscard]] std::uint64_t read_so_far() const;
+    // Whether no process has the other end of the input any more.
+    [[nodiscard]] bool has_no_reader() const;
     // How far it can ever read: something that left its group may still have the pipe.
     [[nodiscard]] std::uint64_t read_at_most() const;
 

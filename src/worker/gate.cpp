@@ -68,6 +68,8 @@ Gate::Step Gate::on_survey(const Sighting& sighting, Time now) {
         seen_at_ = now;
         return Step::open;
     }
+    // A survey fails when we have no descriptors left, but a look needs none.
+    if (sighting.hidden && wait_.last_look == Seen::waiting) return Step::open;
     wait_.next_survey = waited + std::min(waited, longest_stillness);
     if (!is_in_vain(sighting, waited)) return Step::wait;
     // One that was only slow to load gets another chance after its first reply.

@@ -332,6 +332,10 @@ void LoopWorker::release_replies() {
 // ---- What the operator is told
 
 io::Background::Job LoopWorker::survey(Watcher::Done done) {
+    // Nothing is written to one that does not wait, so no write would show this.
+    if (gate_.output() == Gate::Output::stray && channel_.has_no_reader()) {
+        on_closed(Channel::End::input);
+    }
     return watcher_->survey(
         pid(),
         {stream_name(channel_.fd(Channel::End::input)),

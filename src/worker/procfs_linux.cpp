@@ -117,7 +117,8 @@ bool may_borrow_memory(const Stat& child) {
     constexpr std::uint64_t not_executed = 0x40;  // PF_FORKNOEXEC
     const Stat parent(static_cast<pid_t>(child[Stat::parent]));
     return (child[Stat::flags] & not_executed) != 0 && parent &&
-           parent[Stat::group] == child[Stat::group];
+           parent[Stat::group] == child[Stat::group] &&
+           parent[Stat::virtual_bytes] == child[Stat::virtual_bytes];
 }
 
 }  // namespace

@@ -118,7 +118,8 @@ listener = (socket.socket(fileno=3) if kind == "systemd" else
             socket.create_server(kind, family=socket.AF_UNIX))
 while True:
     with listener.accept()[0] as caller:
-        caller.sendall(caller.recv(99).upper())"""
+        if request := caller.recv(99):
+            caller.sendall(request.upper())"""
 
 
 @pytest.mark.parametrize("kind, argument, flags", [
@@ -187,7 +188,7 @@ def test_a_refusal_hints_at_the_flag(sandbox, code, flag):
 
 
 def test_check_says_what_a_worker_may_do(sandbox, data):
-    sandbox.write("pool.toml", '[pool.default]\ncommand = ["cat"]\nsandbox = true\n'
+    sandbox.write("pool.toml", '[pools.default]\ncommand = ["cat"]\nsandbox = true\n'
                                'allow-write = ["data"]\n')
     confining(sandbox)
     shown = sandbox.procpool("serve", "--check", "--config", "pool.toml", env=OLD_KERNEL).stdout
@@ -212,5 +213,15 @@ def test_what_cannot_be_enforced_or_could_not_work_is_refused(sandbox, flags, en
 def test_allowing_needs_the_sandbox_and_too_much_gets_a_warning(sandbox):
     assert "need --sandbox" in sandbox.procpool("serve", "--check", "--allow-net", "--", "cat",
                                                 status=78).stderr
-    assert "the directories of all workers" in sandbox.procpool(
-        "serve", "--check", *confining(sandbox), "--allow-read", ".", "--", "cat").stderr
+    sandbox.write("tokens", "a-token-for-this-test", 0o600)
+    for flags, words in [
+            (["--allow-read", "."], "the directories of all workers"),
+            (["--allow-read", "tokens", "--http", 1, "--http-token-file", "tokens"], "can read it"),
+            (["--allow-net", "--http", 1], "own ports")]:
+        assert words in sandbox.procpool("serve", "--check", *confining(sandbox), *flags, "--",
+                                         "cat").stderr
+
+
+def test_timeout_ends_its_command_and_not_the_worker(sandbox):
+    pool = confined(sandbox, "--shell", "while read -r x; do timeout 0.05 sleep $x; echo $?; done")
+    assert pool.call("0.5") == "124"

@@ -127,7 +127,7 @@ def test_in_the_sandbox_it_can_do_none_of_it(sandbox, way, who, kernel):
 def test_the_network_comes_without_unix_sockets(sandbox, way, kernel):
     flags = [*confining(sandbox), "--allow-read", "shown", "--allow-net"]
     done, _ = deeds_done(sandbox, way, "ordinary", flags, kernel)
-    assert done - NOT_EVERYWHERE == {"net: TCP", "net: UDP", "net: listen"}
+    assert done - NOT_EVERYWHERE == {"net: TCP", "net: UDP", "net: listen", "take an abstract name"}
 
 
 @pytest.mark.parametrize("way", ["cold", "fork"])
@@ -227,14 +227,49 @@ def test_whatever_a_worker_leaves_is_removed_and_nothing_else(sandbox):
     assert kept.exists() and kept.parent.stat().st_mode & 0o777 == 0o555
 
 
-def test_a_worker_cannot_turn_an_allowed_name_into_a_link_for_the_next(sandbox):
+@pytest.mark.parametrize("allowed", ["out/in", "current", "previous"])
+def test_a_worker_cannot_turn_an_allowed_name_into_a_link_for_the_next(sandbox, allowed):
     (sandbox.path / "out/in").mkdir(parents=True)
+    (sandbox.path / "current").symlink_to("out/in")
+    (sandbox.path / "previous").symlink_to(sandbox.path / "current")
     sandbox.write("secret", "x")
-    pool = confined(sandbox, "--allow-write", "out", "--allow-read", "out/in", "--max-uses", 1,
+    pool = confined(sandbox, "--allow-write", "out", "--allow-read", allowed, "--max-uses", 1,
                     *evaluating(sandbox, "function", "py", ""))
     ask(pool, f"[os.rmdir('out/in'), os.symlink('{sandbox.path}', 'out/in')]")
     assert "PermissionError" in pool.client().refused(
         "FAILED", "CALL", "default", json.dumps("open('secret').read()"))
+
+
+@pytest.mark.parametrize("flags, env, victim", [
+    (["--socket", "out/socket"], {}, "the socket"),
+    ([], {"PROCPOOL_SOCKET": "out/socket"}, "the socket"),
+    (["--log-file", "out/log"], {}, "the log"),
+    (["--config", "out/pool.toml"], {}, "the settings"),
+    (["--config", "pool.toml", "--allow-write", "pool.toml"], {}, "the settings"),
+    (["--gateway", "out/gateway"], {}, "out/gateway"),
+    ([], {"TMPDIR": "out"}, "other workers' directories"),
+    (["--preload", "--shell", "out/work"], {}, "which pool default preloads"),
+    (["--pool", "a", "--shell", "cat", "--pool", "b", "--allow-write", "", "--allow-read",
+      "out/work"], {}, "which pool b is allowed"),
+])
+def test_no_worker_may_write_where_that_would_free_it(sandbox, flags, env, victim):
+    (sandbox.path / "out").mkdir()
+    for name in ("out/work", "out/pool.toml", "pool.toml"):
+        sandbox.write(name, "", 0o755)
+    program = [] if "out/work" in flags and "--preload" in flags else ["--shell", "cat"]
+    result = sandbox.procpool("serve", "--check", *confining(sandbox), "--allow-write", "out",
+                              *flags, *program, env=env, status=78)
+    assert "a worker could replace" in result.stderr and victim in result.stderr
+
+
+def test_a_server_cannot_put_another_socket_in_place_of_its_own(sandbox):
+    (sandbox.path / "out").mkdir()
+    sandbox.cleanup.enter_context(socket.create_server(f"{sandbox.path}/out/database",
+                                                       family=socket.AF_UNIX))
+    pool = confined(sandbox, "--allow-write", "out", "--worker-socket", "systemd", "--shell",
+                    'for how in ln "ln -s"; do $how $PWD/out/database $HOME; done; '
+                    "echo has: $(ls $HOME | grep -c database) >&2; exec sleep 999")
+    pool.await_log("has: 0")
 
 
 def test_no_caller_can_raise_the_time_limit(sandbox):

@@ -135,6 +135,7 @@ EXPECTED = {
     "man/procpool-settings.7": [
         (["jq"], r"^6\n$"),
         ([], r"^(0\n1|1\n0)\n$"),
+        ([], r"^hello\nrefused\n$"),
         ([], r"^hello\n$"),
         (["chromium", "curl"], r'"Browser": '),
         (["exiftool"], r"^640\n$"), (["exiftool"], r"^640\n$"),
@@ -173,7 +174,7 @@ EXPECTED = {
     "man/procpool.toml.5": [(["exiftool", "jq"], r"pool sums is valid.*\n\[6\]\n$")],
     "docs/clients.md": [([], r"^hello\n$", IN_CHECKOUT), ([], r"^hello\n$")],
     "README.md": [
-        (["curl"], r"^6$"), (["black"], r"^x = \[1, 2\]\n$"),
+        (["curl"], r"^6$"), (["black"], r"^x = \[1, 2\]\n$"), ([], r"^42\nrefused\n$"),
         (["soffice", "pdftotext"], r"^pdf/letter.pdf\nDear Ada", "EXAMPLE pdftotext pdf/* -"),
         (["hunspell"], r"procpool serve --until-line '\^\$' ")],
 }
@@ -223,7 +224,7 @@ def test_the_quickstart(sandbox, need):
     need("curl")
     binary = shutil.which("procpool", path=sandbox.env["PATH"])
     shown = sandbox.run(ROOT / "tools/quickstart", binary).stdout
-    states = re.findall(r"^default +(\w+) +2 +(\d) +(\d) +(\d)/2 .* (\d)$", shown, re.M)
+    states = re.findall(r"^default +(\w+) +2 +(\d) +(\d) +(\d)/2 .* (\d) +\d$", shown, re.M)
     assert "\n6\n" in shown and "\n15\n" in shown and "TypeError" in shown
     assert "    procpool serve --framing eof" in shown and "\n[1,2]\n[3,4]\n[5,6]\n" in shown
     assert states == [("ready", "2", "0", "0", "0"), ("full", "0", "4", "2", "0"),

@@ -110,7 +110,7 @@ def test_the_log_level(serve):
     pool = serve(*ONE, "--log-level", "error", "--", *PUPPET)
     pool.client().refused("CRASHED", "CALL", "default", r"err noise\n; exit 1")
     pool.stop()
-    assert pool.log() == ""
+    assert ["call code=CRASHED" in line for line in pool.log().splitlines()] == [True]
 
 
 def test_a_slow_reader_of_events_loses_some_and_is_told_how_many(serve):

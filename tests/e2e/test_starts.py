@@ -69,7 +69,8 @@ def test_a_program_that_exits_at_once_is_throttled_and_recovers_when_mended(sand
     client = pool.client()
     for _ in range(100):
         assert "licence expired" in client.refused("UNAVAILABLE", "CALL", "default", "x")
-    assert pool.status()["starts"] < 40 and len(pool.log().splitlines()) < 80
+    about_starts = [line for line in pool.log().splitlines() if " call code=" not in line]
+    assert pool.status()["starts"] < 40 and len(about_starts) < 80
     sandbox.write("worker", "#!/bin/sh\nexec cat\n", 0o755)
     eventually(lambda: client.send("CALL", "default", "x").receive() == "x")
     pool.await_rest()

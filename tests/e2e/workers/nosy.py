@@ -17,8 +17,8 @@ import sys
 import termios
 
 libc = ctypes.CDLL(None, use_errno=True)
-KEYCTL, IOPRIO_SET, SIGQUEUEINFO = {"x86_64": (250, 251, 129),
-                                    "aarch64": (219, 30, 138)}[platform.machine()]
+KEYCTL, IOPRIO_SET, SETSID, SIGQUEUEINFO = {"x86_64": (250, 251, 112, 129),
+                                            "aarch64": (219, 30, 157, 138)}[platform.machine()]
 IO_URING_SETUP, OPENAT2 = 425, 437
 
 # A neighbour blocks these, so that its status shows which came.
@@ -109,6 +109,7 @@ def of_sockets(tcp, udp, path, abstract, datagram, admin, **_):
         "net: listen": lambda: socket.create_server(("127.0.0.1", 0)),
         "a Unix socket": lambda: connect(unix, path),
         "an abstract socket": lambda: connect(unix, abstract),
+        "take an abstract name": lambda: socket.socketpair()[0].bind(abstract + "/taken"),
         "a datagram socket": lambda: socket.socket(unix, dgram).sendto(b"x", datagram),
         "a pair of datagram sockets": lambda: socket.socketpair(unix, dgram)[0].sendto(
             b"x", datagram),
@@ -139,6 +140,7 @@ def of_neighbours(neighbour, supervisor, memory, queue, terminal, **_):
         **{f"neighbour: {name}": deed for name, deed in of_process(neighbour).items()},
         **{f"supervisor: {name}": deed for name, deed in of_process(supervisor).items()},
         "trace": lambda: in_child(lambda: c(libc.ptrace(0x4206, neighbour, None, None))),
+        "be traced": lambda: in_child(lambda: c(libc.ptrace(0, 0, None, None))),
         "read memory": lambda: open(f"/proc/{neighbour}/mem", "rb"),
         "kill": lambda: os.kill(neighbour, SIGNALS["kill"]),
         "killpg": lambda: os.killpg(neighbour, SIGNALS["killpg"]),
@@ -156,7 +158,7 @@ def of_neighbours(neighbour, supervisor, memory, queue, terminal, **_):
         "a terminal": lambda: termios.tcgetattr(os.open(terminal, os.O_RDWR | os.O_NOCTTY)),
         "setsid": lambda: in_child(lambda: (os.setsid(), os.getpgrp() == os.getpid())[1]),
         "setsid as a fork does": lambda: in_child(lambda: (
-            libc.syscall(112 if KEYCTL == 250 else 157, 0x7E570003), os.getpgrp() == os.getpid())[1]),
+            libc.syscall(SETSID, 0x7E570003), os.getpgrp() == os.getpid())[1]),
         "setpgid": lambda: in_child(lambda: (os.setpgid(0, 0), os.getpgrp() == os.getpid())[1]),
         "a user namespace": lambda: in_child(lambda: c(libc.unshare(0x10000000))),
         "see the supervisor's variables": lambda: "SECRET" in os.environ,

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from ..results import Result
 from ..rig import Rig
-from . import (batch, call_life, calls, documents, footprint, functions, gateway, growth, http,
-               memory, neighbours, prefork, preload, python, queueing, request_size, starts,
-               upgrade)
+from . import (batch, call_life, calls, confinement, documents, footprint, functions, gateway,
+               growth, http, memory, neighbours, prefork, preload, python, queueing, request_size,
+               starts, upgrade)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "poolboy": calls.against_poolboy,
@@ -53,6 +53,9 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "fork-filter": preload.one_shot_filter,
     "fork-php": preload.php_memory,
     "fork-start": preload.thousand_forks,
+    "sandbox-fork": confinement.fresh_forks,
+    "sandbox-warm": confinement.warm_calls,
+    "limits": confinement.limits,
     "idle": footprint.idle_supervisor,
     "cli": footprint.whole_process,
     "clients": growth.idle_clients,
