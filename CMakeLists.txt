@@ -4,6 +4,7 @@ project(procpool VERSION 1.1.0 LANGUAGES CXX
 
 option(PROCPOOL_TESTS "Build the tests, which need doctest and RapidCheck" OFF)
 option(PROCPOOL_WERROR "Treat warnings as errors" OFF)
+option(PROCPOOL_STATIC "Make one file that runs on any Linux, as tools/release does" OFF)
 set(PROCPOOL_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -16,13 +17,21 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(tomlplusplus REQUIRED)
+if(PROCPOOL_STATIC)
+    set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+    # Debian has no archive of these two, but their headers hold all their code.
+    add_compile_definitions(PROCPOOL_STATIC FMT_HEADER_ONLY)
+    add_library(fmt::fmt INTERFACE IMPORTED)
+    add_library(tomlplusplus::tomlplusplus INTERFACE IMPORTED)
+else()
+    find_package(fmt REQUIRED)
+    find_package(tomlplusplus REQUIRED)
+endif()
 find_package(nlohmann_json REQUIRED)
 find_path(BEAST_INCLUDE_DIR boost/beast/http/basic_parser.hpp REQUIRED)
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_path(LIBUV_INCLUDE_DIR uv.h REQUIRED)
-find_library(LIBUV_LIBRARY uv REQUIRED)
+find_library(LIBUV_LIBRARY NAMES uv uv_a REQUIRED)
 find_path(SECCOMP_INCLUDE_DIR seccomp.h REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
@@ -43,14 +52,16 @@ add_executable(procpool-launcher src/embedded/launcher_main_linux.cpp)
 target_compile_options(procpool-launcher PRIVATE -fno-exceptions)
 target_link_options(procpool-launcher PRIVATE -static -s -Wl,--gc-sections)
 
-# It runs inside other people's programs, so it too has no sanitizer, and needs only the C library.
+# It runs inside other people's programs, so it too has no sanitizer. It is linked with no C library,
+# so it names no version, and takes whichever the program has. Before glibc 2.34, dlsym is in libdl.
 file(GLOB shim_sources CONFIGURE_DEPENDS src/embedded/shim/*.cpp)
 add_library(procpool-shim MODULE ${shim_sources})
 target_compile_options(procpool-shim PRIVATE -fno-exceptions -fvisibility=hidden
-                                             -fvisibility-inlines-hidden -U_GLIBCXX_ASSERTIONS)
-target_link_options(procpool-shim PRIVATE -nodefaultlibs -s -Wl,--no-undefined,-z,now)
+                                             -fvisibility-inlines-hidden -U_GLIBCXX_ASSERTIONS
+                                             -U_FORTIFY_SOURCE)
+target_link_options(procpool-shim PRIVATE -nostdlib -s -Wl,--no-as-needed,-z,now)
 target_include_directories(procpool-shim PRIVATE ${PROJECT_BINARY_DIR}/generated)
-target_link_libraries(procpool-shim PRIVATE c gcc)
+target_link_libraries(procpool-shim PRIVATE -l:libdl.so.2 gcc)
 
 if(PROCPOOL_SANITIZE)
     add_compile_options(-fsanitize=${PROCPOOL_SANITIZE} -fno-sanitize-recover=all)
@@ -126,6 +137,9 @@ target_include_directories(procpool SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${SQLITE
                                                    ${XXHASH_INCLUDE_DIR})
 target_link_libraries(procpool PRIVATE procpool-server nlohmann_json::nlohmann_json
                                        ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
+if(PROCPOOL_STATIC)
+    target_link_options(procpool PRIVATE -static-pie -s -Wl,--gc-sections)
+endif()
 set(launcher_file ${PROJECT_BINARY_DIR}/procpool-launcher)
 set(shim_file ${PROJECT_BINARY_DIR}/libprocpool-shim.so)
 set_source_files_properties(src/worker/launcher_linux.cpp PROPERTIES

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <nss.h>
 #include <sysexits.h>
 
 #include <algorithm>
@@ -90,6 +91,16 @@ void fill_closed_standard_streams() {
     }
 }
 
+// A static C library would crash in the host's modules for LDAP, systemd and the like.
+void use_built_in_name_services() {
+#ifdef PROCPOOL_STATIC
+    for (const char* database : {"passwd", "group", "initgroups", "services"}) {
+        ::__nss_configure_lookup(database, "files");
+    }
+    ::__nss_configure_lookup("hosts", "files dns");
+#endif
+}
+
 }  // namespace
 
 std::vector<Command> all_commands() {
@@ -105,6 +116,7 @@ std::vector<Command> all_commands() {
 int main(int argc, char** argv) {
     using namespace procpool;
     cli::fill_closed_standard_streams();
+    cli::use_built_in_name_services();
     try {
         return cli::run({argv + 1, argv + argc});
     } catch (const cli::Fatal& fatal) {

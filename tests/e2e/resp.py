@@ -1,32 +1,28 @@
-"""A RESP client that shows exactly what was sent, and shares no code with procpool's own."""
-import socket
+"""One connection, with each step in the test's own hands, and text in place of bytes."""
+import sys
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[2] / "src/python"
+sys.path.insert(0, str(PACKAGE))
+
+from procpool import Error as Refusal  # noqa: E402
+from procpool.wire import Connection, as_map, encode, read_reply  # noqa: E402, F401
 
 TIMEOUT = 60
 
 
-class Refusal(Exception):
-    """An error reply."""
-
-    @property
-    def code(self):
-        return str(self).split()[0]
-
-
-def encode(*words):
-    parts = [word if isinstance(word, bytes) else str(word).encode() for word in words]
-    return b"*%d\r\n" % len(parts) + b"".join(b"$%d\r\n%s\r\n" % (len(p), p) for p in parts)
+def as_text(reply):
+    if isinstance(reply, dict):
+        return {key: as_text(value) for key, value in reply.items()}
+    if isinstance(reply, list):
+        return [as_text(item) for item in reply]
+    return reply.decode(errors="replace") if isinstance(reply, bytes) else reply
 
 
-def as_map(flat):
-    return dict(zip(flat[::2], flat[1::2]))
-
-
-class Client:
+class Client(Connection):
     def __init__(self, path):
-        self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.connect(str(path))
+        super().__init__(str(path))
         self.socket.settimeout(TIMEOUT)
-        self.input = self.socket.makefile("rb")
 
     def close(self):
         self.input.close()
@@ -38,21 +34,8 @@ class Client:
 
     def receive(self, raw=False):
         """The next reply. An error is returned, not raised. Text is decoded unless `raw`."""
-        line = self.input.readline()
-        if not line:
-            raise EOFError("the supervisor closed the connection")
-        assert line.endswith(b"\r\n")
-        kind, rest = line[:1], line[1:-2].decode(errors="replace")
-        if kind == b"_" or (kind, rest) == (b"$", "-1"):
-            return None
-        if kind == b"$":
-            data = self.input.read(int(rest) + 2)[:-2]
-            return data if raw else data.decode(errors="replace")
-        if kind == b"*":
-            return [self.receive(raw) for _ in range(int(rest))]
-        if kind == b"%":
-            return as_map([self.receive(raw) for _ in range(2 * int(rest))])
-        return {b"+": str, b"-": Refusal, b":": int}[kind](rest)
+        reply = read_reply(self.input)
+        return reply if raw else as_text(reply)
 
     def ask(self, *words, raw=False):
         reply = self.send(*words).receive(raw)

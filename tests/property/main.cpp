@@ -19,27 +19,12 @@ rc::Gen<unsigned> picks() { return rc::gen::resize(100, rc::gen::inRange(0U, 100
 
 rc::Gen<Step> steps() {
     using enum Step::Kind;
-    const auto kinds = rc::gen::weightedElement<Step::Kind>({{250, checkout},
-                                                             {15, pipeline},
-                                                             {15, pause},
-                                                             {10, urge},
-                                                             {60, retry},
-                                                             {60, reply},
-                                                             {10, outgrow},
-{10, doubt},
-{10, desert},
-                                                             {20, give_up},
-                                                             {10, replace},
-                                                             {200, checkin},
-                                                             {200, ready},
-                                                             {120, exit},
-                                                             {150, pass_time},
-                                                             {20, cancel},
-                                                             {50, crash},
-                                                             {15, retire},
-                                                             {10, resize},
-                                                             {15, reload},
-                                                             {1, stop}});
+    const auto kinds = rc::gen::weightedElement<Step::Kind>(
+        {{250, checkout}, {15, pipeline}, {15, pause},  {10, urge},   {60, retry},
+         {60, reply},     {10, outgrow},  {10, doubt},  {10, desert}, {20, give_up},
+         {10, replace},   {200, checkin}, {200, ready}, {120, exit},  {150, pass_time},
+         {20, cancel},    {50, crash},    {15, retire}, {10, resize}, {15, reload},
+         {1, stop}});
     return rc::gen::construct<Step>(kinds, picks());
 }
 

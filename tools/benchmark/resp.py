@@ -1,9 +1,12 @@
-"""The least that a RESP 2 client can be, so that its own cost stays out of the figures."""
+"""One connection of the Python package, with each step in the measure's own hands."""
 
 import socket
 import struct
 from pathlib import Path
 from typing import Any, Self
+
+from procpool import Error
+from procpool.wire import as_map as as_map, encode as encode, read_reply
 
 from .checks import PATIENCE, Failure
 
@@ -11,18 +14,9 @@ from .checks import PATIENCE, Failure
 class Refusal(Failure):
     """An error reply."""
 
-    def __init__(self, error: bytes) -> None:
-        super().__init__(f"the server answered {error!r}")
-        self.code = error.split()[0]
-
-
-def encode(*words: str | bytes) -> bytes:
-    parts = [word.encode() if isinstance(word, str) else word for word in words]
-    return b"*%d\r\n" % len(parts) + b"".join(b"$%d\r\n%b\r\n" % (len(p), p) for p in parts)
-
-
-def as_map(flat: list[Any]) -> dict[str, Any]:
-    return {key.decode(): value for key, value in zip(flat[::2], flat[1::2])}
+    def __init__(self, error: Error) -> None:
+        super().__init__(f"the server answered {error}")
+        self.code = error.code.encode()
 
 
 def connect(path: Path) -> socket.socket:
@@ -63,21 +57,10 @@ class Client:
         self._socket.sendall(commands)
 
     def receive(self) -> Any:
-        line = self._replies.readline()
-        kind, rest = line[:1], line[1:-2]
-        match kind:
-            case b"$" | b"*" if rest == b"-1":
-                return None
-            case b"$":
-                payload = self._replies.read(int(rest))
-                self._replies.read(2)
-                return payload
-            case b"*":
-                return [self.receive() for _ in range(int(rest))]
-            case b":":
-                return int(rest)
-            case b"+":
-                return rest
-            case b"-":
-                raise Refusal(rest)
-        raise Failure(f"the server answered {line!r}" if line else "the server hung up or stalled")
+        try:
+            reply = read_reply(self._replies)
+        except EOFError as error:
+            raise Failure(f"the server hung up or stalled: {error}") from None
+        if isinstance(reply, Error):
+            raise Refusal(reply)
+        return reply

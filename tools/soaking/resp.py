@@ -1,4 +1,7 @@
-"""Connections to the supervisor, on which silence or a hang-up is a violation."""
+"""Connections to the supervisor, on which silence or a hang-up is a violation.
+
+These read for themselves, since the soak's clients stop and vanish in the middle of a reply.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,6 +9,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from procpool.wire import as_map as as_map, encode as encode
 
 from .checks import Violation, in_time
 
@@ -19,15 +24,6 @@ class Refusal:
     @property
     def code(self) -> str:
         return self.text.split()[0]
-
-
-def encode(*words: Word) -> bytes:
-    parts = [word if isinstance(word, bytes) else str(word).encode() for word in words]
-    return b"*%d\r\n" % len(parts) + b"".join(b"$%d\r\n%s\r\n" % (len(p), p) for p in parts)
-
-
-def as_map(flat: list[Any]) -> dict[str, Any]:
-    return {key.decode(): value for key, value in zip(flat[::2], flat[1::2])}
 
 
 @dataclass

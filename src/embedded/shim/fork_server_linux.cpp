@@ -11,7 +11,7 @@
 #include "fork_server.hpp"
 
 #include <dirent.h>
-#include <pthread.h>
+#include <dlfcn.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -79,7 +79,7 @@ void describe_descriptors() {
         const auto fd = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
         if (fd == ::dirfd(listing) || runtimes::renews(fd)) continue;
         struct stat file {};
-        ::fstat(fd, &file);
+        ::syscall(SYS_fstat, fd, &file);  // Before 2.33, glibc exports no fstat.
         tell(Message::descriptor, " %d %d %ju %ju %ju %ju %s", fd, ::fcntl(fd, F_GETFL),
              std::uintmax_t{file.st_mode}, std::uintmax_t{file.st_dev}, std::uintmax_t{file.st_ino},
              std::uintmax_t{file.st_rdev}, name.data());
@@ -264,7 +264,12 @@ void await_freeze() {
     // No handler of the program's may run in the template: Ruby's for SIGCHLD would end the wait.
     ::sigfillset(&action.sa_mask);
     ::sigaction(freeze_signal, &action, nullptr);
-    ::pthread_atfork(nullptr, nullptr, first_in_child);  // These run in the order of their making.
+    // glibc exports only the first, and musl the second. Hooks run in the order of their making.
+    using Hook = void (*)();
+    void* at_fork = ::dlsym(RTLD_DEFAULT, "__register_atfork");
+    if (at_fork == nullptr) at_fork = ::dlsym(RTLD_DEFAULT, "pthread_atfork");
+    reinterpret_cast<int (*)(Hook, Hook, Hook, void*)>(at_fork)(nullptr, nullptr, first_in_child,
+                                                                nullptr);
 }
 
 bool is_frozen() { return frozen; }

@@ -1,7 +1,7 @@
 #include "runtimes.hpp"
 
 #include <dlfcn.h>
-#include <sys/random.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -31,7 +31,8 @@ template <class Result, class... Arguments> Result call(const char* name, Argume
 
 std::uint32_t new_seed() {
     std::uint32_t seed = 0;
-    return ::getrandom(&seed, sizeof seed, 0) > 0 ? seed : static_cast<std::uint32_t>(::getpid());
+    const bool got = ::syscall(SYS_getrandom, &seed, sizeof seed, 0) > 0;  // Not in glibc 2.17.
+    return got ? seed : static_cast<std::uint32_t>(::getpid());
 }
 
 // Of a file in embedded/runners. Only those that are asked for end up in the shim.

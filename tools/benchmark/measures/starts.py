@@ -66,7 +66,7 @@ def reload(rig: Rig) -> Iterator[Result]:
     def seconds() -> float:
         before = serving()
         began = time.perf_counter()
-        expect("the reply to RELOAD", admin.ask("RELOAD"), b"OK")
+        expect("the reply to RELOAD", admin.ask("RELOAD"), "OK")
         taken = time.perf_counter() - began
         expect("the number of new workers", len(serving() - before), RELOADED)
         pool.check_echo()
@@ -104,7 +104,7 @@ def start_supervised(outer: Rig, *settings: str) -> tuple[float, float]:
             sent = time.perf_counter()
             # Sent together, so that a stall cannot hide behind the STATUS.
             client.send(encode("PING") + encode("STATUS", "default"))
-            expect("the reply to PING", client.receive(), b"PONG")
+            expect("the reply to PING", client.receive(), "PONG")
             pings.append(time.perf_counter() - sent)
             return bool(as_map(client.receive())["idle"] == MANY)
 
