@@ -30,6 +30,10 @@ public:
 
     // Whether a response is on its way, to a client that is still taking it.
     [[nodiscard]] bool delivering() const;
+    // Whether a request may be on its way, from a client that has stirred since then.
+    [[nodiscard]] bool may_ask(Time since) const {
+        return stage_ != Stage::closing && account_.last_progress() >= since;
+    }
     // Closes it. A request that may be on its way gets the failure, so its sender knows that it
     // never ran.
     void dismiss(const Failure& failure);

@@ -51,6 +51,11 @@ bool Door::delivering() const {
     return std::ranges::any_of(busy_, delivers);
 }
 
+bool Door::in_use(Time since) const {
+    const auto may_ask = [since](const auto& connection) { return connection->may_ask(since); };
+    return !busy_.empty() || std::ranges::any_of(idle_, may_ask);
+}
+
 void Door::list(Connection& connection, bool idle) {
     List& to = idle ? idle_ : busy_;
     to.splice(to.end(), list_of(connection), connection.place_);

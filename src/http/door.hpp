@@ -26,6 +26,8 @@ public:
     [[nodiscard]] std::size_t count() const { return idle_.size() + busy_.size(); }
     // Whether any is still taking the response to a call.
     [[nodiscard]] bool delivering() const;
+    // Whether any is in a call, or has stirred since then and may be about to make one.
+    [[nodiscard]] bool in_use(Time since) const;
     [[nodiscard]] bool called_since(Time time) const { return last_call_ && *last_call_ >= time; }
 
     // For connections.

@@ -73,10 +73,11 @@ void Listener::adopt(Fd listener) {
     ::fcntl(fd(), F_SETFL, ::fcntl(fd(), F_GETFL) & ~O_NONBLOCK);
 }
 
-void Listener::leave_to_next_supervisor() {
-    if (address_) return;
+bool Listener::leave_to_next_supervisor() {
+    if (address_) return false;
     pause_.cancel();
     socket_.want({});
+    return true;
 }
 
 void Listener::accept() {

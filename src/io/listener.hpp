@@ -17,7 +17,8 @@ public:
     // Takes a listener whose file belongs to someone else.
     void adopt(Fd listener);
     // Leaves further clients in the backlog, if the listener was adopted and so will outlive us.
-    void leave_to_next_supervisor();
+    // True if it was.
+    bool leave_to_next_supervisor();
     [[nodiscard]] int fd() const { return socket_.fd(); }
     // Makes the socket again if its file is gone. That is automatic, unless others accept on it.
     void restore_file();

@@ -24,6 +24,7 @@ public:
     // The one client of a private supervisor.
     void accept_sole_client(Fd client, io::Callback left);
 
+    [[nodiscard]] bool http_in_use() const { return http_.in_use(io::now() - 200ms); }
     // Just before the pools stop.
     void stop() { gateways_.stop(); }
     // Whether the supervisor should stay a little longer, though its last worker is gone.

@@ -57,6 +57,7 @@ Supervisor::Supervisor(io::Loop& loop, io::Log& log, const Descriptors& descript
                       }),
       reloader_(context(), *this, pool_addresses_, std::move(setup.load)),
       doors_(context(), *this, *this, descriptors_, listeners_),
+      last_calls_(loop, [this] { stop_pools(); }),
       last_replies_(loop, [this] { finish_stopping(); }) {}
 
 lending::Context Supervisor::context() {
@@ -205,10 +206,17 @@ void Supervisor::stop(std::string_view cause, io::Callback stopped) {
     systemd::notify_stopping();
     stop_deadline_ = io::now() + settings_.shutdown_timeout;
     reloader_.stop();
-    if (const Address& http = settings_.http.address) {
-        listeners_.at(http.text()).leave_to_next_supervisor();
+    const Address& http = settings_.http.address;
+    if (http && listeners_.at(http.text()).leave_to_next_supervisor()) {
+        serve_http_until_ = io::now() + settings_.shutdown_timeout / 2;
     }
     pool_addresses_.leave_to_next_supervisor();
+    stop_pools();
+}
+
+// In a restart behind an inherited listener, the HTTP clients that were let in are still served.
+void Supervisor::stop_pools() {
+    if (io::now() < serve_http_until_ && doors_.http_in_use()) return last_calls_.set_after(5ms);
     doors_.stop();
     pools_.stop_all(stop_deadline_);
 }

@@ -56,6 +56,7 @@ private:
                      std::function<bool(const Outcome&)> report);
     void watch_signals(bool reloads);
     void warn_of_shedding();
+    void stop_pools();
     void finish_stopping();
 
     config::SupervisorSettings settings_;
@@ -78,9 +79,11 @@ private:
     Doors doors_;
     io::Throttle shedding_warnings_;
     bool stopping_ = false;
+    Time serve_http_until_ = Time::min();
     Time workers_gone_at_ = forever;
     Time stop_deadline_ = forever;
     std::vector<io::Callback> on_stopped_;
+    io::Timer last_calls_;
     io::Timer last_replies_;
 };
 

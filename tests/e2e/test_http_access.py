@@ -148,11 +148,15 @@ def test_clients_of_a_listener_from_systemd_wait_for_the_next_supervisor(sandbox
         first = start()
         running = first.raw(post("await go"))
         first.pool.await_status(busy=1)
+        waiting, slow = first.raw(post("waiting")), first.raw(post("slow")[:-1])
+        first.pool.await_status(waiting=1)
         stop = sandbox.spawn(BINARY, "stop")
         first.pool.await_log("stopping")
+        slow.send(post("slow")[-1:])
         late = first.raw(post("late"))
         sandbox.write("go", "")
-        assert running.receive().text == "done"
+        assert [each.receive().text for each in (running, waiting, slow)] == [
+            "done", "waiting", "slow"]
         assert stop.wait(TIMEOUT) == 0
         eventually(lambda: first.pool.process.poll() == 0)
         start()

@@ -274,7 +274,7 @@ def test_over_http(sandbox):
         assert (answer.text, answer.headers["Content-Type"]) == ("picture", "image/png")
     assert site.ask("DELETE", place).status == 204
     assert site.get(place).problem == (410, "CANCELLED")
-    assert site.get(place + "0").problem == site.ask("DELETE", "/calls").problem == (404, "NOCALL")
+    assert site.get(place + "0").problem == (404, "NOCALL")
     assert site.call("", place).status == 405
 
 

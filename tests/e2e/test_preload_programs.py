@@ -2,7 +2,7 @@
 import struct
 
 import pytest
-from harness import PYTHON
+from harness import PYTHON, ROOT
 from preloading import converse, preloaded, python
 from test_real_workers import png
 
@@ -128,3 +128,11 @@ def test_forks_of_php_cgi_share_one_opcache_but_no_random_numbers(sandbox, need)
     pids, numbers, hits = zip(*answers)
     assert len(set(pids)) == len(set(numbers)) == 100
     assert list(map(int, hits)) == list(range(100))
+
+
+def test_a_program_of_musl(sandbox, need):
+    need("musl-gcc")
+    sandbox.run("musl-gcc", ROOT / "tests/e2e/programs/sums.c", "-o", "sums")
+    pool = preloaded(sandbox, "--max-uses", 1, "--", "./sums")
+    pids, sums = zip(*(pool.call(str(number)).split() for number in range(3)))
+    assert len(set(pids)) == 3 and sums == ("0", "1", "2")

@@ -6,7 +6,7 @@ from ..results import Result
 from ..rig import Rig
 from . import (batch, call_life, calls, confinement, documents, footprint, functions, gateway,
                growth, http, memory, neighbours, prefork, preload, python, queueing, request_size,
-               starts, upgrade)
+               restarts, starts, upgrade)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "poolboy": calls.against_poolboy,
@@ -17,6 +17,7 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "baseline-func": upgrade.functions,
     "baseline-loop": upgrade.loop,
     "python": python.callers,
+    "python-pool": python.against_executor,
     "batches": calls.batches,
     "function": functions.trivial,
     "forest": functions.forest,
@@ -48,6 +49,7 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "respawn": starts.respawn,
     "start": starts.thousand_workers,
     "reload": starts.reload,
+    "restarts": restarts.under_load,
     "fork-respawn": preload.respawn,
     "fork-model": preload.model_memory,
     "fork-filter": preload.one_shot_filter,
@@ -58,6 +60,7 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "limits": confinement.limits,
     "idle": footprint.idle_supervisor,
     "cli": footprint.whole_process,
+    "baseline-cli": footprint.against_baseline,
     "clients": growth.idle_clients,
     "waiters": growth.waiters,
     "workers": growth.workers,

@@ -33,11 +33,25 @@ def idle_supervisor(rig: Rig) -> Iterator[Result]:
 
 def whole_process(rig: Rig) -> Iterator[Result]:
     """procpool call, from exec to exit, against redis-cli making the same call"""
-    rig.need("redis-cli", "hyperfine")
+    rig.need("redis-cli")
     pool = servers.cat_pool(rig)
+    return race(rig, pool, 1.5, "redis-cli", ["redis-cli", "-e", "-s", str(pool.socket), *pool.echo])
+
+
+def against_baseline(rig: Rig) -> Iterator[Result]:
+    """the same with a static binary, against the build that --baseline names"""
+    pool = servers.cat_pool(rig)
+    return race(rig, pool, 0.5, "the baseline", call_command(rig.of_baseline(), pool))
+
+
+def call_command(rig: Rig, pool: servers.Server) -> list[str]:
+    return [str(rig.procpool), "call", "--socket", str(pool.socket)]
+
+
+def race(rig: Rig, pool: servers.Server, target: float, peer: str,
+         peers_command: list[str]) -> Iterator[Result]:
+    rig.need("hyperfine")
     report = rig.directory() / "hyperfine.json"
-    commands = [[str(rig.procpool), "call", "--socket", str(pool.socket), REQUEST],
-                ["redis-cli", "-e", "-s", str(pool.socket), *pool.echo, REQUEST]]
 
     def milliseconds(command: list[str]) -> float:
         expect(f"the output of {command[0]}", output_of(command), f"{REQUEST}\n")
@@ -45,5 +59,6 @@ def whole_process(rig: Rig) -> Iterator[Result]:
                    "--export-json", report, shlex.join(command)])
         return float(json.loads(report.read_text())["results"][0]["median"]) * 1000
 
-    ours, theirs = rig.interleave(*(partial(milliseconds, c) for c in commands), rounds=7)
-    yield Row("procpool call as a process", "ms", ratio_at_most(1.5), ours, "redis-cli", theirs)
+    ours, theirs = rig.interleave(*(partial(milliseconds, [*command, REQUEST]) for command in
+                                    (call_command(rig, pool), peers_command)), rounds=7)
+    yield Row("procpool call as a process", "ms", ratio_at_most(target), ours, peer, theirs)

@@ -4,17 +4,20 @@ The callers are threads on both sides, since a multiprocessing.Pool serves only 
 """
 
 import multiprocessing
+import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
 from statistics import quantiles
 
+import procpool
+
 from .. import servers
 from ..checks import PATIENCE, Failure, expect
-from ..results import Result, Speed, compare_speeds, ratio_at_least
+from ..results import Result, Row, Speed, compare_speeds, ratio_at_least
 from ..rig import PROGRAMS, REQUEST, WORKERS, Rig
 
 Caller = Callable[[bytes], object]
@@ -47,6 +50,31 @@ def callers(rig: Rig) -> Iterator[Result]:
         raise Failure(f"redis-py: {error}") from error
     yield from compare_speeds(f"{CALLERS} Python callers", ratio_at_least(2.5),
                               ours, "multiprocessing.Pool", theirs)
+
+
+def against_executor(rig: Rig) -> Iterator[Result]:
+    """procpool.Pool's map and submit, against ProcessPoolExecutor without chunks"""
+    peer = rig.enter_context(ProcessPoolExecutor(WORKERS))
+    expect("the reply", peer.submit(abs, 1).result(), 1)
+    os.environ["PATH"] = f"{rig.procpool.parent}:{os.environ['PATH']}"
+    pool = rig.enter_context(procpool.Pool(function=f"{PROGRAMS}/functions.py:echo", size=WORKERS,
+                                           max_overflow=0))
+    numbers = list(range(10_000))
+
+    def rate(run: Callable[[], Iterable[object]]) -> float:
+        began = time.perf_counter()
+        expect("the replies", list(run()), numbers)
+        return len(numbers) / (time.perf_counter() - began)
+
+    def results(submit: Callable[[int], Future[object]]) -> list[object]:
+        return [future.result() for future in list(map(submit, numbers))]
+
+    for name, *runs in (
+            ("map", partial(pool.map, numbers), partial(peer.map, abs, numbers)),
+            ("submit", partial(results, pool.submit), partial(results, partial(peer.submit, abs)))):
+        ours, theirs = rig.interleave(*(partial(rate, run) for run in runs))
+        yield Row(f"procpool.Pool.{name}, a trivial function", "calls/s", ratio_at_least(1.5), ours,
+                  "ProcessPoolExecutor", theirs)
 
 
 def call_at_once(everyone: Sequence[Caller]) -> Speed:

@@ -1,0 +1,38 @@
+"""The wheel and the archive, made around the binary under test, and used away from the checkout."""
+import platform
+import re
+
+import pytest
+from harness import BINARY, PYTHON, ROOT, SANITIZED
+
+pytestmark = [pytest.mark.large,
+              pytest.mark.skipif(SANITIZED, reason="a sanitized build is not for installing")]
+
+
+@pytest.fixture
+def dist(sandbox):
+    sandbox.env["PATH"] = "/usr/bin:/bin"
+    made = sandbox.run(PYTHON, "-B", ROOT / "tools/packaging/distributions.py", BINARY,
+                       platform.machine(), ".")
+    return made.stdout.split()
+
+
+def test_the_wheel_runs_the_example_of_the_readme(sandbox, need, dist):
+    need(check=[PYTHON, "-c", "import ensurepip"])
+    sandbox.run(PYTHON, "-m", "venv", "env")
+    sandbox.run("env/bin/pip", "install", "--no-index", dist[1])
+    sandbox.write("model.py", "import sys; assert '/env' in sys.prefix\npredict = sum\n")
+    example, = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    assert sandbox.run("env/bin/python", "-c", example).stdout == "6\n9\n[3, 7]\n"
+    assert "procpool" in sandbox.run("env/bin/procpool", "--version").stdout
+    assert (sandbox.path / "env/share/man/man1/procpool.1").exists()
+    sandbox.run("env/bin/pip", "uninstall", "--yes", "procpool")
+    assert not list(sandbox.path.glob("env/**/procpool.*"))
+
+
+def test_the_archive_has_the_program_the_manual_and_the_notices(sandbox, dist):
+    (sandbox.path / "local").mkdir()
+    sandbox.run("tar", "-xzf", dist[0], "--strip-components=1", "-C", "local")
+    assert sandbox.run("local/bin/procpool", "map", "--", "cat", input="x\n").stdout == "x\n"
+    assert len(list(sandbox.path.glob("local/share/man/*/*"))) == len(list(ROOT.glob("man/*")))
+    assert "MIT" in (sandbox.path / "local/share/doc/procpool/notices/libuv1-dev").read_text()

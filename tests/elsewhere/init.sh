@@ -1,0 +1,17 @@
+#!/bin/bash
+# The first process of a virtual machine that has no other init.
+export PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin
+mkdir -p /proc /dev /sys /tmp
+chmod 1777 /tmp
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+mkdir /dev/pts
+mount -t devpts devpts /dev/pts
+ln -s /proc/self/fd /dev/fd
+ln -s /proc/self/fd/0 /dev/stdin
+ip link set lo up
+/checkout/tests/elsewhere/jobs.sh 2>&1 </dev/null | cat
+sleep 1
+echo o >/proc/sysrq-trigger
+sleep 60
