@@ -24,7 +24,6 @@ Connection::Connection(Door& door, Fd socket)
       input_charge_(account_, idle_charge),
       outbox_(account_) {
     socket_.open(std::move(socket));
-    account_.note_progress();
     settle_.schedule();
 }
 

@@ -32,7 +32,7 @@ def f(word):
         sqlite3.connect(folder + "/db").execute("create table t(x)")
         copied = subprocess.check_output(["cat", folder + "/table"], start_new_session=True)
     asyncio.run(asyncio.sleep(0)), getpass.getuser(), uuid.uuid4(), ssl.create_default_context()
-    return concurrent.futures.ThreadPoolExecutor().submit(lambda: word + copied.decode()).result()""",
+    return word + concurrent.futures.ThreadPoolExecutor().submit(copied.decode).result()""",
     "cjs": """
 const fs = require('fs'), os = require('os'), { execFileSync } = require('child_process');
 exports.f = async (word) => {
@@ -93,7 +93,7 @@ POSTSCRIPT = "/Times-Roman findfont 20 scalefont setfont 9 9 moveto (Hello) show
 
 @pytest.mark.large
 @pytest.mark.parametrize("program, flags, request_, expected", [
-    (PYTHON, ["--preload", "--data", "bytes", "--function", "plot.py:f"], "x,y\n1,2\n3,1\n", b"PNG"),
+    (PYTHON, ["--preload", "--data", "bytes", "--function", "plot.py:f"], "x\n1\n3\n", b"PNG"),
     ("black", ["--preload", "--framing", "eof", "--", "black", "-q", "-"], "x=[1,2]", b"[1, 2]"),
     ("pandoc", ["--framing", "eof", "--", "pandoc"], "*a*", b"<em>a</em>"),
     ("gs", ["--framing", "eof", "--", "gs", "-q", "-sDEVICE=pnggray", "-o", "-", "-"], POSTSCRIPT,
@@ -149,7 +149,8 @@ def test_a_file_that_was_replaced_is_read_after_a_reload(sandbox):
 
 
 def test_forks_go_on_after_a_cleaner_has_removed_the_directories(sandbox):
-    pool = confined(sandbox, "--preload", "--max-uses", 1, *evaluating(sandbox, "function", "py", ""))
+    pool = confined(sandbox, "--preload", "--max-uses", 1,
+                    *evaluating(sandbox, "function", "py", ""))
     first = template_of(pool)
     sandbox.run("rm", "-r", *sandbox.temp.glob("procpool-run.*"))
     ask(pool, "0")

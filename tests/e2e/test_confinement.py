@@ -1,4 +1,4 @@
-"""What --sandbox refuses. Each deed also succeeds without it, so that its refusal means something."""
+"""What --sandbox refuses. Each deed succeeds without it, so its refusal means something."""
 import contextlib
 import ctypes
 import json
@@ -12,7 +12,7 @@ from harness import ONE, PYTHON, WORKERS, eventually
 from preloading import ask, converse, evaluating, status_field, template_of
 from workers.nosy import SIGNALS
 
-libc = ctypes.CDLL(None)
+libc = ctypes.CDLL("librt.so.1")  # With all of libc.
 
 FUNCTION = ["--interpreter", PYTHON, "--function", "nosy.py:attempt"]
 PROGRAM = ["--", PYTHON, "-S", "nosy.py"]
@@ -190,7 +190,8 @@ os.register_at_fork(after_in_child=hook)"""
 @pytest.mark.usefixtures("both_ways")
 @each_kernel
 def test_nothing_outlives_a_confined_worker(sandbox, kernel):
-    pool = confined(sandbox, *evaluating(sandbox, "function", "py", "import subprocess"), env=kernel)
+    pool = confined(sandbox, *evaluating(sandbox, "function", "py", "import subprocess"),
+                    env=kernel)
     child = ask(pool, "subprocess.Popen(['sleep', '999'], start_new_session=True).pid")
     assert child in sandbox.processes()
     pool.kill()
@@ -276,5 +277,5 @@ def test_no_caller_can_raise_the_time_limit(sandbox):
     for flags, expected in (([], "done"), (confining(sandbox), "within 200ms")):
         pool = sandbox.serve(*ONE, *flags, "--call-timeout", "200ms", "--shell",
                              "while read -r x; do sleep $x; echo done; done", name=f"s{len(flags)}")
-        wait = 999 if flags else 0.5
-        assert expected in str(pool.client().send("CALL", "default", wait, "TIMEOUT", 999000).receive())
+        client = pool.client().send("CALL", "default", 999 if flags else 0.5, "TIMEOUT", 999000)
+        assert expected in str(client.receive())

@@ -250,7 +250,7 @@ def test_a_call_that_is_interrupted_never_gives_its_reply_to_the_next(connect):
     client = connect("--size", 2, "--", *PUPPET)
 
     def interrupt(*_):
-        raise TimeoutError
+        raise TimeoutError("too late")
     before = signal.signal(signal.SIGALRM, interrupt)
     try:
         with pytest.raises(TimeoutError):

@@ -71,7 +71,8 @@ def test_an_idle_worker_is_watched_too(pool):
 
 @pytest.mark.usefixtures("both_ways")
 def test_a_program_that_passes_the_limit_as_it_loads_fails_to_start(sandbox):
-    flags = [*sandbox.extra_flags, *LIMITS, *evaluating(sandbox, "function", "py", GREEDY + "hold(150)")]
+    flags = [*sandbox.extra_flags, *LIMITS,
+             *evaluating(sandbox, "function", "py", GREEDY + "hold(150)")]
     assert "past --memory-limit 100M" in sandbox.procpool("serve", "--detach", *ONE, *flags,
                                                           status=75).stderr
 

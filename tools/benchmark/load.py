@@ -23,7 +23,7 @@ class Load:
     def run(self, server: Server, under: Command = ()) -> Speed:
         output = output_of([*under, "redis-benchmark", "--csv", "-s", server.socket,
                             "-c", self.clients, "-P", self.pipeline, "-n", self.calls,
-                            *(["-r", 2**31 - 1] if self.options else []),
+                            *(["-r", str(2**31 - 1)] if self.options else []),
                             *server.echo, self.request, *self.options])
         # It gives up at the first error reply, so a refusal never counts as a call.
         # The first field is the command, which it does not escape.

@@ -78,7 +78,8 @@ def write_wheel(binary: Path, machine: str, folder: Path, static: bool) -> Path:
     contents[f"{top}.dist-info/WHEEL"] = (
         "Wheel-Version: 1.0\nGenerator: procpool\nRoot-Is-Purelib: false\n" +
         "".join(f"Tag: py3-none-{each}\n" for each in platforms)).encode()
-    record = "".join(f"{name},sha256={digest(data)},{len(data)}\n" for name, data in contents.items())
+    record = "".join(f"{name},sha256={digest(data)},{len(data)}\n"
+                     for name, data in contents.items())
     contents[f"{top}.dist-info/RECORD"] = f"{record}{top}.dist-info/RECORD,,\n".encode()
 
     path = folder / f"{top}-py3-none-{'.'.join(platforms)}.whl"

@@ -5,10 +5,12 @@ import subprocess
 from collections.abc import Iterable
 from typing import Any
 
+from procpool.wire import as_map
+
 from .checks import PATIENCE, Violation, require, until_none
 from .pools import ALL_POOLS, MAX_OVERFLOW, POOLS, SIZE, STDIO
 from .processes import Process, all_processes
-from .resp import Connection, as_map
+from .resp import Connection
 from .rig import Rig
 
 LONGEST_TURN = 2  # Seconds, with those for which the load keeps the supervisor off a core.

@@ -4,10 +4,12 @@ import asyncio
 import signal
 from random import Random
 
+from procpool.wire import as_map
+
 from .checks import require
 from .pools import MAX_OVERFLOW, POOLS, SIZE
 from .processes import send_signal
-from .resp import Refusal, Word, as_map, connect
+from .resp import Refusal, Word, connect
 from .rig import Rig
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from procpool.wire import as_map as as_map, encode as encode
+from procpool.wire import encode as encode
 
 from .checks import Violation, in_time
 

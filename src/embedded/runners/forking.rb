@@ -108,7 +108,8 @@ module ProcpoolTemplate
     def parse_order(body, enclosures, whole)
       directory, home, setsid, seccomp, length, code, *changes = body.unpack(ORDER_LAYOUT)
       variables = { 'TMPDIR' => directory, 'HOME' => home }.reject { |_, value| value.empty? }
-      sandbox = Sandbox.new(setsid, seccomp, code[0, 8 * length], enclosures.last) if length.positive?
+      code = code[0, 8 * length]
+      sandbox = Sandbox.new(setsid, seccomp, code, enclosures.last) unless code.empty?
       Order.new(variables, sandbox, changes.each_slice(2), enclosures, whole)
     end
 
@@ -116,7 +117,8 @@ module ProcpoolTemplate
     def fork_for(order)
       raise Errno::EMFILE unless order.whole
 
-      between = ProcpoolRenewal.fork_worker(-> { order.sandbox&.enter_domain }) { become_worker(order) }
+      confine = -> { order.sandbox&.enter_domain }
+      between = ProcpoolRenewal.fork_worker(confine) { become_worker(order) }
       await(between) unless between.zero?
       between.zero?
     rescue SystemCallError => e

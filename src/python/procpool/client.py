@@ -239,7 +239,8 @@ class Lease:
 
 
 def _patient(options: dict[str, Any]) -> list[object]:
-    return option_words(**{"wait": math.inf, **options}) if options else ["WAIT", b"FOREVER"]
+    options.setdefault("wait", math.inf)
+    return option_words(**options)
 
 
 _clients: weakref.WeakSet[Client] = weakref.WeakSet()

@@ -44,7 +44,7 @@ class Pool(Client):
             defaults["interpreter"] = sys.executable
         settings = {**defaults, **settings}
         super().__init__(settings["socket"], settings.get("pool", "default"))
-        arguments = [*_flags(settings), *(["--", *map(os.fspath, command)] if command else [])]
+        arguments = [*_flags(settings), *(["--", *map(str, command)] if command else [])]
         supervisor = _Supervisor(arguments)
         self.pid = supervisor.process.pid
         self._stop = weakref.finalize(self, supervisor.stop)

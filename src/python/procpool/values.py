@@ -30,7 +30,9 @@ def to_bytes(data: str | None, request: Any) -> bytes:
 def decoder(data: str | None, request: Any) -> Callable[[bytes], Any]:
     if data == "json":
         return _from_json
-    return bytes.decode if data == "text" or (data is None and isinstance(request, str)) else bytes
+    if data == "text" or (data is None and isinstance(request, str)):
+        return bytes.decode
+    return bytes
 
 
 def milliseconds(seconds: float) -> str:

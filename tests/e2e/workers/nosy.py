@@ -16,7 +16,7 @@ import subprocess
 import sys
 import termios
 
-libc = ctypes.CDLL(None, use_errno=True)
+libc = ctypes.CDLL("librt.so.1", use_errno=True)  # With all of libc.
 KEYCTL, IOPRIO_SET, SETSID, SIGQUEUEINFO = {"x86_64": (250, 251, 112, 129),
                                             "aarch64": (219, 30, 157, 138)}[platform.machine()]
 IO_URING_SETUP, OPENAT2 = 425, 437

@@ -88,7 +88,8 @@ def kib_for_each_stream(outer: Rig, parts: int) -> float:
                 client.send(commands)
                 for _ in range(STREAMS // len(clients)):
                     expect("the part", client.receive(), b"%d\n" % number)
-        return (resident_kib() - before) / STREAMS
+        grown = resident_kib() - before
+    return grown / STREAMS
 
 
 def once(rig: Rig) -> Iterator[Result]:
@@ -124,4 +125,5 @@ def submit(outer: Rig, count: int) -> tuple[float, float]:
         wait_until("all to wait", lambda: client.count("waiting") == count)
         client.ask("CHECKIN", lease)
         expect("the last", client.ask("RESULT", tokens[-1], "WAIT", "FOREVER"), REQUEST.encode())
-        return (time.perf_counter() - began) / count * 1e6, pool.process.peak_kib() / 1024
+        cost = (time.perf_counter() - began) / count * 1e6, pool.process.peak_kib() / 1024
+    return cost

@@ -56,10 +56,11 @@ def warm_calls(rig: Rig) -> Iterator[Result]:
     """a trivial function under --sandbox, against the same without"""
     rig.need("redis-benchmark")
     rig.enter_context(one_core())
-    pools = [function_pool(rig, "functions.py:echo", *flags) for flags in (["--sandbox"], [])]
+    pools = [function_pool(rig, "functions.py:echo", "--sandbox"),
+             function_pool(rig, "functions.py:echo")]
     for load in (SINGLE, CONCURRENT):
         run = replace(load, request=json.dumps(REQUEST)).run
-        ours, theirs = rig.interleave(*(partial(run, pool) for pool in pools), rounds=7)
+        ours, theirs = rig.interleave(*[partial(run, pool) for pool in pools], rounds=7)
         yield from compare_speeds(f"A confined function, {load.name}", ratio_at_least(0.95), ours,
                                   "unconfined", theirs)
 

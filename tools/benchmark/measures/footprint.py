@@ -35,7 +35,8 @@ def whole_process(rig: Rig) -> Iterator[Result]:
     """procpool call, from exec to exit, against redis-cli making the same call"""
     rig.need("redis-cli")
     pool = servers.cat_pool(rig)
-    return race(rig, pool, 1.5, "redis-cli", ["redis-cli", "-e", "-s", str(pool.socket), *pool.echo])
+    return race(rig, pool, 1.5, "redis-cli",
+                ["redis-cli", "-e", "-s", str(pool.socket), *pool.echo])
 
 
 def against_baseline(rig: Rig) -> Iterator[Result]:

@@ -55,7 +55,7 @@ def callers(rig: Rig) -> Iterator[Result]:
 def against_executor(rig: Rig) -> Iterator[Result]:
     """procpool.Pool's map and submit, against ProcessPoolExecutor without chunks"""
     peer = rig.enter_context(ProcessPoolExecutor(WORKERS))
-    expect("the reply", peer.submit(abs, 1).result(), 1)
+    expect("the reply", peer.submit(int, 1).result(), 1)
     os.environ["PATH"] = f"{rig.procpool.parent}:{os.environ['PATH']}"
     pool = rig.enter_context(procpool.Pool(function=f"{PROGRAMS}/functions.py:echo", size=WORKERS,
                                            max_overflow=0))
@@ -70,8 +70,8 @@ def against_executor(rig: Rig) -> Iterator[Result]:
         return [future.result() for future in list(map(submit, numbers))]
 
     for name, *runs in (
-            ("map", partial(pool.map, numbers), partial(peer.map, abs, numbers)),
-            ("submit", partial(results, pool.submit), partial(results, partial(peer.submit, abs)))):
+            ("map", partial(pool.map, numbers), partial(peer.map, int, numbers)),
+            ("submit", partial(results, pool.submit), partial(results, partial(peer.submit, int)))):
         ours, theirs = rig.interleave(*(partial(rate, run) for run in runs))
         yield Row(f"procpool.Pool.{name}, a trivial function", "calls/s", ratio_at_least(1.5), ours,
                   "ProcessPoolExecutor", theirs)

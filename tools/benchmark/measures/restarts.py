@@ -51,7 +51,7 @@ def restart(outer: Rig, door: str) -> tuple[list[float], list[object]]:
     command: Command = [
         "sh", "-c", 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null', "sh", outer.procpool,
         "serve", "--socket", outer.directory() / "procpool.sock", "--size", 2,
-        *([] if door == "--listen" else ["--max-overflow", 0]), door, port, *DOORS[door]]
+        "--max-overflow", 0, door, port, *DOORS[door]]
     with ThreadPoolExecutor(CLIENTS) as threads:
         clients = [threads.submit(keep_asking, number) for number in range(CLIENTS)]
         try:
@@ -72,6 +72,6 @@ def restart(outer: Rig, door: str) -> tuple[list[float], list[object]]:
 
 def post(host: str, port: int, body: bytes) -> bytes:
     with socket.create_connection((host, port), PATIENCE) as connection:
-        connection.sendall(b"POST /call HTTP/1.0\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+        connection.sendall(b"POST /call HTTP/1.0\r\nContent-Length: %d\r\n\r\n" % len(body) + body)
         with connection.makefile("rb") as response:
             return response.read()
