@@ -53,12 +53,25 @@ bool is_python_module(const std::string& text) {
            });
 }
 
-// A preset names its helper as a file in the worker's directory. They import each other, so all
-// are written there.
+// A preset names its helper as a file in the worker's directory.
+const Script* helper_at(std::string_view path) {
+    constexpr std::string_view directory = "%{dir}/";
+    if (!path.starts_with(directory)) return nullptr;
+    const auto* found = std::ranges::find(helpers, path.substr(directory.size()), &Script::name);
+    return found == helpers.end() ? nullptr : found;
+}
+
+// Those of functions import each other, so all are written.
 std::span<const Script> helpers_for(const std::string& file) {
-    const bool carried = std::ranges::any_of(
-        helpers, [&](const Script& each) { return file == "%{dir}/" + std::string(each.name); });
-    return carried ? std::span<const Script>(helpers) : std::span<const Script>();
+    return helper_at(file) != nullptr ? helpers : std::span<const Script>();
+}
+
+std::vector<Script> helpers_in(const std::vector<std::string>& command) {
+    std::vector<Script> named;
+    for (const Script& each : helpers) {
+        if (std::ranges::count(command, &each, helper_at) > 0) named.push_back(each);
+    }
+    return named;
 }
 
 }  // namespace
@@ -104,8 +117,19 @@ bool forks_itself(const PoolSettings& pool) {
     return pool.preload && pool.function && companion(pool.function->runner, "forking") != nullptr;
 }
 
+std::span<const std::string_view> known_parameters(const PoolSettings& pool) {
+    static constexpr auto office =
+        std::to_array<std::string_view>({"name", "to", "pages", "pdfa", "landscape", "password"});
+    static constexpr auto html =
+        std::to_array<std::string_view>({"name", "to", "width", "height", "wait-for"});
+    const Script* helper = pool.function ? helper_at(pool.function->file) : nullptr;
+    if (helper != nullptr && helper->name == "office_pdf.py") return office;
+    if (helper != nullptr && helper->name == "html_pdf.py") return html;
+    return {};
+}
+
 std::vector<Script> scripts_of(const PoolSettings& pool) {
-    if (!pool.function) return {};
+    if (!pool.function) return helpers_in(pool.command);
     const Script& runner = pool.function->runner;
     std::vector<Script> scripts;
     if (forks_itself(pool))

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "config/settings.hpp"
@@ -17,6 +18,9 @@ void use_runner(PoolSettings& pool);
 
 // Whether the pool is preloaded by a runner that makes its own forks, and so needs no shim.
 bool forks_itself(const PoolSettings& pool);
+
+// The parameters that a preset's helper takes. Empty if only the worker knows.
+std::span<const std::string_view> known_parameters(const PoolSettings& pool);
 
 // What must be written into the directory of a pool's worker or template. The first is what runs.
 std::vector<Script> scripts_of(const PoolSettings& pool);

@@ -1,6 +1,7 @@
 #include "lending/about.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -112,7 +113,7 @@ Outcome About::check_plain() const {
     return {};
 }
 
-Result<std::string> About::to_json() const {
+Result<std::string> About::to_json(std::span<const std::string_view> known) const {
     std::optional<Parameters> with_fields;
     if (form) {
         if (!*form) return form->problem();
@@ -126,6 +127,10 @@ Result<std::string> About::to_json() const {
     append_member(json, "id", id);
     json += R"(,"params":{)";
     for (const auto& each : (with_fields ? *with_fields : parameters).list()) {
+        if (!known.empty() && !each.offered && std::ranges::count(known, each.name) == 0) {
+            return Problem{fmt::format("there is no parameter {}; there are {}", quote(each.name),
+                                       fmt::join(known, ", "))};
+        }
         append_member(json, each.name, each.value);
     }
     json += R"(},"headers":{)";

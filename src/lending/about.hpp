@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,8 +62,8 @@ struct About {
     [[nodiscard]] std::size_t held() const;
     // For a worker that takes no parameters.
     [[nodiscard]] Outcome check_plain() const;
-    // For one that does: worker::Request::about.
-    [[nodiscard]] Result<std::string> to_json() const;
+    // For one that does: worker::Request::about. If any names are `known`, others are refused.
+    [[nodiscard]] Result<std::string> to_json(std::span<const std::string_view> known = {}) const;
 };
 
 }  // namespace procpool::lending

@@ -1,5 +1,6 @@
 #include "lending/parcel.hpp"
 
+#include "config/function.hpp"
 #include "lending/checks.hpp"
 
 namespace procpool::lending {
@@ -20,7 +21,8 @@ Outcome Parcel::send(Loan& loan, worker::Request terms) {
     const auto* worker = dynamic_cast<const worker::StdioWorker*>(&loan.worker());
     const pid_t pid = loan.worker().pid();
     charge_ = {};
-    Outcome sent = fill(terms, worker != nullptr && worker->takes_parameters());
+    Outcome sent = fill(terms, worker != nullptr && worker->takes_parameters(),
+                        config::known_parameters(loan.worker().settings()));
     if (sent) sent = loan.send(std::move(terms));
     if (sent) {
         trace_.pid = pid;
@@ -31,11 +33,12 @@ Outcome Parcel::send(Loan& loan, worker::Request terms) {
     return sent;
 }
 
-Outcome Parcel::fill(worker::Request& request, bool takes_parameters) {
+Outcome Parcel::fill(worker::Request& request, bool takes_parameters,
+                     std::span<const std::string_view> known) {
     request.id = about_.id;
     request.bytes = std::exchange(request_, {});
     if (!takes_parameters) return about_.check_plain();
-    auto json = about_.to_json();
+    auto json = about_.to_json(known);
     if (!json) return json.problem();
     request.about = std::move(*json);
     if (about_.form) {

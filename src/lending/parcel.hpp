@@ -30,7 +30,8 @@ public:
     [[nodiscard]] const Trace& trace() const { return trace_; }
 
 private:
-    Outcome fill(worker::Request& request, bool takes_parameters);
+    Outcome fill(worker::Request& request, bool takes_parameters,
+                 std::span<const std::string_view> known);
 
     std::string request_;
     About about_;

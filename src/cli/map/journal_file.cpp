@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "cli/map/digest.hpp"
+#include "cli/map/identity.hpp"
 #include "cli/map/output_files.hpp"
 #include "cli/output.hpp"
 
@@ -128,7 +129,7 @@ void JournalFile::create(const std::string& identity) {
 void JournalFile::check_identity(const std::string& identity) {
     Statement source(database_, "SELECT identity FROM source");
     if (!source.step()) database_.fail_as_damaged("it names no source");
-    if (source.bytes(0) == identity) return;
+    if (same_source(source.bytes(0), identity)) return;
     refuse(fmt::format("{} holds the replies of {}, not of {}; name another file", name_,
                        printable(source.bytes(0)), printable(identity)));
 }

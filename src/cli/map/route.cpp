@@ -8,6 +8,7 @@
 
 #include "base/units.hpp"
 #include "cli/map/edits.hpp"
+#include "cli/map/identity.hpp"
 #include "cli/settings_flags.hpp"
 #include "cli/target.hpp"
 #include "config/resolve.hpp"
@@ -18,19 +19,6 @@ namespace {
 constexpr std::size_t largest_shared_request = 1024 * mebibyte;  // No --max-request is higher.
 // Enough that a worker with quick calls never waits for this process.
 constexpr std::size_t least_private_depth = 1000;
-
-// Journals store this text, so it may change only with their format.
-std::string identity_of(const config::PoolSettings& pool) {
-    const auto word = [](std::string_view text) { return " " + shell_quote(text); };
-    std::string identity = pool.function ? "function" : "program";
-    if (pool.function) {
-        identity += word(pool.function->file + ":" + pool.function->name);
-        return identity + " of " + std::string(name(pool.data));
-    }
-    for (const std::string& argument : pool.command) identity += word(argument);
-    if (!pool.framing.suffix.empty()) identity += " with suffix" + word(pool.framing.suffix);
-    return identity;
-}
 
 config::Settings private_settings(const Arguments& arguments, std::optional<std::size_t> jobs) {
     if (arguments.has("socket") || arguments.has("pool")) {

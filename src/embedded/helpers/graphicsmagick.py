@@ -6,17 +6,26 @@ import re
 import secrets
 import shlex
 
-from helping import Program, Refused
+from helping import Program, Refused, or_give_up
 
 MARKER = secrets.token_hex(16)
 # The others need a display, or can change how later commands are answered, as `set` does.
 COMMANDS = "compare composite conjure convert help identify mogrify montage version".split()
 # As an input, it would wait for the next command and take that for a picture.
 STANDARD_STREAM = re.compile(r"(\w+:|@)?-(\[.*\])?")
+# What gm keeps for later commands: settings, pictures in memory, and whatever a script does.
+LASTING = re.compile(r"[-+](limit|debug|log|monitor)|(.*:)?(mpri?|msl):.*|.*\.msl|conjure|@.*",
+                     re.IGNORECASE)
 
-gm = Program("gm", ["gm", "batch", "-escape", "unix", "-prompt", "off", "-feedback", "on",
-                    "-pass", f"{MARKER}PASS", "-fail", f"{MARKER}FAIL", "-"])
-gm.watch()
+
+def start() -> Program:
+    program = Program("gm", ["gm", "batch", "-escape", "unix", "-prompt", "off", "-feedback", "on",
+                             "-pass", f"{MARKER}PASS", "-fail", f"{MARKER}FAIL", "-"])
+    program.watch()
+    return program
+
+
+gm = start()
 
 
 def arguments_of(request: bytes) -> list[str]:
@@ -35,15 +44,26 @@ def arguments_of(request: bytes) -> list[str]:
     return words
 
 
-@gm.one_request()
-def run(request: bytes) -> bytes:
-    line = " ".join('"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"'
-                    for word in arguments_of(request))
+def carry_out(words: list[str]) -> bytes:
+    line = " ".join('"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"' for word in words)
     gm.write(os.fsencode(line) + b"\n")
     output = gm.read_until(MARKER.encode())
     if gm.read_until(b"\n") != b"PASS":
         raise Refused(gm.complaints() or "gm failed, and did not say why")
     return output
+
+
+def run(request: bytes) -> bytes:
+    global gm
+    words = arguments_of(request)
+    try:
+        with gm.one_request():
+            return carry_out(words)
+    finally:
+        if any(map(LASTING.fullmatch, words)):
+            with or_give_up("replace gm"):
+                gm.dismiss()
+                gm = start()
 
 
 run(b"version")  # The worker is ready only once it answers.

@@ -9,14 +9,16 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
 DIRECTORY = Path(__file__).resolve().parent  # The worker's own, which procpool removes.
 OWN_PLACES = dict.fromkeys(["XDG_CONFIG_HOME", "XDG_CACHE_HOME", "TMPDIR"], str(DIRECTORY))
+SANDBOXED = os.environ.get("PROCPOOL_SANDBOX") == "1"
 MAX_OUTPUT = 1 << 30  # For one request. No --max-reply is higher.
 MAX_COMPLAINTS = 4000
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class Refused(Exception):
@@ -30,12 +32,28 @@ def give_up(reason: str) -> NoReturn:
     os._exit(1)
 
 
+@contextlib.contextmanager
+def or_give_up(task: str) -> Iterator[None]:
+    """For what a worker cannot go on without. In a call, an exception would fail only that."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        give_up(f"cannot {task}: {error}")
+
+
 def is_text(data: bytes) -> bool:
     """By its start. One random byte in ten is a control character, and text has next to none."""
     start = data[:4096]
     controls = re.findall(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]", start)
-    is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return is_utf16 or len(controls) <= len(start) / 50
+    return start.startswith(UTF16_MARKS) or len(controls) <= len(start) / 50
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 class Program:
@@ -44,12 +62,16 @@ class Program:
     Its stderr is not logged, since these programs warn of much that does not matter.
     """
 
-    def __init__(self, name: str, command: list[str], **options: Any) -> None:
+    def __init__(self, name: str, command: list[str], advice: dict[str, str] | None = None,
+                 **options: Any) -> None:
         self.name = name
+        self.advice = advice or {}  # What to add if it ends with one of these complaints.
         self.unread = bytearray()
+        self.dismissed = False
         self.stderr = tempfile.TemporaryFile(buffering=0, dir=DIRECTORY)
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                                        stderr=self.stderr, **options)
+        options.setdefault("stdout", subprocess.PIPE)
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=self.stderr,
+                                        **options)
 
     def complaints(self) -> str:
         """The end of its stderr."""
@@ -67,15 +89,35 @@ class Program:
             self.stderr.truncate(0)
 
     def describe_end(self) -> str:
-        status = self.process.wait()
-        return f"{self.complaints()}\n{self.name} ended with status {status}".lstrip()
+        status, said = self.process.wait(), self.complaints()
+        advice = [self.advice[complaint] for complaint in self.advice if complaint in said]
+        return "\n".join([said, f"{self.name} ended with status {status}", *advice]).lstrip()
 
     def watch(self) -> None:
         """From now on the worker ends when the program does, even between calls."""
-        threading.Thread(target=self.end_with_it, daemon=True).start()
+        def wait() -> None:
+            self.process.wait()
+            if not self.dismissed:
+                self.end_with_it()
+        threading.Thread(target=wait, daemon=True).start()
+
+    def dismiss(self, farewell: Callable[[], object] = lambda: None) -> None:
+        """Lets it end, as the farewell or the end of its input makes it, and waits for that."""
+        self.dismissed = True
+        with self.stderr, self.process:
+            farewell()
 
     def end_with_it(self) -> NoReturn:
         give_up(self.describe_end())
+
+    def answers(self, request: bytes, marker: bytes) -> bool:
+        """Whether it lives to print the marker. What it prints is kept for `read_until`."""
+        assert self.process.stdin and self.process.stdout
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self.process.stdin.fileno(), request)
+        while marker not in self.unread and (chunk := os.read(self.process.stdout.fileno(), 4096)):
+            self.unread += chunk
+        return marker in self.unread
 
     def write(self, data: bytes) -> None:
         assert self.process.stdin

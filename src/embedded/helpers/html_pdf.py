@@ -1,192 +1,100 @@
-"""The preset html-pdf: has one running Chromium print each page, through its DevTools protocol."""
+"""The preset html-pdf: has one running Chromium make a PDF or a picture of each page."""
 from __future__ import annotations
 
 import base64
-import itertools
 import json
-import os
 import re
-import secrets
+import sys
+import time
+from pathlib import PurePath
 from typing import Any
 
-from helping import DIRECTORY, OWN_PLACES, Program, Refused, is_text
+from helping import Refused, is_text, is_utf8
+from html_browser import Browser
+from html_tab import Tab
+from parameters import Parameters
 
-Message = dict[str, Any]
-
-# No dialogs, pop-ups, forms or downloads, and nothing loaded but what the page itself holds.
-POLICY = ("sandbox allow-scripts allow-same-origin; "
-          "default-src data: blob: 'unsafe-inline' 'unsafe-eval'")
-# A page in which this finds nothing is also forbidden scripts, so it cannot hide one.
-SCRIPT = re.compile(rb"<(script|i?frame|object|embed)|\bon[a-z]+\s*=|[\0\x1b]", re.IGNORECASE)
-# Even a navigation that is refused later would stop the parser, and cut the page short.
-STAY = "navigation.onnavigate = e => { if (!e.destination.sameDocument) e.preventDefault() }"
-# The one thing that a tab hands on from one site to the next.
-FORGET = "if (window === top) window.name = ''"
-PAGES_PER_TAB = 100  # What they store stays in memory until the tab is closed.
-FLAGS = [
-    "--headless", "--remote-debugging-pipe", f"--user-data-dir={DIRECTORY}/profile",
-    "--no-startup-window", "--disable-gpu", "--no-first-run", "--disable-extensions",
-    "--disable-background-networking", "--disable-component-update", "--disable-sync",
-    # A window would start processes for its toolbar and its next tab, and keep pages that it left.
-    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
-    "WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,BackForwardCache,"
-    "PaintHolding,RenderDocument",
-    "--site-per-process",
-    # No name or number leads anywhere. WebRTC asks no resolver, so it is told separately.
-    "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server",
-    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-    *["--no-sandbox"] * (os.geteuid() == 0),  # As root it will not start with one.
-]
-
-
-class Browser:
-    def __init__(self) -> None:
-        # It takes commands on descriptor 3, and answers on 4.
-        shell = 'exec chromium "$@" 3<&0 4>&1 </dev/null >&2'
-        # It binds a socket in TMPDIR, and the whole path might be too long for that.
-        self.program = Program("Chromium", ["sh", "-c", shell, "sh", *FLAGS],
-                               env={**os.environ, **OWN_PLACES, "TMPDIR": "."}, cwd=DIRECTORY)
-        self.program.watch()
-        self.numbers = itertools.count(1)
-
-    def send(self, method: str, session: str = "", **params: Any) -> int:
-        number = next(self.numbers)
-        command = {"id": number, "method": method, "params": params, "sessionId": session}
-        self.program.write(json.dumps(command).encode() + b"\0")
-        return number
-
-    def receive(self) -> Message:
-        message: Message = json.loads(self.program.read_until(b"\0"))
-        return message
-
-    def ask(self, method: str, **params: Any) -> Any:
-        number = self.send(method, **params)
-        while (message := self.receive()).get("id") != number:
-            pass
-        return result_of(message)
-
-
-def result_of(answer: Message) -> Any:
-    if "error" in answer:
-        raise Refused(f"Chromium cannot print the page: {answer['error']['message']}")
-    return answer["result"]
-
+XML_TYPES = {".svg": "image/svg+xml", ".xhtml": "application/xhtml+xml"}
+WINDOW = 800, 600
+PIXELS_PER_INCH = 96
+LEAST_PIXELS, MOST_PIXELS = 100, 10_000  # Narrower paper would be all margin.
+PATIENCE = 10  # Seconds, for `wait-for`.
 
 browser = Browser()
+tab = Tab(browser)
 
 
-class Tab:
-    """Prints one page after another. A tab for each page would take twice as long.
-
-    A page with scripts is a site of its own, so it shares no process, cookies or storage with any
-    other. Pages without scripts can keep and see nothing, so they share one site, which is quicker.
-    """
-
-    def __init__(self) -> None:
-        self.html, self.address = b"", ""
-        self.state = "blank"  # Then asked, sent, loading, loaded and leaving.
-        self.has_scripts = False
-        self.pages = 0
-        self.context = browser.ask("Target.createBrowserContext")["browserContextId"]
-        self.id = browser.ask("Target.createTarget", url="about:blank",
-                              browserContextId=self.context)["targetId"]
-        self.session = browser.ask("Target.attachToTarget", targetId=self.id,
-                                   flatten=True)["sessionId"]
-        for domain in "Inspector", "Page", "Fetch":
-            self.ask(f"{domain}.enable")
-        self.ask("Page.addScriptToEvaluateOnNewDocument", source=f"{FORGET}; {STAY}")
-
-    def close(self) -> None:
-        browser.ask("Target.disposeBrowserContext", browserContextId=self.context)
-
-    def ask(self, method: str, **params: Any) -> Any:
-        number = browser.send(method, self.session, **params)
-        while (message := self.receive()).get("id") != number:
-            pass
-        return result_of(message)
-
-    def receive(self) -> Message:
-        message = browser.receive()
-        if message.get("sessionId") == self.session and "method" in message:
-            self.on_event(message["method"], message["params"])
-        return message
-
-    def on_event(self, name: str, details: Message) -> None:
-        if name in ("Inspector.targetCrashed", "Inspector.detached"):
-            raise Refused("the page crashed its tab, perhaps for want of memory")
-        if name == "Fetch.requestPaused":
-            self.answer(details["requestId"], details["request"]["url"])
-        elif name == "Page.frameNavigated" and details["frame"]["id"] == self.id:
-            if self.state in ("loading", "loaded"):
-                raise Refused("the page left for another before it was printed")
-            if details["frame"]["url"] == self.address:
-                self.state = "loading"
-        elif name == "Page.frameStoppedLoading" and details["frameId"] == self.id:
-            if self.state == "loading":
-                self.state = "loaded"
-
-    def answer(self, request: str, url: str) -> None:
-        """The page itself is served once, and nothing else is."""
-        if (self.state, url) != ("asked", self.address):
-            browser.send("Fetch.failRequest", self.session, requestId=request,
-                         errorReason="Aborted")
-            return
-        self.state = "sent"
-        policy = POLICY if self.has_scripts else f"{POLICY}; script-src 'none'"
-        headers = {"Content-Type": content_type(self.html), "Content-Security-Policy": policy}
-        browser.send("Fetch.fulfillRequest", self.session, requestId=request, responseCode=200,
-                     responseHeaders=[{"name": name, "value": headers[name]} for name in headers],
-                     body=base64.b64encode(self.html).decode())
-
-    def print(self, html: bytes) -> bytes:
-        self.has_scripts = bool(SCRIPT.search(html))
-        domain = "invalid" if self.has_scripts else "plain.invalid"
-        # A page with a web address cannot open a file: URL. Nothing is ever sent to this one.
-        self.address = f"https://{secrets.token_hex(16)}.{domain}/"
-        self.html, self.state = html, "asked"
-        self.pages += 1
-        self.ask("Page.navigate", url=self.address)
-        while self.state != "loaded":
-            self.receive()
-        self.ask("Runtime.evaluate", expression="document.fonts.ready", awaitPromise=True)
-        pdf = self.ask("Page.printToPDF", printBackground=True, preferCSSPageSize=True)
-        self.leave()
-        return base64.b64decode(pdf["data"])
-
-    def leave(self) -> None:
-        """Within the page's own call, so that nothing that it has started can delay another."""
-        self.html, self.state = b"", "leaving"
-        if self.has_scripts:
-            self.ask("Page.navigate", url="about:blank")
-            self.ask("Runtime.evaluate", expression="0")  # Only the new document can answer.
-        else:
-            self.ask("Page.setDocumentContent", frameId=self.id, html="")  # Ends its animations.
-        self.ask("Page.resetNavigationHistory")
-        self.state = "blank"
+class Options:
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self.name = parameters.file_name()
+        self.to = parameters.choice("to", ["pdf", "png"], "pdf")
+        self.width = parameters.pixels("width", LEAST_PIXELS, MOST_PIXELS)
+        self.height = parameters.pixels("height", LEAST_PIXELS, MOST_PIXELS)
+        self.selector = parameters.text("wait-for")
 
 
-def content_type(html: bytes) -> str:
+def content_type(page: bytes, name: str) -> str:
     """Chromium never guesses UTF-8. For any other encoding, the page's own <meta> counts."""
-    try:
-        html.decode()
-    except UnicodeDecodeError:
-        return "text/html"
-    return "text/html; charset=utf-8"
+    kind = XML_TYPES.get(PurePath(name).suffix.lower(), "text/html")
+    return f"{kind}; charset=utf-8" if is_utf8(page) else kind
 
 
-tab = Tab()
+def wait_for(options: Options) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not (found := tab.evaluate(f"!!document.querySelector({json.dumps(options.selector)})")):
+        if found is None:
+            options.parameters.refuse("wait-for", "a CSS selector, such as #chart")
+        if not tab.has_scripts:
+            raise Refused(f"nothing matches {options.selector!r}, and the page has no script")
+        if time.monotonic() > deadline:
+            raise Refused(f"nothing matched {options.selector!r} within {PATIENCE} seconds")
+        time.sleep(0.01)
 
 
-@browser.program.one_request()
-def convert(html: bytes) -> bytes:
+def with_relative_links(pdf: bytes) -> bytes:
+    """Spaces take the place of the made-up address, since a PDF lists where each part begins."""
+    link = re.compile(rb"/URI \(%b((?:[^\\)]|\\.)*)\)" % re.escape(tab.address.encode()))
+    return link.sub(lambda found: (b"/URI (%b)" % found[1]).ljust(len(found[0])), pdf)
+
+
+def render(page: bytes, options: Options) -> bytes:
+    if options.to == "png":
+        tab.resize(options.width or WINDOW[0], options.height or WINDOW[1])
+    tab.load(page, content_type(page, options.name))
+    if options.selector:
+        wait_for(options)
+    # Without a title, it would give the PDF the made-up address for one.
+    title = json.dumps(options.name or "document")
+    tab.evaluate(f"if (!Reflect.get(Document.prototype, 'title', document)) "
+                 f"Reflect.set(Document.prototype, 'title', {title}, document); "
+                 "document.fonts.ready")
+    if options.to == "png":
+        return base64.b64decode(tab.ask("Page.captureScreenshot")["data"])
+    sides = {"paperWidth": options.width, "paperHeight": options.height}
+    paper = {side: pixels / PIXELS_PER_INCH for side, pixels in sides.items() if pixels}
+    pdf = tab.ask("Page.printToPDF", printBackground=True, preferCSSPageSize=True, **paper)
+    return with_relative_links(base64.b64decode(pdf["data"]))
+
+
+def convert(page: bytes, call: Any) -> bytes:
     global tab
-    if not html.strip():
+    options = Options(Parameters(call))
+    if not page.strip():
         raise Refused("the page is empty")
-    if not is_text(html):
+    if not is_text(page):
         raise Refused("the request is binary data, not HTML")
     try:
-        return tab.print(html)
+        with browser.program.one_request():
+            result = render(page, options)
+            tab.leave()
+        for url in tab.missing:
+            print(f"{options.name or 'the page'} lacks {url[:200]}: only data: URLs are loaded",
+                  file=sys.stderr)
     finally:
-        if tab.state != "blank" or tab.pages == PAGES_PER_TAB:
+        if tab.is_spent():
             tab.close()
-            tab = Tab()
+            tab = Tab(browser)
+    if options.to == "png":
+        call.reply_type = "image/png"
+    return result

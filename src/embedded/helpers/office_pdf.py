@@ -1,69 +1,96 @@
-"""The preset office-pdf: has one running LibreOffice turn each document into a PDF."""
+"""The preset office-pdf: has one running LibreOffice convert each document."""
 from __future__ import annotations
 
+import base64
+import mimetypes
+import shutil
+from pathlib import Path
 from typing import Any
 
-from helping import DIRECTORY, Refused, give_up, is_text
-from office_start import start_office  # It imports uno, which makes `com` a module.
+from helping import DIRECTORY, Refused, give_up, or_give_up
+from office_loading import CANNOT_OPEN, load
+from office_options import FILTER_OPTIONS, TYPES, Options
+from office_start import Office, properties  # It imports uno, which makes `com` a module.
+from parameters import Parameters
 
-from com.sun.star.beans import PropertyValue
-from com.sun.star.document.MacroExecMode import NEVER_EXECUTE
-from com.sun.star.document.UpdateDocMode import NO_UPDATE
+import uno
+from com.sun.star.awt import Size
 from com.sun.star.uno import Exception as OfficeError
 
-DOCUMENT, PDF = DIRECTORY / "document", DIRECTORY / "document.pdf"
-PDF_FILTERS = {
-    "com.sun.star.text.WebDocument": "writer_web_pdf_Export",
-    "com.sun.star.text.GenericTextDocument": "writer_pdf_Export",
-    "com.sun.star.sheet.SpreadsheetDocument": "calc_pdf_Export",
-    "com.sun.star.presentation.PresentationDocument": "impress_pdf_Export",
-    "com.sun.star.drawing.DrawingDocument": "draw_pdf_Export",
-    "com.sun.star.formula.FormulaProperties": "math_pdf_Export",
-}
-CANNOT_OPEN = ("LibreOffice cannot open the document: it is damaged, or has a password, or needs "
-               "a package such as libreoffice-calc or libreoffice-impress")
+DESK = DIRECTORY / "document"  # All the files of one call.
 
-office, services = start_office()
-desktop = services.createInstance("com.sun.star.frame.Desktop")
-detection = services.createInstance("com.sun.star.document.TypeDetection")
+office = Office()
 
 
-def properties(**values: Any) -> tuple[Any, ...]:
-    return tuple(PropertyValue(Name=name, Value=value) for name, value in values.items())
+def turn_pages(document: Any) -> None:
+    styles = document.StyleFamilies.getByName("PageStyles")
+    for style in map(styles.getByName, styles.ElementNames):
+        if style.isInUse() and (size := style.Size).Width < size.Height:
+            style.IsLandscape = True
+            style.Size = Size(size.Height, size.Width)
 
 
-def export(data: bytes) -> None:
-    # What it does not know, it would print as pages of plain text.
-    kind, _ = detection.queryTypeByDescriptor(properties(URL=DOCUMENT.as_uri()), True)
-    if kind == "generic_Text" and not is_text(data):
-        raise Refused(CANNOT_OPEN)
-    document = desktop.loadComponentFromURL(DOCUMENT.as_uri(), "_blank", 0, properties(
-        Hidden=True, ReadOnly=True, MacroExecutionMode=NEVER_EXECUTE, UpdateDocMode=NO_UPDATE))
-    if document is None:
-        raise Refused(CANNOT_OPEN)
+def with_its_pictures(page: Path) -> bytes:
+    """LibreOffice writes them beside the page, but a reply is one file."""
+    html = page.read_bytes()
+    for picture in set(page.parent.iterdir()) - {page}:
+        kind = mimetypes.guess_type(picture)[0] or "application/octet-stream"
+        inline = b'"data:%b;base64,%b"' % (kind.encode(), base64.b64encode(picture.read_bytes()))
+        html = html.replace(b'"%b"' % picture.name.encode(), inline)
+    return html
+
+
+def export(document: Any, options: Options, result: Path) -> bytes:
+    settings: dict[str, Any] = {"FilterName": options.filter_for(document)}
+    if not settings["FilterName"]:
+        raise Refused("LibreOffice cannot convert this kind of document")
+    if options.to in FILTER_OPTIONS:
+        settings["FilterOptions"] = FILTER_OPTIONS[options.to]
+    if pdf := options.pdf_settings():
+        settings["FilterData"] = uno.Any("[]com.sun.star.beans.PropertyValue", properties(**pdf))
+    if options.landscape:
+        turn_pages(document)
+    document.setModified(False)  # Or the export would say that it was edited just now.
     try:
-        names = [PDF_FILTERS[each] for each in PDF_FILTERS if document.supportsService(each)]
-        if not names:
-            raise Refused("LibreOffice makes no PDF of this kind of document")
-        document.storeToURL(PDF.as_uri(), properties(FilterName=names[0]))
+        document.storeToURL(result.as_uri(), properties(**settings))
+    except OfficeError as error:
+        office.require_answer()
+        if options.pages:
+            options.parameters.reject(f"the document has none of the pages {options.pages}")
+        raise Refused(f"LibreOffice cannot write the document as {options.to}\n"
+                      f"{error.Message}") from None
+    return with_its_pictures(result) if options.to == "html" else result.read_bytes()
+
+
+def convert_once(data: bytes, options: Options) -> bytes:
+    result = DESK / f"out/document.{options.to}"
+    result.parent.mkdir(parents=True)
+    try:
+        document = load(office, DESK, data, options, result)
+        try:
+            return export(document, options, result)
+        finally:
+            document.close(True)
+    except OfficeError as error:
+        office.require_answer()
+        raise Refused(f"{CANNOT_OPEN}\n{error.Message}") from None
     finally:
-        document.close(True)
+        shutil.rmtree(DESK)
 
 
-@office.one_request()
-def convert(data: bytes) -> bytes:
+def convert(data: bytes, call: Any) -> bytes:
+    global office
+    options = Options(Parameters(call))
     if not data:
         raise Refused("the document is empty")
     try:
-        DOCUMENT.write_bytes(data)
-        export(data)
-        return PDF.read_bytes()
-    except OfficeError as error:
-        try:
-            desktop.getComponents()  # The error may be the office's death, not yet noticed.
-        except OfficeError:
-            give_up("LibreOffice no longer answers")
-        raise Refused(f"{CANNOT_OPEN}\n{error.Message}") from None
+        with office.program.one_request():
+            result = convert_once(data, options)
     finally:
-        DOCUMENT.unlink(missing_ok=True)
-        PDF.unlink(missing_ok=True)
+        if office.is_marked():  # Within this call, so that the next caller does not wait for it.
+            with or_give_up("replace LibreOffice"):
+                office.stop()
+                office = Office()
+    if options.to != "pdf":
+        call.reply_type = TYPES[options.to]
+    return result

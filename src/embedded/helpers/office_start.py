@@ -1,12 +1,14 @@
 """Starts a LibreOffice that runs no macro, and can reach neither other files nor the network."""
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import itertools
 import os
 import secrets
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -14,12 +16,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from helping import DIRECTORY, OWN_PLACES, Program
+from helping import DIRECTORY, OWN_PLACES, Program, give_up
 from landlock import confinement
 
 try:
     import uno
+    from com.sun.star.beans import PropertyValue
     from com.sun.star.connection import NoConnectException
+    from com.sun.star.uno import Exception as OfficeError
 except ImportError:
     sys.exit(f"{sys.executable} has no module uno; install the Debian package python3-uno")
 
@@ -28,6 +32,7 @@ SETTINGS = [
     ("Common/Security/Scripting", "DisableMacrosExecution", "true"),
     ("Common/Security/Scripting", "BlockUntrustedRefererLinks", "true"),  # Linked pictures.
     ("Common/Misc", "UseLocking", "false"),
+    ("Common/History", "PickListSize", "0"),  # It would keep the names of documents.
 ]
 # Its own code and settings, and fonts.
 READABLE = """/bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/share /usr/local/share/fonts
@@ -46,6 +51,17 @@ def write_profile() -> None:
         f'<oor:items xmlns:oor="http://openoffice.org/2001/registry">{items}</oor:items>')
 
 
+def fonts_outside(folders: list[Path]) -> set[Path]:
+    """Those that a link or a setting leads to. Landlock goes by where a file really is."""
+    if not shutil.which("fc-list"):
+        return set()
+    listed = subprocess.run(["fc-list", "--format=%{file}\\n"], env={**os.environ, **OWN_PLACES},
+                            capture_output=True).stdout
+    inside = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+    fonts = map(os.path.realpath, set(os.fsdecode(listed).splitlines()))
+    return {Path(font) for font in fonts if not font.startswith(inside)}
+
+
 def confine() -> Callable[[], None] | None:
     """Its settings stop only some links: not a background, say, or an object in a slide."""
     if os.environ.get("LANDLOCK") == "off":
@@ -53,6 +69,7 @@ def confine() -> Callable[[], None] | None:
     installation = Path(shutil.which("soffice") or "soffice").resolve().parent.parent
     readable = [Path(os.path.expanduser(path)) for path in READABLE.split()]
     readable += [installation / part for part in ("program", "share", "presets")]
+    readable += fonts_outside(readable)
     try:
         return confinement(readable, writable=[DIRECTORY, Path(os.devnull)])
     except OSError as error:
@@ -98,6 +115,7 @@ def start_office() -> tuple[Program, Any]:
         office = Program("LibreOffice", [
             "soffice", "--headless", "--norestore", "--nologo", "--nodefault",
             f"-env:UserInstallation={PROFILE.as_uri()}", f"--accept=pipe,name={pipe};urp;"],
+            stdout=subprocess.DEVNULL,  # Nobody reads it, so a pipe would fill.
             env={**os.environ, **OWN_PLACES}, cwd=DIRECTORY, umask=0o077, preexec_fn=confine())
         services = connect(office, [token, pipe])
     finally:
@@ -107,3 +125,34 @@ def start_office() -> tuple[Program, Any]:
     office.watch()
     forget_networks(services)
     return office, services
+
+
+def properties(**values: Any) -> tuple[Any, ...]:
+    return tuple(PropertyValue(Name=name, Value=value) for name, value in values.items())
+
+
+class Office:
+    def __init__(self) -> None:
+        self.program, services = start_office()
+        self.desktop = services.createInstance("com.sun.star.frame.Desktop")
+        self.detection = services.createInstance("com.sun.star.document.TypeDetection")
+
+    def usual_filter(self, kind: str) -> str:
+        return next(str(each.Value) for each in self.detection.getByName(kind)
+                    if each.Name == "PreferredFilter")
+
+    def require_answer(self) -> None:
+        """An error may be the office's death, not yet noticed."""
+        try:
+            self.desktop.getComponents()
+        except OfficeError:
+            give_up("LibreOffice no longer answers")
+
+    def is_marked(self) -> bool:
+        """A font that a document brought stays in use for as long as the office runs."""
+        return any(files for _, _, files in os.walk(PROFILE / "user/temp/embeddedfonts"))
+
+    def stop(self) -> None:
+        with contextlib.suppress(OfficeError):  # It may hang up first.
+            self.program.dismiss(self.desktop.terminate)
+        shutil.rmtree(PROFILE)

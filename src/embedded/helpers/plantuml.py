@@ -5,10 +5,12 @@ import os
 import re
 import secrets
 import shutil
+import sys
 
 from helping import DIRECTORY, Program, Refused
 
 MARKER = secrets.token_hex(16)
+END = f"{MARKER}\n".encode()
 DOT = os.environ.get("GRAPHVIZ_DOT") or shutil.which("dot") or "/usr/bin/dot"
 # Debian's PlantUML has no security profiles, so Java itself refuses other files and the network.
 # It must be allowed to look for a skin, and for a licence beside itself, or it exits.
@@ -24,30 +26,50 @@ POLICY = f"""grant {{
     permission java.util.logging.LoggingPermission "control";
     permission java.awt.AWTPermission "*";
 }};"""
-JAVA_OPTIONS = ("-Djava.security.manager -Djava.security.policy==policy "
-                "-XX:-UsePerfData -Djava.io.tmpdir=. -Duser.home=.")  # Nothing in /tmp or ~.
+SECURITY_MANAGER = "-Djava.security.manager -Djava.security.policy==policy"
+JAVA_OPTIONS = "-XX:-UsePerfData -Djava.io.tmpdir=. -Duser.home=."  # Nothing in /tmp or ~.
+DENIAL = r"cannot (include|open URL)(?! <)"
 # Some failures come only as a picture of the message.
 PICTURED_FAILURES = [
-    (r">(An error has occured : [^<]*)<.*>You should send this diagram", r"\1"),
+    (r">(An error has occurr?ed : [^<]*)<.*>You should send this diagram", r"\1"),
     (r">Dot Executable: .*>Cannot find Graphviz", "it needs the Debian package graphviz"),
-    (r"<g><text [^>]*>No @startuml/@enduml found</text></g>", "it has an unknown kind, or no end"),
+    (r"<g><text [^>]*>No (@startuml/@enduml|valid @start/@end) found[^<]*</text></g>",
+     "it has an unknown kind, or no end"),
+    (r"<g><text [^>]*>Diagram not supported by this release", "it has an unknown kind"),
+    (r"<g><text [^>]*>Welcome to PlantUML!<.*>You can start with", "it is empty"),
+    (r"<g><text [^>]*>Your&#160;data&#160;does&#160;not&#160;sound&#160;like&#160;(\w+)",
+     r"its data is not \1"),
 ]
 
 
-def start_plantuml() -> Program:
-    (DIRECTORY / "policy").write_text(POLICY)
+def start(java_options: str) -> Program:
     # A diagram can print any variable, so it is given few.
     env = {name: os.environ[name] for name in os.environ
            if name in ("PATH", "JAVA_HOME", "JAVA_TOOL_OPTIONS") or name.startswith("PLANTUML_")}
-    env.update(JDK_JAVA_OPTIONS=JAVA_OPTIONS, GRAPHVIZ_DOT=DOT, LANG="C.UTF-8")
-    program = Program("PlantUML", ["plantuml", "-pipe", "-tsvg", "-charset", "UTF-8",
-                                   "-pipeNoStderr", "-pipedelimitor", MARKER],
-                      env=env, cwd=DIRECTORY)
+    env.update(JDK_JAVA_OPTIONS=java_options, GRAPHVIZ_DOT=DOT, LANG="C.UTF-8",
+               PLANTUML_SECURITY_PROFILE="SANDBOX")
+    return Program("PlantUML", ["plantuml", "-pipe", "-tsvg", "-charset", "UTF-8", "-pipenostderr",
+                                "-pipedelimitor", MARKER], env=env, cwd=DIRECTORY)
+
+
+def start_guarded() -> Program:
+    """Java 24 has no security manager. Then PlantUML's own profile must do, so it is tried out."""
+    (DIRECTORY / "policy").write_text(POLICY)
+    (DIRECTORY / "bait.puml").write_text("a -> b\n")
+    trial = b"@startuml\n!include bait.puml\n@enduml\n"
+    program = start(f"{SECURITY_MANAGER} {JAVA_OPTIONS}")
+    if not program.answers(trial, END):
+        program.dismiss()
+        program = start(JAVA_OPTIONS)
+        program.write(trial)
+    if not program.read_until(END).startswith(b"ERROR\n"):
+        sys.exit("cannot keep diagrams from reading files: this PlantUML has no security "
+                 "profiles, and this Java no security manager; use a newer PlantUML, or Java 21")
     program.watch()
     return program
 
 
-plantuml = start_plantuml()
+plantuml = start_guarded()
 
 
 def find_diagram(lines: list[str]) -> tuple[int, int]:
@@ -65,9 +87,9 @@ def draw(text: str) -> str:
     first, last = find_diagram(lines)
     diagram = [lines[first].strip(), *lines[first + 1:last], lines[last].strip(), ""]
     plantuml.write("\n".join(diagram).encode())
-    output = plantuml.read_until(f"{MARKER}\n".encode()).decode(errors="replace")
+    output = plantuml.read_until(END).decode(errors="replace")
     if error := re.match(r"ERROR\n(\d+)\n(.*)", output, re.DOTALL):
-        denied = "access denied" in plantuml.complaints()
+        denied = "access denied" in plantuml.complaints() or re.match(DENIAL, error[2])
         reason = "a diagram cannot include a file or a URL" if denied else error[2].strip()
         raise Refused(f"line {first + int(error[1]) + 1}: {reason}")
     for pattern, reason in PICTURED_FAILURES:

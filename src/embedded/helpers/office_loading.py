@@ -1,0 +1,64 @@
+"""Has LibreOffice open a document, as the type that its name and its content give."""
+from __future__ import annotations
+
+import codecs
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from helping import UTF16_MARKS, Refused, is_text, is_utf8
+from office_options import Options
+from office_start import Office, properties  # It imports uno, which makes `com` a module.
+
+from com.sun.star.document.MacroExecMode import NEVER_EXECUTE
+from com.sun.star.document.UpdateDocMode import NO_UPDATE
+
+CANNOT_OPEN = ("LibreOffice cannot open the document: it is damaged, or its `password` is missing "
+               "or wrong, or it needs a package such as libreoffice-calc or libreoffice-impress")
+# It takes any text for a picture if "<svg" is near its start, or if it begins with "BM" or "P1".
+EAGER_TYPES = ("svg_", "bmp_", "gif_", "pbm_", "pgm_", "ppm_")
+REAL_PICTURE = re.compile(rb"(?:\s|<\?[^>]*>|<!--(?:(?!-->).)*-->)*<(?:(?:\w+:)?svg|!DOCTYPE\s+svg)"
+                          rb"|P[1-6]\s+[\d#]|[^\0]{0,64}\0", re.DOTALL)
+
+
+def detect(office: Office, path: Path, **more: Any) -> tuple[str, str]:
+    """Its type, and its filter if the type alone does not tell."""
+    kind, found = office.detection.queryTypeByDescriptor(
+        properties(URL=path.as_uri(), **more), True)
+    return kind, next((each.Value for each in found if each.Name == "FilterName"), "")
+
+
+def csv_options(name: str, data: bytes) -> str:
+    """The separator, the quote and the encoding, by LibreOffice's numbers. It guesses none."""
+    encoding = 76 if is_utf8(data) else 65535 if data.startswith(UTF16_MARKS) else 1
+    return f"{9 if name.lower().endswith(('.tsv', '.tab')) else 44},34,{encoding}"
+
+
+def load(office: Office, folder: Path, data: bytes, options: Options, result: Path) -> Any:
+    extension = re.search(r"\.[A-Za-z0-9]{1,16}$", options.name)
+    path = folder / f"document{extension[0] if extension else ''}"
+    path.write_bytes(data)
+    more: dict[str, Any] = {"Password": options.password} if options.password else {}
+    kind, filter_name = detect(office, path, **more)
+    if kind.startswith(EAGER_TYPES) and is_text(data) and not REAL_PICTURE.match(
+            data.removeprefix(codecs.BOM_UTF8)):
+        masked = path.with_stem("masked")
+        masked.write_bytes(re.sub(rb"^(BM|GIF|P)|svg", b"x", data))
+        kind, filter_name = detect(office, masked)
+        more["FilterName"] = filter_name or office.usual_filter(kind)
+    # What it does not know, it would print as pages of plain text.
+    if kind == "generic_Text" and not is_text(data):
+        raise Refused(CANNOT_OPEN)
+    if kind == "generic_Text" and "StarCalc" in filter_name:
+        more["FilterOptions"] = csv_options(options.name, data)
+    address = "file:///" + quote(options.name or "document", safe="")  # What fields show.
+    # Relative links stay as they are if they start from where the export takes them to.
+    more["DocumentBaseURL"] = address if options.to == "pdf" else result.as_uri()
+    # As when it recovers a document from a copy: it reads one file, under the name of another.
+    document = office.desktop.loadComponentFromURL(path.as_uri(), "_blank", 0, properties(
+        SalvagedFile=address, Hidden=True, ReadOnly=True,
+        MacroExecutionMode=NEVER_EXECUTE, UpdateDocMode=NO_UPDATE, **more))
+    if document is None:
+        raise Refused(CANNOT_OPEN)
+    return document
