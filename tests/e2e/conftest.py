@@ -39,6 +39,14 @@ def sandbox():
     box.close()
 
 
+@pytest.fixture(scope="module")
+def shared_sandbox():
+    """For a pool that is slow to start, and that the tests of one file share."""
+    box = Sandbox()
+    yield box
+    box.close()
+
+
 @pytest.fixture
 def serve(sandbox):
     return sandbox.serve

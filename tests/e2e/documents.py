@@ -18,6 +18,7 @@ ODF_NAMESPACES = " ".join(
      for name in ("office", "text", "table", "script", "style")] +
     ['xmlns:draw="urn:oasis:names:tc:opendocument:xmlns:drawing:1.0"',
      'xmlns:svg="urn:oasis:names:tc:opendocument:xmlns:svg-compatible:1.0"',
+     'xmlns:fo="urn:oasis:names:tc:opendocument:xmlns:xsl-fo-compatible:1.0"',
      'xmlns:of="urn:oasis:names:tc:opendocument:xmlns:of:1.2"',
      'xmlns:ooo="http://openoffice.org/2004/office"', 'xmlns:xlink="http://www.w3.org/1999/xlink"',
      'xmlns:dom="http://www.w3.org/2001/xml-events"'])
@@ -114,3 +115,8 @@ class Site(http.server.ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+def parameters(**given):
+    """As options of CALL."""
+    return [word for name in given for word in ("PARAM", name.replace("_", "-"), given[name])]

@@ -5,6 +5,7 @@ import codecs
 import contextlib
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -39,6 +40,12 @@ def or_give_up(task: str) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         give_up(f"cannot {task}: {error}")
+
+
+def refuse_allow_net() -> None:
+    if SANDBOXED:
+        with contextlib.suppress(PermissionError), socket.socket():
+            give_up("this preset uses no network, and cannot run with --allow-net")
 
 
 def is_text(data: bytes) -> bool:

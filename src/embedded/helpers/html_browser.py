@@ -6,7 +6,7 @@ import json
 import os
 from typing import Any
 
-from helping import DIRECTORY, OWN_PLACES, SANDBOXED, Program, Refused
+from helping import DIRECTORY, OWN_PLACES, SANDBOXED, Program, Refused, refuse_allow_net
 
 Message = dict[str, Any]
 
@@ -41,6 +41,7 @@ def result_of(answer: Message) -> Any:
 
 class Browser:
     def __init__(self) -> None:
+        refuse_allow_net()  # That forbids the Unix socket that it binds.
         # It takes commands on descriptor 3, and answers on 4.
         shell = 'exec chromium "$@" 3<&0 4>&1 </dev/null >&2'
         # It binds a socket in TMPDIR, and the whole path might be too long for that.

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import quote
 
 from helping import UTF16_MARKS, Refused, is_text, is_utf8
+from office import Office, properties  # It imports uno, which makes `com` a module.
 from office_options import Options
-from office_start import Office, properties  # It imports uno, which makes `com` a module.
 
 from com.sun.star.document.MacroExecMode import NEVER_EXECUTE
 from com.sun.star.document.UpdateDocMode import NO_UPDATE

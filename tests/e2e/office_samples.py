@@ -1,0 +1,91 @@
+"""Documents of each kind for LibreOffice, and what must be equal in two conversions of one."""
+import base64
+import io
+import re
+import subprocess
+import zipfile
+from pathlib import Path
+
+from documents import flat_odf, png
+
+SIZE = 'svg:width="8cm" svg:height="3cm"'
+FONT = "Lodger Sans Mono"  # No system has it.
+
+
+def own_font():
+    font = Path("/usr/share/fonts/truetype/dejavu/DejaVuSansMono.ttf").read_bytes()
+    for encoding in "ascii", "utf-16-be":
+        font = font.replace("DejaVu".encode(encoding), "Lodger".encode(encoding))
+    return font
+
+
+def binary(data):
+    return f"<office:binary-data>{base64.b64encode(data).decode()}</office:binary-data>"
+
+
+def styles(landscape, more=""):
+    width, height = (29.7, 21) if landscape else (21, 29.7)
+    return f"""<office:automatic-styles>{more}<style:page-layout style:name="paper">
+        <style:page-layout-properties fo:page-width="{width}cm" fo:page-height="{height}cm"
+            style:print-orientation="{"landscape" if landscape else "portrait"}"/>
+        </style:page-layout></office:automatic-styles><office:master-styles>
+        <style:master-page style:name="Standard" style:page-layout-name="paper"/>
+        <style:master-page style:name="Default" style:page-layout-name="paper"/>
+        </office:master-styles>"""
+
+
+def letter(text="Crème brûlée", landscape=False):
+    """It has three pages."""
+    new_page = ('<style:style style:name="new" style:family="paragraph">'
+                '<style:paragraph-properties fo:break-before="page"/></style:style>')
+    return flat_odf("text", f"""<text:h>{text}</text:h><text:p>{"many words " * 40}</text:p>
+        <text:p><draw:frame {SIZE}><draw:image>{binary(png(9))}</draw:image></draw:frame></text:p>
+        <text:p text:style-name="new">two</text:p><text:p text:style-name="new">three</text:p>""",
+                    styles(landscape, new_page))
+
+
+def accounts(text="Crème, brûlée", landscape=False):
+    return flat_odf("spreadsheet", f"""<table:table table:name="Prices"><table:table-column/>
+        <table:table-row><table:table-cell><text:p>{text}</text:p></table:table-cell>
+        <table:table-cell office:value-type="float" office:value="1.5"/>
+        <table:table-cell table:formula="of:=[.B1]*3"/></table:table-row></table:table>""",
+                    styles(landscape))
+
+
+def talk(text="Crème brûlée"):
+    return flat_odf("presentation", "".join(
+        f"<draw:page><draw:frame {SIZE}><draw:text-box><text:p>{each}</text:p></draw:text-box>"
+        "</draw:frame></draw:page>" for each in (text, "two")))
+
+
+def in_own_font(embedded, text="text"):
+    source = (f"<svg:font-face-src><svg:font-face-uri>{binary(own_font())}"
+              '<svg:font-face-format svg:string="truetype"/></svg:font-face-uri>'
+              "</svg:font-face-src>")
+    return flat_odf("text", f'<text:p text:style-name="own">{text}</text:p>', f"""
+        <office:font-face-decls><style:font-face style:name="F" svg:font-family="'{FONT}'">
+        {source * embedded}</style:font-face></office:font-face-decls>
+        <office:automatic-styles><style:style style:name="own" style:family="paragraph">
+        <style:text-properties style:font-name="F"/></style:style></office:automatic-styles>""")
+
+
+def shows_own_font(pdf):
+    return FONT.replace(" ", "").encode() in pdf
+
+
+# The time of the conversion, and names that LibreOffice draws at random.
+CHANCE = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+|/(?:Creation|Mod)Date ?\(.*?\)|/ID ?\[[^]]*\]"
+                    rb"|/DocChecksum /\w+|\{[0-9A-F-]{36}\}")
+
+
+def essence(result):
+    if result.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(result)) as package:
+            return {name: CHANCE.sub(b"", package.read(name)) for name in package.namelist()}
+    return CHANCE.sub(b"", result)
+
+
+def looks_of(pdf):
+    """The size and the pixels of each page."""
+    return subprocess.run(["pdftoppm", "-r", "50"], input=pdf, capture_output=True,
+                          check=True).stdout

@@ -1,0 +1,157 @@
+"""The parameters of office-pdf. Each result is compared with that of `soffice --convert-to`."""
+import base64
+import functools
+import json
+import re
+
+import pytest
+
+from documents import TRUSTING_OFFICE, docx, flat_odf, parameters, text_of
+from harness import ONE
+from office_samples import accounts, essence, in_own_font, letter, looks_of, shows_own_font, talk
+
+pytestmark = pytest.mark.large
+
+SAMPLES = {
+    "letter.fodt": letter(), "accounts.fods": accounts(), "talk.fodp": talk(),
+    "note.docx": docx("Crème brûlée"), "table.csv": 'name,price\n"Crème, brûlée",1.5\n'.encode(),
+    "page.html": b"<html><body><h1>Heading</h1><p>Text</p></body></html>",
+    "wide-letter.fodt": letter(landscape=True), "wide-accounts.fods": accounts(landscape=True),
+}
+TEXTS, SHEETS, SLIDES = ["letter.fodt", "note.docx"], ["accounts.fods", "table.csv"], ["talk.fodp"]
+OOXML, ODF = "application/vnd.openxmlformats-officedocument", "application/vnd.oasis.opendocument"
+FORMATS = {
+    "pdf": ("application/pdf", [*TEXTS, *SHEETS, *SLIDES, "page.html"]),
+    "txt": ("text/plain; charset=utf-8", [*TEXTS, "page.html"]),
+    "csv": ("text/csv; charset=utf-8", SHEETS),
+    "html": ("text/html; charset=utf-8", [*TEXTS, *SHEETS, *SLIDES]),
+    "png": ("image/png", [*TEXTS, *SHEETS, *SLIDES]),
+    "docx": (f"{OOXML}.wordprocessingml.document", TEXTS),
+    "xlsx": (f"{OOXML}.spreadsheetml.sheet", SHEETS),
+    "pptx": (f"{OOXML}.presentationml.presentation", SLIDES),
+    "odt": (f"{ODF}.text", TEXTS), "ods": (f"{ODF}.spreadsheet", SHEETS),
+    "odp": (f"{ODF}.presentation", SLIDES),
+}
+
+
+@pytest.fixture(scope="module")
+def offices(shared_sandbox):
+    for name, content in SAMPLES.items():
+        shared_sandbox.write(name, content)
+    return shared_sandbox.serve(
+        *ONE, "--http", "web.sock", "--log-calls", "--pool", "default", "--preset", "office-pdf",
+        "--pool", "confined", "--preset", "office-pdf", "--sandbox", "--memory-limit", "2G",
+        "--pool", "plain", "--preset", "libreoffice", "--start-timeout", "1m")
+
+
+@pytest.fixture(params=["default", "confined"])
+def convert(request, offices):
+    return lambda document, **given: offices.call(document, *parameters(**given),
+                                                  pool=request.param)
+
+
+@functools.cache
+def by_hand(offices, target, *names):
+    """soffice hands the job to the plain office that has this profile, which saves it a start."""
+    out = offices.sandbox.path / f"by-hand-{by_hand.cache_info().misses}"
+    offices.sandbox.procpool("with", "--pool", "plain", "--", "soffice",
+                             "-env:UserInstallation=file://%{dir}", "--convert-to", target,
+                             "--outdir", out, *names)
+
+    def inline(link):
+        return b'src="data:image/png;base64,%b"' % base64.b64encode(
+            (out / link[1].decode()).read_bytes())
+    results = [(out / name).with_suffix("." + target.split(":")[0]).read_bytes() for name in names]
+    return [re.sub(rb'src="(\w+\.png)"', inline, each) for each in results]
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_each_format_is_as_from_soffice(offices, convert, to):
+    names = FORMATS[to][1]
+    for name, expected in zip(names, by_hand(offices, to, *names)):
+        assert essence(convert(SAMPLES[name], name=name, to=to)) == essence(expected), name
+
+
+@pytest.mark.parametrize("given, setting, kind, value", [
+    ({"pages": "2-"}, "PageRange", "string", "2-"), ({"pages": "3, 1"}, "PageRange", "string", "3,1"),
+    ({"pdfa": "1b"}, "SelectPdfVersion", "long", 1), ({"pdfa": "3b"}, "SelectPdfVersion", "long", 3),
+    ({"pdfa": "true"}, "SelectPdfVersion", "long", 2)])
+def test_pages_and_pdfa_are_as_from_soffice(offices, convert, given, setting, kind, value):
+    target = "pdf:writer_pdf_Export:" + json.dumps({setting: {"type": kind, "value": str(value)}})
+    (expected,) = by_hand(offices, target, "letter.fodt")
+    before = essence(convert(letter()))
+    assert essence(convert(letter(), **given)) == essence(expected) != before
+    assert essence(convert(letter())) == before
+
+
+def test_landscape_is_as_if_the_document_had_been_written_so(offices, convert):
+    expected = by_hand(offices, "pdf", "wide-letter.fodt", "wide-accounts.fods")
+    for document, wide in zip([letter(), accounts()], map(looks_of, expected)):
+        assert looks_of(convert(document, landscape="true")) == wide != looks_of(convert(document))
+
+
+@pytest.mark.parametrize("kind", ["docx", "odt"])
+def test_a_password_opens_a_document_once_and_is_kept_nowhere(offices, kind):
+    box, client = offices.sandbox, offices.client()
+    box.procpool("with", "--pool", "plain", "--", TRUSTING_OFFICE, "%{port}", f"locked.{kind}",
+                 "note.docx")
+    locked = box.path / f"note.docx.locked.{kind}"
+    box.procpool("map", "--files", "--param", "password=sesame", "--param", "to=txt", "--journal",
+                 f"{kind}.db", "--output", f"{kind}.txt", input=locked.name)
+    assert [(box.path / f"{kind}.txt").read_bytes()] == by_hand(offices, "txt", "note.docx")
+    for given in {}, {"password": "sesame2"}:
+        said = client.refused("FAILED", "CALL", "default", locked.read_bytes(), *parameters(**given))
+        assert "password" in said and "sesame" not in said
+    copy = client.call(locked.read_bytes(), *parameters(password="sesame", to=kind))
+    assert text_of(client.call(copy)) == "Crème brûlée"
+    assert "sesame" not in offices.log()
+    for path in [*box.path.glob(f"{kind}.db*"), *box.temp.rglob("registrymodifications.xcu")]:
+        assert b"sesame" not in path.read_bytes()
+
+
+def test_a_form_gets_each_format_with_its_type(offices):
+    for to, (content_type, (*_, name)) in FORMATS.items():
+        said = offices.sandbox.run(
+            "curl", "-sSf", "--unix-socket", "web.sock", "-F", f"file=@{name}", "-F", f"to={to}",
+            "-o", f"posted.{to}", "-w", "%{content_type}", "http://localhost/call/default")
+        assert said.stdout == content_type
+    assert (offices.sandbox.path / "posted.csv").read_bytes() == SAMPLES["table.csv"]
+
+
+def test_a_bad_parameter_is_refused_with_what_there_is(offices):
+    client = offices.client()
+    said = client.refused("BADREQUEST", "CALL", "default", letter(), *parameters(format="txt"))
+    assert "name, to, pages, pdfa, landscape, password" in said
+    for document, given, reason in [
+        (letter(), {"to": "pdf:writer8"}, "one of pdf, txt, csv, html, png, docx, xlsx, pptx"),
+        (letter(), {"to": "csv"}, "one of pdf, txt, html, png, docx, odt for a text document"),
+        (letter(), {"pages": "0"}, "such as 1-3"), (letter(), {"pages": "9"}, "none of the pages"),
+        (letter(), {"pages": "1", "to": "txt"}, "only with to=pdf"),
+        (letter(), {"pdfa": "4"}, "1b, 2b, 3b"), (letter(), {"landscape": "2"}, "true, false"),
+        (talk(), {"landscape": "true"}, "not for a presentation"),
+        (letter(), {"name": "a" * 300}, "255 characters"),
+    ]:
+        assert reason in client.refused("REJECTED", "CALL", "default", document,
+                                        *parameters(**given))
+
+
+def test_a_name_is_shown_by_a_field_and_is_never_a_path(offices, convert):
+    field = flat_odf("text", '<text:p><text:file-name text:display="full"/></text:p>')
+    victim = offices.sandbox.write("victim.fodt", "untouched")
+    for name, shown in [("", "document"), ("é 100%#?.fodt", "é 100%#?.fodt"), ("..", "document"),
+                        (victim, "victim.fodt"), ("C:\\My\\a.fodt", "a.fodt")]:
+        assert text_of(convert(field, name=name)) == f"/{shown}"
+    assert victim.read_text() == "untouched"
+
+
+def test_text_is_not_taken_for_a_picture(convert):
+    for text in "How <svg> works", "BMW and others", "P1 comes first":
+        assert text_of(convert(text.encode())) == text
+    commented = flat_odf("text", "<text:p>own</text:p>").replace(b"?>", b"?><!-- <svg> -->")
+    assert text_of(convert(commented)) == "own"
+
+
+def test_an_embedded_font_is_not_there_for_the_next_document(convert):
+    fresh = convert(in_own_font(embedded=False))
+    assert shows_own_font(convert(in_own_font(embedded=True))) and not shows_own_font(fresh)
+    assert essence(convert(in_own_font(embedded=False))) == essence(fresh)
