@@ -6,10 +6,51 @@ import subprocess
 import zipfile
 from pathlib import Path
 
-from documents import flat_odf, png
+from documents import SECRET, docx, flat_odf, png
 
-SIZE = 'svg:width="8cm" svg:height="3cm"'
+SIZE = 'svg:width="8cm" svg:height="8cm"'
 FONT = "Lodger Sans Mono"  # No system has it.
+INCLUDING_RTF = rb'{\rtf1 own{\field{\*\fldinst INCLUDEPICTURE "%b" \\d}{\fldrslt}}\par}'
+MACRO = flat_odf("text", "<text:p>own</text:p>", f"""<office:scripts>
+    <office:script script:language="ooo:Basic"><ooo:libraries>
+    <ooo:library-embedded ooo:name="Standard"><ooo:module ooo:name="M"><ooo:source-code>
+        Sub Main(event)
+            event.Source.Text.String = "{SECRET}"
+        End Sub
+    </ooo:source-code></ooo:module></ooo:library-embedded></ooo:libraries></office:script>
+    <office:event-listeners><script:event-listener script:language="ooo:script"
+        script:event-name="dom:load"
+        xlink:href="vnd.sun.star.script:Standard.M.Main?language=Basic&amp;location=document"/>
+    </office:event-listeners></office:scripts>""")
+
+
+def slide(content):
+    return flat_odf("presentation", f"<draw:page><draw:frame {SIZE}>{content}</draw:frame>"
+                                    "</draw:page>")
+
+
+def sheet(cell):
+    return flat_odf("spreadsheet", "<table:table><table:table-column/><table:table-row>"
+                                   f"{cell}</table:table-row></table:table>")
+
+
+def linking_to(base):
+    """Documents that would each show a secret from under that URL."""
+    picture = f'xlink:href="{base}/secret.png"'
+    return {
+        "picture": flat_odf("text", f'<text:p><draw:frame {SIZE}><draw:image {picture}/>'
+                                    '</draw:frame></text:p>'),
+        "section": flat_odf("text", '<text:section text:name="a"><text:section-source xlink:href='
+                                    f'"{base}/secret.fodt"/><text:p/></text:section>'),
+        "background": flat_odf(
+            "text", '<text:p text:style-name="P">own</text:p>',
+            '<office:automatic-styles><style:style style:name="P" style:family="paragraph">'
+            f'<style:paragraph-properties><style:background-image {picture}/>'
+            '</style:paragraph-properties></style:style></office:automatic-styles>'),
+        "docx": docx("own", picture_link=f"{base}/secret.png"),
+        "html": f'<html><body background="{base}/secret.png">own</body></html>'.encode(),
+        "slide": slide(f'<draw:object xlink:href="{base}/secret.fodt"/>'),
+    }
 
 
 def own_font():

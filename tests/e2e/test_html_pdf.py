@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from documents import SECRET_WIDTH, png, shows_a_secret, text_of
-from harness import ONE, eventually, kill
+from harness import BINARY, ONE, PYTHON, eventually, kill
 from process_trees import descendants
 from resp import TIMEOUT
 
@@ -139,6 +139,17 @@ def test_a_page_cannot_reach_the_network(sandbox, pool, site):
     for way in "style script img iframe beacon fetch socket worker".split():
         eventually(lambda: any(f" /{way} " in visit for visit in site.visits))
     eventually(lambda: select.select([stun], [], [], 0)[0])
+
+
+def test_without_user_namespaces_the_error_says_how_to_run(sandbox, need, root):
+    """As in a default container."""
+    need("chromium", "pdftotext")
+    command = [PYTHON, Path(__file__).parent / "programs/without_namespaces.py", BINARY, "map", "-j",
+               1, "--preset", "html-pdf", "--user", "nobody"]
+    said = sandbox.run(*command, input="hello", status=None).stderr
+    for advice in ["--sandbox"], ["--env", "CHROMIUM_SANDBOX=off"]:
+        assert " ".join(advice) in said
+        assert text_of(sandbox.run(*command, *advice, input=b"hello").stdout) == "hello"
 
 
 def busy_renderer(pool):

@@ -71,6 +71,15 @@ def test_a_journal_of_format_1_is_still_read(sandbox):
     assert mapper.run(*JOURNAL, "--files", lines=["a.txt"]).stdout == "FILE\n"
 
 
+def test_a_journal_that_holds_the_text_of_the_sqlite3_preset_is_resumed(sandbox, need):
+    need("sqlite3")
+    shutil.copy(Path(__file__).parent / "journals/sqlite3_of_1_1_0.db", sandbox.path / "done.db")
+    command = ["map", "--preset", "sqlite3", *JOURNAL]
+    result = sandbox.procpool(*command, input="select random()\nselect 7\n")
+    assert result.stdout.split() == ["5906165481841674621", "7"]
+    sandbox.procpool(*command, "--suffix", r";\n.print END%{nonce}\n", input="select 7", status=78)
+
+
 # ---- What is refused
 
 def assert_refused(mapper, cause, *flags):

@@ -6,9 +6,11 @@ import re
 
 import pytest
 
-from documents import TRUSTING_OFFICE, docx, flat_odf, parameters, text_of
+from documents import (SECRET, SECRET_WIDTH, TRUSTING_OFFICE, Site, docx, flat_odf, parameters, png,
+                       shows_a_secret, text_of, write_secrets)
 from harness import ONE
-from office_samples import accounts, essence, in_own_font, letter, looks_of, shows_own_font, talk
+from office_samples import (MACRO, accounts, essence, in_own_font, letter, linking_to, looks_of,
+                            shows_own_font, talk)
 
 pytestmark = pytest.mark.large
 
@@ -38,9 +40,11 @@ FORMATS = {
 def offices(shared_sandbox):
     for name, content in SAMPLES.items():
         shared_sandbox.write(name, content)
+    secrets = write_secrets(shared_sandbox.path / "secrets")
     return shared_sandbox.serve(
         *ONE, "--http", "web.sock", "--log-calls", "--pool", "default", "--preset", "office-pdf",
         "--pool", "confined", "--preset", "office-pdf", "--sandbox", "--memory-limit", "2G",
+        "--allow-read", secrets,  # Even so, no document may read them.
         "--pool", "plain", "--preset", "libreoffice", "--start-timeout", "1m")
 
 
@@ -149,6 +153,28 @@ def test_text_is_not_taken_for_a_picture(convert):
         assert text_of(convert(text.encode())) == text
     commented = flat_odf("text", "<text:p>own</text:p>").replace(b"?>", b"?><!-- <svg> -->")
     assert text_of(convert(commented)) == "own"
+
+
+def test_no_format_runs_a_macro_or_shows_what_a_link_leads_to(offices, convert):
+    """test_office_pdf.py shows that each of these works on an office with no guard."""
+    secrets = offices.sandbox.path / "secrets"
+    with Site(secrets) as site:
+        cases = [("macro", MACRO), *linking_to(secrets.as_uri()).items(),
+                 *linking_to(site.url).items()]
+        for name, document in cases:
+            formats = ["pptx", "odp"] if name == "slide" else ["txt", "docx", "odt"]
+            for to in ["pdf", "html", *formats]:
+                found = essence(convert(document, to=to))
+                if isinstance(found, dict):  # A copy keeps the macro's text.
+                    found = b"".join(found[part] for part in found if "Basic/" not in part)
+                assert not (shows_a_secret(found) if to == "pdf" else holds_a_secret(found)), (
+                    name, to)
+    assert site.visits == []
+
+
+def holds_a_secret(data):
+    start = png(SECRET_WIDTH)[:24]  # Up to its size.
+    return any(each in data for each in (SECRET.encode(), start, base64.b64encode(start)))
 
 
 def test_an_embedded_font_is_not_there_for_the_next_document(convert):

@@ -4,60 +4,19 @@ import re
 
 import pytest
 
-from documents import SECRET, TRUSTING_OFFICE, docx, flat_odf, shows_a_secret, text_of
+from documents import TRUSTING_OFFICE, docx, flat_odf, shows_a_secret, text_of
 from examples import HAS_UNO
 from harness import BINARY, ONE, eventually
+from office_samples import (INCLUDING_RTF, MACRO, in_own_font, linking_to, own_font, sheet,
+                            shows_own_font, slide)
 from resp import TIMEOUT
 
 pytestmark = pytest.mark.large
-
-SIZE = 'svg:width="8cm" svg:height="8cm"'
-INCLUDING_RTF = rb'{\rtf1 own{\field{\*\fldinst INCLUDEPICTURE "%b" \\d}{\fldrslt}}\par}'
-MACRO = flat_odf("text", "<text:p>own</text:p>", f"""<office:scripts>
-    <office:script script:language="ooo:Basic"><ooo:libraries>
-    <ooo:library-embedded ooo:name="Standard"><ooo:module ooo:name="M"><ooo:source-code>
-        Sub Main(event)
-            event.Source.Text.String = "{SECRET}"
-        End Sub
-    </ooo:source-code></ooo:module></ooo:library-embedded></ooo:libraries></office:script>
-    <office:event-listeners><script:event-listener script:language="ooo:script"
-        script:event-name="dom:load"
-        xlink:href="vnd.sun.star.script:Standard.M.Main?language=Basic&amp;location=document"/>
-    </office:event-listeners></office:scripts>""")
 
 
 @pytest.fixture(autouse=True)
 def programs(need):
     need("soffice", "pdftotext", check=HAS_UNO)
-
-
-def slide(content):
-    return flat_odf("presentation", f"<draw:page><draw:frame {SIZE}>{content}</draw:frame>"
-                                    "</draw:page>")
-
-
-def sheet(cell):
-    return flat_odf("spreadsheet", "<table:table><table:table-column/><table:table-row>"
-                                   f"{cell}</table:table-row></table:table>")
-
-
-def linking_to(base):
-    """Documents that would each show a secret from under that URL."""
-    picture = f'xlink:href="{base}/secret.png"'
-    return {
-        "picture": flat_odf("text", f'<text:p><draw:frame {SIZE}><draw:image {picture}/>'
-                                    '</draw:frame></text:p>'),
-        "section": flat_odf("text", '<text:section text:name="a"><text:section-source xlink:href='
-                                    f'"{base}/secret.fodt"/><text:p/></text:section>'),
-        "background": flat_odf(
-            "text", '<text:p text:style-name="P">own</text:p>',
-            '<office:automatic-styles><style:style style:name="P" style:family="paragraph">'
-            f'<style:paragraph-properties><style:background-image {picture}/>'
-            '</style:paragraph-properties></style:style></office:automatic-styles>'),
-        "docx": docx("own", picture_link=f"{base}/secret.png"),
-        "html": f'<html><body background="{base}/secret.png">own</body></html>'.encode(),
-        "slide": slide(f'<draw:object xlink:href="{base}/secret.fodt"/>'),
-    }
 
 
 def trusting_office(sandbox, extension, documents):
@@ -147,6 +106,13 @@ def test_without_landlock_only_the_network_is_still_out_of_reach(serve, secrets,
     assert not any(shows_a_secret(pool.call(each)) for each in linking_to(site.url).values())
     assert site.visits == []
     assert shows_a_secret(pool.call(linking_to(secrets.as_uri())["background"]))
+
+
+def test_a_font_that_is_linked_into_the_home_is_used(sandbox):
+    (sandbox.path / ".fonts").mkdir()
+    (sandbox.path / ".fonts/own.ttf").symlink_to(sandbox.write("elsewhere.ttf", own_font()))
+    pool = sandbox.serve(*ONE, "--preset", "office-pdf")
+    assert shows_own_font(pool.call(in_own_font(embedded=False)))
 
 
 def test_a_stop_during_the_start_leaves_no_socket(sandbox):

@@ -1,4 +1,8 @@
-"""The presets plantuml and graphicsmagick, with the real programs."""
+"""The presets plantuml and graphicsmagick, with the real programs.
+
+tools/test-current runs these with conda-forge's programs in place of Debian's.
+"""
+import os
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,6 +12,14 @@ from documents import SECRET, png
 from harness import ONE
 
 pytestmark = pytest.mark.large
+
+CURRENT = os.environ.get("PROCPOOL_CURRENT")
+
+
+@pytest.fixture(autouse=True)
+def programs(sandbox):
+    if CURRENT:
+        sandbox.env["PATH"] = f"{CURRENT}/pictures/bin:{sandbox.env['PATH']}"
 
 
 def uml(body):
@@ -38,14 +50,17 @@ def test_plantuml_draws_one_diagram_for_each_request_or_fails(plantuml):
         ("", "one diagram"), ("a -> b", "one diagram"), ("@startuml\na -> b", "one diagram"),
         (f"{good}\n{good}", "one diagram"), (f"{good}\r@enduml", "one diagram"),
         (uml("a -> b\nnewpage\nc -> d"), "one page"), (uml("@@@format png"), "one diagram"),
-        ("\n" + uml("a -> b\nwhat is this"), "line 4: Syntax Error"), (uml(""), "Empty"),
+        ("\n" + uml("a -> b\nwhat is this"), "line 4: Syntax Error"), (uml(""), "mpty"),
         ("@startnothing\n@endnothing", "unknown kind"), (uml("a -> b: c\\"), "no end"),
         (uml("!include other.puml"), "line 2: a diagram cannot include a file"),
     ]):
         assert reason in client.refused("FAILED", "CALL", "default", request)
         assert words_of(client.call(uml(f"a -> b: n{number}"))) == {"a", "b", f"n{number}"}
-    client.call(uml("!define b defined\na -> b"))
-    assert words_of(client.call(good)) == {"a", "b"}
+    before = client.call(good)
+    for setting in ("!define b defined", "skinparam monochrome true", "!pragma teoz true",
+                    "autonumber", "scale 2", '!$x = %set_variable_value("b", "c")'):
+        client.call(uml(f"{setting}\na -> b"))
+        assert client.call(good) == before
     assert plantuml.status()["starts"] == 1
 
 
@@ -79,6 +94,14 @@ def test_plantuml_survives_a_bad_diagram_at_thirteen_minutes_past(sandbox, need)
     assert "Syntax Error" in pool.client().refused("FAILED", "CALL", "default", uml("what is this"))
 
 
+@pytest.mark.skipif(not CURRENT, reason="it needs the Java of tools/test-current")
+def test_plantuml_does_not_start_without_a_guard(sandbox):
+    said = sandbox.procpool("serve", "--detach", *ONE, "--preset", "plantuml", "--env",
+                            f"JAVA_HOME={CURRENT}/pictures/lib/jvm", "--env", "PATH=/usr/bin",
+                            status=75).stderr
+    assert "cannot keep diagrams from reading files" in said
+
+
 def test_plantuml_names_graphviz_for_a_diagram_that_needs_it(sandbox, need):
     need("plantuml")
     client = sandbox.serve(*ONE, "--preset", "plantuml", "--env", "GRAPHVIZ_DOT=/no/dot").client()
@@ -103,6 +126,26 @@ def test_graphicsmagick_prints_text_and_pictures_or_fails(sandbox, need):
     ]:
         assert reason in client.refused("FAILED", "CALL", "default", request)
         assert client.call("identify -format %w half.png") == "20\n"
+    assert pool.status()["starts"] == 1
+
+
+def test_graphicsmagick_keeps_nothing_for_the_next_caller(sandbox, need):
+    need("gm")
+    sandbox.write("a.png", png(2000))
+    sandbox.write("keep.xml", '<?xml version="1.0"?><image><read filename="a.png"/>'
+                              '<write filename="mpr:kept"/></image>')
+    pool = sandbox.serve(*ONE, "--preset", "graphicsmagick")
+    client = pool.client()
+    assert "limit" in client.refused("FAILED", "CALL", "default",
+                                     "convert -limit pixels 1000 a.png null:")
+    assert client.call("convert a.png -format %w info:-").strip() == "2000"
+    looks = ["identify mpr:kept", "identify mpri:0", "convert a.png -resize 50% /missing/a.png"]
+    fresh = [client.refused("FAILED", "CALL", "default", each) for each in looks]
+    for request in ("convert a.png MPR:kept", "conjure keep.xml", "convert -debug all a.png null:",
+                    "convert -monitor a.png null:"):
+        client.call(request)
+        assert [client.refused("FAILED", "CALL", "default", each) for each in looks[::-1]] == [
+            *reversed(fresh)]
     assert pool.status()["starts"] == 1
 
 

@@ -29,7 +29,7 @@ def properties(**values: Any) -> tuple[Any, ...]:
 class Office:
     def __init__(self) -> None:
         write_profile()
-        self.program, services = start_kit() if SANDBOXED else start_soffice()
+        self.program, services, self.farewell = start_kit() if SANDBOXED else start_soffice()
         self.program.watch()
         self.desktop = services.createInstance("com.sun.star.frame.Desktop")
         self.detection = services.createInstance("com.sun.star.document.TypeDetection")
@@ -51,6 +51,5 @@ class Office:
 
     def stop(self) -> None:
         with contextlib.suppress(OfficeError):  # It may hang up first.
-            # The kit has no other process, and ends with its input.
-            self.program.dismiss(tuple if SANDBOXED else self.desktop.terminate)
+            self.program.dismiss(self.farewell)
         shutil.rmtree(PROFILE)

@@ -5,12 +5,14 @@ offers its services over a pair of sockets.
 """
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import os
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from helping import DIRECTORY, OWN_PLACES, Program, refuse_allow_net
@@ -58,7 +60,8 @@ def bridge(end: socket.socket, provider: Provider | None) -> Any:
     return factory.createBridge("", "urp", Connection(end), provider)
 
 
-def start_kit() -> tuple[Program, Any]:
+def start_kit() -> tuple[Program, Any, Callable[[], None]]:
+    """The program, its services, and a function that parts from it."""
     refuse_allow_net()  # The kit does not let us take away its means to open a URL.
     # Debian keeps the extensions of all users in /var/spool, and it will not start without any.
     env = {**os.environ, **OWN_PLACES, "UNO_SHARED_PACKAGES_CACHE": f"{PROFILE.as_uri()}/shared"}
@@ -67,8 +70,15 @@ def start_kit() -> tuple[Program, Any]:
         kit = Program("LibreOffice", [sys.executable, "-B", __file__, str(theirs.fileno())],
                       stdout=subprocess.DEVNULL, pass_fds=[theirs.fileno()],
                       env=env, cwd=DIRECTORY, preexec_fn=confine())
+    link = bridge(ours, None)
+
+    def part() -> None:
+        atexit.unregister(part)
+        link.dispose()
+
+    atexit.register(part)  # The bridge's threads would crash Python while that shuts down.
     try:
-        return kit, bridge(ours, None).getInstance("services")
+        return kit, link.getInstance("services"), part
     except OfficeError:
         kit.end_with_it()
 

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -39,7 +40,7 @@ def name_of_own_socket() -> str:
     return "SingleOfficeIPC_" + "".join(f"{byte:x}" for byte in digest)
 
 
-def start_soffice() -> tuple[Program, Any]:
+def start_soffice() -> tuple[Program, Any, Callable[[], None]]:
     """Its two sockets are in /tmp whatever TMPDIR is, so they go as soon as we are connected."""
     # Each side puts "UID_" before a socket's name, but only if it can read /etc/passwd.
     prefix, token = f"{os.getuid()}_", secrets.token_hex(16)
@@ -57,4 +58,4 @@ def start_soffice() -> tuple[Program, Any]:
             Path(f"/tmp/OSL_PIPE_{name}").unlink(missing_ok=True)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     forget_networks(services)
-    return office, services
+    return office, services, services.createInstance("com.sun.star.frame.Desktop").terminate

@@ -39,6 +39,6 @@ class Parameters:
     def file_name(self) -> str:
         """Without any folders, or empty."""
         name = re.split(r"[/\\]", self.text("name"))[-1]
-        if len(name) > MAX_NAME or re.search(r"[\x00-\x1f]", name.expandtabs()):
-            self.refuse("name", f"one line of up to {MAX_NAME} characters")
-        return name if name.strip(".") else ""
+        if len(name) > MAX_NAME:
+            self.refuse("name", f"at most {MAX_NAME} characters")
+        return re.sub(r"[\x00-\x1f]", " ", name) if name.strip(".") else ""
