@@ -80,7 +80,8 @@ def letter(text="Crème brûlée", landscape=False):
     new_page = ('<style:style style:name="new" style:family="paragraph">'
                 '<style:paragraph-properties fo:break-before="page"/></style:style>')
     return flat_odf("text", f"""<text:h>{text}</text:h><text:p>{"many words " * 40}</text:p>
-        <text:p><draw:frame {SIZE}><draw:image>{binary(png(9))}</draw:image></draw:frame></text:p>
+        <text:p><draw:frame text:anchor-type="as-char" svg:y="0cm" {SIZE}><draw:image>
+        {binary(png(9))}</draw:image></draw:frame></text:p>
         <text:p text:style-name="new">two</text:p><text:p text:style-name="new">three</text:p>""",
                     styles(landscape, new_page))
 
@@ -116,13 +117,14 @@ def shows_own_font(pdf):
 
 # The time of the conversion, and names that LibreOffice draws at random.
 CHANCE = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+|/(?:Creation|Mod)Date ?\(.*?\)|/ID ?\[[^]]*\]"
-                    rb"|/DocChecksum /\w+|\{[0-9A-F-]{36}\}")
+                    rb'|/DocChecksum /\w+|\{[0-9A-F-]{36}\}')
 
 
 def essence(result):
     if result.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(result)) as package:
-            return {name: CHANCE.sub(b"", package.read(name)) for name in package.namelist()}
+            return {name: CHANCE.sub(b"", package.read(name)) for name in package.namelist()
+                    if name != "settings.xml"}  # What a window would show.
     return CHANCE.sub(b"", result)
 
 

@@ -104,6 +104,7 @@ def test_the_made_up_host_is_in_no_title_and_no_link(convert):
         assert b"invalid" not in pdf and b"/Title (%b)" % title in pdf
         assert re.findall(rb"/URI \((.*)\)", pdf) == [rb"terms\(2\).html", b"https://example.com/"]
         assert subprocess.run(["pdfinfo", "-"], input=pdf, capture_output=True).stderr == b""
+    assert b"invalid" not in convert("<not-a-drawing/>", name="a.svg")
     assert b"/Title (Own)" in convert("<title>Own</title>text", name="a.html")
 
 

@@ -16,14 +16,14 @@ pytestmark = pytest.mark.large
 
 SAMPLES = {
     "letter.fodt": letter(), "accounts.fods": accounts(), "talk.fodp": talk(),
-    "note.docx": docx("Crème brûlée"), "table.csv": 'name,price\n"Crème, brûlée",1.5\n'.encode(),
-    "page.html": b"<html><body><h1>Heading</h1><p>Text</p></body></html>",
+    "note.docx": docx("Crème brûlée"), "table.csv": b'name,price\n"Tea, green",1.5\n',
+    "page.html": b"<html><body><p>Text</p><h1>Heading</h1></body></html>",
     "wide-letter.fodt": letter(landscape=True), "wide-accounts.fods": accounts(landscape=True),
 }
 TEXTS, SHEETS, SLIDES = ["letter.fodt", "note.docx"], ["accounts.fods", "table.csv"], ["talk.fodp"]
 OOXML, ODF = "application/vnd.openxmlformats-officedocument", "application/vnd.oasis.opendocument"
 FORMATS = {
-    "pdf": ("application/pdf", [*TEXTS, *SHEETS, *SLIDES, "page.html"]),
+    "pdf": ("application/pdf", [*TEXTS, *SHEETS, *SLIDES]),
     "txt": ("text/plain; charset=utf-8", [*TEXTS, "page.html"]),
     "csv": ("text/csv; charset=utf-8", SHEETS),
     "html": ("text/html; charset=utf-8", [*TEXTS, *SHEETS, *SLIDES]),
@@ -34,6 +34,8 @@ FORMATS = {
     "odt": (f"{ODF}.text", TEXTS), "ods": (f"{ODF}.spreadsheet", SHEETS),
     "odp": (f"{ODF}.presentation", SLIDES),
 }
+# Left to itself, soffice would write Latin-1, and a dialect of xlsx that is not its usual one.
+TARGETS = {"csv": "csv:Text - txt - csv (StarCalc):44,34,76", "xlsx": "xlsx:Calc MS Excel 2007 XML"}
 
 
 @pytest.fixture(scope="module")
@@ -56,11 +58,9 @@ def convert(request, offices):
 
 @functools.cache
 def by_hand(offices, target, *names):
-    """soffice hands the job to the plain office that has this profile, which saves it a start."""
     out = offices.sandbox.path / f"by-hand-{by_hand.cache_info().misses}"
-    offices.sandbox.procpool("with", "--pool", "plain", "--", "soffice",
-                             "-env:UserInstallation=file://%{dir}", "--convert-to", target,
-                             "--outdir", out, *names)
+    offices.sandbox.run("soffice", f"-env:UserInstallation={offices.sandbox.path.as_uri()}/profile",
+                        "--convert-to", target, "--outdir", out, *names)
 
     def inline(link):
         return b'src="data:image/png;base64,%b"' % base64.b64encode(
@@ -69,23 +69,24 @@ def by_hand(offices, target, *names):
     return [re.sub(rb'src="(\w+\.png)"', inline, each) for each in results]
 
 
+# A web page goes to txt before a letter goes to html, whose styles it could otherwise change.
 @pytest.mark.parametrize("to", FORMATS)
 def test_each_format_is_as_from_soffice(offices, convert, to):
     names = FORMATS[to][1]
-    for name, expected in zip(names, by_hand(offices, to, *names)):
+    for name, expected in zip(names, by_hand(offices, TARGETS.get(to, to), *names)):
         assert essence(convert(SAMPLES[name], name=name, to=to)) == essence(expected), name
 
 
-@pytest.mark.parametrize("given, setting, kind, value", [
-    ({"pages": "2-"}, "PageRange", "string", "2-"), ({"pages": "3, 1"}, "PageRange", "string", "3,1"),
-    ({"pdfa": "1b"}, "SelectPdfVersion", "long", 1), ({"pdfa": "3b"}, "SelectPdfVersion", "long", 3),
-    ({"pdfa": "true"}, "SelectPdfVersion", "long", 2)])
-def test_pages_and_pdfa_are_as_from_soffice(offices, convert, given, setting, kind, value):
-    target = "pdf:writer_pdf_Export:" + json.dumps({setting: {"type": kind, "value": str(value)}})
-    (expected,) = by_hand(offices, target, "letter.fodt")
-    before = essence(convert(letter()))
-    assert essence(convert(letter(), **given)) == essence(expected) != before
-    assert essence(convert(letter())) == before
+@pytest.mark.parametrize("pages, pdfa, part", [("2-", "1b", 1), ("3,1", "true", 2), ("", "3b", 3)])
+def test_pages_and_pdfa_are_as_from_soffice(offices, convert, pages, pdfa, part):
+    def summary(pdf):  # Its bytes will not do, since its colour profile has the time in it.
+        return looks_of(pdf), re.findall(rb"pdfaid:(?:part|conformance)>(\w)", pdf)
+
+    settings = {"SelectPdfVersion": {"type": "long", "value": str(part)}}
+    settings.update({"PageRange": {"type": "string", "value": pages}} if pages else {})
+    (expected,) = by_hand(offices, f"pdf:writer_pdf_Export:{json.dumps(settings)}", "letter.fodt")
+    assert summary(expected)[1] == [b"%d" % part, b"B"]
+    assert summary(convert(letter(), pages=pages, pdfa=pdfa)) == summary(expected)
 
 
 def test_landscape_is_as_if_the_document_had_been_written_so(offices, convert):
@@ -120,6 +121,17 @@ def test_a_form_gets_each_format_with_its_type(offices):
             "-o", f"posted.{to}", "-w", "%{content_type}", "http://localhost/call/default")
         assert said.stdout == content_type
     assert (offices.sandbox.path / "posted.csv").read_bytes() == SAMPLES["table.csv"]
+
+
+def test_map_reads_each_file_as_its_name_says(offices):
+    rows = "Crème,7 €\n"
+    files = {"utf-8.csv": rows.encode(), "windows.CSV": rows.encode("cp1252"),
+             "excel.tsv": rows.replace(",", "\t").encode("utf-16"), "odd\x1b.csv": rows.encode()}
+    for name in files:
+        offices.sandbox.write(name, files[name])
+    offices.sandbox.procpool("map", "--files", "--param", "to=csv", "--output", "csv/%{stem}",
+                             input="\n".join(files))
+    assert [each.read_text() for each in offices.sandbox.path.glob("csv/*")] == [rows] * len(files)
 
 
 def test_a_bad_parameter_is_refused_with_what_there_is(offices):

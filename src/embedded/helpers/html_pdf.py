@@ -52,10 +52,11 @@ def wait_for(options: Options) -> None:
         time.sleep(0.01)
 
 
-def with_relative_links(pdf: bytes) -> bytes:
-    """Spaces take the place of the made-up address, since a PDF lists where each part begins."""
-    link = re.compile(rb"/URI \(%b((?:[^\\)]|\\.)*)\)" % re.escape(tab.address.encode()))
-    return link.sub(lambda found: (b"/URI (%b)" % found[1]).ljust(len(found[0])), pdf)
+def without_address(pdf: bytes) -> bytes:
+    """Takes it out of links, and of a title. Spaces fill in, since a PDF lists its parts' places."""
+    host = re.escape(tab.address.split("/")[2].encode())
+    made_up = re.compile(rb"(/URI|/Title) \((?:https://)?%b/?((?:[^\\)]|\\.)*)\)" % host)
+    return made_up.sub(lambda found: found.expand(rb"\1 (\2)").ljust(len(found[0])), pdf)
 
 
 def render(page: bytes, options: Options) -> bytes:
@@ -74,7 +75,7 @@ def render(page: bytes, options: Options) -> bytes:
     sides = {"paperWidth": options.width, "paperHeight": options.height}
     paper = {side: pixels / PIXELS_PER_INCH for side, pixels in sides.items() if pixels}
     pdf = tab.ask("Page.printToPDF", printBackground=True, preferCSSPageSize=True, **paper)
-    return with_relative_links(base64.b64decode(pdf["data"]))
+    return without_address(base64.b64decode(pdf["data"]))
 
 
 def convert(page: bytes, call: Any) -> bytes:

@@ -31,6 +31,7 @@ class Office:
         write_profile()
         self.program, services, self.farewell = start_kit() if SANDBOXED else start_soffice()
         self.program.watch()
+        self.html_style, self.is_unfit = "", False
         self.desktop = services.createInstance("com.sun.star.frame.Desktop")
         self.detection = services.createInstance("com.sun.star.document.TypeDetection")
 
@@ -47,7 +48,22 @@ class Office:
 
     def is_marked(self) -> bool:
         """A font that a document brought stays in use for as long as the office runs."""
-        return any(files for _, _, files in os.walk(PROFILE / "user/temp/embeddedfonts"))
+        fonts = os.walk(PROFILE / "user/temp/embeddedfonts")
+        return self.is_unfit or any(files for _, _, files in fonts)
+
+    def suits(self, document: Any, to: str) -> bool:
+        """Writer reads and writes HTML in one of two styles, and keeps to the first that it used."""
+        if not document.supportsService("com.sun.star.text.GenericTextDocument"):
+            return True
+        if document.supportsService("com.sun.star.text.WebDocument"):
+            style = "web"
+        elif to == "html" or any(each.Value == "HTML (StarWriter)" for each in document.Args):
+            style = "text"
+        else:
+            return True
+        self.html_style = self.html_style or style
+        self.is_unfit = self.html_style != style
+        return not self.is_unfit
 
     def stop(self) -> None:
         with contextlib.suppress(OfficeError):  # It may hang up first.

@@ -19,6 +19,7 @@ SETTINGS = [
     ("Common/Security/Scripting", "BlockUntrustedRefererLinks", "true"),  # Linked pictures.
     ("Common/Misc", "UseLocking", "false"),
     ("Common/History", "PickListSize", "0"),  # It would keep the names of documents.
+    ("Linguistic/SpellChecking", "IsSpellAuto", "false"),
 ]
 # Its own code and settings, and fonts.
 READABLE = """/bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/share /usr/local/share/fonts

@@ -56,9 +56,10 @@ def load(office: Office, folder: Path, data: bytes, options: Options, result: Pa
     # Relative links stay as they are if they start from where the export takes them to.
     more["DocumentBaseURL"] = address if options.to == "pdf" else result.as_uri()
     # As when it recovers a document from a copy: it reads one file, under the name of another.
+    # That marks it as edited, and if it were read-only, the mark could not be taken off.
     document = office.desktop.loadComponentFromURL(path.as_uri(), "_blank", 0, properties(
-        SalvagedFile=address, Hidden=True, ReadOnly=True,
-        MacroExecutionMode=NEVER_EXECUTE, UpdateDocMode=NO_UPDATE, **more))
+        SalvagedFile=address, Hidden=True, MacroExecutionMode=NEVER_EXECUTE,
+        UpdateDocMode=NO_UPDATE, **more))
     if document is None:
         raise Refused(CANNOT_OPEN)
     return document

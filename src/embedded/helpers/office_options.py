@@ -26,7 +26,7 @@ KINDS = {
         "pdf": "calc_pdf_Export", "csv": "Text - txt - csv (StarCalc)", "html": "HTML (StarCalc)",
         "png": "calc_png_Export", "xlsx": "Calc MS Excel 2007 XML", "ods": "calc8"}),
     "com.sun.star.presentation.PresentationDocument": ("presentation", {
-        "pdf": "impress_pdf_Export", "html": "impress_html_Export", "png": "impress_png_Export",
+        "pdf": "impress_pdf_Export", "html": "XHTML Impress File", "png": "impress_png_Export",
         "pptx": "Impress MS PowerPoint 2007 XML", "odp": "impress8"}),
     "com.sun.star.drawing.DrawingDocument": ("drawing", {
         "pdf": "draw_pdf_Export", "html": "draw_html_Export", "png": "draw_png_Export"}),

@@ -62,13 +62,14 @@ def export(document: Any, options: Options, result: Path) -> bytes:
     return with_its_pictures(result) if options.to == "html" else result.read_bytes()
 
 
-def convert_once(data: bytes, options: Options) -> bytes:
+def convert_once(data: bytes, options: Options) -> bytes | None:
+    """None if an earlier document would show in the result."""
     result = DESK / f"out/document.{options.to}"
     result.parent.mkdir(parents=True)
     try:
         document = load(office, DESK, data, options, result)
         try:
-            return export(document, options, result)
+            return export(document, options, result) if office.suits(document, options.to) else None
         finally:
             document.close(True)
     except OfficeError as error:
@@ -78,19 +79,25 @@ def convert_once(data: bytes, options: Options) -> bytes:
         shutil.rmtree(DESK)
 
 
-def convert(data: bytes, call: Any) -> bytes:
+def replace_office() -> None:
     global office
+    with or_give_up("replace LibreOffice"):
+        office.stop()
+        office = Office()
+
+
+def convert(data: bytes, call: Any) -> bytes:
     options = Options(Parameters(call))
     if not data:
         raise Refused("the document is empty")
-    try:
-        with office.program.one_request():
-            result = convert_once(data, options)
-    finally:
-        if office.is_marked():  # Within this call, so that the next caller does not wait for it.
-            with or_give_up("replace LibreOffice"):
-                office.stop()
-                office = Office()
+    result = None
+    while result is None:
+        try:
+            with office.program.one_request():
+                result = convert_once(data, options)
+        finally:
+            if office.is_marked():  # Within this call, so that the next caller does not wait.
+                replace_office()
     if options.to != "pdf":
         call.reply_type = TYPES[options.to]
     return result
