@@ -78,9 +78,11 @@ def styles(landscape, more=""):
 def letter(text="Crème brûlée", landscape=False):
     """It has three pages."""
     new_page = ('<style:style style:name="new" style:family="paragraph">'
-                '<style:paragraph-properties fo:break-before="page"/></style:style>')
+                '<style:paragraph-properties fo:break-before="page"/></style:style>'
+                '<style:style style:name="top" style:family="graphic"><style:graphic-properties '
+                'style:vertical-pos="middle" style:vertical-rel="baseline"/></style:style>')
     return flat_odf("text", f"""<text:h>{text}</text:h><text:p>{"many words " * 40}</text:p>
-        <text:p><draw:frame text:anchor-type="as-char" svg:y="0cm" {SIZE}><draw:image>
+        <text:p><draw:frame text:anchor-type="as-char" draw:style-name="top" {SIZE}><draw:image>
         {binary(png(9))}</draw:image></draw:frame></text:p>
         <text:p text:style-name="new">two</text:p><text:p text:style-name="new">three</text:p>""",
                     styles(landscape, new_page))

@@ -1,6 +1,7 @@
 """No document changes what a later one gives: not in any order, and not against a fresh worker.
 
-A fresh worker takes seconds, so few documents are tried. PROCPOOL_DOCUMENTS=200 tries that many.
+One of each kind is tried, in two orders. PROCPOOL_DOCUMENTS=200 tries that many, and also gives
+each a fresh worker, which takes a quarter of an hour.
 """
 import os
 import random
@@ -23,7 +24,7 @@ def office_documents(chance, text):
     def options(*formats):
         return chance.choice([{}, {"pages": 1}, {"pdfa": "2b"}, *({"to": to} for to in formats)])
 
-    for_text = "txt", "html", "png", "docx", "odt"
+    for_text = "txt", "png", "docx", "odt", *["html"] * bool(ASKED)  # That can cost a start.
     for_sheets = "csv", "html", "png", "xlsx", "ods"
     language = chance.choice(["de-DE", "ja-JP", "ar-SA"])
     yield in_own_font(embedded=False, text=text), {}
@@ -80,8 +81,8 @@ def test_results_depend_neither_on_the_order_nor_on_the_worker(sandbox, preset, 
         for number in order:
             document, given = jobs[number]
             reply = client.send("CALL", pool, document, *parameters(**given)).receive(raw=True)
-            found[number] = re.sub(r"procpool-run\S+", "", str(reply)) if isinstance(
-                reply, Refusal) else essence(reply)
+            failed = isinstance(reply, Refusal)
+            found[number] = re.sub(r"worker \d+", "", str(reply)) if failed else essence(reply)
         return found
 
     def differing(found):

@@ -25,10 +25,13 @@ def browsers(shared_sandbox):
         "--pool", "confined", "--preset", "html-pdf", "--sandbox", "--memory-limit", "2G")
 
 
-@pytest.fixture(params=["default", "confined"])
+@pytest.fixture
 def convert(request, browsers):
-    return lambda page, **given: browsers.call(page.encode(), *parameters(**given),
-                                               pool=request.param)
+    pool = getattr(request, "param", "default")
+    return lambda page, **given: browsers.call(page.encode(), *parameters(**given), pool=pool)
+
+
+confined_too = pytest.mark.parametrize("convert", ["default", "confined"], indirect=True)
 
 
 @functools.cache
@@ -46,6 +49,7 @@ def pixels_of(png):
                           check=True).stdout
 
 
+@confined_too
 def test_a_pdf_is_as_from_chromium_on_paper_of_any_size(shared_sandbox, convert):
     sized = by_hand(shared_sandbox, PAGE + "<style>@page { size: 480px 384px }</style>",
                     "print-to-pdf")
@@ -53,6 +57,7 @@ def test_a_pdf_is_as_from_chromium_on_paper_of_any_size(shared_sandbox, convert)
     assert looks_of(convert(PAGE)) == looks_of(by_hand(shared_sandbox, PAGE, "print-to-pdf"))
 
 
+@confined_too
 def test_a_picture_is_as_from_chromium_and_its_size_does_not_last(shared_sandbox, convert):
     measure = "<script>document.write(innerWidth, 'x', innerHeight)</script>"
     before = text_of(convert(measure))

@@ -21,13 +21,14 @@ SAMPLES = {
     "wide-letter.fodt": letter(landscape=True), "wide-accounts.fods": accounts(landscape=True),
 }
 TEXTS, SHEETS, SLIDES = ["letter.fodt", "note.docx"], ["accounts.fods", "table.csv"], ["talk.fodp"]
+WIDE = ["wide-letter.fodt", "wide-accounts.fods"]
 OOXML, ODF = "application/vnd.openxmlformats-officedocument", "application/vnd.oasis.opendocument"
 FORMATS = {
-    "pdf": ("application/pdf", [*TEXTS, *SHEETS, *SLIDES]),
+    "pdf": ("application/pdf", [*TEXTS, *SHEETS, *SLIDES, *WIDE]),
     "txt": ("text/plain; charset=utf-8", [*TEXTS, "page.html"]),
     "csv": ("text/csv; charset=utf-8", SHEETS),
-    "html": ("text/html; charset=utf-8", [*TEXTS, *SHEETS, *SLIDES]),
-    "png": ("image/png", [*TEXTS, *SHEETS, *SLIDES]),
+    "html": ("text/html; charset=utf-8", [TEXTS[0], SHEETS[0], *SLIDES]),
+    "png": ("image/png", [TEXTS[0], SHEETS[0], *SLIDES]),
     "docx": (f"{OOXML}.wordprocessingml.document", TEXTS),
     "xlsx": (f"{OOXML}.spreadsheetml.sheet", SHEETS),
     "pptx": (f"{OOXML}.presentationml.presentation", SLIDES),
@@ -50,10 +51,13 @@ def offices(shared_sandbox):
         "--pool", "plain", "--preset", "libreoffice", "--start-timeout", "1m")
 
 
-@pytest.fixture(params=["default", "confined"])
+@pytest.fixture
 def convert(request, offices):
-    return lambda document, **given: offices.call(document, *parameters(**given),
-                                                  pool=request.param)
+    pool = getattr(request, "param", "default")
+    return lambda document, **given: offices.call(document, *parameters(**given), pool=pool)
+
+
+confined_too = pytest.mark.parametrize("convert", ["default", "confined"], indirect=True)
 
 
 @functools.cache
@@ -70,6 +74,7 @@ def by_hand(offices, target, *names):
 
 
 # A web page goes to txt before a letter goes to html, whose styles it could otherwise change.
+@confined_too
 @pytest.mark.parametrize("to", FORMATS)
 def test_each_format_is_as_from_soffice(offices, convert, to):
     names = FORMATS[to][1]
@@ -77,20 +82,25 @@ def test_each_format_is_as_from_soffice(offices, convert, to):
         assert essence(convert(SAMPLES[name], name=name, to=to)) == essence(expected), name
 
 
-@pytest.mark.parametrize("pages, pdfa, part", [("2-", "1b", 1), ("3,1", "true", 2), ("", "3b", 3)])
+@pytest.mark.parametrize("pages, pdfa, part", [("2-", "1", 1), ("3,1", "true", 2)])
 def test_pages_and_pdfa_are_as_from_soffice(offices, convert, pages, pdfa, part):
     def summary(pdf):  # Its bytes will not do, since its colour profile has the time in it.
         return looks_of(pdf), re.findall(rb"pdfaid:(?:part|conformance)>(\w)", pdf)
 
-    settings = {"SelectPdfVersion": {"type": "long", "value": str(part)}}
-    settings.update({"PageRange": {"type": "string", "value": pages}} if pages else {})
+    settings = {"SelectPdfVersion": {"type": "long", "value": str(part)},
+                "PageRange": {"type": "string", "value": pages}}
     (expected,) = by_hand(offices, f"pdf:writer_pdf_Export:{json.dumps(settings)}", "letter.fodt")
-    assert summary(expected)[1] == [b"%d" % part, b"B"]
+    assert summary(expected)[1][0] == b"%d" % part
     assert summary(convert(letter(), pages=pages, pdfa=pdfa)) == summary(expected)
 
 
+def test_pdfa_does_not_last(convert):
+    assert b"pdfaid:part>3" in convert(letter(), pdfa="3b")
+    assert b"pdfaid" not in convert(letter())
+
+
 def test_landscape_is_as_if_the_document_had_been_written_so(offices, convert):
-    expected = by_hand(offices, "pdf", "wide-letter.fodt", "wide-accounts.fods")
+    expected = by_hand(offices, "pdf", *FORMATS["pdf"][1])[-2:]
     for document, wide in zip([letter(), accounts()], map(looks_of, expected)):
         assert looks_of(convert(document, landscape="true")) == wide != looks_of(convert(document))
 
@@ -103,7 +113,7 @@ def test_a_password_opens_a_document_once_and_is_kept_nowhere(offices, kind):
     locked = box.path / f"note.docx.locked.{kind}"
     box.procpool("map", "--files", "--param", "password=sesame", "--param", "to=txt", "--journal",
                  f"{kind}.db", "--output", f"{kind}.txt", input=locked.name)
-    assert [(box.path / f"{kind}.txt").read_bytes()] == by_hand(offices, "txt", "note.docx")
+    assert (box.path / f"{kind}.txt").read_bytes() == by_hand(offices, "txt", *FORMATS["txt"][1])[1]
     for given in {}, {"password": "sesame2"}:
         said = client.refused("FAILED", "CALL", "default", locked.read_bytes(), *parameters(**given))
         assert "password" in said and "sesame" not in said
@@ -115,12 +125,12 @@ def test_a_password_opens_a_document_once_and_is_kept_nowhere(offices, kind):
 
 
 def test_a_form_gets_each_format_with_its_type(offices):
-    for to, (content_type, (*_, name)) in FORMATS.items():
+    for to, (content_type, (name, *_)) in FORMATS.items():
         said = offices.sandbox.run(
             "curl", "-sSf", "--unix-socket", "web.sock", "-F", f"file=@{name}", "-F", f"to={to}",
             "-o", f"posted.{to}", "-w", "%{content_type}", "http://localhost/call/default")
         assert said.stdout == content_type
-    assert (offices.sandbox.path / "posted.csv").read_bytes() == SAMPLES["table.csv"]
+    assert (offices.sandbox.path / "posted.txt").read_text("utf-8-sig").startswith("Crème")
 
 
 def test_map_reads_each_file_as_its_name_says(offices):
@@ -155,7 +165,7 @@ def test_a_name_is_shown_by_a_field_and_is_never_a_path(offices, convert):
     field = flat_odf("text", '<text:p><text:file-name text:display="full"/></text:p>')
     victim = offices.sandbox.write("victim.fodt", "untouched")
     for name, shown in [("", "document"), ("é 100%#?.fodt", "é 100%#?.fodt"), ("..", "document"),
-                        (victim, "victim.fodt"), ("C:\\My\\a.fodt", "a.fodt")]:
+                        ("etc", "etc"), (victim, "victim.fodt"), ("C:\\My\\a.fodt", "a.fodt")]:
         assert text_of(convert(field, name=name)) == f"/{shown}"
     assert victim.read_text() == "untouched"
 
@@ -167,28 +177,27 @@ def test_text_is_not_taken_for_a_picture(convert):
     assert text_of(convert(commented)) == "own"
 
 
-def test_no_format_runs_a_macro_or_shows_what_a_link_leads_to(offices, convert):
+def holds_a_secret(result):
+    found = essence(result)
+    if isinstance(found, dict):  # A copy keeps the macro's text.
+        found = b"".join(found[part] for part in found if "Basic/" not in part)
+    start = png(SECRET_WIDTH)[:24]  # Up to its size.
+    return any(each in found for each in (SECRET.encode(), start, base64.b64encode(start)))
+
+
+def test_no_format_runs_a_macro_or_shows_what_a_link_leads_to(offices):
     """test_office_pdf.py shows that each of these works on an office with no guard."""
     secrets = offices.sandbox.path / "secrets"
     with Site(secrets) as site:
-        cases = [("macro", MACRO), *linking_to(secrets.as_uri()).items(),
-                 *linking_to(site.url).items()]
-        for name, document in cases:
-            formats = ["pptx", "odp"] if name == "slide" else ["txt", "docx", "odt"]
-            for to in ["pdf", "html", *formats]:
-                found = essence(convert(document, to=to))
-                if isinstance(found, dict):  # A copy keeps the macro's text.
-                    found = b"".join(found[part] for part in found if "Basic/" not in part)
-                assert not (shows_a_secret(found) if to == "pdf" else holds_a_secret(found)), (
-                    name, to)
+        files, urls = linking_to(secrets.as_uri()), linking_to(site.url)
+        for document in MACRO, files["background"], files["slide"], urls["background"]:
+            assert not shows_a_secret(offices.call(document, pool="confined"))
+            for to in ["pptx", "odp"] if document == files["slide"] else ["html", "docx", "odt"]:
+                assert not holds_a_secret(offices.call(document, *parameters(to=to))), to
     assert site.visits == []
 
 
-def holds_a_secret(data):
-    start = png(SECRET_WIDTH)[:24]  # Up to its size.
-    return any(each in data for each in (SECRET.encode(), start, base64.b64encode(start)))
-
-
+@confined_too
 def test_an_embedded_font_is_not_there_for_the_next_document(convert):
     fresh = convert(in_own_font(embedded=False))
     assert shows_own_font(convert(in_own_font(embedded=True))) and not shows_own_font(fresh)

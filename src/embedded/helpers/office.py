@@ -33,6 +33,7 @@ class Office:
         self.program.watch()
         self.html_style, self.is_unfit = "", False
         self.desktop = services.createInstance("com.sun.star.frame.Desktop")
+        self.files = services.createInstance("com.sun.star.ucb.SimpleFileAccess")
         self.detection = services.createInstance("com.sun.star.document.TypeDetection")
 
     def usual_filter(self, kind: str) -> str:

@@ -35,31 +35,41 @@ def csv_options(name: str, data: bytes) -> str:
     return f"{9 if name.lower().endswith(('.tsv', '.tab')) else 44},34,{encoding}"
 
 
-def load(office: Office, folder: Path, data: bytes, options: Options, result: Path) -> Any:
-    extension = re.search(r"\.[A-Za-z0-9]{1,16}$", options.name)
-    path = folder / f"document{extension[0] if extension else ''}"
-    path.write_bytes(data)
-    more: dict[str, Any] = {"Password": options.password} if options.password else {}
-    kind, filter_name = detect(office, path, **more)
+def how_to_read(office: Office, path: Path, data: bytes, options: Options) -> dict[str, Any]:
+    how: dict[str, Any] = {"Password": options.password} if options.password else {}
+    kind, filter_name = detect(office, path, **how)
     if kind.startswith(EAGER_TYPES) and is_text(data) and not REAL_PICTURE.match(
             data.removeprefix(codecs.BOM_UTF8)):
         masked = path.with_stem("masked")
         masked.write_bytes(re.sub(rb"^(BM|GIF|P)|svg", b"x", data))
         kind, filter_name = detect(office, masked)
-        more["FilterName"] = filter_name or office.usual_filter(kind)
+        how["FilterName"] = filter_name or office.usual_filter(kind)
     # What it does not know, it would print as pages of plain text.
     if kind == "generic_Text" and not is_text(data):
         raise Refused(CANNOT_OPEN)
     if kind == "generic_Text" and "StarCalc" in filter_name:
-        more["FilterOptions"] = csv_options(options.name, data)
-    address = "file:///" + quote(options.name or "document", safe="")  # What fields show.
+        how["FilterOptions"] = csv_options(options.name, data)
+    return how
+
+
+def load(office: Office, folder: Path, data: bytes, options: Options, result: Path) -> Any:
+    extension = re.search(r"\.[A-Za-z0-9]{1,16}$", options.name)
+    path = folder / f"document{extension[0] if extension else ''}"
+    path.write_bytes(data)
+    how = how_to_read(office, path, data, options)
+    name = quote(options.name or "document", safe="")  # What fields show.
     # Relative links stay as they are if they start from where the export takes them to.
-    more["DocumentBaseURL"] = address if options.to == "pdf" else result.as_uri()
-    # As when it recovers a document from a copy: it reads one file, under the name of another.
-    # That marks it as edited, and if it were read-only, the mark could not be taken off.
-    document = office.desktop.loadComponentFromURL(path.as_uri(), "_blank", 0, properties(
-        SalvagedFile=address, Hidden=True, MacroExecutionMode=NEVER_EXECUTE,
-        UpdateDocMode=NO_UPDATE, **more))
+    how["DocumentBaseURL"] = f"file:///{name}" if options.to == "pdf" else result.as_uri()
+    if options.password and data.startswith(b"PK"):
+        # It cannot recover a locked ODF file. With a host, the address is no path on this machine.
+        source = f"file://document/{name}"
+        how["InputStream"] = office.files.openFileRead(path.as_uri())
+    else:
+        # As when it recovers a document from a copy: it reads one file, under another's name.
+        # That marks it as edited, and if it were read-only, the mark could not be taken off.
+        source, how["SalvagedFile"] = path.as_uri(), f"file:///{name}"
+    document = office.desktop.loadComponentFromURL(source, "_blank", 0, properties(
+        Hidden=True, MacroExecutionMode=NEVER_EXECUTE, UpdateDocMode=NO_UPDATE, **how))
     if document is None:
         raise Refused(CANNOT_OPEN)
     return document

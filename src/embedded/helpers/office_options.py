@@ -34,7 +34,7 @@ KINDS = {
 }
 # Left to itself, it would go by the locale. 44, 34 and 76 are commas, double quotes and UTF-8.
 FILTER_OPTIONS = {"txt": "UTF8", "csv": "44,34,76"}
-PDFA_PARTS = {"1b": 1, "2b": 2, "3b": 3, "true": 2, "false": 0}
+PDFA_PARTS = {"1": 1, "2": 2, "3": 3, "1b": 1, "2b": 2, "3b": 3, "true": 2, "false": 0}
 
 
 class Options:
