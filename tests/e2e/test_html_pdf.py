@@ -27,7 +27,7 @@ HOLD = """<iframe id=hold></iframe><script>
 @pytest.fixture
 def pool(serve, need):
     need("chromium", "pdftotext")
-    return serve(*ONE, "--preset", "html-pdf")
+    return serve(*ONE, "--preset", "html-pdf", "--drain-timeout", "1s")  # For pages that hang.
 
 
 def plain_chromium(sandbox, page):

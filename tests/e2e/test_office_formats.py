@@ -67,10 +67,10 @@ def by_hand(offices, target, *names):
                         "--convert-to", target, "--outdir", out, *names)
 
     def inline(link):
-        return b'src="data:image/png;base64,%b"' % base64.b64encode(
-            (out / link[1].decode()).read_bytes())
+        picture = base64.b64encode((out / link[1].decode()).read_bytes())
+        return b'src="data:image/%b;base64,%b"' % (link[2], picture)
     results = [(out / name).with_suffix("." + target.split(":")[0]).read_bytes() for name in names]
-    return [re.sub(rb'src="(\w+\.png)"', inline, each) for each in results]
+    return [re.sub(rb'src="(\w+\.(png|gif))"', inline, each) for each in results]
 
 
 # A web page goes to txt before a letter goes to html, whose styles it could otherwise change.

@@ -14,6 +14,7 @@ from harness import ONE
 pytestmark = pytest.mark.large
 
 CURRENT = os.environ.get("PROCPOOL_CURRENT")
+TRUSTING = {"PASSWORD": SECRET, "PLANTUML_SECURITY_PROFILE": "INSECURE"}
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +34,7 @@ def words_of(svg):
 @pytest.fixture
 def plantuml(serve, need):
     need("plantuml", "dot")
-    return serve(*ONE, "--preset", "plantuml", env={"PASSWORD": SECRET})
+    return serve(*ONE, "--preset", "plantuml", env=TRUSTING)
 
 
 def test_plantuml_draws_one_diagram_for_each_request_or_fails(plantuml):
@@ -41,7 +42,8 @@ def test_plantuml_draws_one_diagram_for_each_request_or_fails(plantuml):
     for request, words in [
         (uml("a -> b: héllo"), {"a", "b", "héllo"}),
         (uml("Animal <|-- Cat"), {"Animal", "Cat"}),
-        (uml("!include <C4/C4>\na -> b: An error has occured"), {"a", "b", "An error has occured"}),
+        (uml("a -> b: An error has occured"), {"a", "b", "An error has occured"}),
+        (uml("!include <C4/C4>\na -> b"), {"a", "b"}),
         ("\ufeffprose\r\n  @startmindmap\r\n* a\r\n** b\r\n  @endmindmap\r\nprose", {"a", "b"}),
     ]:
         assert words_of(client.call(request)) == words
@@ -77,7 +79,7 @@ def test_plantuml_reads_no_file_url_or_variable(sandbox, plantuml, secrets, site
     assert not any(leaks(str(client.send("CALL", "default", each).receive())) for each in diagrams)
     assert site.visits == []
     control = sandbox.run("plantuml", "-pipe", "-tsvg", "-pipedelimitor", "NEXT",
-                          input="\n".join(diagrams), env={"PASSWORD": SECRET})
+                          input="\n".join(diagrams), env=TRUSTING)
     assert list(map(leaks, control.stdout.split("NEXT\n")[:-1])) == [True] * len(diagrams)
 
 
@@ -141,8 +143,9 @@ def test_graphicsmagick_keeps_nothing_for_the_next_caller(sandbox, need):
     assert client.call("convert a.png -format %w info:-").strip() == "2000"
     looks = ["identify mpr:kept", "identify mpri:0", "convert a.png -resize 50% /missing/a.png"]
     fresh = [client.refused("FAILED", "CALL", "default", each) for each in looks]
-    for request in ("convert a.png MPR:kept", "conjure keep.xml", "convert -debug all a.png null:",
-                    "convert -monitor a.png null:"):
+    for request in ["convert a.png MPR:kept", "convert -debug all a.png null:",
+                    "convert -monitor a.png null:",
+                    *["conjure keep.xml"] * (not CURRENT)]:  # conda-forge's reads no XML.
         client.call(request)
         assert [client.refused("FAILED", "CALL", "default", each) for each in looks[::-1]] == [
             *reversed(fresh)]
