@@ -16,7 +16,7 @@ pytestmark = pytest.mark.large
 
 SAMPLES = {
     "letter.fodt": letter(), "accounts.fods": accounts(), "talk.fodp": talk(),
-    "note.docx": docx("Crème brûlée"), "table.csv": b'name,price\n"Tea, green",1.5\n',
+    "note.docx": docx("Crème brûlée"), "table.csv": b'"Tea, green",1.5\n1/2/2024,1.2345E+03\n',
     "page.html": b"<html><body><p>Text</p><h1>Heading</h1></body></html>",
     "wide-letter.fodt": letter(landscape=True), "wide-accounts.fods": accounts(landscape=True),
 }

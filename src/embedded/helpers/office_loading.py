@@ -32,7 +32,8 @@ def detect(office: Office, path: Path, **more: Any) -> tuple[str, str]:
 def csv_options(name: str, data: bytes) -> str:
     """The separator, the quote and the encoding, by LibreOffice's numbers. It guesses none."""
     encoding = 76 if is_utf8(data) else 65535 if data.startswith(UTF16_MARKS) else 1
-    return f"{9 if name.lower().endswith(('.tsv', '.tab')) else 44},34,{encoding}"
+    separator = 9 if name.lower().endswith((".tsv", ".tab")) else 44
+    return f"{separator},34,{encoding},1,,0,false,false"  # The last: 1/2/2024 is left as text.
 
 
 def how_to_read(office: Office, path: Path, data: bytes, options: Options) -> dict[str, Any]:
