@@ -9,6 +9,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/growth.hpp"
 #include "base/text.hpp"
 #include "http/form.hpp"
 #include "http/problems.hpp"
@@ -129,7 +130,10 @@ private:
     }
 
     std::size_t on_body_impl(Text bytes, error_code&) override {
-        if (request_.room) request_.body.append(bytes.data(), bytes.size());
+        if (request_.room) {
+            append_toward(request_.body, {bytes.data(), bytes.size()},
+                          request_.head.length.value_or(0));
+        }
         return bytes.size();
     }
 

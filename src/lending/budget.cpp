@@ -5,6 +5,11 @@
 #include "base/invariant.hpp"
 
 namespace procpool::lending {
+namespace {
+
+constexpr std::size_t worth_giving_back = 256 << 10;
+
+}  // namespace
 
 Budget::Budget(io::Loop& loop, io::Callback exceeded)
     : loop_(loop), exceeded_(std::move(exceeded)), enforce_(loop, [this] { enforce(); }) {}
@@ -55,6 +60,7 @@ Account::~Account() {
 
 void Account::change(std::size_t from, std::size_t to) {
     held_ += to - from;
+    if (budget_.held_ > worth_giving_back) budget_.heap_.note_use();
     budget_.held_ += to - from;
     if (budget_.held_ > budget_.limit_) budget_.enforce_.schedule();
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/failure.hpp"
+#include "io/heap.hpp"
 #include "io/loop.hpp"
 
 // The memory that is held for clients, which --max-buffered limits.
@@ -80,6 +81,7 @@ private:
     io::Loop& loop_;
     io::Callback exceeded_;
     io::Deferred enforce_;
+    io::Heap heap_{loop_};
     std::list<Account*> accounts_;
     std::size_t limit_ = 0;
     std::size_t held_ = 0;

@@ -6,12 +6,11 @@
 #include <optional>
 #include <utility>
 
+#include "base/growth.hpp"
 #include "base/text.hpp"
 
 namespace procpool::protocol {
 namespace {
-
-constexpr std::size_t room_for_suffix = 48;
 
 std::optional<std::size_t> number_after(char type, std::string_view line) {
     if (!line.starts_with(type)) return std::nullopt;
@@ -139,12 +138,7 @@ void CommandReader::read_word(std::string_view& input) {
     const std::string_view part = input.substr(0, bytes_left_);
     if (!skipping_) {
         std::string& word = words_.back();
-        // Once a fair part has really come, the rest is believed, which saves copying it again.
-        const std::size_t whole = word.size() + bytes_left_;
-        if (whole > word.capacity() && word.size() + part.size() > whole / 8) {
-            word.reserve(whole + room_for_suffix);
-        }
-        word += part;
+        append_toward(word, part, word.size() + bytes_left_);
         held_ += part.size();
     }
     input.remove_prefix(part.size());

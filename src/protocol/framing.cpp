@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/growth.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 
@@ -227,7 +228,7 @@ ReplyCollector::Step ReplyCollector::feed_counted(std::string_view& input) {
 // Moves input to the reply until that has `size` bytes.
 void ReplyCollector::fill(std::string_view& input, std::size_t size) {
     const std::string_view part = input.substr(0, size - bytes_.size());
-    bytes_ += part;
+    append_toward(bytes_, part, announced_.value_or(0));
     input.remove_prefix(part.size());
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "base/growth.hpp"
 #include "base/text.hpp"
 
 namespace procpool::protocol {
@@ -60,7 +61,7 @@ Step TaggedReader::feed(std::string_view& input, std::size_t longest, std::size_
         if (const Step step = feed_header(input, longest, longest_text); !kind_) return step;
     }
     const std::string_view piece = input.substr(0, length_ - bytes_.size());
-    bytes_ += piece;
+    append_toward(bytes_, piece, length_);
     input.remove_prefix(piece.size());
     return bytes_.size() == length_ ? *std::exchange(kind_, std::nullopt) : Step::more;
 }

@@ -22,6 +22,8 @@ Outcome Channel::open(const config::PoolSettings& settings, Launch& launch) {
 // ---- Into the worker
 
 void Channel::write() {
+    if (outgoing_.end() - outgoing_.written() > io::Chunk::capacity)
+        input_width_.widen(input_.fd());
     const io::Transfer transfer = io::write_some(input_.fd(), outgoing_.next(io::most_pieces));
     outgoing_.wrote(transfer.count);
     input_.want({.write = !transfer.ended && !outgoing_.empty()});
@@ -68,6 +70,7 @@ std::size_t Channel::read() {
     }
     const io::Chunk chunk(output_.fd(), most);
     if (chunk.ended) end_output();
+    if (chunk.count == io::Chunk::capacity) output_width_.widen(output_.fd());
     if (chunk.count > 0) listener_.on_output(chunk.bytes());
     return chunk.count;
 }

@@ -3,6 +3,7 @@
 #include "io/watch.hpp"
 #include "worker/launch.hpp"
 #include "worker/outgoing.hpp"
+#include "worker/pipe_width.hpp"
 #include "worker/quick_reads.hpp"
 
 namespace procpool::worker {
@@ -72,6 +73,8 @@ private:
     Listener& listener_;
     io::Watch input_;
     io::Watch output_;
+    PipeWidth input_width_;
+    PipeWidth output_width_;
     Outgoing outgoing_;
     QuickReads quick_reads_;
     bool cut_short_ = false;

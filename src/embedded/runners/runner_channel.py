@@ -101,6 +101,17 @@ def fork_detector() -> Callable[[], Any]:
         return lambda: os.getpid() != pid
 
 
+def keep_heap_for(length: int) -> None:
+    """Or else each long message would be faulted in anew, at several times the cost of reading it.
+
+    glibc keeps twice the largest block, up to 32M, that it has seen freed. This one is not touched.
+    """
+    try:
+        bytes(min(4 * length, 31 << 20))
+    except MemoryError:
+        pass
+
+
 def read_rest(start: bytes, length: int) -> bytes:
     """Reads a long body in place. procpool is already writing it, so the wait is short."""
     body = io.BytesIO(bytes(length))
@@ -146,6 +157,7 @@ class Channel:
         self.batch: list[Call] = []
         self.batch_size = 1
         self.about = b""
+        self.longest = READ_SIZE // 2  # Roughly, of the messages so far.
         self.hints: set[str] = set()
         self.keep_from_programs()
         os.register_at_fork(after_in_child=self.close_in_fork)
@@ -247,6 +259,9 @@ class Channel:
                     header = read_rest(header, len(header) + 1)
                 kind, number, digits = header.split()
                 length = int(digits)
+                if length > 2 * self.longest:
+                    self.longest = length
+                    keep_heap_for(length)
                 body = chunk.read(length)
                 self.take(kind, number, body if len(body) == length else read_rest(body, length))
         except EOFError:

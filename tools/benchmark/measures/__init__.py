@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from ..results import Result
 from ..rig import Rig
 from . import (batch, call_life, calls, confinement, documents, footprint, functions, gateway,
-               growth, http, memory, neighbours, prefork, preload, python, queueing, request_size,
-               restarts, starts, upgrade)
+               growth, http, memory, neighbours, payloads, prefork, preload, python, queueing,
+               request_size, restarts, starts, upgrade)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "poolboy": calls.against_poolboy,
@@ -32,6 +32,7 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "keys": queueing.keys,
     "map": batch.map_lines,
     "map-batch": batch.in_batches,
+    "map-function": batch.function_in_batches,
     "map-journal": batch.with_journal,
     "map-files": batch.files_through_black,
     "office-pdf": documents.against_soffice,
@@ -44,8 +45,13 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "http-flask": http.against_flask,
     "http-uwsgi": http.against_uwsgi,
     "http-granian": http.against_granian,
+    "http-fastapi": http.against_fastapi,
     "http-forest": http.forest_against_flask,
     "http-resp": http.against_resp,
+    "large-granian": payloads.against_granian,
+    "large-fastapi": payloads.against_fastapi,
+    "large-bytes": payloads.each_byte,
+    "large-beside": payloads.beside_large,
     "respawn": starts.respawn,
     "start": starts.thousand_workers,
     "reload": starts.reload,

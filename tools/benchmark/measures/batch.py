@@ -71,6 +71,21 @@ def in_batches(rig: Rig) -> Iterator[Result]:
               "Pool.imap, chunks of 1,000", rates(theirs))
 
 
+def function_in_batches(rig: Rig) -> Iterator[Result]:
+    """the same with --function, as it comes and --vectorized"""
+    requests = write_lines(rig.directory(), MILLION)
+    procpool: Command = [rig.procpool, "map", "-j", WORKERS, "--batch", 1000, "--data", "bytes",
+                         "--interpreter", sys.executable]
+    function: Command = ["--function", PROGRAMS / "functions.py:echo"]
+    commands: list[Command] = [[*procpool, *function], [*procpool, "--vectorized", *function],
+                               [sys.executable, PROGRAMS / "imap.py", WORKERS, 1000]]
+    *ours, theirs = rig.interleave(*(partial(run, each, requests, MILLION) for each in commands),
+                                   rounds=3)
+    for flags, runs in zip(("--function", "--function --vectorized"), ours):
+        yield Row(f"map --batch 1000 {flags}", "lines/s", ratio_at_least(1), rates(runs),
+                  "Pool.imap, chunks of 1,000", rates(theirs))
+
+
 def with_journal(rig: Rig) -> Iterator[Result]:
     """map --journal over a million lines, and the same run resumed"""
     directory = rig.directory()

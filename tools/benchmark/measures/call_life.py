@@ -14,7 +14,7 @@ from ..resp import Client, encode
 from ..results import Result, Row, at_most, compare_speeds, ratio_at_least, ratio_at_most
 from ..rig import REQUEST, Rig
 from .functions import function_pool
-from .http import ECHO, HOST, function, race, web_server
+from .http import ECHO, function, race, uvicorn
 
 TOKEN_MS = 20
 STREAMS = 2000
@@ -54,10 +54,7 @@ def cancelled_streams(rig: Rig) -> Iterator[Result]:
 
 def against_uvicorn(rig: Rig) -> Iterator[Result]:
     """an async function that sleeps 20 ms, against one uvicorn process on uvloop"""
-    rig.need("uvicorn")
-    peer = web_server(rig, lambda port: [
-        "uvicorn", "--host", HOST, "--port", port, "--loop", "uvloop", "--http", "httptools",
-        "--lifespan", "off", "--no-access-log", "waiting:application"])
+    peer = uvicorn(rig, "waiting:application", workers=1)
     ours = function(rig, "waiting.py:nap", "--concurrency", "200", size=1)
     return race(rig, "HTTP, an async function, 200 connections",
                 replace(ECHO, connections=200, seconds=3), ours, "uvicorn", 1, peer)

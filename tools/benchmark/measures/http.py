@@ -37,11 +37,17 @@ class Traffic:
                                {"Content-Type": "application/json"})
             expect(f"the reply on port {port}", json.load(connection.getresponse()), self.reply)
 
+    def body_words(self) -> Command:
+        return [json.dumps(self.request)]
+
+    def command(self, port: int) -> Command:
+        return ["wrk", "--threads", 1, "--connections", self.connections,
+                "--duration", f"{self.seconds}s", "--timeout", f"{PATIENCE}s",
+                "--script", PROGRAMS / "wrk_post.lua", f"http://{HOST}:{port}{self.path}",
+                "--", *self.body_words()]
+
     def run(self, port: int) -> Speed:
-        output = output_of(["wrk", "--threads", 1, "--connections", self.connections,
-                            "--duration", f"{self.seconds}s", "--timeout", f"{PATIENCE}s",
-                            "--script", PROGRAMS / "wrk_post.lua",
-                            f"http://{HOST}:{port}{self.path}", "--", json.dumps(self.request)])
+        output = output_of(self.command(port))
         report = json.loads(output.splitlines()[-1])
         expect(f"failed requests to port {port}", report.pop("failures"), 0)
         # It comes after all that wrk left in the queue, which so takes nothing from the next turn.
@@ -72,10 +78,12 @@ def against_uwsgi(rig: Rig) -> Iterator[Result]:
 
 def against_granian(rig: Rig) -> Iterator[Result]:
     """the same against granian with a bare WSGI app"""
-    rig.need("granian")
-    return race_sum(rig, "granian", 0.9, web_server(rig, lambda port: [
-        "granian", "--interface", "wsgi", "--host", HOST, "--port", port, "--workers", WORKERS,
-        "--blocking-threads", 1, "--http", 1, "--no-ws", "web_sum:application"]))
+    return race_sum(rig, "granian", 1.2, granian(rig, "web_sum:application"))
+
+
+def against_fastapi(rig: Rig) -> Iterator[Result]:
+    """the same against FastAPI on uvicorn"""
+    return race_sum(rig, "FastAPI on uvicorn", 1, uvicorn(rig, "web_fastapi:summing"))
 
 
 def forest_against_flask(rig: Rig) -> Iterator[Result]:
@@ -126,6 +134,20 @@ def gunicorn(rig: Rig, factory: str) -> int:
     need_module("flask")
     return web_server(rig, lambda port: ["gunicorn", "--bind", f"{HOST}:{port}", "--preload",
                                          "--workers", WORKERS, f"web_flask:{factory}()"])
+
+
+def granian(rig: Rig, application: str) -> int:
+    rig.need("granian")
+    return web_server(rig, lambda port: [
+        "granian", "--interface", "wsgi", "--host", HOST, "--port", port, "--workers", WORKERS,
+        "--blocking-threads", 1, "--http", 1, "--no-ws", application])
+
+
+def uvicorn(rig: Rig, application: str, workers: int = WORKERS) -> int:
+    rig.need("uvicorn")
+    return web_server(rig, lambda port: [
+        "uvicorn", "--host", HOST, "--port", port, "--loop", "uvloop", "--http", "httptools",
+        "--workers", workers, "--lifespan", "off", "--no-access-log", application])
 
 
 def need_module(name: str) -> None:
