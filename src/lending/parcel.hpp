@@ -10,7 +10,7 @@ namespace procpool::lending {
 class Parcel {
 public:
     Parcel() = default;
-    Parcel(Account& account, std::string request, About about = {});
+    Parcel(Account& account, std::string request, About&& about = {});
 
     // What no worker of such a pool could take is refused without a wait.
     [[nodiscard]] Outcome check(const config::PoolSettings& settings) const;
@@ -30,14 +30,18 @@ public:
     [[nodiscard]] const Trace& trace() const { return trace_; }
 
 private:
-    Outcome fill(worker::Request& request, bool takes_parameters,
-                 std::span<const std::string_view> known);
+    // Apart, since most calls have none, and thousands of calls should fit in the caches.
+    struct Extras {
+        About about;
+        // The rest of a form, while a worker has its file.
+        std::string before_file{};
+        std::string after_file{};
+    };
+
+    Outcome fill(worker::Request& request, const worker::Worker& worker);
 
     std::string request_;
-    About about_;
-    // The rest of a form, while a worker has its file.
-    std::string before_file_;
-    std::string after_file_;
+    std::unique_ptr<Extras> extras_;
     Charge charge_;
     Trace trace_;
 };

@@ -1,5 +1,6 @@
 #include "protocol/reply_reader.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 namespace procpool {
@@ -33,6 +34,7 @@ Parsed parse_text(std::string_view& input, Value& value, std::size_t size) {
 
 Parsed parse_array(std::string_view& input, Value& value, std::size_t size, int depth) {
     value.type = Value::Type::array;
+    value.items.reserve(std::min<std::size_t>(size, 8));  // The rest may never come.
     while (value.items.size() < size) {
         const Parsed item = parse(input, value.items.emplace_back(), depth + 1);
         if (item != Parsed::whole) return item;

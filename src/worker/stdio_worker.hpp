@@ -23,7 +23,6 @@ public:
     // While the reader of a stream is behind, no parts should come, and its time does not run.
     void pause(CallNumber number, bool paused);
 
-    [[nodiscard]] virtual bool takes_parameters() const { return false; }
     // Whether it is told of a call that is abandoned.
     [[nodiscard]] virtual bool cancels() const { return false; }
 

@@ -82,6 +82,7 @@ public:
     // The gateway saw it answer.
     void note_reply() { has_replied_ = true; }
 
+    [[nodiscard]] virtual bool takes_parameters() const { return false; }
     // The id of the call that it is running, if that is exactly one.
     [[nodiscard]] virtual std::string_view running_call() const { return {}; }
 
