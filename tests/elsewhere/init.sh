@@ -11,7 +11,11 @@ mount -t devpts devpts /dev/pts
 ln -s /proc/self/fd /dev/fd
 ln -s /proc/self/fd/0 /dev/stdin
 ip link set lo up
-/checkout/tests/elsewhere/jobs.sh 2>&1 </dev/null | cat
+# Each test takes many seconds on an emulated processor.
+/checkout/tests/elsewhere/jobs.sh "loads_once or (wrappers and None) or (kill_9 and not burst) or \
+    (none_of_it and kernel and (root or ordinary-fork) and not child) or (do_it_all and root-fork) or \
+    (outlives_a_confined and kernel) or (past_a_limit and fork and 12) or calls_submits_and_maps" \
+    2>&1 </dev/null | cat
 sleep 1
 echo o >/proc/sysrq-trigger
 sleep 60

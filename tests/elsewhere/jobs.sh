@@ -1,6 +1,6 @@
 #!/bin/bash
 # On a system with only Python, curl and an installed procpool: the quickstart, and the tests of
-# preloading, the sandbox, kill -9 and the Python package.
+# preloading, the sandbox, kill -9 and the Python package. An argument is for pytest's -k.
 set -euo pipefail
 cd /checkout
 export PROCPOOL_BINARY=/usr/local/bin/procpool LANG=C.UTF-8
@@ -11,5 +11,5 @@ python3 --version
 tools/quickstart $PROCPOOL_BINARY >/dev/null
 cd tests/e2e
 python3 -m pytest -q --tb=short test_preload.py test_processes.py test_worker_limits.py \
-    test_python.py test_confinement.py -k "not child and not ordinary-server and not --user"
+    test_python.py test_confinement.py -k "${1:-}"
 echo "The trial passed."
