@@ -46,6 +46,7 @@ struct Command {
     std::string_view operand{};  // What it is called, if one may be given; with "..." if many may.
     std::string_view tail{};     // The same for what follows `--`.
     int (*run)(const Arguments& arguments);
+    std::string_view lead{};  // For its help, ahead of the flags.
 };
 
 Command serve_command();

@@ -37,6 +37,7 @@ std::string help(const Command& command) {
     }
     if (!command.tail.empty()) text += fmt::format(" -- {}", command.tail);
     text += command.options.empty() ? "\n" : "\n\n";
+    text += command.lead;
     std::string_view group;
     for (const Option& option : command.options) {
         if (std::exchange(group, option.group) != option.group)

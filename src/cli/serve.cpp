@@ -140,7 +140,12 @@ Command serve_command() {
             .summary = "Run the supervisor",
             .options = std::move(options),
             .tail = "PROGRAM [ARGUMENT...]",
-            .run = serve};
+            .run = serve,
+            .lead =
+                "Most pools need only a program, or a --function, and some of these ten.\n"
+                "    --function FILE:NAME   --size N           --max-overflow N   --http PORT\n"
+                "    --call-timeout 10s     --framing eof      --preload          --max-uses N\n"
+                "    --sandbox              --env NAME=VALUE\n\n"};
 }
 
 }  // namespace procpool::cli

@@ -135,7 +135,7 @@ Rules signal_rules(const Terms& terms) {
 
 std::vector<Rule> rules_for(Stage stage, const Terms& terms) {
     const Rules shared = file_rules(terms) + socket_rules(terms) + neighbour_rules();
-    const Rules own = group_rules() + signal_rules(terms);
+    Rules own = group_rules() + signal_rules(terms);
     if (stage == Stage::cold_worker) return shared + own;
     if (stage == Stage::fork) return own;
     return shared + group_rules() + Rules{{allow, "setsid", {{0, kernel::setsid_key}}}};

@@ -181,7 +181,7 @@ public:
     [[nodiscard]] std::string side_pipe(pid_t feeder, const StreamNames& streams) const {
         for (const pid_t process : processes_) {
             if (process == feeder || link_of(process, STDOUT_FILENO) != streams.replies) continue;
-            const std::string input = link_of(process, STDIN_FILENO);
+            std::string input = link_of(process, STDIN_FILENO);
             const bool inherited =
                 input == streams.requests || input == link_of(feeder, STDIN_FILENO);
             if (!inherited && !input.empty() && !input.starts_with("/dev/") &&

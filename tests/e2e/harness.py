@@ -2,6 +2,7 @@
 import contextlib
 import os
 import select
+import shlex
 import shutil
 import signal
 import socket
@@ -19,6 +20,7 @@ SANITIZED = b"__asan_init" in BINARY.read_bytes()
 WORKERS = Path(__file__).parent / "workers"
 PYTHON = "/usr/bin/python3"
 PUPPET = [PYTHON, "-S", WORKERS / "puppet.py"]
+PUPPET_LINE = shlex.join(map(str, PUPPET))
 ONE = ["--size", 1, "--max-overflow", 0]
 MEGABYTE = 1 << 20
 # A prefix for a supervisor. A sanitizer reserves terabytes, so under one there is no cap.

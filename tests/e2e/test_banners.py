@@ -9,13 +9,12 @@ import termios
 from pathlib import Path
 
 import pytest
-from harness import (BINARY, ONE, PUPPET, PYTHON, WORKERS, eventually, kill, process_state,
-                     strings)
-from test_gateway import dial, read_to_end
+from harness import (BINARY, ONE, PUPPET, PUPPET_LINE, PYTHON, WORKERS, eventually, kill,
+                     process_state)
+from gateways import dial, read_to_end
 
 INTERPRETERS = {"py": PYTHON, "js": "node", "rb": "ruby", "sh": "sh"}
 BANNER = "echo model loaded"
-PUPPET_LINE = shlex.join(strings(PUPPET))
 LENGTH_ECHO = shlex.join([PYTHON, "-Sc", """if True:
     import sys
     while head := sys.stdin.buffer.read(4):

@@ -2,9 +2,8 @@
 import signal
 
 import pytest
-from harness import ONE, PUPPET, PYTHON, WORKERS, alive, eventually, kill
+from harness import ONE, PUPPET, PUPPET_LINE, PYTHON, WORKERS, alive, eventually, kill
 from resp import TIMEOUT
-from test_banners import PUPPET_LINE
 
 RECORDER = ["--", PYTHON, "-S", WORKERS / "recorder.py"]
 # Longer than any test waits, so a test that ends shows that nobody waited for it.

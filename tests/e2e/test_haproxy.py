@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from examples import EXAMPLES
+from examples import EXAMPLES, start_haproxy
 from harness import BINARY, PUPPET, accepts, eventually
 from resp import TIMEOUT
 
@@ -16,12 +16,6 @@ EXAMPLE = EXAMPLES / "haproxy"
 JOBS = 4
 LINES = range(1, 301)
 HELD = range(100, 100 + JOBS)
-
-
-def start_haproxy(sandbox, config, env, **options):
-    with (sandbox.path / f"{config}.log").open("ab") as log:
-        sandbox.spawn("haproxy", "-db", "-n", 100, "-f", EXAMPLE / config, env=env, stderr=log,
-                      **options)
 
 
 class Host:

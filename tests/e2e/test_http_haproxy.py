@@ -5,7 +5,7 @@ import pytest
 from harness import PUPPET, eventually
 from http_clients import HttpLoad, Raw, Site, ask, call_on, post
 from resp import TIMEOUT
-from test_haproxy import start_haproxy
+from examples import start_haproxy
 
 
 @pytest.fixture

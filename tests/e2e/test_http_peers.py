@@ -5,7 +5,7 @@ import re
 import pytest
 from harness import ONE, PUPPET, accepts, eventually, free_port
 from http_clients import Raw, Site, ask, post
-from test_http import function
+from http_functions import function
 
 pytestmark = pytest.mark.large
 

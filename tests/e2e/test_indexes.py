@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from harness import eventually, kill
-from test_reload import configured, reload
+from reloading import configured, reload
 
 SETTINGS = 'max-overflow = 0\nprobe = "up"\nenv.INDEX = "%{index}"\n'
 FLAGS = ["--probe", "up", "--env", "INDEX=%{index}"]

@@ -9,7 +9,7 @@ import pytest
 
 from harness import BINARY, ROOT, SANITIZED, Sandbox, accepts, eventually
 from resp import TIMEOUT
-from test_manual import examples_in
+from examples import examples_in
 
 pytestmark = [pytest.mark.large,
               pytest.mark.skipif(SANITIZED, reason="a sanitized build is not for installing")]

@@ -4,10 +4,9 @@ import shutil
 import signal
 
 import pytest
-from documents import docx
-from examples import copy_example
+from documents import docx, png
+from examples import copy_example, examples_in
 from harness import ROOT, free_port, kill
-from test_real_workers import png
 
 PAGES = {path.name: path.read_text() for path in (ROOT / "man").iterdir()}
 
@@ -86,15 +85,6 @@ def test_each_preset_is_printed_as_it_is_kept(sandbox):
     kept = {path.stem: path.read_text() for path in (ROOT / "src/embedded/presets").iterdir()}
     listed = [line.split()[0] for line in sandbox.procpool("presets").stdout.splitlines()]
     assert {name: sandbox.procpool("presets", name).stdout for name in listed} == kept
-
-
-def examples_in(page):
-    text = (ROOT / page).read_text()
-    if page.endswith(".md"):
-        return [block for block in re.findall(r"^```sh\n(.*?)^```", text, re.M | re.S)
-                if not block.startswith("tools/")]
-    blocks = re.findall(r"^\.Bd -literal.*?\n(.*?)^\.Ed", text, re.M | re.S)
-    return [block.replace(r"\e", "\\").replace(r"\&", "") for block in blocks]
 
 
 # An example of procpool(1) that starts no pool uses the pool of that page's first example.

@@ -2,9 +2,9 @@
 import struct
 
 import pytest
+from documents import png
 from harness import PYTHON, ROOT
 from preloading import converse, preloaded, python
-from test_real_workers import png
 
 large = pytest.mark.large
 

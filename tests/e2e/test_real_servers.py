@@ -125,7 +125,8 @@ def puma(sandbox, need, size=2):
 def test_idle_browsers_do_not_fill_the_puma_of_the_recipe(sandbox, need):
     need("puma")
     shutil.copy(APPS / "config.ru", sandbox.path)
-    flags = re.search(r"`(--worker-socket .* -- puma .*)`", (ROOT / "docs/recipes.md").read_text())
+    guide = (ROOT / "docs/host-web-apps.md").read_text()
+    flags = re.search(r"`(--worker-socket .* -- puma .*)`", guide)
     site = Site(sandbox, 2, "config.ru", "--max-overflow", 0, "--gateway", "web.sock",
                 "--gateway-http", *flags[1].split())
     for name in range(40):

@@ -3,20 +3,12 @@ import signal
 
 import pytest
 from harness import ONE, PUPPET, Load, accepts, alive, eventually, kill
+from reloading import configured, reload
 
 pytestmark = pytest.mark.usefixtures("both_ways")
 
 COMMAND = f"command = {[str(word) for word in PUPPET]}\n"
 QUICK = COMMAND + 'probe = "up"\n'
-
-
-def configured(sandbox, text):
-    return sandbox.serve("--config", sandbox.write("pools.toml", text))
-
-
-def reload(sandbox, text, *flags, status=0):
-    sandbox.write("pools.toml", text)
-    return sandbox.procpool("reload", *flags, status=status)
 
 
 def test_reloads_resizes_and_recycling_under_load_fail_no_call(sandbox):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import ONE, PUPPET, PYTHON, WORKERS, accepts, alive, eventually, free_port, kill
-from test_gateway import KINDS, dial, fetch, read_to_end, server
+from gateways import KINDS, dial, fetch, read_to_end, server
 
 THREADED = [PYTHON, "-SB", WORKERS / "threaded.py"]
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from harness import ONE, PUPPET, alive, eventually, kill
-from test_gateway import dial, server
+from gateways import dial, server
 
 
 def slow_events(pool):

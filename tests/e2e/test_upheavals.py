@@ -13,8 +13,8 @@ import pytest
 from harness import (BINARY, ONE, PUPPET, PYTHON, WORKERS, accepts, alive, eventually, kill,
                      process_state, strings)
 from resp import TIMEOUT, Refusal
-from test_gateway import dial, fetch, read_to_end, server
-from test_reload import configured, reload
+from gateways import dial, fetch, read_to_end, server
+from reloading import configured, reload
 
 SERVER = shlex.join(strings([PYTHON, "-SB", WORKERS / "server.py"]))
 GATED = "until [ -e go ]; do sleep 0.01; done"

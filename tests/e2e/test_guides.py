@@ -1,11 +1,13 @@
-"""The recipes of docs/recipes.md, with their commands as they are written there."""
+"""The guides, with their commands as they are written there."""
 import re
+from pathlib import Path
 
 import pytest
 
+from confining import confining
 from documents import text_of
 from examples import EXAMPLES, HAS_EXPRESS, HAS_FLASK, HAS_UNO, copy_example
-from harness import BINARY, ROOT, SANITIZED
+from harness import BINARY, ROOT, SANITIZED, free_port
 
 GREETING = r"Hello, Ada, from worker (\d+)\n"
 
@@ -13,12 +15,52 @@ GREETING = r"Hello, Ada, from worker (\d+)\n"
 def follow_recipe(sandbox, name, block=0):
     """Runs a block of commands after the link to the example, and returns what they print."""
     copy_example(name, sandbox.path)
-    section = (ROOT / "docs/recipes.md").read_text().split(f"(../tools/examples/{name})")[1]
-    commands = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[block]
+    link = f"(../tools/examples/{name})"
+    page, = (text for text in map(Path.read_text, ROOT.glob("docs/*.md")) if link in text)
+    return run(sandbox, blocks_of(page.split(link)[1])[block])
+
+
+def blocks_of(text):
+    return re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
+
+
+def run(sandbox, commands):
     # To files, since a daemon that is left by a failure would keep a pipe open.
     status = sandbox.run("sh", "-ec", f"exec >stdout 2>stderr\n{commands}", status=None).returncode
     assert status == 0, (sandbox.path / "stderr").read_text()
     return (sandbox.path / "stdout").read_text()
+
+
+def follow(sandbox, guide):
+    """Runs all its commands, up to those that are for an example's directory."""
+    text = (ROOT / "docs" / guide).read_text().split("(../tools/examples/")[0]
+    return run(sandbox, "".join(blocks_of(text)).replace("8000", str(free_port())))
+
+
+def test_serve_a_model(sandbox, need):
+    need("curl")
+    assert follow(sandbox, "serve-a-model.md").split("\n") == [
+        "1", "ready", "9", "5", "-1", 'data: {"good":5}', "", 'data: {"bad":-1}', "",
+        "event: done", "data: ", "", ""]
+
+
+@pytest.mark.large
+def test_run_a_batch(sandbox, need):
+    need("sqlite3", "mlr", "black", "flake8")
+    lines = follow(sandbox, "run-a-batch.md").splitlines()
+    assert "E225" in lines.pop(14)
+    assert lines == ["1.0", "0.5", "0.25", "1.0", "", "0.25", "some failed", "0", "1.0", "null",
+                     "0.25", "item,price,tax", '"nuts, salted",4,1.0', "tidy/ugly.py", "1 ugly.py",
+                     "8 ugly.py", "false", "true"]
+
+
+def test_take_files_and_code(sandbox, need):
+    need("curl")
+    confining(sandbox)
+    assert follow(sandbox, "take-files-and-code.md").splitlines() == [
+        "hello, Ada", "no file", "no network", "no more memory"]
+    said = (sandbox.path / "stderr").read_text()
+    assert all(flag in said for flag in ("--allow-read", "--allow-net", "--memory-limit"))
 
 
 def check_site(sandbox, name):
