@@ -58,7 +58,8 @@ std::string hint_for(const Confinement* confinement, std::string_view output) {
     }
     if (says("No module named|Cannot find module|Cannot find package|cannot load such file|"
              "cannot open shared object|no package called|Can't locate")) {
-        return "under --sandbox, give --allow-read for a folder that it loads code from";
+        return "under --sandbox, give --allow-read for code that it loads, in a folder with no "
+               "secrets";
     }
     return {};
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "worker/procfs.hpp"
 
@@ -169,7 +170,7 @@ void Worker::add_stderr(Fault& fault) {
     diagnostics_.drain();
     if (!diagnostics_.silent()) fault.output = diagnostics_.tail();
     const std::string hint = sandbox::hint_for(settings().confinement.get(), fault.output);
-    if (!hint.empty()) fault.advice = hint;
+    if (!contains(fault.detail, hint)) fault.advice = hint;
 }
 
 }  // namespace procpool::worker

@@ -82,6 +82,17 @@ def test_a_virtual_environment_in_the_project_itself(sandbox, how):
     pool.client().refused("FAILED", "CALL", "default", json.dumps("open('.env').read()"))
 
 
+@pytest.mark.parametrize("function", ["work.py:f", "work:f"])
+def test_modules_beside_a_function_can_be_allowed_one_by_one(sandbox, function):
+    for name in ("work.py", "single.py", "package/__init__.py", "plain/module.py"):
+        (sandbox.path / name).parent.mkdir(exist_ok=True)
+        sandbox.write(name, "n = 1")
+    sandbox.write("work.py", "import single, package, plain.module\n"
+                             "def f(_): return single.n + package.n + plain.module.n")
+    allowed = [f"--allow-read={name}" for name in ("work.py", "single.py", "package", "plain")]
+    assert b"3" in same_both_ways(sandbox, ["--function", function], "0", allowed)
+
+
 PLOT = """
 import io, matplotlib.pyplot, pandas
 def f(table):
@@ -181,10 +192,8 @@ def test_a_refusal_hints_at_the_flag(sandbox, code, flag):
 
     at_load = [*sandbox.extra_flags, *confining(sandbox), *ONE,
                *evaluating(sandbox, "function", "py", code)]
-    assert flag in sandbox.procpool("serve", "--detach", *at_load, status=75).stderr
+    assert sandbox.procpool("serve", "--detach", *at_load, status=75).stderr.count(flag) == 1
     cure = [flag] if flag == "--allow-net" else [flag, "helper.py", flag, "secret"]
-    if "helper" in code:
-        cure = [flag, "."]
     sandbox.serve(*at_load, *cure)
 
 

@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import os
 import sys
+from importlib.machinery import ModuleSpec
 from types import MethodType, ModuleType
 from typing import Any
 
@@ -13,16 +14,43 @@ from runner_values import format_traceback
 CO_COROUTINE, CO_ASYNC_GENERATOR = 0x80, 0x200
 
 
+class ClosedFolder:
+    """Finds modules in a folder that --sandbox lets nobody list, though it allows some of them."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def find_spec(self, name: str, _target: object = None) -> ModuleSpec | None:
+        place = os.path.join(self.folder, name)
+        for file in (f"{place}/__init__.py", f"{place}.py"):
+            if os.path.isfile(file):
+                return importlib.util.spec_from_file_location(name, file)
+        if not os.path.isdir(place):
+            return None
+        package = ModuleSpec(name, None)  # One with no __init__.py.
+        package.submodule_search_locations = [place]
+        return package
+
+
+def search_first(folder: str) -> None:
+    sys.path.insert(0, folder)
+    try:
+        os.scandir(folder).close()
+    except PermissionError:
+        finders: Any = sys.path_importer_cache
+        finders[folder] = ClosedFolder(folder)
+
+
 def load_module(file: str) -> ModuleType:
     """As if run by hand, but under its own name, so that its `__main__` block does not run."""
     sys.argv = [file]
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [folder for folder in sys.path if folder != here]
     if not file.endswith(".py"):
-        sys.path.insert(0, os.getcwd())
+        search_first(os.getcwd())
         module = sys.modules["__main__"] = importlib.import_module(file)
         return module
-    sys.path.insert(0, os.path.dirname(os.path.realpath(file)))
+    search_first(os.path.dirname(os.path.realpath(file)))
     stem = os.path.basename(file)[:-len(".py")]
     name = stem.replace(".", "_")
     path = os.path.abspath(file)
