@@ -54,7 +54,7 @@ clients=()
 for client in 1 2 3 4; do
     until [[ -e /tmp/done ]]; do
         curl -s -d "[$client]" -w " $client %{http_code} %{time_total}\n" \
-            "127.0.0.1:8000/call?n=[1-20]" || echo "curl failed"
+            "127.0.0.1:8000/call?key=[1-20]" || echo "curl failed"
     done >/tmp/replies.$client &
     clients+=($!)
 done
