@@ -83,7 +83,7 @@ def test_a_broken_document_fails_and_spares_the_worker(sandbox, two_offices):
         assert "document" in said and "Traceback" not in said
         assert text_of(client.call(whole)) == "whole"
     assert two_offices.status()["starts"] == 1
-    assert not list(sandbox.temp.glob("procpool-run.*/*/document*"))
+    assert not list(sandbox.temp.glob("procpool-run.*/**/document*"))
 
 
 def test_no_macro_runs_and_no_link_is_followed(sandbox, two_offices, secrets, site):

@@ -52,18 +52,12 @@ class Office:
         fonts = os.walk(PROFILE / "user/temp/embeddedfonts")
         return self.is_unfit or any(files for _, _, files in fonts)
 
-    def suits(self, document: Any, to: str) -> bool:
-        """Writer reads and writes HTML in one of two styles, and keeps to the first that it used."""
-        if not document.supportsService("com.sun.star.text.GenericTextDocument"):
+    def suits(self, kind: str, handles_html: bool) -> bool:
+        """Writer reads and writes HTML in one of two styles, and keeps to the first it used."""
+        if kind != "web page" and not (kind == "text document" and handles_html):
             return True
-        if document.supportsService("com.sun.star.text.WebDocument"):
-            style = "web"
-        elif to == "html" or any(each.Value == "HTML (StarWriter)" for each in document.Args):
-            style = "text"
-        else:
-            return True
-        self.html_style = self.html_style or style
-        self.is_unfit = self.html_style != style
+        self.html_style = self.html_style or kind
+        self.is_unfit = self.html_style != kind
         return not self.is_unfit
 
     def stop(self) -> None:

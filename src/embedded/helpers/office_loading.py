@@ -36,7 +36,9 @@ def csv_options(name: str, data: bytes) -> str:
     return f"{separator},34,{encoding},1,,0,false,false"  # The last: 1/2/2024 is left as text.
 
 
-def how_to_read(office: Office, path: Path, data: bytes, options: Options) -> dict[str, Any]:
+def how_to_read(office: Office, path: Path, data: bytes,
+                options: Options) -> tuple[str, dict[str, Any]]:
+    """Its type, and what LibreOffice must be told."""
     how: dict[str, Any] = {"Password": options.password} if options.password else {}
     kind, filter_name = detect(office, path, **how)
     if kind.startswith(EAGER_TYPES) and is_text(data) and not REAL_PICTURE.match(
@@ -50,14 +52,18 @@ def how_to_read(office: Office, path: Path, data: bytes, options: Options) -> di
         raise Refused(CANNOT_OPEN)
     if kind == "generic_Text" and "StarCalc" in filter_name:
         how["FilterOptions"] = csv_options(options.name, data)
-    return how
+    if filter_name and data.startswith(b"PK\3\4"):
+        how["FilterName"] = filter_name  # Which saves a second look into the archive.
+    return kind, how
 
 
-def load(office: Office, folder: Path, data: bytes, options: Options, result: Path) -> Any:
+def load(office: Office, folder: Path, data: bytes, options: Options,
+         result: Path) -> tuple[Any, str]:
+    """The document, and the type that it was read as."""
     extension = re.search(r"\.[A-Za-z0-9]{1,16}$", options.name)
     path = folder / f"document{extension[0] if extension else ''}"
     path.write_bytes(data)
-    how = how_to_read(office, path, data, options)
+    kind, how = how_to_read(office, path, data, options)
     name = quote(options.name or "document", safe="")  # What fields show.
     # Relative links stay as they are if they start from where the export takes them to.
     how["DocumentBaseURL"] = f"file:///{name}" if options.to == "pdf" else result.as_uri()
@@ -73,4 +79,4 @@ def load(office: Office, folder: Path, data: bytes, options: Options, result: Pa
         Hidden=True, MacroExecutionMode=NEVER_EXECUTE, UpdateDocMode=NO_UPDATE, **how))
     if document is None:
         raise Refused(CANNOT_OPEN)
-    return document
+    return document, kind

@@ -4,6 +4,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from helping import Refused
 from parameters import Parameters
 
 OOXML, ODF = "application/vnd.openxmlformats-officedocument", "application/vnd.oasis.opendocument"
@@ -37,6 +38,14 @@ FILTER_OPTIONS = {"txt": "UTF8", "csv": "44,34,76"}
 PDFA_PARTS = {"1": 1, "2": 2, "3": 3, "1b": 1, "2b": 2, "3b": 3, "true": 2, "false": 0}
 
 
+def kind_of(document: Any) -> tuple[str, dict[str, str]]:
+    services = document.getSupportedServiceNames()  # Once, since each question takes a while.
+    for service in KINDS:
+        if service in services:
+            return KINDS[service]
+    raise Refused("LibreOffice cannot convert this kind of document")
+
+
 class Options:
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
@@ -53,12 +62,7 @@ class Options:
         if (self.pages or self.pdfa) and self.to != "pdf":
             parameters.reject(f"`{'pages' if self.pages else 'pdfa'}` goes only with to=pdf")
 
-    def filter_for(self, document: Any) -> str | None:
-        """None for a kind of document that has no filters."""
-        service = next(filter(document.supportsService, KINDS), None)
-        if service is None:
-            return None
-        kind, filters = KINDS[service]
+    def filter_for(self, kind: str, filters: dict[str, str]) -> str:
         if self.to not in filters:
             self.parameters.refuse("to", f"one of {', '.join(filters)} for a {kind}")
         if self.landscape and kind not in ("web page", "text document", "spreadsheet"):

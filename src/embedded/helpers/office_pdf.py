@@ -3,22 +3,23 @@ from __future__ import annotations
 
 import base64
 import mimetypes
-import shutil
 from pathlib import Path
 from typing import Any
 
 from helping import DIRECTORY, Refused, give_up, or_give_up
 from office import Office, properties  # It imports uno, which makes `com` a module.
 from office_loading import CANNOT_OPEN, load
-from office_options import FILTER_OPTIONS, TYPES, Options
+from office_options import FILTER_OPTIONS, TYPES, Options, kind_of
 from parameters import Parameters
 
 import uno
 from com.sun.star.awt import Size
 from com.sun.star.uno import Exception as OfficeError
 
-DESK = DIRECTORY / "document"  # All the files of one call.
+INBOX, OUTBOX = DIRECTORY / "in", DIRECTORY / "out"  # All the files of one call.
 
+INBOX.mkdir()
+OUTBOX.mkdir()
 office = Office()
 
 
@@ -40,10 +41,8 @@ def with_its_pictures(page: Path) -> bytes:
     return html
 
 
-def export(document: Any, options: Options, result: Path) -> bytes:
-    settings: dict[str, Any] = {"FilterName": options.filter_for(document)}
-    if not settings["FilterName"]:
-        raise Refused("LibreOffice cannot convert this kind of document")
+def export(document: Any, filter_name: str, options: Options, result: Path) -> bytes:
+    settings: dict[str, Any] = {"FilterName": filter_name}
     if options.to in FILTER_OPTIONS:
         settings["FilterOptions"] = FILTER_OPTIONS[options.to]
     if pdf := options.pdf_settings():
@@ -64,19 +63,23 @@ def export(document: Any, options: Options, result: Path) -> bytes:
 
 def convert_once(data: bytes, options: Options) -> bytes | None:
     """None if an earlier document would show in the result."""
-    result = DESK / f"out/document.{options.to}"
-    result.parent.mkdir(parents=True)
+    result = OUTBOX / f"document.{options.to}"
     try:
-        document = load(office, DESK, data, options, result)
+        document, read_as = load(office, INBOX, data, options, result)
         try:
-            return export(document, options, result) if office.suits(document, options.to) else None
+            kind, filters = kind_of(document)
+            filter_name = options.filter_for(kind, filters)
+            if not office.suits(kind, options.to == "html" or read_as == "generic_HTML"):
+                return None
+            return export(document, filter_name, options, result)
         finally:
             document.close(True)
     except OfficeError as error:
         office.require_answer()
         raise Refused(f"{CANNOT_OPEN}\n{error.Message}") from None
     finally:
-        shutil.rmtree(DESK)
+        for path in *INBOX.iterdir(), *OUTBOX.iterdir():
+            path.unlink()
 
 
 def replace_office() -> None:
