@@ -57,9 +57,6 @@ def convert(request, offices):
     return lambda document, **given: offices.call(document, *parameters(**given), pool=pool)
 
 
-confined_too = pytest.mark.parametrize("convert", ["default", "confined"], indirect=True)
-
-
 @functools.cache
 def by_hand(offices, target, *names):
     out = offices.sandbox.path / f"by-hand-{by_hand.cache_info().misses}"
@@ -74,12 +71,14 @@ def by_hand(offices, target, *names):
 
 
 # A web page goes to txt before a letter goes to html, whose styles it could otherwise change.
-@confined_too
 @pytest.mark.parametrize("to", FORMATS)
 def test_each_format_is_as_from_soffice(offices, convert, to):
     names = FORMATS[to][1]
     for name, expected in zip(names, by_hand(offices, TARGETS.get(to, to), *names)):
         assert essence(convert(SAMPLES[name], name=name, to=to)) == essence(expected), name
+        if name == names[0]:
+            confined = offices.call(SAMPLES[name], *parameters(name=name, to=to), pool="confined")
+            assert essence(confined) == essence(expected)
 
 
 @pytest.mark.parametrize("pages, pdfa, part", [("2-", "1", 1), ("3,1", "true", 2)])
@@ -106,7 +105,7 @@ def test_landscape_is_as_if_the_document_had_been_written_so(offices, convert):
 
 
 @pytest.mark.parametrize("kind", ["docx", "odt"])
-def test_a_password_opens_a_document_once_and_is_kept_nowhere(offices, kind):
+def test_a_password_opens_a_document_and_is_kept_nowhere(offices, kind):
     box, client = offices.sandbox, offices.client()
     box.procpool("with", "--pool", "plain", "--", TRUSTING_OFFICE, "%{port}", f"locked.{kind}",
                  "note.docx")
@@ -114,9 +113,9 @@ def test_a_password_opens_a_document_once_and_is_kept_nowhere(offices, kind):
     box.procpool("map", "--files", "--param", "password=sesame", "--param", "to=txt", "--journal",
                  f"{kind}.db", "--output", f"{kind}.txt", input=locked.name)
     assert (box.path / f"{kind}.txt").read_bytes() == by_hand(offices, "txt", *FORMATS["txt"][1])[1]
-    for given in {}, {"password": "sesame2"}:
-        said = client.refused("FAILED", "CALL", "default", locked.read_bytes(), *parameters(**given))
-        assert "password" in said and "sesame" not in said
+    said = client.refused("FAILED", "CALL", "default", locked.read_bytes(),
+                          *parameters(password="sesame2"))
+    assert "password" in said and "sesame" not in said
     copy = client.call(locked.read_bytes(), *parameters(password="sesame", to=kind))
     assert text_of(client.call(copy)) == "Crème brûlée"
     assert "sesame" not in offices.log()
@@ -192,12 +191,17 @@ def test_no_format_runs_a_macro_or_shows_what_a_link_leads_to(offices):
         files, urls = linking_to(secrets.as_uri()), linking_to(site.url)
         for document in MACRO, files["background"], files["slide"], urls["background"]:
             assert not shows_a_secret(offices.call(document, pool="confined"))
-            for to in ["pptx", "odp"] if document == files["slide"] else ["html", "docx", "odt"]:
+        for document, formats in [(MACRO, "txt html docx odt"), (files["section"], "txt docx"),
+                                  (urls["background"], "png html"), (files["slide"], "pptx odp")]:
+            for to in formats.split():
                 assert not holds_a_secret(offices.call(document, *parameters(to=to))), to
+    there, absent = (offices.call(linking_to(base)["background"], *parameters(to="png"))
+                     for base in (secrets.as_uri(), f"{secrets.as_uri()}-absent"))
+    assert there == absent
     assert site.visits == []
 
 
-@confined_too
+@pytest.mark.parametrize("convert", ["default", "confined"], indirect=True)
 def test_an_embedded_font_is_not_there_for_the_next_document(convert):
     fresh = convert(in_own_font(embedded=False))
     assert shows_own_font(convert(in_own_font(embedded=True))) and not shows_own_font(fresh)

@@ -53,7 +53,7 @@ def wait_for(options: Options) -> None:
 
 
 def without_address(pdf: bytes) -> bytes:
-    """Takes it out of links, and of a title. Spaces fill in, since a PDF lists its parts' places."""
+    """In links and the title. Spaces fill in, since a PDF lists where each part begins."""
     host = re.escape(tab.address.split("/")[2].encode())
     made_up = re.compile(rb"(/URI|/Title) \((?:https://)?%b/?((?:[^\\)]|\\.)*)\)" % host)
     return made_up.sub(lambda found: found.expand(rb"\1 (\2)").ljust(len(found[0])), pdf)

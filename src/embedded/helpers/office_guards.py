@@ -1,6 +1,7 @@
 """What keeps LibreOffice from running a macro, and from other files and the network."""
 from __future__ import annotations
 
+import functools
 import os
 import shutil
 import subprocess
@@ -45,10 +46,11 @@ def fonts_outside(folders: list[Path]) -> set[Path]:
     listed = subprocess.run(["fc-list", "--format=%{file}\\n"], env={**os.environ, **OWN_PLACES},
                             capture_output=True).stdout
     inside = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
-    fonts = map(os.path.realpath, set(os.fsdecode(listed).splitlines()))
+    fonts = {os.path.realpath(font) for font in os.fsdecode(listed).splitlines()}
     return {Path(font) for font in fonts if not font.startswith(inside)}
 
 
+@functools.cache
 def confine() -> Callable[[], None] | None:
     """Its settings stop only some links: not a background, say, or an object in a slide."""
     if os.environ.get("LANDLOCK") == "off":

@@ -96,7 +96,8 @@ def use_system_locale() -> None:
 
 def serve(end: socket.socket) -> None:
     # Which of the two has the code depends on how it was built.
-    path = next(filter(os.path.exists, [PROGRAMS / "libsofficeapp.so", PROGRAMS / "libmergedlo.so"]))
+    own = PROGRAMS / "libsofficeapp.so"
+    path = own if own.exists() else PROGRAMS / "libmergedlo.so"
     library = ctypes.CDLL(str(path))
     library.libreofficekit_hook_2.restype = ctypes.c_void_p
     if not library.libreofficekit_hook_2(bytes(PROGRAMS), PROFILE.as_uri().encode()):

@@ -6,7 +6,7 @@ import mimetypes
 from pathlib import Path
 from typing import Any
 
-from helping import DIRECTORY, Refused, give_up, or_give_up
+from helping import DIRECTORY, Refused, or_give_up
 from office import Office, properties  # It imports uno, which makes `com` a module.
 from office_loading import CANNOT_OPEN, load
 from office_options import FILTER_OPTIONS, TYPES, Options, kind_of

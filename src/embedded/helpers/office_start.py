@@ -45,7 +45,7 @@ def start_soffice() -> tuple[Program, Any, Callable[[], None]]:
     # Each side puts "UID_" before a socket's name, but only if it can read /etc/passwd.
     prefix, token = f"{os.getuid()}_", secrets.token_hex(16)
     pipe, own = prefix + token, name_of_own_socket()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped while LibreOffice was starting"))
+    usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped while LibreOffice started"))
     try:
         office = Program("LibreOffice", [
             "soffice", "--headless", "--norestore", "--nologo", "--nodefault",
@@ -56,6 +56,6 @@ def start_soffice() -> tuple[Program, Any, Callable[[], None]]:
     finally:
         for name in pipe, prefix + pipe, own, prefix + own:
             Path(f"/tmp/OSL_PIPE_{name}").unlink(missing_ok=True)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, usual)
     forget_networks(services)
     return office, services, services.createInstance("com.sun.star.frame.Desktop").terminate
