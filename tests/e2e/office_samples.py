@@ -127,6 +127,8 @@ def essence(result):
         with zipfile.ZipFile(io.BytesIO(result)) as package:
             return {name: CHANCE.sub(b"", package.read(name)) for name in package.namelist()
                     if name != "settings.xml"}  # What a window would show.
+    if b"<pdfaid:part>" in result:  # Its colour profile has the time in it, compressed.
+        return looks_of(result), re.findall(rb"<pdfaid:(?:part|conformance)>(\w)", result)
     return CHANCE.sub(b"", result)
 
 

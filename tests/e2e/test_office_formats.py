@@ -83,14 +83,11 @@ def test_each_format_is_as_from_soffice(offices, convert, to):
 
 @pytest.mark.parametrize("pages, pdfa, part", [("2-", "1", 1), ("3,1", "true", 2)])
 def test_pages_and_pdfa_are_as_from_soffice(offices, convert, pages, pdfa, part):
-    def summary(pdf):  # Its bytes will not do, since its colour profile has the time in it.
-        return looks_of(pdf), re.findall(rb"pdfaid:(?:part|conformance)>(\w)", pdf)
-
     settings = {"SelectPdfVersion": {"type": "long", "value": str(part)},
                 "PageRange": {"type": "string", "value": pages}}
     (expected,) = by_hand(offices, f"pdf:writer_pdf_Export:{json.dumps(settings)}", "letter.fodt")
-    assert summary(expected)[1][0] == b"%d" % part
-    assert summary(convert(letter(), pages=pages, pdfa=pdfa)) == summary(expected)
+    assert essence(expected)[1][0] == b"%d" % part
+    assert essence(convert(letter(), pages=pages, pdfa=pdfa)) == essence(expected)
 
 
 def test_pdfa_does_not_last(convert):
