@@ -1,7 +1,7 @@
 """No document changes what a later one gives: not in any order, and not against a fresh worker.
 
 One of each kind is tried, in two orders. PROCPOOL_DOCUMENTS=200 tries that many, and also gives
-each a fresh worker, which takes a quarter of an hour.
+each a fresh worker, which takes minutes.
 """
 import os
 import random

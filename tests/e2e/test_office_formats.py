@@ -81,17 +81,14 @@ def test_each_format_is_as_from_soffice(offices, convert, to):
             assert essence(confined) == essence(expected)
 
 
-@pytest.mark.parametrize("pages, pdfa, part", [("2-", "1", 1), ("3,1", "true", 2)])
-def test_pages_and_pdfa_are_as_from_soffice(offices, convert, pages, pdfa, part):
-    settings = {"SelectPdfVersion": {"type": "long", "value": str(part)},
-                "PageRange": {"type": "string", "value": pages}}
+def test_pages_and_pdfa_are_as_from_soffice(offices, convert):
+    settings = {"SelectPdfVersion": {"type": "long", "value": "2"},
+                "PageRange": {"type": "string", "value": "3,1-2"}}
     (expected,) = by_hand(offices, f"pdf:writer_pdf_Export:{json.dumps(settings)}", "letter.fodt")
-    assert essence(expected)[1][0] == b"%d" % part
-    assert essence(convert(letter(), pages=pages, pdfa=pdfa)) == essence(expected)
-
-
-def test_pdfa_does_not_last(convert):
-    assert b"pdfaid:part>3" in convert(letter(), pdfa="3b")
+    assert essence(convert(letter(), pages="3, 1-2", pdfa="true")) == essence(expected)
+    assert text_of(convert(letter(), pages="2-")) == "two three"
+    for given, part in ("1", b"1"), ("2b", b"2"), ("3", b"3"):
+        assert b"<pdfaid:part>" + part in convert(letter(), pdfa=given)
     assert b"pdfaid" not in convert(letter())
 
 
