@@ -9,7 +9,7 @@ from documents import parameters, text_of
 from harness import ONE, eventually
 from office_samples import looks_of
 
-pytestmark = pytest.mark.large
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group(__name__)]  # They share their pools.
 
 PAGE = """<!DOCTYPE html><meta charset=utf-8><h1>Crème brûlée</h1>
     <div style="width: 50vw; height: 900px; border: 9px solid red"></div>"""

@@ -12,7 +12,7 @@ from harness import ONE
 from office_samples import (MACRO, accounts, essence, in_own_font, letter, linking_to, looks_of,
                             shows_own_font, talk)
 
-pytestmark = pytest.mark.large
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group(__name__)]  # They share their pools.
 
 SAMPLES = {
     "letter.fodt": letter(), "accounts.fods": accounts(), "talk.fodp": talk(),
