@@ -100,10 +100,11 @@ std::size_t Crew::holders() const {
     return count;
 }
 
-std::vector<const worker::Worker*> Crew::workers() const {
-    std::vector<const worker::Worker*> all;
-    all.reserve(members_.size());
-    for (const auto& [id, member] : members_) all.push_back(member->worker.get());
+std::vector<pid_t> Crew::pids() const {
+    std::vector<pid_t> all;
+    for (const auto& [id, member] : members_) {
+        if (member->worker->pid() != 0) all.push_back(member->worker->pid());
+    }
     return all;
 }
 

@@ -94,7 +94,7 @@ public:
     [[nodiscard]] Member* find(pid_t pid) const;
     [[nodiscard]] std::size_t holders() const;
     [[nodiscard]] bool empty() const { return members_.empty(); }
-    [[nodiscard]] std::vector<const worker::Worker*> workers() const;
+    [[nodiscard]] std::vector<pid_t> pids() const;  // Of those that have one.
 
 private:
     void launch_one();

@@ -1,24 +1,38 @@
 #include "lending/memory_gauge.hpp"
 
+#include <algorithm>
+
 #include "worker/procfs.hpp"
 
 namespace procpool::lending {
 
-io::Background::Job MemoryGauge::await_reading(io::Callback callback) {
-    if (io::now() < stale_at_) {
+io::Background::Job MemoryGauge::await_reading(io::Callback callback,
+                                               const std::vector<pid_t>& detailed) {
+    const auto known = [this](pid_t group) {
+        return reading_.contains(group) && reading_.at(group).proportional;
+    };
+    if (io::now() < stale_at_ && std::ranges::all_of(detailed, known)) {
         callback();
         return {};
     }
-    auto job = awaiting_.add(std::move(callback));
+    for (const pid_t group : detailed) wanted_[group].proportional = 0;
+    auto job = std::make_shared<io::Callback>(std::move(callback));
+    std::erase_if(awaiting_, [](const auto& each) { return each.expired(); });
+    awaiting_.push_back(job);
     scan();
     return job;
 }
 
-std::uint64_t MemoryGauge::of(pid_t group) const {
+std::uint64_t MemoryGauge::resident(pid_t group) const {
     if (group == 0) return 0;
     const auto found = reading_.find(group);
     if (found == reading_.end()) return worker::resident_bytes(group);  // It is newer than that.
     return found->second.leader + found->second.others;
+}
+
+std::uint64_t MemoryGauge::proportional(pid_t group) const {
+    const auto found = reading_.find(group);
+    return found != reading_.end() ? found->second.proportional.value_or(0) : 0;
 }
 
 std::uint64_t MemoryGauge::estimate(pid_t group) {
@@ -34,20 +48,26 @@ std::uint64_t MemoryGauge::estimate(pid_t group) {
 
 void MemoryGauge::scan() {
     if (scan_) return;
-    const auto read = [] {
-        Reading reading;
-        for (const auto& each : worker::list_processes()) {
+    const auto read = [wanted = std::exchange(wanted_, {})] {
+        Reading reading = wanted;
+        for (const worker::ProcessEntry& each : worker::list_processes()) {
             Group& group = reading[each.group];
             (each.pid == each.group ? group.leader : group.others) += each.resident_bytes;
+            if (group.proportional) *group.proportional += worker::proportional_bytes(each.pid);
         }
         return reading;
     };
-    scan_ = scans_.run(read, [this, start = io::now()](Reading reading) {
-        scan_ = {};
+    const auto take = [this, start = io::now(),
+                       served = std::exchange(awaiting_, {})](Reading reading) {
         reading_ = std::move(reading);
-        stale_at_ = start + std::min<Duration>(10 * (io::now() - start), 1s);
-        std::exchange(awaiting_, {}).call_all();
-    });
+        stale_at_ = io::now() + std::min<Duration>(10 * (io::now() - start), 1s);
+        for (const auto& each : served) {
+            if (const auto callback = each.lock()) (*callback)();
+        }
+        scan_ = {};
+        if (!awaiting_.empty()) scan();
+    };
+    scan_ = thread_.run(read, take);
 }
 
 }  // namespace procpool::lending

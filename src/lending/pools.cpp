@@ -12,7 +12,7 @@ namespace procpool::lending {
 Pools::Pools(worker::Host& host, io::Callback all_stopped)
     : host_(host),
       all_stopped_(std::move(all_stopped)),
-      gauge_(host.scans),
+      gauge_(host.loop),
       sweep_(host.loop, [this] { sweep(); }) {}
 
 RunningPool& Pools::add(config::PoolSettings settings) {

@@ -33,7 +33,6 @@ public:
     [[nodiscard]] const List& list() const { return named_; }
     // The largest that any pool takes.
     [[nodiscard]] std::size_t max_request() const;
-    MemoryGauge& gauge() { return gauge_; }
 
 private:
     void sweep();

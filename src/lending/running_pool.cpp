@@ -121,7 +121,7 @@ void RunningPool::check_idle_memory() {
     for (const pool::WorkerId id : pool_.roster().ids()) {
         if (pool_.roster().at(id).stage != pool::Stage::idle) continue;
         const pid_t pid = crew_.at(id).worker->pid();
-        const std::uint64_t size = gauge_.of(pid);
+        const std::uint64_t size = gauge_.resident(pid);
         const pool::Weight weight = pool_.weighed(io::now(), id, size);
         if (weight == pool::Weight::too_large_unused) hints_.too_large_unused(pid, size, limit);
         if (weight == pool::Weight::outgrown) break;

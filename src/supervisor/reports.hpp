@@ -4,7 +4,6 @@
 
 #include "io/log.hpp"
 #include "lending/keeper.hpp"
-#include "lending/pss_gauge.hpp"
 #include "lending/running_pool.hpp"
 
 // The fields of STATUS and WORKERS. Empty text is null. No field may hold a lease's token.
@@ -12,7 +11,6 @@ namespace procpool::supervisor {
 
 io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper& keeper);
 std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
-                                       const lending::MemoryGauge& gauge,
-                                       const lending::PssGauge& pss);
+                                       const lending::MemoryGauge& gauge);
 
 }  // namespace procpool::supervisor

@@ -178,15 +178,10 @@ io::Fields Supervisor::status(const lending::RunningPool& pool) const {
 }
 
 io::Background::Job Supervisor::workers(std::shared_ptr<lending::RunningPool> pool, Workers done) {
-    const auto report = [this, pool, done = std::move(done)] {
-        done(report_workers(*pool, pools_.gauge(), pss_));
-    };
-    // One reading after the other, and dropping the job gives up both.
-    const auto second = std::make_shared<io::Background::Job>();
-    const auto first = pools_.gauge().await_reading([this, pool = std::move(pool), report, second] {
-        *second = pss_.await_reading(pool->crew().workers(), report);
-    });
-    return std::make_shared<std::pair<io::Background::Job, io::Background::Job>>(first, second);
+    const std::vector<pid_t> groups = pool->crew().pids();
+    return gauge_.await_reading([this, pool = std::move(pool),
+                                 done = std::move(done)] { done(report_workers(*pool, gauge_)); },
+                                groups);
 }
 
 void Supervisor::warn_of_shedding() {

@@ -24,7 +24,7 @@ struct Host {
     // The listeners of --listen, by address. The supervisor owns them.
     std::map<std::string, int> listeners{};
     std::set<std::string> ports{};  // Promised to workers, which may not have bound them yet.
-    io::Background scans{loop};     // Of /proc, which takes as long as there are processes.
+    io::Background scans{loop};     // For a port, which takes as long as there are processes.
     // Of templates, whose workers should not wait for a scan.
     io::Background inspections{loop};
     io::Background surveys{loop};  // Of loop workers, for which a call may be waiting.

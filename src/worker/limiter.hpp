@@ -29,7 +29,7 @@ private:
     void look();
 
     std::vector<std::weak_ptr<Watched>> watched_;
-    io::Background thread_;  // Its own, so that it never waits behind a scan for STATUS.
+    io::Background thread_;  // Its own, so that it never waits behind a slower scan.
     io::Background::Job look_;
     io::Timer timer_;
 };
