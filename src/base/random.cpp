@@ -11,8 +11,8 @@ namespace procpool {
 
 std::uint64_t random_number() {
     // Fetched in batches, so that a nonce does not cost each call a system call.
-    static std::array<std::uint64_t, 32> batch;
-    static std::size_t left = 0;
+    thread_local std::array<std::uint64_t, 32> batch;
+    thread_local std::size_t left = 0;
     if (left == 0) {
         invariant(::getentropy(batch.data(), sizeof batch) == 0, "the kernel has random numbers");
         left = batch.size();

@@ -2,8 +2,11 @@
 
 #include <array>
 #include <random>
+#include <set>
+#include <thread>
 
 #include "base/address.hpp"
+#include "base/random.hpp"
 #include "base/regex.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -11,6 +14,18 @@
 namespace procpool {
 
 using namespace std::string_literals;
+
+TEST_CASE("threads that draw random numbers at once never get the same") {
+    constexpr std::size_t draws = 50'000;
+    std::vector<std::uint64_t> drawn(2 * draws);
+    const auto draw = [&](std::size_t from) {
+        for (std::size_t i = 0; i < draws; ++i) drawn[from + i] = random_number();
+    };
+    std::thread other(draw, draws);
+    draw(0);
+    other.join();
+    CHECK(std::set(drawn.begin(), drawn.end()).size() == drawn.size());
+}
 
 TEST_CASE("durations") {
     CHECK(*parse_duration("250ms") == 250ms);
