@@ -104,8 +104,7 @@ int exit_status(Code code) {
     if (code == Code::no_call) return EX_NOINPUT;
     if (code == Code::cancelled) return EX_SOFTWARE;
     if (protocol::is_among(protocol::refusals, code)) return EX_TEMPFAIL;
-    return protocol::is_among(protocol::failures, code) || code == Code::disconnected ? EX_SOFTWARE
-                                                                                      : EX_USAGE;
+    return protocol::may_have_run(code) ? EX_SOFTWARE : EX_USAGE;
 }
 
 }  // namespace procpool::cli

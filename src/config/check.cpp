@@ -135,7 +135,7 @@ Outcome check_addresses(const Settings& settings) {
         return Problem{"--http " + http.text() + " is given for something else too"};
     }
     for (const PoolSettings& pool : settings.pools) {
-        const Address& address = pool.listen ? pool.listen : pool.gateway;
+        const Address& address = pool.address();
         if (address && !taken.insert(address.text()).second) {
             return Problem{fmt::format("pool {}: --{} {} is given for something else too",
                                        pool.name, pool.listen ? "listen" : "gateway",

@@ -28,7 +28,7 @@ Guarded guarded_paths(const Settings& settings) {
     guard_whole(own.http.token_file, "--http-token-file");
     guard_socket(own.http.address);
     for (const PoolSettings& pool : settings.pools) {
-        guard_socket(pool.listen ? pool.listen : pool.gateway);
+        guard_socket(pool.address());
         if (!pool.confinement) continue;
         const std::string whose = ", which pool " + pool.name;
         for (const sandbox::Grant& grant : pool.confinement->grants) {

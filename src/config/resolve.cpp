@@ -123,7 +123,6 @@ void complete(PoolSettings& pool, const Layers& layers) {
     pool::Traits& traits = pool.rules.traits;
     traits.has_readiness_check = pool.preload || pool.framing.tagged() || pool.ready_output ||
                                  pool.has_probe() || pool.binds();
-    traits.max_memory = pool.max_memory;
     traits.replies_by_position = !pool.framing.identifies_replies();
     traits.resets = pool.reset.has_value();
     traits.one_shot = pool.one_shot();

@@ -109,12 +109,13 @@ struct PoolSettings {
     int stop_signal = SIGTERM;
     std::optional<Duration> keep_results;
     Duration slow_call = forever;
-    std::uint64_t max_memory = 0;  // 0 for no limit.
 
     // The worker makes its own listener, instead of inheriting one.
     [[nodiscard]] bool binds() const {
         return worker_socket == WorkerSocket::path || worker_socket == WorkerSocket::port;
     }
+    // Where its own clients connect, if anywhere.
+    [[nodiscard]] const Address& address() const { return listen ? listen : gateway; }
     [[nodiscard]] bool has_probe() const { return probe || !probe_http.empty(); }
     [[nodiscard]] bool one_shot() const { return framing.kind == protocol::Framing::Kind::eof; }
     // Whether a final newline is no part of a request.

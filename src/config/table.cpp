@@ -181,7 +181,7 @@ constexpr auto all_settings = std::to_array<Setting>({
     {group::recycling, "max-age", "DURATION", "", scope::any, "Recycle a worker at this age",
      [](D d, A a) { return a.timeout(d.pool.rules.traits.max_age); }},
     {group::recycling, "max-memory", "SIZE", "", scope::any, "Recycle a worker whose group is larger",
-     [](D d, A a) { return a.size(d.pool.max_memory, 0, no_limit); }},
+     [](D d, A a) { return a.size(d.pool.rules.traits.max_memory, 0, no_limit); }},
 
     {group::supervisor, "socket", "PATH", "", scope::supervisor, "The socket to listen on",
      [](D d, A a) { return a.path(d.supervisor.socket); },

@@ -30,10 +30,11 @@ void FdEndpoint::end_writing() {
     ::shutdown(streams_.output.get(), SHUT_WR);
 }
 
-std::optional<bool> FdEndpoint::peek() const {
+FdEndpoint::Next FdEndpoint::peek() const {
     char byte = 0;
     const auto seen = io::Transfer::from(::recv(streams_.output.get(), &byte, 1, MSG_PEEK));
-    return seen.count > 0 || seen.ended ? std::optional(seen.count > 0) : std::nullopt;
+    if (seen.count > 0) return Next::byte;
+    return seen.ended ? Next::end : Next::nothing;
 }
 
 void FdEndpoint::shut() { ::shutdown(streams_.output.get(), SHUT_RDWR); }

@@ -20,8 +20,8 @@ public:
     void close() { streams_ = {}; }
     // Shuts a socket down in both directions.
     void shut();
-    // True if a byte has come, false at the end of input, and nothing until one of those.
-    [[nodiscard]] std::optional<bool> peek() const;
+    enum class Next { nothing, byte, end };
+    [[nodiscard]] Next peek() const;
 
     io::Transfer read(std::span<char> buffer) override;
     io::Transfer write(std::string_view bytes) override;

@@ -37,7 +37,9 @@ void GatewayConnection::begin() {
 
 void GatewayConnection::on_client(io::Edge edge) {
     relay_.on_client(edge);
-    if (wait_ == Wait::first_byte && edge.readable && client_.peek()) on_wait_over();
+    if (wait_ == Wait::first_byte && edge.readable && client_.peek() != FdEndpoint::Next::nothing) {
+        on_wait_over();
+    }
 }
 
 void GatewayConnection::wait_no_longer() {
@@ -52,7 +54,8 @@ void GatewayConnection::wait_for(Wait what, Duration delay) {
 void GatewayConnection::on_wait_over() {
     const Wait what = wait_;
     wait_for(Wait::nothing, forever);
-    if (what == Wait::first_byte && !client_.peek().value_or(false)) return relay_.finish();
+    if (what == Wait::first_byte && client_.peek() != FdEndpoint::Next::byte)
+        return relay_.finish();
     what == Wait::room_at_worker ? connect() : route();
 }
 

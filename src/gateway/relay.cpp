@@ -28,7 +28,7 @@ void Relay::on_grant(const config::PoolSettings& settings, bool connected) {
         return wind_down(time_to_exit);
     }
     // What a stdio worker has read cannot be known.
-    phase_ = terms_.kind ? Phase::unanswered : Phase::answering;
+    phase_ = terms_.server ? Phase::unanswered : Phase::answering;
     set_timer();
     up_.source_changed(true, false);  // The request is usually there already.
     around_.pump_soon();
@@ -37,7 +37,7 @@ void Relay::on_grant(const config::PoolSettings& settings, bool connected) {
 void Relay::on_refusal(std::string_view farewell) {
     if (farewell.empty()) return finish();
     terms_ = {
-        .kind = {}, .binds = false, .silence_limit = time_to_exit, .drain_limit = time_to_exit};
+        .server = {}, .binds = false, .silence_limit = time_to_exit, .drain_limit = time_to_exit};
     last_traffic_ = around_.now();
     phase_ = Phase::closing;
     up_.lose_sink();
@@ -111,7 +111,7 @@ void Relay::pump() {
     if (down_.sink_gone()) wind_down(terms_.drain_limit);
     if (down_.ended() && phase_ != Phase::closing) on_worker_done();
     // The connection has outlived the worker, so something that left its group has accepted it.
-    if (hold_ != Hold::held) stop_keeping();
+    if (hold_ != Hold::held) forgo_replay();
     if (phase_ != Phase::closing || down_.has_unsent()) return;
     if (hold_ != Hold::held && (down_.sink_gone() || up_.complete())) return finish();
     // Not closed yet: the client may have more to send, and over TCP a close with input unread
@@ -126,8 +126,8 @@ bool Relay::pump_up() {
     const std::string_view bytes = up_.pass(around_.client(), around_.worker(), buffer);
     if (!bytes.empty() && hold_ == Hold::held) around_.note_request(bytes);
     if (up_.was_reset()) down_.lose_sink();
-    if (kept_.size() + bytes.size() > replay_limit) stop_keeping();
-    if (phase_ == Phase::unanswered) kept_ += bytes;
+    if (replay_.size() + bytes.size() > replay_limit) forgo_replay();
+    if (phase_ == Phase::unanswered) replay_ += bytes;
     up_.pass_end(around_.worker());
     return flushed || !bytes.empty();
 }
@@ -138,19 +138,19 @@ bool Relay::pump_down() {
     Buffer buffer;
     if (down_.pass(around_.worker(), around_.client(), buffer).empty()) {
         // Something that left a dead worker's group may hold its stdout open.
-        if (could_read && !terms_.kind && hold_ != Hold::held) down_.end_source();
+        if (could_read && !terms_.server && hold_ != Hold::held) down_.end_source();
         return flushed;
     }
-    stop_keeping();
+    forgo_replay();
     if (hold_ == Hold::held) around_.note_reply();
     return true;
 }
 
 // The worker has accepted the connection, or too much has been sent to send it again.
-void Relay::stop_keeping() {
+void Relay::forgo_replay() {
     if (phase_ != Phase::unanswered) return;
     phase_ = Phase::answering;
-    std::string().swap(kept_);
+    std::string().swap(replay_);
 }
 
 // ---- Endings
@@ -166,21 +166,21 @@ void Relay::on_worker_done() {
         phase_ = Phase::in_doubt;
         return wind_down(time_to_exit);
     }
-    stop_keeping();
+    forgo_replay();
     phase_ = Phase::closing;
     deadline_ = forever;
     // Under FastCGI the request is over, and php-cgi takes no other until we close.
-    if (terms_.kind == config::WorkerSocket::fastcgi) {
+    if (terms_.server == config::WorkerSocket::fastcgi) {
         around_.shut_worker();
         up_.lose_sink();
     }
-    if (terms_.kind && std::exchange(hold_, Hold::let_go) == Hold::held) around_.checkin();
+    if (terms_.server && std::exchange(hold_, Hold::let_go) == Hold::held) around_.checkin();
 }
 
 void Relay::start_over() {
     if (down_.sink_gone()) return finish();
     phase_ = Phase::waiting;
-    up_.replay(kept_);
+    up_.replay(replay_);
     down_ = {};
     deadline_ = forever;
     around_.set_timer(forever);

@@ -69,7 +69,7 @@ private:
 
     bool pump_up();
     bool pump_down();
-    void stop_keeping();
+    void forgo_replay();
     void on_worker_done();
     void start_over();
     void give_up(Reason reason);
@@ -85,11 +85,11 @@ private:
     Hold hold_ = Hold::let_go;
     Flow up_;
     Flow down_;
-    std::string kept_;
+    std::string replay_;
 
     // Of the worker's settings, which may go before the connection does.
     struct Terms {
-        std::optional<config::WorkerSocket> kind;
+        std::optional<config::WorkerSocket> server;  // None for a stdio worker.
         bool binds;
         Duration silence_limit;
         Duration drain_limit;

@@ -72,7 +72,7 @@ void Connection::settle() {
     write();
     if (stage_ == Stage::calling && call_) call_->pause(outbox_.size() > stream_backlog);
     if (stage_ == Stage::responding && outbox_.empty()) end_response();
-    if (input_ == Input::ended && !unparsed_) end_input();
+    if (input_ == Input::ended && !sent_ahead_) end_input();
     if (stage_ == Stage::closed) return;
 
     recharge();
@@ -88,14 +88,14 @@ void Connection::end_response() {
     if (manner_.keep_alive) {
         stage_ = Stage::receiving;
         manner_ = {};
-        if (unparsed_) resume_.schedule_next_turn();
+        if (sent_ahead_) resume_.schedule_next_turn();
         return;
     }
     // Closing with input unread would reset the connection, and that can destroy the response.
     stage_ = Stage::closing;
     ::shutdown(socket_.fd(), SHUT_WR);
-    kept_.clear();
-    unparsed_ = false;
+    unparsed_.clear();
+    sent_ahead_ = false;
 }
 
 void Connection::end_input() {
@@ -126,7 +126,7 @@ void Connection::break_silence() {
 Awaited Connection::awaited() const {
     if (stage_ == Stage::closing) return Awaited::close;
     if (stage_ != Stage::receiving) return outbox_.empty() ? Awaited::nothing : Awaited::reading;
-    if (unparsed_) return Awaited::nothing;
+    if (sent_ahead_) return Awaited::nothing;
     if (reader_.stage() == RequestReader::Stage::between) return Awaited::request;
     return reader_.stage() == RequestReader::Stage::head ? Awaited::head : Awaited::body;
 }
@@ -175,7 +175,7 @@ void Connection::close() {
     call_.reset();
     result_.reset();
     reader_.take_body();
-    kept_.clear();
+    unparsed_.clear();
     outbox_.clear();
     recharge();
     door_.remove(*this);

@@ -83,7 +83,7 @@ private:
     void set_time_limit();
     void on_timer();
     [[nodiscard]] Awaited awaited() const;
-    [[nodiscard]] bool wants_input() const { return input_ != Input::ended && !unparsed_; }
+    [[nodiscard]] bool wants_input() const { return input_ != Input::ended && !sent_ahead_; }
 
     Door& door_;
     std::list<std::unique_ptr<Connection>>::iterator place_;  // In one of the door's lists.
@@ -99,8 +99,8 @@ private:
     lending::Account account_;
     lending::Charge input_charge_;
     RequestReader reader_;
-    ByteQueue kept_;         // What the reader has not taken.
-    bool unparsed_ = false;  // Some of that waits for the present request to be answered.
+    ByteQueue unparsed_;       // What the reader has not taken.
+    bool sent_ahead_ = false;  // Some of that waits for the present request to be answered.
     Outbox outbox_;
 
     Stage stage_ = Stage::receiving;

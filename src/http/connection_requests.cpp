@@ -10,8 +10,8 @@
 namespace procpool::http {
 
 void Connection::take(std::string_view bytes) {
-    kept_.parse_with(bytes, [this](std::string_view& input) { parse(input); });
-    unparsed_ = stage_ != Stage::receiving && !kept_.empty();
+    unparsed_.parse_with(bytes, [this](std::string_view& input) { parse(input); });
+    sent_ahead_ = stage_ != Stage::receiving && !unparsed_.empty();
     recharge();
 }
 
@@ -132,7 +132,7 @@ Response Connection::word(const Failure& failure, std::string_view id) const {
 
 void Connection::recharge() {
     const bool idle = stage_ == Stage::receiving || stage_ == Stage::closing;
-    input_charge_.resize(kept_.size() + reader_.held() +
+    input_charge_.resize(unparsed_.size() + reader_.held() +
                          (call_ && stage_ == Stage::receiving ? call_->held() : 0) +
                          (idle ? idle_charge : 0));
 }
@@ -142,11 +142,11 @@ void Connection::shed() {
     const std::size_t before = account_.held();
     if (stage_ == Stage::receiving) {
         if (!call_) return dismiss(lending::Budget::refusal());
-        kept_.clear();
+        unparsed_.clear();
         refuse(word(lending::Budget::refusal(), {}));
-    } else if (!kept_.empty()) {
+    } else if (!unparsed_.empty()) {
         // HTTP lets a server close before the requests that were sent ahead.
-        kept_.clear();
+        unparsed_.clear();
         manner_.keep_alive = false;
     } else if (stage_ == Stage::calling && outbox_.empty()) {
         if (call_) call_->withdraw(lending::Budget::refusal());

@@ -18,11 +18,6 @@ EventMaker::Parts parts_of(const config::PoolSettings& settings) {
 
 }  // namespace
 
-Response reply_response(worker::Reply reply, const config::PoolSettings& pool) {
-    if (reply.type.empty()) reply.type = config::reply_type(pool);
-    return {.type = std::move(reply.type), .body = std::move(reply.bytes)};
-}
-
 Result<std::shared_ptr<lending::RunningPool>, Failure> choose_pool(const lending::Pools& pools,
                                                                    std::string_view name) {
     const std::string_view wanted = name.empty() ? config::default_pool : name;
@@ -121,7 +116,8 @@ void PendingCall::on_part(std::string&& part) {
 
 void PendingCall::on_reply(worker::Reply reply) {
     if (streams()) return end_stream({.name = "done"});
-    responder_.respond(reply_response(std::move(reply), settings()));
+    if (reply.type.empty()) reply.type = config::reply_type(settings());
+    responder_.respond({.type = std::move(reply.type), .body = std::move(reply.bytes)});
 }
 
 void PendingCall::on_failure(const Failure& failure) {

@@ -82,9 +82,6 @@ private:
     lending::Follower follower_;
 };
 
-// For a call that is not streamed. See problems.hpp for one that failed.
-Response reply_response(worker::Reply reply, const config::PoolSettings& pool);
-
 // The pool that a call is for, chosen as by `procpool call`; or else, why there is none.
 Result<std::shared_ptr<lending::RunningPool>, Failure> choose_pool(const lending::Pools& pools,
                                                                    std::string_view name);

@@ -35,7 +35,7 @@ Fields fields_at(const Record& record, const std::string& time) {
     if (!record.id.empty()) fields.emplace_back("id", std::string(record.id));
     if (!record.reason.empty()) fields.emplace_back("reason", std::string(record.reason));
     if (!record.message.empty()) fields.emplace_back("message", std::string(record.message));
-    if (const Ending* ending = record.ending) {
+    if (const CallEnd* ending = record.ending) {
         fields.emplace_back("code", std::string(ending->code));
         fields.emplace_back("wait_ms", ending->waited / 1ms);
         fields.emplace_back("run_ms", ending->ran / 1ms);
@@ -80,7 +80,7 @@ void Log::call(const Record& record) {
     const std::size_t quarters = record.level == Level::error ? 3 : 2;
     if (writer_.backlog() >= LineWriter::backlog_limit / 4 * quarters) return writer_.count_lost(1);
     report_losses();
-    const Ending& end = *record.ending;
+    const CallEnd& end = *record.ending;
     writer_.write(
         sizeof end + record.id.size() + record.message.size() + end.details.size() +
             end.output.size(),
@@ -135,7 +135,7 @@ std::string Log::Format::operator()(const Record& record, const std::string& tim
     if (!record.id.empty()) line += "id=" + printable(record.id) + ' ';
     line += record.event;
     if (!record.reason.empty()) line += fmt::format(" ({})", record.reason);
-    const Ending* ending = record.ending;
+    const CallEnd* ending = record.ending;
     if (ending != nullptr) {
         line += fmt::format(" code={} wait_ms={} run_ms={}", ending->code, ending->waited / 1ms,
                             ending->ran / 1ms);

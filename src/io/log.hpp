@@ -14,7 +14,7 @@ namespace procpool::io {
 using Level = config::LogLevel;
 
 // How a call ended.
-struct Ending {
+struct CallEnd {
     std::string_view code;  // A literal.
     Duration waited{};
     Duration ran{};
@@ -31,7 +31,7 @@ struct Record {
     std::string_view reason{};
     std::string_view message{};
     std::string_view id{};  // Of the call that it is about.
-    const Ending* ending = nullptr;
+    const CallEnd* ending = nullptr;
 };
 
 // A record as JSON logs and events show it.

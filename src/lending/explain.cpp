@@ -85,7 +85,7 @@ std::string explain_retirement(Reason reason, const config::PoolSettings& settin
         case Reason::max_uses: return "reached its share of --max-uses";
         case Reason::max_age: return "passed --max-age";
         case Reason::max_memory:
-            return "grew past --max-memory " + format_size(settings.max_memory);
+            return "grew past --max-memory " + format_size(settings.rules.traits.max_memory);
         case Reason::reload: return "was replaced by a reload";
         case Reason::stop:
             return in_use ? "was ended by a stop, when --shutdown-timeout had passed"

@@ -145,7 +145,7 @@ Result<Keeper::Admitted, Failure> Keeper::admit(std::shared_ptr<RunningPool> poo
         return Failure{Code::bad_request,
                        "pool " + pool->name() + " keeps no calls; give it --keep-results"};
     }
-    if (options.checkout.use == pool::Use::stream) return no_stream();
+    if (options.checkout.use == pool::Use::stream) return cannot_stream();
     KeptBook::Application application{.bytes = request.size() + options.about.held(),
                                       .keep_for = *keep_for};
     if (const std::optional<std::string>& key = options.once) {
@@ -223,7 +223,7 @@ std::optional<Failure> Keeper::cancel(const std::string& token) {
     return std::nullopt;
 }
 
-Failure Keeper::no_stream() {
+Failure Keeper::cannot_stream() {
     return {Code::bad_request, "a stream cannot be kept, so it cannot have a key or be submitted"};
 }
 

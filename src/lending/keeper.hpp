@@ -60,7 +60,7 @@ public:
     // Nothing, unless there is no such call.
     std::optional<Failure> cancel(const std::string& token);
     // For a stream that has a key.
-    static Failure no_stream();
+    static Failure cannot_stream();
 
     [[nodiscard]] std::size_t count(const std::string& pool) const;
     [[nodiscard]] std::size_t bytes() const { return book_.bytes(); }

@@ -35,19 +35,18 @@ bool KeptBook::finish(Time now, KeptId id, std::size_t outcome_bytes) {
         entry.key = {};
     }
     const std::size_t had = entry.bytes;
-    end(now, id, entry, Stage::done);
+    end(now, id, entry);
     const std::size_t wanted = entry.bytes + outcome_bytes;
     const bool fits = wanted <= had || bytes_ + outcome_bytes <= limit_;
     if (fits) charge(entry, wanted);
     return fits;
 }
 
-void KeptBook::cancel(Time now, KeptId id) { end(now, id, entries_.at(id), Stage::cancelled); }
+void KeptBook::cancel(Time now, KeptId id) { end(now, id, entries_.at(id)); }
 
-void KeptBook::end(Time now, KeptId id, Entry& entry, Stage stage) {
-    const Stage former = std::exchange(entry.stage, stage);
+void KeptBook::end(Time now, KeptId id, Entry& entry) {
     charge(entry, ended_overhead + entry.key.size());
-    if (former != Stage::waiting && former != Stage::running) return;
+    if (std::exchange(entry.stage, Stage::ended) == Stage::ended) return;
     entry.expires_at = now + entry.keep_for;
     expiries_.emplace_hint(expiries_.end(), entry.expires_at, id);
 }

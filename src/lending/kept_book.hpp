@@ -17,7 +17,7 @@ enum class KeptId : std::uint64_t {};
 // The life of kept calls: which key is whose, what each may hold, and when it is forgotten. It has
 // no clock and holds no request or reply, only their sizes.
 //
-//     waiting <-> running -> done -> cancelled -> (expired)
+//     waiting <-> running -> ended -> (expired)
 //
 // A call can be cancelled at any stage, and can end while it waits. It expires only once it has
 // ended, so no key is forgotten early.
@@ -28,7 +28,7 @@ public:
     static constexpr std::size_t live_overhead = 2048;
     static constexpr std::size_t ended_overhead = 768;
 
-    enum class Stage { waiting, running, done, cancelled };
+    enum class Stage { waiting, running, ended };
     using Digest = std::array<std::uint64_t, 2>;
 
     struct Application {
@@ -78,7 +78,7 @@ private:
     };
 
     void charge(Entry& entry, std::size_t bytes);
-    void end(Time now, KeptId id, Entry& entry, Stage stage);
+    void end(Time now, KeptId id, Entry& entry);
 
     std::unordered_map<KeptId, Entry> entries_;
     std::unordered_map<std::string_view, KeptId> keys_;  // Each is a view of its entry's.

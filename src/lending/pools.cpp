@@ -34,8 +34,8 @@ void Pools::stop_all(Time deadline) {
     sweep_.schedule();
 }
 
-bool Pools::replace(pid_t pid, bool now, const Done& done) {
-    const auto has_it = [&](const auto& pool) { return pool->replace(pid, now, done); };
+bool Pools::replace(pid_t pid, bool at_once, const Done& done) {
+    const auto has_it = [&](const auto& pool) { return pool->replace(pid, at_once, done); };
     return std::ranges::any_of(named_, has_it) || std::ranges::any_of(removed_, has_it);
 }
 

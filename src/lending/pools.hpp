@@ -21,7 +21,7 @@ public:
     void stop_all(Time deadline);
 
     // As RunningPool::replace, in whichever pool has that worker.
-    bool replace(pid_t pid, bool now, const Done& done);
+    bool replace(pid_t pid, bool at_once, const Done& done);
 
     // A number for one who may have many checkouts at once, and may be paused; see pool::Pool.
     pool::ClientId new_client() { return pool::ClientId{++last_client_}; }

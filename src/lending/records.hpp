@@ -51,7 +51,7 @@ public:
 private:
     void log(io::Level level, std::string_view event, pid_t pid);
     bool admits(const Trace& call, io::Throttle& throttle, std::string_view what);
-    void log_call(io::Level level, const Trace& call, std::string_view message, io::Ending ending);
+    void log_call(io::Level level, const Trace& call, std::string_view message, io::CallEnd ending);
 
     io::Log& log_;
     std::string pool_;

@@ -49,11 +49,11 @@ void RunningPool::reload(config::PoolSettings settings, Done done) {
     act();
 }
 
-bool RunningPool::replace(pid_t pid, bool now, const Done& done) {
+bool RunningPool::replace(pid_t pid, bool at_once, const Done& done) {
     const Member* member = crew_.find(pid);
     if (member == nullptr) return false;
     replacements_.emplace(member->id, done);
-    pool_.replace(io::now(), member->id, now);
+    pool_.replace(io::now(), member->id, at_once);
     act();
     return true;
 }
@@ -115,7 +115,7 @@ void RunningPool::on_gone(Member& member, worker::Fault fault) {
 
 // For workers that grow while idle. One at a time, so that they are not all away together.
 void RunningPool::check_idle_memory() {
-    const std::uint64_t limit = settings().max_memory;
+    const std::uint64_t limit = settings().rules.traits.max_memory;
     if (limit == 0 || pool_.stopping()) return;
     memory_timer_.set_after(1s);
     for (const pool::WorkerId id : pool_.roster().ids()) {
@@ -182,7 +182,7 @@ void RunningPool::take(const pool::Retire& retire) {
 void RunningPool::take(const pool::Adopt& adopt) {
     crew_.adopt(adopt.generation);
     hints_.program_changed();
-    memory_timer_.set_after(settings().max_memory > 0 ? 1s : forever);
+    memory_timer_.set_after(settings().rules.traits.max_memory > 0 ? 1s : forever);
 }
 
 void RunningPool::take(const pool::Reloaded& reloaded) {

@@ -30,9 +30,9 @@ public:
     void await_established(Done done, bool patient = false);
     void resize(std::size_t size, std::size_t max_overflow);
     void reload(config::PoolSettings settings, Done done);
-    // Calls back once that worker is lent no more. With `now`, its call is ended too. False if the
+    // Calls back once that worker is lent no more. `at_once` ends its call too. False if the
     // pool has no such worker.
-    bool replace(pid_t pid, bool now, const Done& done);
+    bool replace(pid_t pid, bool at_once, const Done& done);
     void stop(Time deadline);
 
     [[nodiscard]] const std::string& name() const { return settings().name; }

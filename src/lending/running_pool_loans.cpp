@@ -123,7 +123,8 @@ void RunningPool::checkin(pool::Ticket ticket) {
     const Time now = replied_at_ ? *replied_at_ : io::now();
     // A batch is weighed once, at its end. A shared worker may never have none.
     const config::PoolSettings& settings = member.worker->settings();
-    if (settings.max_memory > 0 && (member.holders.empty() || settings.rules.traits.shared())) {
+    if (settings.rules.traits.max_memory > 0 &&
+        (member.holders.empty() || settings.rules.traits.shared())) {
         pool_.weighed(now, member.id, gauge_.estimate(member.worker->pid()));
     }
     pool_.checkin(now, member.id, ticket);

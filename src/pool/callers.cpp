@@ -182,8 +182,8 @@ void Pool::lend(Caller caller) {
 
     const bool loading = use != Use::lease && worker.uses == 0 && !traits.has_readiness_check;
     roster_.move(worker, loading && !traits.shared() ? Stage::loading : Stage::serving);
-    // A server is probed even while it is lent: it may die under a wrapper that lives on, and its
-    // holders would not report that.
+    // A server's probe keeps coming due while it is lent: it may die under a wrapper that lives on,
+    // and its holders would not report that.
     if (!traits.server) roster_.set_alarm(worker, Alarm::probe, forever);
     roster_.set_alarm_if_sooner(worker, Alarm::lease, caller.held_until);
     if (traits.shared() && worker.uses + worker.holders.size() == traits.max_uses) {

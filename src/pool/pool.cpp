@@ -62,7 +62,7 @@ void Pool::set_rules(const Rules& rules) {
 
 // ---- Before and after every event
 
-// Every event begins here, so that an expired waiter cannot be served before its timer is seen.
+// Every event comes here before it serves anyone, so no waiter is served after its time is up.
 void Pool::catch_up(Time now) {
     now_ = now;
     if (above_size_) linger_until_ = now + rules_.overflow_linger;

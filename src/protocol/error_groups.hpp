@@ -18,4 +18,8 @@ constexpr bool is_among(const std::array<Code, 4>& group, Code code) {
     return std::ranges::find(group, code) != group.end();
 }
 
+constexpr bool may_have_run(Code code) {
+    return is_among(failures, code) || code == Code::disconnected;
+}
+
 }  // namespace procpool::protocol

@@ -53,7 +53,7 @@ std::string Greeting::header(std::string_view kind, std::uint64_t call, std::siz
 }
 
 std::string Greeting::batch_header(std::size_t count) const {
-    return header("batch", count, numbered ? 0 : count);
+    return "batch " + std::to_string(count) + (numbered ? " 0\n" : "\n");
 }
 
 Step TaggedReader::feed(std::string_view& input, std::size_t longest, std::size_t longest_text) {

@@ -41,12 +41,12 @@ void reload(const Invocation& command) {
 
 void retire(const Invocation& command) {
     const auto pid = parse_count(command.words[1], 1, std::numeric_limits<pid_t>::max());
-    const bool now = command.words.size() > 2;
+    const bool at_once = command.words.size() > 2;
     if (!pid) return command.to.fail({Code::other, pid.problem().within("the pid").message});
-    if (now && !same_word(command.words[2], "NOW")) {
+    if (at_once && !same_word(command.words[2], "NOW")) {
         return command.to.fail({Code::other, quote(command.words[2]) + " is not NOW"});
     }
-    if (!command.door.context().pools.replace(static_cast<pid_t>(*pid), now,
+    if (!command.door.context().pools.replace(static_cast<pid_t>(*pid), at_once,
                                               reply_when_done(command.to))) {
         command.to.fail(
             {Code::other, "no worker has pid " + command.words[1] + "; WORKERS lists them"});

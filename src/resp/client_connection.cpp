@@ -68,7 +68,7 @@ void ClientConnection::run_commands(std::string_view input) {
     inbox_.take(input, door_.context().pools.max_request());
     made_this_turn_ += outbox_.bytes() - before;
     if (input_ == Input::ended || input_ == Input::ignored) inbox_.clear();
-    if (inbox_.has_kept_input() && outbox_.bytes() >= replies_allowed_) {
+    if (inbox_.has_unparsed() && outbox_.bytes() >= replies_allowed_) {
         resume_.schedule_next_turn();
     }
 }
@@ -103,8 +103,8 @@ ReplyTo ClientConnection::next_reply() {
     return {&door_, id_, hung_up() ? 0 : outbox_.reserve(), mode_.version, mode_.explains};
 }
 
-void ClientConnection::keep(const ReplyTo& to, std::unique_ptr<PendingCommand> command) {
-    if (!hung_up()) outbox_.keep(to.place, std::move(command));
+void ClientConnection::add_pending(const ReplyTo& to, std::unique_ptr<PendingCommand> command) {
+    if (!hung_up()) outbox_.add_pending(to.place, std::move(command));
 }
 
 void ClientConnection::close_after_replies() {
@@ -167,11 +167,11 @@ void ClientConnection::settle(bool may_hold) {
     judge_pace();
     // The replies that are held back can go only once the first has been made.
     if (paused() && outbox_.ready().empty()) outbox_.urge_first();
-    if (inbox_.has_kept_input()) run_commands({});
+    if (inbox_.has_unparsed()) run_commands({});
 
-    if (input_ == Input::end_read && !inbox_.has_kept_input()) input_ = Input::ended;
+    if (input_ == Input::end_read && !inbox_.has_unparsed()) input_ = Input::ended;
     if (input_ == Input::ended && outbox_.pending() == 0 && outbox_.bytes() == 0) return close();
-    const bool reading = input_ == Input::open && !inbox_.has_kept_input() && has_room();
+    const bool reading = input_ == Input::open && !inbox_.has_unparsed() && has_room();
     socket_.want({.read = reading, .write = !hold && !outbox_.ready().empty()});
     // An end of input may be a half-close. Only a hang-up shows that nobody awaits the replies.
     if (!reading && !hang_up_.following() && !hang_up_.follow_hang_up(socket_.fd())) close();
@@ -222,7 +222,7 @@ Failure ClientConnection::unread_replies() {
 
 // ---- The end
 
-bool ClientConnection::receiving() const {
+bool ClientConnection::delivering() const {
     return outbox_.bytes() > 0 && account_.last_progress() > io::now() - 1s;
 }
 

@@ -40,7 +40,7 @@ public:
     [[nodiscard]] bool stalled() const { return pace_ == Pace::stalled; }
 
     // For the command that is being run.
-    void keep(const ReplyTo& to, std::unique_ptr<PendingCommand> command);
+    void add_pending(const ReplyTo& to, std::unique_ptr<PendingCommand> command);
     void close_after_replies();
     void stop_ordering() { outbox_.stop_ordering(); }
     // Refuses its commands that still wait for a worker.
@@ -57,7 +57,7 @@ public:
     bool send_event(const io::Fields& fields, bool of_call);
 
     // Whether it is still taking replies that wait for it.
-    [[nodiscard]] bool receiving() const;
+    [[nodiscard]] bool delivering() const;
     // Answers a command that may be on its way, so that its sender knows that it never ran.
     void bid_farewell();
     void close();

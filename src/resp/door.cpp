@@ -74,7 +74,7 @@ std::size_t Door::batched_depth() const {
 
 bool Door::delivering() const {
     return std::ranges::any_of(connections_,
-                               [](const auto& entry) { return entry.second->receiving(); });
+                               [](const auto& entry) { return entry.second->delivering(); });
 }
 
 bool Door::has_callers() const {

@@ -3,7 +3,7 @@
 namespace procpool::resp {
 
 void Inbox::take(std::string_view bytes, std::size_t max_request) {
-    kept_.parse_with(bytes, [&](std::string_view& input) { parse(input, max_request); });
+    unparsed_.parse_with(bytes, [&](std::string_view& input) { parse(input, max_request); });
     recharge();
 }
 
@@ -32,7 +32,7 @@ bool Inbox::refuse_partial(const Failure& failure) {
 
 void Inbox::clear() {
     parser_ = {};
-    kept_.clear();
+    unparsed_.clear();
     recharge();
 }
 

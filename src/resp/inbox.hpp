@@ -30,17 +30,17 @@ public:
     bool refuse_partial(const Failure& failure);
     void clear();
 
-    [[nodiscard]] bool has_kept_input() const { return !kept_.empty(); }
+    [[nodiscard]] bool has_unparsed() const { return !unparsed_.empty(); }
     [[nodiscard]] std::size_t partial_bytes() const { return parser_.held(); }
     [[nodiscard]] std::size_t bytes() const { return charge_.bytes(); }
 
 private:
     void parse(std::string_view& input, std::size_t max_request);
-    void recharge() { charge_.resize(parser_.held() + kept_.size()); }
+    void recharge() { charge_.resize(parser_.held() + unparsed_.size()); }
 
     Reader& reader_;
     protocol::CommandReader parser_;
-    ByteQueue kept_;
+    ByteQueue unparsed_;
     lending::Charge charge_;
 };
 

@@ -46,7 +46,7 @@ Result<std::size_t> take_term(lending::CallOptions& options, std::span<const std
         return 1;
     }
     if (allowed.checkout && allowed.request && same_word(name, "HOLD")) {
-        options.held = true;
+        options.hold_reply = true;
         return 1;
     }
     if (may_wait && same_word(name, "WAIT")) {

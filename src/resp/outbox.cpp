@@ -25,7 +25,7 @@ Outbox::Entry& Outbox::at(Place place) {
     return *found;
 }
 
-void Outbox::keep(Place place, std::unique_ptr<PendingCommand> command) {
+void Outbox::add_pending(Place place, std::unique_ptr<PendingCommand> command) {
     at(place).command = std::move(command);
 }
 

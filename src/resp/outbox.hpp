@@ -13,10 +13,10 @@ namespace procpool::resp {
 // What a command keeps while it awaits its reply. Destroying it gives the command up.
 class PendingCommand : Pinned {
 public:
-    enum class Awaits { worker, lease, part, report, outcome };
+    enum class Awaits { worker, lease, report, other };
 
     virtual ~PendingCommand() = default;
-    [[nodiscard]] virtual Awaits awaits() const = 0;
+    [[nodiscard]] virtual Awaits awaits() const { return Awaits::other; }
     // Answers with the failure, if the command has not begun to run.
     virtual void withdraw(const Failure& /*failure*/) {}
     // Lets it go on though its client is paused.
@@ -35,7 +35,7 @@ public:
 
     // For the next command.
     Place reserve();
-    void keep(Place place, std::unique_ptr<PendingCommand> command);
+    void add_pending(Place place, std::unique_ptr<PendingCommand> command);
     void fill(Place place, std::string reply);
     // Something that no command asked for, such as an event.
     void append(std::string_view bytes);

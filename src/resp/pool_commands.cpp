@@ -77,12 +77,10 @@ private:
     lending::Send send_;
 };
 
-class PendingOutcome final : public PendingCommand, lending::CallSink {
+class PendingResult final : public PendingCommand, lending::CallSink {
 public:
-    explicit PendingOutcome(const Invocation& command)
+    explicit PendingResult(const Invocation& command)
         : follower(command.door.context().loop, *this), to_(command.to) {}
-
-    [[nodiscard]] Awaits awaits() const override { return Awaits::outcome; }
 
     lending::Follower follower;
 
@@ -109,10 +107,10 @@ std::optional<lending::CallOptions> options_from(const Invocation& command, std:
 void call_once(const Invocation& command, std::shared_ptr<lending::RunningPool> pool,
                lending::CallOptions options) {
     if (command.connection.stalled()) return command.to.fail(ClientConnection::unread_replies());
-    auto pending = std::make_unique<PendingOutcome>(command);
+    auto pending = std::make_unique<PendingResult>(command);
     command.door.context().keeper.call_once(std::move(pool), std::move(command.words[2]),
                                             std::move(options), pending->follower);
-    command.connection.keep(command.to, std::move(pending));
+    command.connection.add_pending(command.to, std::move(pending));
 }
 
 template <class Pending>
@@ -127,7 +125,7 @@ void queue_for_worker(const Invocation& command, pool::Use use, std::size_t firs
     auto pending = std::make_unique<Pending>(command, std::move(pool), std::move(*options));
     command.connection.stalled() ? pending->withdraw(ClientConnection::unread_replies())
                                  : pending->start();
-    command.connection.keep(command.to, std::move(pending));
+    command.connection.add_pending(command.to, std::move(pending));
 }
 
 void call(const Invocation& command) { queue_for_worker<PendingCall>(command, pool::Use::call, 3); }
@@ -141,7 +139,7 @@ void stream(const Invocation& command) {
     if (!pool) return;
     auto options = options_from(command, 3, {.checkout = true, .request = true});
     if (!options) return;
-    if (options->once) return command.to.fail(lending::Keeper::no_stream());
+    if (options->once) return command.to.fail(lending::Keeper::cannot_stream());
     const auto token = command.door.streams().open(std::move(pool), std::move(command.words[2]),
                                                    std::move(*options));
     if (token) return command.to.text(*token);
@@ -153,7 +151,7 @@ void next(const Invocation& command) {
     if (!command.door.streams().next(command.words[1], *pending)) {
         return command.to.fail(Streams::no_stream());
     }
-    command.connection.keep(command.to, std::move(pending));
+    command.connection.add_pending(command.to, std::move(pending));
 }
 
 void submit(const Invocation& command) {
@@ -173,9 +171,9 @@ void result(const Invocation& command) {
     }
     const auto patience = words.size() > 2 ? parse_limit(words[3], 0) : Duration();
     if (!patience) return command.to.fail({Code::other, patience.problem().within("WAIT").message});
-    auto pending = std::make_unique<PendingOutcome>(command);
+    auto pending = std::make_unique<PendingResult>(command);
     command.door.context().keeper.follow(words[1], *patience, pending->follower);
-    command.connection.keep(command.to, std::move(pending));
+    command.connection.add_pending(command.to, std::move(pending));
 }
 
 void cancel(const Invocation& command) {
@@ -185,8 +183,8 @@ void cancel(const Invocation& command) {
 
 void send(const Invocation& command) {
     if (auto options = options_from(command, 3, {.request = true})) {
-        command.connection.keep(command.to,
-                                std::make_unique<PendingSend>(command, std::move(*options)));
+        command.connection.add_pending(command.to,
+                                       std::make_unique<PendingSend>(command, std::move(*options)));
     }
 }
 

@@ -40,7 +40,7 @@ void workers(const Invocation& command) {
             for (const io::Fields& worker : each) write_map(out, worker);
         });
     };
-    command.connection.keep(
+    command.connection.add_pending(
         command.to,
         std::make_unique<PendingReport>(command.door.backend().workers(std::move(pool), reply)));
 }

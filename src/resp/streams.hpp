@@ -20,7 +20,6 @@ public:
     PendingNext(const ReplyTo& to, const ClientConnection& client) : to_(to), client_(client) {}
     ~PendingNext() override;
 
-    [[nodiscard]] Awaits awaits() const override { return Awaits::part; }
     void urge() override;
     void resume() override;
 

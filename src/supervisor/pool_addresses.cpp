@@ -3,16 +3,9 @@
 #include <algorithm>
 
 namespace procpool::supervisor {
-namespace {
-
-const Address& address_of(const config::PoolSettings& pool) {
-    return pool.listen ? pool.listen : pool.gateway;
-}
-
-}  // namespace
 
 Outcome PoolAddresses::open(const config::PoolSettings& pool) {
-    const Address& address = address_of(pool);
+    const Address& address = pool.address();
     if (!address) return {};
     const std::string& text = address.text();
     const Kind kind = pool.listen ? Kind::shared : Kind::gateway;
@@ -36,7 +29,7 @@ Outcome PoolAddresses::open(const config::PoolSettings& pool) {
 void PoolAddresses::close_unused(const lending::Pools& pools) {
     std::erase_if(open_, [&](const auto& entry) {
         const auto has_it = [&](const auto& pool) {
-            return address_of(pool->settings()).text() == entry.first;
+            return pool->settings().address().text() == entry.first;
         };
         if (std::ranges::any_of(pools.list(), has_it)) return false;
         host_.listeners.erase(entry.first);

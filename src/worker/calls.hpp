@@ -18,8 +18,9 @@ struct Call {
     Request request;
 
     // Its places among all that is written to the worker, once it is on its way.
-    std::uint64_t start = UINT64_MAX;
-    std::uint64_t end = UINT64_MAX;
+    static constexpr std::uint64_t unsent = UINT64_MAX;
+    std::uint64_t start = unsent;
+    std::uint64_t end = unsent;
 
     Reply reply{};  // As much as has come.
     // Set if the call can run out of time by itself, and leave the worker to the others.
@@ -29,7 +30,7 @@ struct Call {
     bool paused = false;
     std::size_t overrun = 0;  // The bytes of the parts that came while it was paused.
 
-    [[nodiscard]] bool sent() const { return start != UINT64_MAX; }
+    [[nodiscard]] bool sent() const { return start != unsent; }
 };
 
 // The calls of one worker, oldest first. A call never moves, so its request can be lent.

@@ -5,14 +5,9 @@
 #include "worker/outgoing.hpp"
 #include "worker/pipe_width.hpp"
 #include "worker/quick_reads.hpp"
+#include "worker/streams.hpp"
 
 namespace procpool::worker {
-
-// The two ends through which the gateway talks to a worker. A socket is both, as `output`.
-struct Streams {
-    Fd input;
-    Fd output;
-};
 
 // The pipe into a stdio worker and the pipe out of it. It knows nothing of what the bytes mean.
 class Channel : Pinned {

@@ -29,7 +29,7 @@ public:
     // While it watches, nobody else may read the channel.
     Result<std::size_t> offer(std::size_t most);
     // The pipe tells only when all of an offer has been read, and a worker may stop short.
-    void look() {
+    void check() {
         if (watching()) report(true, false);
     }
     void finish();

@@ -12,6 +12,7 @@ constexpr Duration moment = 1ms;
 constexpr Duration first_survey = 10ms;
 constexpr Duration longest_delay = 100ms;
 constexpr Duration longest_stillness = 1s;
+constexpr Duration one_survey_only = Duration::min();
 constexpr int most_naps = 3;
 
 }  // namespace
@@ -43,7 +44,7 @@ void Gate::on_release() {
 Gate::Step Gate::begin_wait(Time now, Duration patience) {
     // It may have been given up only because the machine was slow, so it is looked at now and then.
     if (trust_ == Trust::blind && now - wait_.began > longest_stillness) {
-        wait_ = {.began = now, .patience = Duration::min()};
+        wait_ = {.began = now, .patience = one_survey_only};
         return Step::survey;
     }
     if (!guards() || seen_at_ > now - moment) return Step::open;

@@ -10,7 +10,7 @@
 namespace procpool::worker {
 namespace {
 
-constexpr Duration time_between_looks = 25ms;
+constexpr Duration time_between_scans = 25ms;
 
 struct Breach {
     Reason reason;
@@ -53,28 +53,28 @@ Limiter::Watch Limiter::watch(pid_t group, const config::Limits& limits, Exceede
     if (limits.memory == 0 && limits.processes == 0) return {};
     auto watched = std::make_shared<Watched>(Watched{group, limits, std::move(exceeded)});
     watched_.push_back(watched);
-    if (!look_ && !timer_.pending()) timer_.set_after(time_between_looks);
+    if (!scan_ && !timer_.pending()) timer_.set_after(time_between_scans);
     return watched;
 }
 
-void Limiter::look() {
+void Limiter::scan() {
     std::erase_if(watched_, [](const auto& each) { return each.expired(); });
     if (watched_.empty()) return;
     std::map<pid_t, config::Limits> groups;
     for (const auto& each : watched_) groups[each.lock()->group] = each.lock()->limits;
-    // Only those that were there before the look: a later one may have the pid of an earlier.
-    const auto tell = [this, looked_at = watched_](const std::map<pid_t, Breach>& breaches) {
-        for (const auto& each : looked_at) {
+    // Only those that were there before the scan: a later one may have the pid of an earlier.
+    const auto tell = [this, scanned = watched_](const std::map<pid_t, Breach>& breaches) {
+        for (const auto& each : scanned) {
             const auto watched = each.lock();
             const auto breach = watched ? breaches.find(watched->group) : breaches.end();
             if (breach != breaches.end()) {
                 watched->exceeded(breach->second.reason, breach->second.what);
             }
         }
-        look_ = {};
-        timer_.set_after(time_between_looks);
+        scan_ = {};
+        timer_.set_after(time_between_scans);
     };
-    look_ = thread_.run([groups = std::move(groups)] { return find_breaches(groups); }, tell);
+    scan_ = thread_.run([groups = std::move(groups)] { return find_breaches(groups); }, tell);
 }
 
 }  // namespace procpool::worker

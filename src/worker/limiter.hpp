@@ -19,18 +19,18 @@ public:
     // It is told what the group did, as in "grew to 12M", for as long as that is so.
     using Exceeded = std::function<void(Reason, std::string)>;
 
-    explicit Limiter(io::Loop& loop) : thread_(loop), timer_(loop, [this] { look(); }) {}
+    explicit Limiter(io::Loop& loop) : thread_(loop), timer_(loop, [this] { scan(); }) {}
 
     [[nodiscard]] Watch watch(pid_t group, const config::Limits& limits, Exceeded exceeded);
 
 private:
     struct Watched;
 
-    void look();
+    void scan();
 
     std::vector<std::weak_ptr<Watched>> watched_;
     io::Background thread_;  // Its own, so that it never waits behind a slower scan.
-    io::Background::Job look_;
+    io::Background::Job scan_;
     io::Timer timer_;
 };
 

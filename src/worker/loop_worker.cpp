@@ -40,8 +40,8 @@ void LoopWorker::confirm_ready() {
     StdioWorker::confirm_ready();
 }
 
-void LoopWorker::catch_up() {
-    first_read_.look();
+void LoopWorker::take_last_signs() {
+    first_read_.check();
     channel_.drain();
     // Replies that are held must not be lost because the supervisor stood still.
     if (gate_.output() == Gate::Output::surplus && watcher_->look() == Seen::waiting)
@@ -49,7 +49,7 @@ void LoopWorker::catch_up() {
 }
 
 void LoopWorker::conclude(const Exit& exit, Fault& fault) {
-    first_read_.look();
+    first_read_.check();
     StdioWorker::conclude(exit, fault);
     banner_.finish();
     if (relayed()) return;
@@ -90,8 +90,9 @@ void LoopWorker::await_gate() {
     const Duration to_start = started_at() + settings().rules.start_timeout - io::now();
     const Duration to_reply = calls_.first().request.timeout.value_or(settings().call_timeout);
     const Duration time_left = warming_up() ? to_start
-                               : loading()  ? time_to_load()
-                                            : std::min(to_reply, settings().rules.start_timeout);
+                               : awaits_first_read()
+                                   ? time_to_load()
+                                   : std::min(to_reply, settings().rules.start_timeout);
     vigil_.begin(time_left / 2);
 }
 
@@ -103,7 +104,7 @@ void LoopWorker::on_gate_open() {
     if (gate_.output() == Gate::Output::reply) return;  // What was held was a banner.
     if (gate_.output() == Gate::Output::surplus) return release_replies();
     enqueue_requests();
-    loading() && !gate_.saw_plain_read() ? offer_first_request() : write_requests();
+    awaits_first_read() && !gate_.saw_plain_read() ? offer_first_request() : write_requests();
 }
 
 void LoopWorker::enqueue_requests() {
@@ -119,7 +120,7 @@ void LoopWorker::enqueue_requests() {
 }
 
 void LoopWorker::write_requests() {
-    if (loading()) {
+    if (awaits_first_read()) {
         banner_.finish();
         first_read_.finish();
         note_first_read();
@@ -127,7 +128,7 @@ void LoopWorker::write_requests() {
     }
     const bool in_doubt =
         banner_leads_reply_ || (request_may_split_ && gate_.trust() == Gate::Trust::undecided);
-    gate_.on_requests(calls_.size(), calls_.first().request.held || in_doubt);
+    gate_.on_requests(calls_.size(), calls_.first().request.hold_reply || in_doubt);
     channel_.listen();
     if (!channel_.outgoing().empty()) channel_.write();
 }
@@ -188,7 +189,8 @@ std::size_t LoopWorker::appetite() const {
     // with its template's.
     const bool in_banner =
         warming_up() && settings().rules.traits.has_readiness_check && !settings().preload;
-    if (settings().gateway && loading() && calls_.empty() && !in_banner && !dying()) return 0;
+    if (settings().gateway && awaits_first_read() && calls_.empty() && !in_banner && !dying())
+        return 0;
     // Matching each line takes time, and one turn of the loop has only so much.
     return settings().framing.last_line ? 16 * kibibyte : banner_.portion();
 }

@@ -24,12 +24,12 @@ private:
 
     Outcome prepare(Launch& launch) override;
     void confirm_ready() override;
-    void catch_up() override;
+    void take_last_signs() override;
     void conclude(const Exit& exit, Fault& fault) override;
     void on_lingering() override;
     void discard() override;
     void stop_waiting() override { vigil_.cancel(); }
-    [[nodiscard]] bool loading() const override { return first_read_.awaited(); }
+    [[nodiscard]] bool awaits_first_read() const override { return first_read_.awaited(); }
     [[nodiscard]] const char* awaited() const override;
     [[nodiscard]] std::string silence_hint() const override;
 

@@ -11,16 +11,16 @@
 namespace procpool::worker {
 namespace {
 
-constexpr Duration look_interval = 50ms;
+constexpr Duration check_interval = 50ms;
 
 }  // namespace
 
 OneShotWorker::OneShotWorker(Host& host, Observer& observer, Identity identity)
     : StdioWorker(host, observer, std::move(identity)),
       first_read_(host.loop, channel_, [this](const auto& signs) { on_first_signs(signs); }),
-      look_again_(host.loop, [this] {
-          first_read_.look();
-          if (first_read_.watching()) look_again_.set_after(look_interval);
+      check_again_(host.loop, [this] {
+          first_read_.check();
+          if (first_read_.watching()) check_again_.set_after(check_interval);
       }) {}
 
 Outcome OneShotWorker::prepare(Launch& launch) {
@@ -34,8 +34,8 @@ void OneShotWorker::confirm_ready() {
     become_ready();
 }
 
-void OneShotWorker::catch_up() {
-    first_read_.look();
+void OneShotWorker::take_last_signs() {
+    first_read_.check();
     channel_.drain();
 }
 
@@ -55,11 +55,14 @@ void OneShotWorker::begin(CallNumber /*first*/) {
     Call& call = calls_.first();
     const protocol::Framing& framing = settings().framing;
     enqueue(call, {}, framing.after(framing.has_nonce() ? fresh_nonce() : ""));
-    if (channel_.outgoing().empty()) return on_first_signs({true, true, false, {}});
+    if (channel_.outgoing().empty()) {
+        return on_first_signs(
+            {.has_read = true, .input_changed = true, .output_came_first = false, .output = {}});
+    }
     const auto offered = first_read_.offer(PIPE_BUF);
     if (!offered) return condemn(Reason::start_failed, offered.problem().message);
-    if (*offered > 0) return look_again_.set_after(look_interval);
-    call.start = UINT64_MAX;
+    if (*offered > 0) return check_again_.set_after(check_interval);
+    call.start = Call::unsent;
     StdioWorker::on_closed(Channel::End::input);
 }
 
@@ -108,7 +111,7 @@ void OneShotWorker::on_output(std::string_view bytes) {
 }
 
 void OneShotWorker::conclude(const Exit& exit, Fault& fault) {
-    first_read_.look();
+    first_read_.check();
     StdioWorker::conclude(exit, fault);
     banner_.finish();
     if (relayed()) return;

@@ -14,11 +14,11 @@ public:
 private:
     Outcome prepare(Launch& launch) override;
     void confirm_ready() override;
-    void catch_up() override;
+    void take_last_signs() override;
     Duration hang_up(bool healthy) override;
     void conclude(const Exit& exit, Fault& fault) override;
     void begin(CallNumber first) override;
-    [[nodiscard]] bool loading() const override { return first_read_.awaited(); }
+    [[nodiscard]] bool awaits_first_read() const override { return first_read_.awaited(); }
     void discard() override;
 
     [[nodiscard]] std::size_t appetite() const override;
@@ -31,7 +31,7 @@ private:
     Answer judge(const Exit& exit);
 
     FirstRead first_read_;
-    io::Timer look_again_;
+    io::Timer check_again_;
     Transcript banner_{*this};
 };
 

@@ -105,7 +105,7 @@ void SocketWorker::try_again() {
     retry_.set_after(std::clamp<Duration>((io::now() - started_at()) / 10, 2ms, 100ms));
 }
 
-void SocketWorker::catch_up() {
+void SocketWorker::take_last_signs() {
     if (!retry_.pending()) return;
     retry_.cancel();
     confirm_ready();

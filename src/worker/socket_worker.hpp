@@ -27,7 +27,7 @@ private:
     void on_verdict(const Outcome& outcome);
     [[nodiscard]] std::string last_setback() const override { return setback_; }
     void try_again();
-    void catch_up() override;
+    void take_last_signs() override;
     Duration hang_up(bool healthy) override;
     void conclude(const Exit& exit, Fault& fault) override;
 

@@ -14,6 +14,8 @@ namespace {
 
 // A stream mostly closes because the worker is exiting, and its status says more than that.
 constexpr Duration time_to_exit = 250ms;
+// A worker that took longer to read its first request was still loading.
+constexpr Duration time_to_wake = 20ms;
 
 Failure with_hint(Failure failure, const sandbox::Confinement& confinement) {
     if (failure.code != Code::failed) return failure;
@@ -131,7 +133,8 @@ bool StdioWorker::is_fit_to_send() {
 
 void StdioWorker::enqueue(Call& call, std::string_view before, std::string_view after) {
     // Until the worker has shown that it works, what it said may explain a failed start.
-    if (!calls_.first().sent() && !warming_up() && !loading()) diagnostics_.forget(!has_replied());
+    if (!calls_.first().sent() && !warming_up() && !awaits_first_read())
+        diagnostics_.forget(!has_replied());
     Outgoing& outgoing = channel_.outgoing();
     call.start = outgoing.end();
     outgoing.add(before);
@@ -213,7 +216,7 @@ void StdioWorker::pass_answer(Call& call, Answer answer) {
 }
 
 std::string_view StdioWorker::running_call() const {
-    if (calls_.size() != 1 || !calls_.first().sent() || loading()) return {};
+    if (calls_.size() != 1 || !calls_.first().sent() || awaits_first_read()) return {};
     return calls_.first().request.id;
 }
 
@@ -260,7 +263,7 @@ Duration StdioWorker::time_for(const Call& call) const {
 void StdioWorker::note_first_read() {
     if (!warming_up()) diagnostics_.forget(true);
     const Time now = io::now();
-    if (now - sent_at_ > 20ms) note_loaded();
+    if (now - sent_at_ > time_to_wake) note_loaded();
     if (!calls_.first().request.timeout) due_since_ = now;
     if (abandoned_at_ < forever) abandoned_at_ = now;
     set_timeout();
@@ -275,11 +278,11 @@ void StdioWorker::set_timeout() {
     if (calls_.empty() || discarded_) return;
     // While the worker warms up, the start timer covers it.
     Time due = forever;
-    if (loading() && !warming_up()) {
+    if (awaits_first_read() && !warming_up()) {
         // --call-timeout runs only from the first read, but a caller's own limit runs already.
         const Call& call = calls_.first();
         due = sent_at_ + std::min(call.request.timeout ? time_for(call) : forever, time_to_load());
-    } else if (!loading() && !paused_ && !shared()) {
+    } else if (!awaits_first_read() && !paused_ && !shared()) {
         due = std::min(due_since_ + time_for(calls_.first()), abandoned_at_ + drain_timeout());
     }
     timeout_.set(std::min(due, calls_.next_deadline()));
@@ -287,7 +290,7 @@ void StdioWorker::set_timeout() {
 
 void StdioWorker::on_timeout() {
     // The supervisor may have been the one that stalled, and the next call may now begin.
-    catch_up();
+    take_last_signs();
     if (dying() || closing()) return;
     expire_calls();
     if (calls_.empty() || dying()) return;
@@ -314,14 +317,14 @@ void StdioWorker::expire_calls() {
 
 void StdioWorker::expire_worker() {
     const Call& call = calls_.first();
-    if (loading() && call.request.timeout.value_or(forever) > time_to_load()) {
+    if (awaits_first_read() && call.request.timeout.value_or(forever) > time_to_load()) {
         discard();
         return condemn(Reason::start_timeout,
                        fmt::format("did not read its first request within {}, the longer of "
                                    "--start-timeout and --call-timeout",
                                    format_duration(time_to_load())));
     }
-    if (!loading() && abandoned_at_ + drain_timeout() <= io::now()) {
+    if (!awaits_first_read() && abandoned_at_ + drain_timeout() <= io::now()) {
         return fail(Reason::drain_timeout, "was still busy after its client had left");
     }
     const char* due = awaited() != nullptr             ? awaited()

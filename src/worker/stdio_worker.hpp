@@ -40,8 +40,8 @@ protected:
     // The calls from this number on have come, and the worker is not known to be dying.
     virtual void begin(CallNumber first) = 0;
     virtual void tell(const Call& /*call*/, Notice /*notice*/) {}
-    // Whether it has yet to read its first request, so that --call-timeout does not run.
-    [[nodiscard]] virtual bool loading() const { return false; }
+    // Until then, --call-timeout does not run.
+    [[nodiscard]] virtual bool awaits_first_read() const { return false; }
     // For a timeout: what it should have done, if that is not to answer.
     [[nodiscard]] virtual const char* awaited() const { return nullptr; }
     // The calls that it has yet to write are dropped.
@@ -51,7 +51,7 @@ protected:
 
     Outcome prepare(Launch& launch) override { return channel_.open(settings(), launch); }
     void confirm_ready() override;
-    void catch_up() override { channel_.drain(); }
+    void take_last_signs() override { channel_.drain(); }
     Duration hang_up(bool healthy) override;
     void conclude(const Exit& exit, Fault& fault) override;
     void on_closed(Channel::End end) override;

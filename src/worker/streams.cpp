@@ -36,7 +36,7 @@ Result<Pipe> make_output_terminal() {
     return terminal;
 }
 
-Result<StdioEnds> make_stdio_streams(const config::PoolSettings& settings, Launch& launch) {
+Result<Streams> make_stdio_streams(const config::PoolSettings& settings, Launch& launch) {
     auto input = make_input_pipe();
     if (!input) return input.problem();
     auto output = settings.pty ? make_output_terminal() : make_output_pipe();
@@ -45,7 +45,7 @@ Result<StdioEnds> make_stdio_streams(const config::PoolSettings& settings, Launc
     const bool tagged = settings.framing.tagged();
     (tagged ? launch.requests : launch.input) = std::move(input->reader);
     (tagged ? launch.answers : launch.output) = std::move(output->writer);
-    return StdioEnds{std::move(input->writer), std::move(output->reader)};
+    return Streams{std::move(input->writer), std::move(output->reader)};
 }
 
 Result<Fd> make_server_input(const config::PoolSettings& settings, Launch& launch) {

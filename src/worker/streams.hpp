@@ -5,6 +5,12 @@
 
 namespace procpool::worker {
 
+// The ends through which the supervisor talks to a worker. A socket is both, as `output`.
+struct Streams {
+    Fd input;
+    Fd output;
+};
+
 // Real pipes, not libuv's socket pairs: programs cannot open those as /dev/stdin, and they are
 // slower. The end that the supervisor keeps is non-blocking.
 Result<Pipe> make_input_pipe();
@@ -15,11 +21,7 @@ Result<Pipe> make_output_terminal();
 
 // A template and its forks must have the same kinds of streams, so both get them from these.
 // Each puts the program's ends into `launch`, and returns the ends that the supervisor keeps.
-struct StdioEnds {
-    Fd input;
-    Fd output;
-};
-Result<StdioEnds> make_stdio_streams(const config::PoolSettings& settings, Launch& launch);
+Result<Streams> make_stdio_streams(const config::PoolSettings& settings, Launch& launch);
 // A stdin that stays open, since some servers exit at its end. A FastCGI server gets none.
 Result<Fd> make_server_input(const config::PoolSettings& settings, Launch& launch);
 

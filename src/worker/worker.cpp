@@ -109,7 +109,7 @@ void Worker::become_ready() {
 void Worker::on_start_timeout() {
     // The supervisor may have been the one that stalled.
     diagnostics_.drain();
-    catch_up();
+    take_last_signs();
     advance();
     if (!warming_up() || dying()) return;
     const std::string setback = last_setback();
@@ -170,7 +170,7 @@ void Worker::add_stderr(Fault& fault) {
     diagnostics_.drain();
     if (!diagnostics_.silent()) fault.output = diagnostics_.tail();
     const std::string hint = sandbox::hint_for(settings().confinement.get(), fault.output);
-    if (!contains(fault.detail, hint)) fault.advice = hint;
+    if (!hint.empty() && !contains(fault.detail, hint)) fault.advice = hint;
 }
 
 }  // namespace procpool::worker

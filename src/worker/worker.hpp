@@ -110,8 +110,8 @@ protected:
     [[nodiscard]] virtual std::string last_setback() const { return {}; }
     // The last step to readiness, which ends in `become_ready` or a fault.
     virtual void confirm_ready() = 0;
-    // Looks once more for signs of readiness, as time runs out.
-    virtual void catch_up() = 0;
+    // Time has run out, but what it has written or done by now still counts.
+    virtual void take_last_signs() = 0;
     // The worker is stopping: drop what was going on. Returns how long it gets before a signal.
     virtual Duration hang_up(bool healthy) = 0;
     // The worker has gone unbidden: collect its last output, and complete the fault.

@@ -89,13 +89,13 @@ private:
         const bool kept = book_.finish(now_, id, outcome);
         REQUIRE_MESSAGE((kept || !had_room), "an outcome that fits is kept");
         if (!was_running) call.application.key.clear();
-        call = {call.application, kept ? outcome : 0, Stage::done,
+        call = {call.application, kept ? outcome : 0, Stage::ended,
                 now_ + call.application.keep_for};
     }
 
     void cancel(KeptId id, Known& call) {
         book_.cancel(now_, id);
-        call = {call.application, 0, Stage::cancelled,
+        call = {call.application, 0, Stage::ended,
                 std::min(call.expires_at, now_ + call.application.keep_for)};
     }
 

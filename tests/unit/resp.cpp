@@ -38,7 +38,7 @@ public:
     static void add(Client& client, Awaits awaits, std::size_t size) {
         auto command = std::make_unique<Waiting>(client, awaits, size);
         const Outbox::Place place = command->place_;
-        client.outbox.keep(place, std::move(command));
+        client.outbox.add_pending(place, std::move(command));
     }
     [[nodiscard]] Awaits awaits() const override { return awaits_; }
     void withdraw(const Failure& failure) override {

@@ -49,7 +49,7 @@ Command map_command() {
         {"journal", "FILE", "Keep outcomes here, and send only what has no reply yet"},
         {"retries", "N", "Send a request that failed up to this many more times"},
         {"halt", "N[%]", "Stop sending after this many failures"}};
-    add_settings(options, suits_private_pool);
+    add_settings(options, [](const config::Setting& setting) { return setting.scope.in_map; });
     for (Option& option : options) {
         if (option.name == "priority") option.fallback = "low";
         if (option.name == "size") option.fallback = "one per core";

@@ -19,10 +19,6 @@ constexpr std::size_t large_request = 128 * kibibyte;
 // After this much, the caller gets to judge whether it holds too many replies.
 constexpr std::size_t replies_in_a_turn = 4 * mebibyte;
 
-bool may_have_run(Code code) {
-    return protocol::is_among(protocol::failures, code) || code == Code::disconnected;
-}
-
 // A supervisor before 1.2.0 names no cause, but its other failures take a whole batch.
 bool may_blame_batch(const Error& error) {
     return error.cause() == Cause::batch ||
@@ -180,8 +176,8 @@ void Dispatcher::take_error(JobPointer job, const Error& error) {
     }
     job->error = error.what();
     job->call_error = error;
-    if (may_have_run(code) || code == Code::rejected) program_is_untried_ = false;
-    if (!may_have_run(code) || job->retries == retries_) return finish(std::move(job));
+    if (protocol::may_have_run(code) || code == Code::rejected) program_is_untried_ = false;
+    if (!protocol::may_have_run(code) || job->retries == retries_) return finish(std::move(job));
     // In another batch, the line that ended this one would take the same lines with it.
     if (route_.batch > 1 && may_blame_batch(error)) {
         job->company =

@@ -50,7 +50,7 @@ Mapping::Ending Mapping::run() {
         if (journal_ && journal_->until_due() == Duration()) commit();
         printer_.write();
         look_for_reasons_to_stop();
-        Intake intake = Intake::has_no_room;
+        Intake intake = Intake::wants_none;
         attempt([&] { intake = take_lines(); });
         collect();
         if (ending_ && dispatcher_.idle()) printer_.give_up_waiting();
@@ -80,7 +80,7 @@ Mapping::Intake Mapping::take_lines() {
     while (has_room()) {
         const std::size_t offset = input_.offset();
         auto line = input_.next();
-        if (!line) return input_.exhausted() ? Intake::has_no_room : Intake::needs_input;
+        if (!line) return input_.exhausted() ? Intake::wants_none : Intake::needs_input;
         auto job = std::make_unique<Job>(Job{input_.count(), input_.offset() - offset});
         if (*line) {
             job->text = std::move(**line);
@@ -90,7 +90,7 @@ Mapping::Intake Mapping::take_lines() {
         begin(std::move(job));
         if (lines_are_slow && Clock::now() > deadline) return Intake::had_its_turn;
     }
-    return Intake::has_no_room;
+    return Intake::wants_none;
 }
 
 bool Mapping::has_room() const {

@@ -31,7 +31,7 @@ public:
 
 private:
     // Why no more lines are taken just now.
-    enum class Intake { needs_input, has_no_room, had_its_turn };
+    enum class Intake { needs_input, wants_none, had_its_turn };
 
     Intake take_lines();
     [[nodiscard]] bool has_room() const;

@@ -99,8 +99,6 @@ Route reach_shared_pool(const Arguments& arguments, std::optional<std::size_t> j
 
 }  // namespace
 
-bool suits_private_pool(const config::Setting& setting) { return setting.scope.in_map; }
-
 Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& supervisor,
                  PoolLog& log) {
     std::optional<std::size_t> jobs;

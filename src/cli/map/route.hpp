@@ -29,8 +29,6 @@ struct Route {
     std::size_t depth = 1;  // Calls on each lane.
 };
 
-bool suits_private_pool(const config::Setting& setting);
-
 // If the arguments name a program, `supervisor` is started for it, and `log` gets its log.
 Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& supervisor,
                  PoolLog& log);

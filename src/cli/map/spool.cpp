@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "base/environment.hpp"
+#include "base/socket_path.hpp"
 #include "cli/command.hpp"
 
 namespace procpool::cli {
@@ -24,7 +24,7 @@ Spool::Piece Spool::keep(std::string bytes) {
 
 bool Spool::append_to_file(std::string_view bytes) {
     if (!file_) {
-        std::string path = variable("TMPDIR").value_or("/tmp") + "/procpool-spool.XXXXXX";
+        std::string path = temp_directory() + "/procpool-spool.XXXXXX";
         file_ = Fd(::mkostemp(path.data(), O_CLOEXEC));
         if (file_) ::unlink(path.c_str());
     }

@@ -74,7 +74,7 @@ private:
     Launch launch_;
     int kill_pipe_reader_;
     int kill_pipe_writer_;
-    std::shared_ptr<const std::string> template_directory_;
+    Directories::Held template_directory_;
     pid_t pid_ = 0;
     bool running_ = false;
     Exit exit_;

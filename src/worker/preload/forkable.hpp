@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "worker/directories.hpp"
 #include "worker/origin.hpp"
 
 namespace procpool::worker {
@@ -33,7 +34,7 @@ public:
 
     [[nodiscard]] virtual pid_t pid() const = 0;
     // The program may have noted its TMPDIR, so that stays for as long as a fork keeps this.
-    [[nodiscard]] virtual std::shared_ptr<const std::string> directory() const = 0;
+    [[nodiscard]] virtual Directories::Held directory() const = 0;
 };
 
 }  // namespace procpool::worker

@@ -46,7 +46,7 @@ private:
 
     // Not for the loop. A problem if it has begun to wait in a way that can never be frozen.
     static Result<Glimpse> glimpse(pid_t pid, const std::string& work);
-    void look();
+    void survey();
     void judge(const Result<Glimpse>& seen);
 
     Host& host_;
@@ -56,7 +56,7 @@ private:
     Time started_at_{};
     Time hidden_since_ = forever;
     Glimpse last_;
-    io::Timer next_look_;
+    io::Timer next_survey_;
     io::Background::Job look_;
 };
 

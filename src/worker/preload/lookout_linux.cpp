@@ -30,7 +30,9 @@ bool catches_freeze_signal(pid_t pid) {
 }  // namespace
 
 Lookout::Lookout(Host& host, Callbacks callbacks)
-    : host_(host), callbacks_(std::move(callbacks)), next_look_(host.loop, [this] { look(); }) {}
+    : host_(host),
+      callbacks_(std::move(callbacks)),
+      next_survey_(host.loop, [this] { survey(); }) {}
 
 void Lookout::start(pid_t pid, std::string work) {
     pid_ = pid;
@@ -40,11 +42,11 @@ void Lookout::start(pid_t pid, std::string work) {
 }
 
 void Lookout::look_again() {
-    next_look_.set_after(std::clamp<Duration>((io::now() - started_at_) / 20, 1ms, 20ms));
+    next_survey_.set_after(std::clamp<Duration>((io::now() - started_at_) / 20, 1ms, 20ms));
 }
 
 void Lookout::stop() {
-    next_look_.cancel();
+    next_survey_.cancel();
     look_ = {};
 }
 
@@ -72,7 +74,7 @@ Result<Lookout::Glimpse> Lookout::glimpse(pid_t pid, const std::string& work) {
                    .has_shim = mapped && catches_freeze_signal(pid)};
 }
 
-void Lookout::look() {
+void Lookout::survey() {
     look_ = host_.inspections.run([pid = pid_, work = work_] { return glimpse(pid, work); },
                                   [this](const Result<Glimpse>& seen) { judge(seen); });
 }

@@ -31,9 +31,7 @@ public:
     [[nodiscard]] bool can_fork() const override;
     Result<Fd> fork(const Launch& launch, int kill_pipe_reader, int kill_pipe_writer) override;
     [[nodiscard]] pid_t pid() const override { return process_.pid(); }
-    [[nodiscard]] std::shared_ptr<const std::string> directory() const override {
-        return directory_;
-    }
+    [[nodiscard]] Directories::Held directory() const override { return directory_; }
 
 private:
     enum class State { loading, freezing, frozen, ended };
@@ -73,7 +71,7 @@ private:
     Origin& owner_;
     Callbacks callbacks_;
     State state_ = State::loading;
-    std::shared_ptr<const std::string> directory_;
+    Directories::Held directory_;
     ExecOrigin origin_;
     Process process_;
 
