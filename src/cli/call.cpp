@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "base/environment.hpp"
 #include "base/units.hpp"
 #include "cli/output.hpp"
@@ -25,6 +27,11 @@ int call(const Arguments& arguments) {
         throw Fatal(EX_USAGE, "give --detach or --stream, not both");
     auto pool = arguments.value("pool");
     auto lease = variable("PROCPOOL_LEASE");
+    std::error_code unknown;
+    if (lease && arguments.has("socket") &&
+        !std::filesystem::equivalent(socket_of(arguments), Client::default_socket(), unknown)) {
+        lease.reset();
+    }
     if (const auto lent_by = variable("PROCPOOL_POOL"); lease && lent_by) {
         if (pool && pool != lent_by) lease.reset();
         if (!pool) pool = lent_by;

@@ -35,7 +35,7 @@ Warning about_path(std::string_view path) {
     return std::nullopt;
 }
 
-Warning about_gateway(std::string_view address) {
+Warning about_address(std::string_view address) {
     const bool numbers = std::ranges::count(address, '.') == 3 &&
                          address.find_first_not_of("0123456789.") == std::string_view::npos;
     if (address != "localhost" && !numbers) return about_path(address);
@@ -98,9 +98,9 @@ Warning about_worker_text(std::string_view text) {
 
 Warning about(const Setting& setting, std::string_view value) {
     const std::string_view name = setting.name;
-    if (name == "gateway" || name == "listen") return about_gateway(value);
+    if (setting.metavar == "ADDRESS") return about_address(value);
     if (setting.metavar == "PATH") return about_path(value);
-    if (name == "max-memory") return about_size(value, mebibyte);
+    if (name == "max-memory" || name == "memory-limit") return about_size(value, mebibyte);
     if (name == "max-request" || name == "max-reply") return about_size(value, 65);
     if (name == "rlimit") return about_rlimit(value);
     if (name == "shell" || name == "env") return about_worker_text(value);

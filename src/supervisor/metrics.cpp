@@ -129,7 +129,8 @@ std::string render_metrics(const Pools& pools, const lending::Keeper& keeper,
                   [&](auto& pool) { page.sample(pool.records().stats().calls); });
     page.per_pool("relay_seconds", "Time for which a gateway connection had a worker.",
                   [&](auto& pool) { page.sample(pool.records().stats().relays); });
-    page.global("clients", "Connections to the socket and the admin socket.", totals.clients);
+    page.global("clients", "Connections to the socket, the admin socket and --http.",
+                totals.clients);
     page.global("buffered_bytes", "Requests and replies held for clients.", totals.buffered_bytes);
     page.global("kept_bytes", "What kept calls take of --max-kept.", keeper.bytes());
     page.global("longest_turn_seconds",

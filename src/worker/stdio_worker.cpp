@@ -342,7 +342,7 @@ void StdioWorker::fail(Reason reason, std::string detail, std::string advice) {
     fault.call_id = running_call();
     discard();
     // What it has not read can go to another worker, once it can read no more.
-    if (calls_.size() > 1) return condemn(reason, std::move(fault.detail));
+    if (calls_.size() > 1) return condemn(reason, fault.detail, fault.advice);
     report(std::move(fault));
 }
 

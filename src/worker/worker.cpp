@@ -133,10 +133,10 @@ void Worker::report(Fault fault) {
     observer_.on_fault(std::move(fault));
 }
 
-void Worker::condemn(Reason reason, std::string detail) {
+void Worker::condemn(Reason reason, std::string detail, std::string advice) {
     if (stopping() || pending_fault_) return;
     phase_ = Phase::failing;
-    pending_fault_ = Fault{reason, std::move(detail)};
+    pending_fault_ = Fault{reason, std::move(detail), false, std::move(advice)};
     process_.kill();
 }
 
@@ -161,6 +161,7 @@ void Worker::on_gone(const Exit& exit) {
     if (pending_fault_) {
         fault.reason = pending_fault_->reason;
         fault.detail = pending_fault_->detail;
+        fault.advice = pending_fault_->advice;
     }
     add_stderr(fault);
     observer_.on_gone(std::move(fault));

@@ -134,7 +134,7 @@ protected:
     void become_ready();
     void report(Fault fault);
     // Kills it, and reports the fault once it is gone and what it had read can be known.
-    void condemn(Reason reason, std::string detail);
+    void condemn(Reason reason, std::string detail, std::string advice = {});
 
     Host& host_;
     Observer& observer_;

@@ -142,6 +142,16 @@ def test_with_lends_one_worker_to_a_whole_script(sandbox):
     assert len(set(pids)) == 1 and alive(pids[0]) and other == "pid"
 
 
+def test_a_lease_counts_only_on_the_supervisor_that_gave_it(sandbox):
+    sandbox.serve(*ONE, "--pool", "b", "--", *PUPPET)
+    sandbox.procpool("serve", "--detach", "--socket", "other.sock", *ONE, "--", "cat")
+    script = """procpool call --socket other.sock pid
+        ln -s "$PROCPOOL_SOCKET" same.sock; procpool call --socket same.sock --nowait pid
+        procpool stop --socket other.sock"""
+    other, pid = sandbox.procpool("with", "--", "sh", "-c", script).stdout.split()
+    assert other == "pid" and alive(pid)
+
+
 @pytest.mark.parametrize("command, status", [(["sh", "-c", "exit 7"], 7),
                                              (["sh", "-c", "exit 127"], 127),
                                              (["sh", "-c", "kill -9 $$"], 137)])

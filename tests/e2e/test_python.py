@@ -92,6 +92,13 @@ def test_text_and_bytes():
             assert pool.call("x") == pool.call(b"x") == reply
 
 
+def test_a_pool_does_not_take_another_supervisor_for_its_own(sandbox):
+    with procpool.Pool(["cat"], size=1, socket="pool.sock") as first:
+        with pytest.raises(ValueError, match="another supervisor"):
+            procpool.Pool(["rev"], size=1, socket="pool.sock")
+        assert first.call("ab") == "ab"
+
+
 def test_a_pool_that_cannot_start_says_why(sandbox):
     with pytest.raises(ValueError, match="--sise"):
         procpool.Pool(["cat"], sise=1)
@@ -204,6 +211,17 @@ def test_leases(connect):
     with pytest.raises(ZeroDivisionError), client.lease() as lease:
         1 / 0
     eventually(lambda: not alive(lease.pid))
+
+
+def test_a_lease_ends_only_after_the_call_of_another_thread(connect):
+    client = connect(*ONE, *WORK)
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        with client.lease() as lease:
+            call = threads.submit(lease.call, "wait")
+            eventually(lease._lock.locked)
+            threads.submit(open("go", "w").close)
+        assert call.result(TIMEOUT) == "wait"
+    assert client.call("pid") == lease.pid
 
 
 def test_kept_calls(connect):

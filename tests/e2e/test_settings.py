@@ -68,6 +68,8 @@ size = 1.0\r
     (["--socket", "unix:///run/p.sock"], "", "did you mean /run/p.sock?"),
     ([], "log-file = '~/log'", "pool.toml:1: log-file: \"~/log\" is taken for a relative path"),
     ([], "max-memory = 256\n[pools.a]\n[pools.b]", "256 is 256 bytes; did you mean 256M?"),
+    (["--http", "localhost"], "", "did you mean localhost:PORT?"),
+    (["--memory-limit", "512"], "", "did you mean 512M?"),
     (["--max-reply", "16"], "", "did you mean 16M?"),
     (["--rlimit", "stack=8192"], "", "did you mean 8192k"),
     (["--config", "first.toml"], "", '"first.toml" is ignored'),

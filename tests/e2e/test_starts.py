@@ -3,6 +3,7 @@ import signal
 
 import pytest
 from harness import ONE, PUPPET, alive, eventually, kill, process_state
+from queueing import queued
 
 
 def test_every_worker_is_killed_at_once_ten_times_over(serve):
@@ -138,6 +139,11 @@ def test_a_worker_that_buffers_gets_a_hint(serve):
 def test_a_first_call_that_times_out_carries_the_hint(serve, flags, hint):
     client = serve(*ONE, "--call-timeout", "3s", *flags).client()
     assert hint in client.refused("CALLTIMEOUT", "CALL", "default", "hello")
+
+
+def test_a_batch_that_times_out_carries_the_hint_too(serve):
+    pool = serve(*ONE, "--call-timeout", "3s", "--batch", 2, "--", "tr", "a-z", "A-Z")
+    assert "buffering its output" in str(queued(pool, "a", "b").callers[0].receive())
 
 
 def test_workers_that_die_late_in_loading_get_a_hint(serve):

@@ -29,7 +29,7 @@ WatchedProcess::WatchedProcess(const config::PoolSettings& settings)
                            },
                        .survived = [] {}}) {
     worker::Launch launch{.directory = require(host_.directories.make({}), EX_OSERR)};
-    worker::StdioEnds ends = require(worker::make_stdio_streams(settings, launch), EX_OSERR);
+    worker::Streams ends = require(worker::make_stdio_streams(settings, launch), EX_OSERR);
     if (settings.stderr_use != config::Stderr::merge) {
         launch.errors = require(errors_.open(), EX_OSERR);
     }

@@ -139,9 +139,9 @@ class Client:
         data = self._data()
         with contextlib.closing(self._connect()) as connection:
             token, pid, address = connection.ask("CHECKOUT", self.pool, *option_words(**options))
-            yield Lease(connection, data, token, pid, address and os.fsdecode(address))
-            if connection.is_idle():
-                connection.ask("CHECKIN", token)
+            lease = Lease(connection, data, token, pid, address and os.fsdecode(address))
+            yield lease
+            lease._check_in()
 
     def detach(self, request: Any, **options: Any) -> str:
         """Begins a call that outlives this program, and gives its token. See --keep-results."""
@@ -236,6 +236,11 @@ class Lease:
         words = to_bytes(self._data, request), *option_words(**options)
         with self._lock:
             return decoder(self._data, request)(self._connection.ask("SEND", self._token, *words))
+
+    def _check_in(self) -> None:
+        with self._lock:  # Another thread may still be in a call.
+            if self._connection.is_idle():
+                self._connection.ask("CHECKIN", self._token)
 
 
 def _patient(options: dict[str, Any]) -> list[object]:

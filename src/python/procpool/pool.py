@@ -64,6 +64,8 @@ class Pool(Client):
     def _await_workers(self, process: subprocess.Popen[bytes]) -> None:
         while process.poll() is None:
             try:
+                if b"process_id:%d\r\n" % process.pid not in self.ask("INFO"):
+                    raise ValueError("another supervisor has that socket")
                 pool = self.status()
                 if pool["failed_starts"]:
                     raise error_from(f"UNAVAILABLE its workers cannot start: {pool['last_error']}")

@@ -46,7 +46,7 @@ private:
 
     // Not for the loop. A problem if it has begun to wait in a way that can never be frozen.
     static Result<Glimpse> glimpse(pid_t pid, const std::string& work);
-    void survey();
+    void start_survey();
     void judge(const Result<Glimpse>& seen);
 
     Host& host_;

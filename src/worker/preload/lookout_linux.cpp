@@ -32,7 +32,7 @@ bool catches_freeze_signal(pid_t pid) {
 Lookout::Lookout(Host& host, Callbacks callbacks)
     : host_(host),
       callbacks_(std::move(callbacks)),
-      next_survey_(host.loop, [this] { survey(); }) {}
+      next_survey_(host.loop, [this] { start_survey(); }) {}
 
 void Lookout::start(pid_t pid, std::string work) {
     pid_ = pid;
@@ -74,7 +74,7 @@ Result<Lookout::Glimpse> Lookout::glimpse(pid_t pid, const std::string& work) {
                    .has_shim = mapped && catches_freeze_signal(pid)};
 }
 
-void Lookout::survey() {
+void Lookout::start_survey() {
     look_ = host_.inspections.run([pid = pid_, work = work_] { return glimpse(pid, work); },
                                   [this](const Result<Glimpse>& seen) { judge(seen); });
 }
