@@ -20,6 +20,7 @@ struct LineWriter::Shared {
     std::mutex mutex;
     std::condition_variable changed;
     std::deque<std::pair<std::size_t, Render>> entries;
+    bool gathering = false;
     bool closing = false;
     bool closed = false;
     std::atomic<std::size_t> backlog = 0;
@@ -33,6 +34,11 @@ struct LineWriter::Shared {
             lock.unlock();
             write(fd, batch);
             lock.lock();
+            // Waking this thread for each line would cost more than the call that the line is
+            // about.
+            gathering = true;
+            changed.wait_for(lock, 1ms, [this] { return closing || backlog >= largest_write; });
+            gathering = false;
         }
         closed = true;
         changed.notify_all();
@@ -87,6 +93,7 @@ void LineWriter::write(std::size_t bytes, Render render) {
     {
         const std::lock_guard lock(shared_->mutex);
         shared_->entries.emplace_back(bytes, std::move(render));
+        if (shared_->gathering && shared_->backlog < Shared::largest_write) return;
     }
     shared_->changed.notify_all();
 }

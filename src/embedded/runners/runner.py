@@ -71,7 +71,10 @@ class SerialRunner(Answerer):
     def answer_each(self, calls: list[Call]) -> None:
         for call in calls:
             try:
-                answer = self.reply(call, self.finish(call, self.call_alone(call)))
+                result = self.call_alone(call)
+                plain = type(result) in PLAIN
+                answer = self.reply(call, self.codec.encode(result) if plain
+                                    else self.finish(call, result))
             except BaseException as error:
                 answer = self.failure(call, error)
             del self.channel.running[call.number]
@@ -112,8 +115,6 @@ class SerialRunner(Answerer):
 
     def finish(self, call: Call, result: Any) -> bytes:
         """Awaits or streams a result that needs it, and returns the reply."""
-        if type(result) in PLAIN:
-            return self.codec.encode(result)
         result = self.awaited(result, [call])
         if isinstance(result, AsyncIterator):
             self.run_until(self.stream_async(call, result), lambda: self.stops(call))

@@ -88,7 +88,9 @@ class Answerer:
     def reply(self, call: Call, body: bytes) -> bytes:
         if call.rejection:
             return call.message(b"reject", call.rejection)
-        return call.content(b"reply", body)
+        if call.reply_type:
+            return call.content(b"reply", body)
+        return b"reply %b %d\n%b" % (call.number, len(body), body)
 
     def failure(self, call: Call, error: BaseException, kind: bytes = b"error") -> bytes:
         """Even sys.exit only fails the call, unless it is in a child that the function forked."""

@@ -19,6 +19,8 @@ READ_SIZE = 1 << 16
 LOOK_INTERVAL = 0.001  # Seconds. A call that looks for its cancel more often pays nothing for it.
 MADV_WIPEONFORK = 18
 
+parse_json = json.JSONDecoder().raw_decode
+
 
 class Call:
     """What the runner knows of a call that has not been answered."""
@@ -52,7 +54,7 @@ class CallArgument:
     __slots__ = ("id", "params", "headers", "_call", "_channel", "_vectorized")
 
     def __init__(self, call: Call, channel: Channel, vectorized: bool) -> None:
-        about = json.loads(call.about.decode())
+        about = parse_json(call.about.decode())[0]
         self.id: str = about.get("id", "")
         self.params: dict[str, str] = about.get("params", {})
         self.headers: dict[str, str] = about.get("headers", {})
@@ -156,7 +158,7 @@ class Channel:
         self.next_look = 0.0
         self.batch: list[Call] = []
         self.batch_size = 1
-        self.about = b""
+        self.about = Call.about
         self.longest = READ_SIZE // 2  # Roughly, of the messages so far.
         self.hints: set[str] = set()
         self.keep_from_programs()
@@ -263,7 +265,18 @@ class Channel:
                     self.longest = length
                     keep_heap_for(length)
                 body = chunk.read(length)
-                self.take(kind, number, body if len(body) == length else read_rest(body, length))
+                if len(body) < length:
+                    body = read_rest(body, length)
+                if kind != b"call":
+                    self.take(kind, number, body)
+                    continue
+                call = self.running[number] = Call()  # `begin`, without the cost of calling it.
+                call.number, call.request, call.about = number, body, self.about
+                self.about = Call.about
+                self.batch.append(call)
+                if len(self.batch) == self.batch_size:
+                    self.batches.append(self.batch)
+                    self.batch, self.batch_size = [], 1
         except EOFError:
             header = b""
         self.ended = not header
@@ -274,15 +287,7 @@ class Channel:
         return call
 
     def take(self, kind: bytes, number: bytes, body: bytes) -> None:
-        if kind == b"call":
-            call = self.begin(number, body)
-            if self.about:
-                call.about, self.about = self.about, b""
-            self.batch.append(call)
-            if len(self.batch) == self.batch_size:
-                self.batches.append(self.batch)
-                self.batch, self.batch_size = [], 1
-        elif kind == b"about":
+        if kind == b"about":
             self.about = body
         elif kind == b"batch":
             self.batch_size = int(number)
