@@ -38,7 +38,7 @@ TEST_CASE_FIXTURE(Stage, "a loop gets a request only when it waits for one") {
 
 TEST_CASE_FIXTURE(Stage, "a reply that is held waits for the loop to finish") {
     start(Kind::line);
-    call({.bytes = "a", .held = true});
+    call({.bytes = "a", .hold_reply = true});
     read();
     write("one\n");
     CHECK(hear(0).empty());
