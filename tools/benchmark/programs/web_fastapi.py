@@ -10,7 +10,8 @@ async def give_back(request: Request) -> Response:
 
 
 async def add_up(numbers: list[int]) -> dict[str, int]:
-    return total(numbers)
+    reply: dict[str, int] = total(numbers)
+    return reply
 
 
 echoing, summing = FastAPI(), FastAPI()
