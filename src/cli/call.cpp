@@ -19,6 +19,13 @@ int stream(Client& client, const Target& target, std::string_view request, const
     return EX_OK;
 }
 
+// std::filesystem::equivalent() refuses to compare sockets.
+bool same_socket(const std::string& one, const std::string& other) {
+    std::error_code unknown;
+    return std::filesystem::weakly_canonical(one, unknown) ==
+           std::filesystem::weakly_canonical(other, unknown);
+}
+
 int call(const Arguments& arguments) {
     Options options = options_of(arguments);
     options.once = arguments.value("once");
@@ -27,11 +34,7 @@ int call(const Arguments& arguments) {
         throw Fatal(EX_USAGE, "give --detach or --stream, not both");
     auto pool = arguments.value("pool");
     auto lease = variable("PROCPOOL_LEASE");
-    std::error_code unknown;
-    if (lease && arguments.has("socket") &&
-        !std::filesystem::equivalent(socket_of(arguments), Client::default_socket(), unknown)) {
-        lease.reset();
-    }
+    if (lease && !same_socket(socket_of(arguments), Client::default_socket())) lease.reset();
     if (const auto lent_by = variable("PROCPOOL_POOL"); lease && lent_by) {
         if (pool && pool != lent_by) lease.reset();
         if (!pool) pool = lent_by;

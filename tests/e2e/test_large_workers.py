@@ -53,7 +53,8 @@ def test_two_offices_convert_at_the_same_time(sandbox, serve, need):
     assert [job.wait(TIMEOUT) for job in jobs] == [0, 0]
     assert [is_pdf(path) for path in sandbox.path.glob("*.pdf")] == [True, True]
     # An office takes seconds to bind its port, and may lose it meanwhile to another test.
-    assert pool.await_rest()["retirements"] == pool.log().count("(start_failed): lost port")
+    retirements = pool.await_rest()["retirements"]
+    assert retirements == pool.log().count("(start_failed): lost port"), pool.log()
     stop_and_find_nothing_left(sandbox, pool, "user/config")
 
 

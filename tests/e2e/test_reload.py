@@ -266,7 +266,7 @@ def test_a_workers_child_counts_towards_max_memory(serve):
     eventually(lambda: pool.workers()[0]["memory_bytes"] > 80 << 20)
     assert client.ask("SEND", lease, "pid") == str(pid)
     client.ask("CHECKIN", lease)
-    assert client.call("pid") != str(pid)
+    eventually(lambda: client.call("pid") != str(pid))  # Children are weighed now and then.
     assert pool.retired("max_memory") == 1
 
 
