@@ -44,6 +44,7 @@ def offline():
 def test_two_offices_convert_at_the_same_time(sandbox, serve, need):
     need("soffice", check=HAS_UNO)
     pool = serve("--preset", "libreoffice", *TWO)
+    offices = pool.pids()  # Not always the first two: one may lose its port while it starts.
     # Neither begins until both hold a worker.
     convert = 'until [ -e go ]; do sleep 0.01; done; exec "$0" "$@"'
     jobs = [sandbox.spawn(BINARY, "with", "--", "sh", "-c", convert, TRUSTING_OFFICE, "%{port}",
@@ -52,9 +53,8 @@ def test_two_offices_convert_at_the_same_time(sandbox, serve, need):
     sandbox.write("go", "")
     assert [job.wait(TIMEOUT) for job in jobs] == [0, 0]
     assert [is_pdf(path) for path in sandbox.path.glob("*.pdf")] == [True, True]
-    # An office takes seconds to bind its port, and may lose it meanwhile to another test.
-    retirements = pool.await_rest()["retirements"]
-    assert retirements == pool.log().count("(start_failed): lost port"), pool.log()
+    pool.await_rest()
+    assert pool.pids() == offices, pool.log()
     stop_and_find_nothing_left(sandbox, pool, "user/config")
 
 
