@@ -130,6 +130,7 @@ private:
     [[nodiscard]] LoanRecord* calling(pool::Ticket ticket);
     void note_if_deserted(Member& member);
     Member& release_worker(pool::Ticket ticket, LoanRecord& loan);
+    void tell_loss(pool::Ticket ticket, Loss loss);
     void tell_holders(Member& member, worker::Fault& fault);
     void report_progress();
     void check_idle_memory();

@@ -211,7 +211,13 @@ void RunningPool::take(const pool::Evict& evict) {
     const worker::Worker& worker = *release_worker(evict.ticket, loan).worker;
     const worker::Fault fault{Reason::lease_timeout,
                               explain_retirement(Reason::lease_timeout, worker.settings(), true)};
-    loan.borrower->on_loss({fault.reason, fault.detail, explain_loss(worker.pid(), fault)});
+    tell_loss(evict.ticket, {fault.reason, fault.detail, explain_loss(worker.pid(), fault)});
+}
+
+// The borrower may have abandoned the loan.
+void RunningPool::tell_loss(pool::Ticket ticket, Loss loss) {
+    Borrower* borrower = loans_.at(ticket).borrower;
+    borrower != nullptr ? borrower->on_loss(std::move(loss)) : close_loan(ticket);
 }
 
 void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
@@ -232,13 +238,9 @@ void RunningPool::tell_holders(Member& member, worker::Fault& fault) {
             if (!loan.given_up) records_.count(failure.code);
         }
         release_worker(ticket, loan);
-        if (loan.borrower == nullptr) {
-            close_loan(ticket);
-            continue;
-        }
-        loan.borrower->on_loss({fault.reason, fault.detail, failure,
-                                request ? std::optional(std::move(request.mapped())) : std::nullopt,
-                                unaccepted});
+        tell_loss(ticket, {fault.reason, fault.detail, failure,
+                           request ? std::optional(std::move(request.mapped())) : std::nullopt,
+                           unaccepted});
     }
 }
 

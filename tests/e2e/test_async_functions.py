@@ -101,6 +101,19 @@ def test_a_stalled_stream_waits_alone(sandbox, start):
     assert pool.await_rest()["starts"] == 1
 
 
+def test_streams_that_outlast_the_lease_timeout_end_alone_with_or_without_a_reader(sandbox, start):
+    pool = start("--lease-timeout", "1s")
+    staying, leaving, reading = begin(pool, ["wait", 1]), pool.client(), pool.client()
+    await_running(pool, 1)
+    leaving.ask("STREAM", "default", '["stubborn", 0]')
+    token = reading.ask("STREAM", "default", '["wait", 2]')
+    await_running(pool, 2)
+    leaving.close()
+    assert "--lease-timeout" in reading.refused("CALLTIMEOUT", "NEXT", token)
+    sandbox.write("go", "")
+    assert staying.receive() == "1" and pool.await_rest()["starts"] == 1
+
+
 def test_a_long_stream_takes_no_more_memory_than_a_short_one(start):
     pool = start("--env", "NODE_OPTIONS=--max-semi-space-size=1")
     (pid,) = pool.pids()

@@ -41,7 +41,7 @@ class Rig:
         assert self.process.stderr
         with self.process.stderr as log:
             self._log_reader = subprocess.Popen(
-                ["sh", "-c", 'grep -av -e "$0" -e "output: y$" | tail -n 20', worker.FLOOD[:12]],
+                ["sh", "-c", 'grep -av -e "$0" -e "output: y$" | tail -n 80', worker.FLOOD[:12]],
                 stdin=log, stdout=subprocess.PIPE, start_new_session=True)
 
     def __enter__(self) -> Self:
