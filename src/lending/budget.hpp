@@ -96,6 +96,8 @@ public:
 
     // The client has sent or read something.
     void note_progress() { last_progress_ = budget_.loop_.turn_began(); }
+    // Puts it behind even those that have made progress in this turn.
+    void shed_last() { last_progress_ = io::now(); }
     [[nodiscard]] Time last_progress() const { return last_progress_; }
     [[nodiscard]] std::size_t held() const { return held_; }
 

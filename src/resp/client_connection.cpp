@@ -33,10 +33,7 @@ ClientConnection::ClientConnection(Door& door, pool::ClientId id, Fd socket, boo
                   hung_up() ? run_last_commands() : settle_.schedule();
               }),
       stall_(door.context().loop, [this] { on_stall(); }),
-      account_(door.context().budget,
-               [this] {
-                   if (!shed(account_, inbox_, outbox_)) close();
-               }),
+      account_(door.context().budget, [this] { free_memory(); }),
       inbox_(account_, *this),
       outbox_(account_) {
     socket_.open(std::move(socket));
@@ -214,6 +211,12 @@ void ClientConnection::on_stall() {
     pace_ = Pace::stalled;
     outbox_.withdraw(unread_replies(), PendingCommand::Awaits::worker);
     settle_.schedule();
+}
+
+void ClientConnection::free_memory() {
+    if (!shed(account_, inbox_, outbox_)) return close();
+    // Its refusals and the rest of its last read are no reason to close it as well.
+    if (account_.held() <= 2 * io::Chunk::capacity) account_.shed_last();
 }
 
 Failure ClientConnection::unread_replies() {

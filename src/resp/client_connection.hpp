@@ -85,6 +85,7 @@ private:
     void on_hang_up();
     void run_last_commands();
     void on_stall();
+    void free_memory();
 
     void settle(bool may_hold);
     [[nodiscard]] Duration gathering_time() const;

@@ -210,6 +210,25 @@ def test_a_client_that_pipelines_sends_is_slowed_or_refused_but_never_closed(cap
         assert (owner.ask("SEND", lease, "pid"), owner.ask("CHECKIN", lease)) == (str(pid), 1)
 
 
+def test_a_waiting_pipeline_is_refused_but_not_closed_when_others_fill_the_budget_at_once(serve):
+    pool = serve(*ONE, "--max-buffered", "1M", "--max-request", "100k", "--wait-timeout", "forever",
+                 "--", "cat")
+    holder, waiting, *hoarders = [pool.client() for _ in range(42)]
+    lease = holder.ask("CHECKOUT", "default")[0]
+    await_clients(pool, 42)
+    # It is read up to its share, which it passes early in the second read.
+    with pool.paused():
+        waiting.socket.sendall(encode("CALL", "default", "x" * 250) * 450)
+    eventually(lambda: buffered(pool) > MEGABYTE // 8)
+    with pool.paused():
+        for hoarder in hoarders:
+            hoarder.socket.sendall(encode("ECHO", bytes(60_000))[:-3])
+    waiting.receive_refusal("FULL")
+    holder.ask("CHECKIN", lease)
+    replies = [waiting.receive() for _ in range(449)]
+    assert all(reply == "x" * 250 or reply.code == "FULL" for reply in replies)
+
+
 def test_the_replies_to_sends_whose_client_left_are_not_kept(capped):
     pool = capped(*ONE, "--call-timeout", "forever", "--", *PUPPET)
     owner, lease, _ = busy_lease(pool)
