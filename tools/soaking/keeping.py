@@ -35,7 +35,9 @@ class KeepingClient(HttpClient):
                         continue
                     again = await connection.ask(*command)
                     break
-        require(again == outcome or not isinstance(again, type(outcome)),
+        # A lack of memory can spoil either attempt, whatever was kept.
+        require(again == outcome or any(isinstance(each, Refusal) and "--max-buffered" in each.text
+                                        for each in (outcome, again)),
                 f"wrong reply: {request} got {outcome!r}, and then {again!r}")
         return bool(self._ledger.answer(request, outcome))
 
