@@ -81,6 +81,17 @@ def test_a_pool_calls_submits_and_maps_and_leaves_nothing(sandbox):
         pool.call(1)
 
 
+def test_numpy_numbers_are_sent_as_json_and_its_times_are_refused():
+    numpy = pytest.importorskip("numpy")
+    with procpool.Pool(function="model.py:same", size=1) as pool:
+        assert list(pool.map(numpy.eye(2))) == [[1, 0], [0, 1]]
+        assert pool.call({"count": numpy.int64(3)}) == {"count": 3}
+        with pytest.raises(TypeError, match="JSON has no datetime64"):
+            pool.call(numpy.array([1], "datetime64[ns]"))
+        with pytest.raises(TypeError, match="JSON has no set"):
+            pool.call({1})
+
+
 def test_text_and_bytes():
     with procpool.Pool(["cat"], size=1, env={"A": "b"}, framing="length") as pool:
         assert (pool.call("é"), pool.call(b"\xff\n"), pool.call("")) == ("é", b"\xff\n", "")

@@ -42,8 +42,8 @@ def default_socket() -> str:
 class Client:
     """Calls one pool of the supervisor at `socket`, which is by default that of `procpool call`.
 
-    A JSON function takes and gives Python values. Any other pool takes str or bytes. It gives what
-    its --data says, or else the type of the request.
+    A JSON function takes and gives Python values, and gets a numpy array as a list. Any other pool
+    takes str or bytes. It gives what its --data says, or else the type of the request.
 
     These options go with a request. Times are in seconds, and may be math.inf.
 

@@ -6,7 +6,15 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-_to_json = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
+
+def _from_array(value: Any) -> Any:
+    # `tolist` would turn some of numpy's times into bare numbers.
+    if not hasattr(value, "tolist") or getattr(getattr(value, "dtype", 0), "kind", 0) in ("m", "M"):
+        raise TypeError(f"JSON has no {getattr(value, 'dtype', type(value).__name__)}")
+    return value.tolist()
+
+
+_to_json = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=_from_array).encode
 
 
 def _from_json(reply: bytes) -> Any:
