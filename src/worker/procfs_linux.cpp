@@ -47,6 +47,10 @@ public:
     explicit operator bool() const { return fields_.size() > pending; }
     std::uint64_t operator[](Field field) const { return number(fields_[field - 2]); }
 
+    // These are of the first thread only.
+    [[nodiscard]] bool exiting() const { return ((*this)[flags] & 0x4U) != 0; }  // PF_EXITING
+    [[nodiscard]] bool zombie() const { return fields_[1] == "Z"; }
+
 private:
     std::array<char, 1024> text_{};
     std::vector<std::string_view> fields_;
@@ -180,21 +184,20 @@ std::uint64_t proportional_bytes(pid_t pid) {
 }
 
 bool is_dying(pid_t child) {
-    constexpr std::uint64_t exiting = 0x4;      // PF_EXITING, which is only of the first thread.
     constexpr std::uint64_t signalled = 0x400;  // PF_SIGNALED
     static const auto self = static_cast<std::uint64_t>(::getpid());
     const Stat stat(child);
     if (!stat || stat[Stat::parent] != self) return false;
     // The kernel turns every fatal signal into a pending SIGKILL as it is sent.
     return (stat[Stat::pending] & 1U << (SIGKILL - 1)) != 0 ||
-           (stat[Stat::flags] & signalled) != 0 ||
-           ((stat[Stat::flags] & exiting) != 0 && stat[Stat::threads] == 1);
+           (stat[Stat::flags] & signalled) != 0 || (stat.exiting() && stat[Stat::threads] == 1);
 }
 
 PortOwner find_port_owner(const std::string& port, pid_t leader, uid_t user) {
     auto listeners = listeners_on(port);
     if (listeners.empty()) return PortOwner::nobody;
     bool saw_all = true;
+    bool closing = false;
     for (const pid_t pid : family_of(leader)) {
         const bool listed = for_each_entry(fmt::format("/proc/{}/fd", pid), [&](const auto& path) {
             std::error_code error;
@@ -202,6 +205,9 @@ PortOwner find_port_owner(const std::string& port, pid_t leader, uid_t user) {
             if (error == std::errc::permission_denied) saw_all = false;
         });
         if (!listed && errno == EACCES) saw_all = false;
+        // A process on its way out shows no descriptors, though its last thread still has them.
+        const Stat stat(pid);
+        if (stat && stat.exiting() && (!stat.zombie() || stat[Stat::threads] > 1)) closing = true;
     }
     // Root in a container may not look into another user's process. The socket's user must do then.
     if (!saw_all) std::erase_if(listeners, [&](const auto& each) { return each.second == user; });
@@ -209,7 +215,7 @@ PortOwner find_port_owner(const std::string& port, pid_t leader, uid_t user) {
     // One that was closed while we looked may have been the worker's.
     const auto still_open = listeners_on(port);
     std::erase_if(listeners, [&](const auto& each) { return !still_open.contains(each.first); });
-    return listeners.empty() ? PortOwner::nobody : PortOwner::stranger;
+    return listeners.empty() || closing ? PortOwner::nobody : PortOwner::stranger;
 }
 
 }  // namespace procpool::worker

@@ -179,6 +179,22 @@ def test_a_server_that_closes_its_port_while_it_starts_has_not_lost_it(sandbox, 
     assert pool.status()["failed_starts"] == 0, pool.log()
 
 
+def test_a_server_that_crashes_as_it_listens_has_not_lost_its_port(sandbox):
+    """Its first thread has gone, as for a moment in each crash of Node."""
+    script = sandbox.write("crashing.py", """if True:
+        import ctypes, os, socket, threading, time
+        def serve():
+            while ") Z " not in open("/proc/self/stat").read(): time.sleep(0.005)
+            listener = socket.create_server(("127.0.0.1", int(os.environ["PORT"])))
+            for _ in range(3): listener.accept()
+            os._exit(3)
+        threading.Thread(target=serve).start()
+        ctypes.CDLL(None).pthread_exit(0)
+        """)
+    pool = sandbox.serve(*ONE, "--worker-socket", "port", "--", PYTHON, "-SB", script, ready=False)
+    assert "exited with status 3" in eventually(lambda: pool.status()["last_error"])
+
+
 @pytest.mark.parametrize("kind, deafening", [("path", "sh rm $TMPDIR/socket"), ("path", "deafen"),
                                              ("port", "deafen")])
 def test_a_server_that_stops_listening_is_replaced(front, gateway, kind, deafening):
