@@ -79,7 +79,7 @@ def test_nothing_that_goes_wrong_in_a_call_costs_the_worker(serve, language, act
     assert acts in traceback and "second line" in traceback and "runner." not in traceback
 
     for request in ("", "fail", "{", "1 2", "NaN", b'"\xff"', acts, "[" * 5000):
-        assert "the request is not JSON" in failure(pool, request)
+        assert "the request is not JSON (see --data): " in failure(pool, request)
     assert "the result is not JSON" in failure(pool, '"nan"')
     assert "the result is not JSON" in failure(pool, '"set"')
     assert ask(pool, "pid") == pid

@@ -56,7 +56,9 @@ decode <- function(request, data) {
     if (!validUTF8(text)) stop("it is not valid UTF-8")
     Encoding(text) <- "UTF-8"
     if (data == "json") parse_json(text) else text
-  }, error = function(error) unfit("the request is not ", form_of(data), ": ", first_line(error)))
+  }, error = function(error) {
+    unfit("the request is not ", form_of(data), " (see --data): ", first_line(error))
+  })
 }
 
 # Left alone, jsonlite would turn NaN into null and a function into its source. `place` names the

@@ -60,7 +60,7 @@ export class Codec {
       if (this.data === "json") return JSON.parse(this.utf8.decode(request));
       return this.data === "text" ? this.utf8.decode(request) : request;
     } catch (error) {
-      throw new Unfit(`the request is not ${this.form}: ${error.message}`);
+      throw new Unfit(`the request is not ${this.form} (see --data): ${error.message}`);
     }
   }
 

@@ -116,7 +116,7 @@ class Codec:
                 return value if end == len(text) else self.decoder.decode(text)  # Which says why.
             return request.decode() if self.data == "text" else request
         except (ValueError, RecursionError) as error:
-            raise Unfit(f"the request is not {FORMS[self.data]}: {error}") from None
+            raise Unfit(f"the request is not {FORMS[self.data]} (see --data): {error}") from None
 
     def encode(self, value: Any) -> bytes:
         try:

@@ -23,7 +23,7 @@ module ProcpoolRunner
 
       JSON.parse(text.start_with?("\uFEFF") ? text[1..] : text)
     rescue JSON::JSONError, EncodingError => e
-      raise Unfit, "the request is not #{FORM}: #{e.message.scrub[0, MAX_SUMMARY]}"
+      raise Unfit, "the request is not #{FORM} (see --data): #{e.message.scrub[0, MAX_SUMMARY]}"
     end
 
     def encode(value)
