@@ -149,7 +149,7 @@ def test_a_file_is_read_on_from_where_the_template_was_by_each_fork(sandbox):
 
 @pytest.mark.parametrize("wrapper", [[], ["env"], ["sh", "-c", 'exec "$@"', "sh"],
                                      ["bash", "-c", 'true | true; exec nice "$@"', "sh"]], ids=str)
-@pytest.mark.parametrize("own", [None, "libm.so.6"])
+@pytest.mark.parametrize("own", [None, "libanl.so.1"])
 def test_the_shim_passes_through_wrappers_but_reaches_no_child(sandbox, wrapper, own):
     loading = """if True:
         import os
@@ -161,7 +161,7 @@ def test_the_shim_passes_through_wrappers_but_reaches_no_child(sandbox, wrapper,
                      "--", *wrapper, *python(loading)[1:])
     assert pool.call("early") == pool.call("child()") == str([str(own), *"0123"])
     assert pool.call("os.environ.get('LD_PRELOAD')") == str(own)
-    assert pool.call("'libm.so' in open('/proc/self/maps').read()") == "True"
+    assert pool.call("'/libanl' in open('/proc/self/maps').read()") == str(bool(own))
 
 
 def test_each_fork_has_its_own_temp_directory(sandbox):
