@@ -23,6 +23,7 @@ cat >/etc/procpool.toml <<'END'
 function = "/opt/model.py:predict"
 size = 2
 max-overflow = 0
+wait-timeout = "2m"
 preload = true
 sandbox = true
 http = 8000
