@@ -17,6 +17,7 @@ from resp import TIMEOUT, Client, as_map
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("PROCPOOL_BINARY", ROOT / "build/procpool")).resolve()
 SANITIZED = b"__asan_init" in BINARY.read_bytes()
+STATIC = b"libuv.so.1\0" not in BINARY.read_bytes()
 WORKERS = Path(__file__).parent / "workers"
 PYTHON = "/usr/bin/python3"
 PUPPET = [PYTHON, "-S", WORKERS / "puppet.py"]

@@ -3,7 +3,8 @@ import json
 import socket
 from pathlib import Path
 
-from harness import ONE, PYTHON, alive, eventually
+import pytest
+from harness import ONE, PYTHON, STATIC, alive, eventually
 from resp import TIMEOUT
 
 # Answers each line with the value of that Python expression.
@@ -69,6 +70,8 @@ extern "C" int __open_2(const char* path, int flags) { return open(path, flags, 
 
 def without_syscall_file(sandbox):
     """The variables for a supervisor that finds no /proc/PID/syscall, as under gVisor."""
+    if STATIC:
+        pytest.skip("a static binary takes no LD_PRELOAD")
     sandbox.run("c++", "-shared", "-fPIC", sandbox.write("hide.cpp", NO_SYSCALL_FILE), "-o", "hide")
     return {"LD_PRELOAD": str(sandbox.path / "hide"),
             "ASAN_OPTIONS": sandbox.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"}

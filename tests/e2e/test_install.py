@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from harness import BINARY, ROOT, SANITIZED, Sandbox, accepts, eventually
+from harness import BINARY, ROOT, SANITIZED, STATIC, Sandbox, accepts, eventually
 from resp import TIMEOUT
 from examples import examples_in
 
@@ -129,6 +129,7 @@ def test_the_example_in_the_manual_builds_with_pkg_config(sandbox, prefix):
     assert result.stdout == "hello\none\ntwo\n"
 
 
+@pytest.mark.skipif(STATIC, reason="a static binary needs no library")
 def test_the_deb_depends_on_the_package_of_each_library(sandbox, deb, unpacked):
     depends = sandbox.run("dpkg-deb", "--field", deb, "Depends").stdout
     packages = {entry.split()[0] for entry in depends.split(",")}

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import (BINARY, ONE, PUPPET, SANITIZED, eventually, kill, peak_memory,
+from harness import (BINARY, ONE, PUPPET, SANITIZED, STATIC, eventually, kill, peak_memory,
                      process_state)
 
 
@@ -98,6 +98,7 @@ def test_the_reader_of_stderr_has_gone(serve):
     eventually(lambda: lost_lines(pool) > 0)
 
 
+@pytest.mark.skipif(STATIC, reason="a static binary takes no LD_PRELOAD")
 @pytest.mark.parametrize("step", ["+3650d", "-3650d"])
 def test_the_wall_clock_steps(sandbox, need, step):
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), "libfaketime")
