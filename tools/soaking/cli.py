@@ -7,6 +7,7 @@ import signal
 import sys
 import tempfile
 import textwrap
+import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -78,7 +79,9 @@ def run(rig: Rig, seconds: int, seed: int) -> list[str]:
         try:
             asyncio.run(soak(rig, ledger, load, seconds, samples))
         except* (Violation, ConnectionError, FileNotFoundError) as errors:
-            complaints += [str(error) for error in errors.exceptions[:3]]
+            complaints += [str(error) if isinstance(error, Violation)
+                           else "".join(traceback.format_exception(error))
+                           for error in errors.exceptions[:3]]
             if rig.process.poll():
                 complaints.append(f"the supervisor's exit status is {rig.process.returncode}")
     show_counts("replies", load.traffic)

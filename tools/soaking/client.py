@@ -134,7 +134,8 @@ class Client:
                 async with connect(self._rig.socket) as sender, in_time("SENDs are still not read"):
                     for request in self._abandoned(3, pools.MAX_BUFFERED // 20):
                         sender.send("SEND", granted[0], request.text)
-                    await sender.writer.drain()
+                    with suppress(ConnectionError):  # It reads no reply, so it may be closed.
+                        await sender.writer.drain()
             await self._checkin(owner, granted[0], healthy=True)
         return 1
 
