@@ -1,6 +1,7 @@
 #include "lending/budget.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/invariant.hpp"
 
@@ -22,6 +23,7 @@ void Budget::set_limit(std::size_t bytes) {
 void Budget::enforce() {
     if (held_ <= limit_) return;
     while (held_ > limit_) next_to_shed().shed_();
+    for (Account* each : accounts_) each->spared_ = false;
     exceeded_();
 }
 
@@ -32,7 +34,7 @@ Account& Budget::next_to_shed() const {
         std::ranges::count_if(accounts_, [](const Account* each) { return each->held() > 0; }));
     const std::size_t much = held_ / holders / 2;
     return **std::ranges::min_element(accounts_, {}, [much](const Account* each) {
-        return each->held() > much ? each->last_progress() : forever;
+        return std::tuple(each->held() <= much, each->spared_, each->last_progress());
     });
 }
 

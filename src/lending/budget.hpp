@@ -90,14 +90,14 @@ private:
 // All that is held for one client. It must outlive its charges.
 class Account : Pinned {
 public:
-    // `shed` must free some of it, as gently as it can.
+    // `shed` must free some of it, as gently as it can, unless `spare` lets it off.
     Account(Budget& budget, io::Callback shed);
     ~Account();
 
     // The client has sent or read something.
     void note_progress() { last_progress_ = budget_.loop_.turn_began(); }
-    // Puts it behind even those that have made progress in this turn.
-    void shed_last() { last_progress_ = io::now(); }
+    // Has the other large accounts shed first. False if they have, and that was not enough.
+    [[nodiscard]] bool spare() { return !std::exchange(spared_, true); }
     [[nodiscard]] Time last_progress() const { return last_progress_; }
     [[nodiscard]] std::size_t held() const { return held_; }
 
@@ -111,6 +111,7 @@ private:
     std::list<Account*>::iterator place_;
     std::size_t held_ = 0;
     Time last_progress_{};
+    bool spared_ = false;
 };
 
 inline void Charge::resize(std::size_t bytes) {

@@ -214,9 +214,12 @@ void ClientConnection::on_stall() {
 }
 
 void ClientConnection::free_memory() {
-    if (!shed(account_, inbox_, outbox_)) return close();
-    // Its refusals and the rest of its last read are no reason to close it as well.
-    if (account_.held() <= 2 * io::Chunk::capacity) account_.shed_last();
+    if (shed(account_, inbox_, outbox_)) {
+        // Its refusals and the rest of its last read are no reason to close it as well.
+        if (account_.held() <= 2 * io::Chunk::capacity) account_.note_progress();
+    } else if (account_.last_progress() < io::now() - stall_time || !account_.spare()) {
+        close();
+    }
 }
 
 Failure ClientConnection::unread_replies() {

@@ -229,6 +229,27 @@ def test_a_waiting_pipeline_is_refused_but_not_closed_when_others_fill_the_budge
     assert all(reply == "x" * 250 or reply.code == "FULL" for reply in replies)
 
 
+@pytest.mark.parametrize("stalls", [False, True])
+def test_a_reader_in_the_middle_of_a_reply_is_closed_for_others_only_once_it_stalls(serve, stalls):
+    pool = serve(*ONE, "--max-buffered", "8M", "--max-request", "6M", "--", "cat")
+    reader, other = pool.client(), pool.client()
+    reply = b"$5000000\r\n" + b"x" * 5_000_000 + b"\r\n"
+    reader.send("CALL", "default", b"x" * 5_000_000)
+    received = reader.socket.recv(1000)
+
+    def crowd():
+        other.send("ECHO", b"y" * 5_000_000)
+        return other.receive()
+
+    if stalls:
+        eventually(lambda: not isinstance(crowd(), Refusal))
+    else:
+        assert crowd().code == "FULL"
+    while len(received) < len(reply) and (more := reader.socket.recv(MEGABYTE)):
+        received += more
+    assert (received == reply) != stalls
+
+
 def test_the_replies_to_sends_whose_client_left_are_not_kept(capped):
     pool = capped(*ONE, "--call-timeout", "forever", "--", *PUPPET)
     owner, lease, _ = busy_lease(pool)
