@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/invariant.hpp"
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "protocol/resp_writer.hpp"
 
@@ -98,8 +99,12 @@ bool Outbox::drop_large_replies(const Failure& failure) {
     const std::size_t before = held_back_;
     for (Entry& entry : places_) {
         if (entry.reply.size() <= kibibyte) continue;
-        held_back_ -= entry.reply.size() - notice.size();
-        std::string(notice).swap(entry.reply);
+        // An error keeps its code, since its call may not have run.
+        std::string shorter = entry.reply.starts_with('-')
+                                  ? std::string(first_bytes(entry.reply, 200)).append("...\r\n")
+                                  : notice;
+        held_back_ -= entry.reply.size() - shorter.size();
+        shorter.swap(entry.reply);
     }
     recharge();
     return held_back_ < before;

@@ -101,6 +101,14 @@ TEST_CASE("shedding takes the largest part first, and asks for a close only at t
     CHECK(client.heard == Texts{"FULL"});
 }
 
+TEST_CASE("a long error that is shed keeps its code") {
+    Client client;
+    client.outbox.fill(client.outbox.reserve(), "-CRASHED " + std::string(2000, 'e') + "\r\n");
+    REQUIRE(shed(client.account, client.inbox, client.outbox));
+    client.outbox.collect();
+    CHECK(client.outbox.ready() == "-CRASHED " + std::string(191, 'e') + "...\r\n");
+}
+
 TEST_CASE("options") {
     const auto parse = [](const Texts& words) { return parse_options(words, {true, true}); };
     const auto all = parse({"priority", "LOW", "wait", "5", "KEY", "WAIT", "Timeout", "forever"});
