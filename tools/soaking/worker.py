@@ -27,6 +27,7 @@ AN_AGE = 3600
 
 serials = itertools.count(1)
 current = [GARBLED]
+has_strayed: list[bool] = []
 
 
 def write(descriptor: int, data: bytes) -> None:
@@ -111,12 +112,15 @@ def misbehave(act: str, output: int) -> None:
 
 
 def perform(act: str, output: int, reply: bytes) -> None:
+    if act in ("debug", "double", "late-stray", "late-double"):
+        has_strayed.append(True)
     misbehave(act, output)
     # In one write: without a nonce, a later copy cannot be told from a reply.
     write(output, reply * 2 if act == "double" else reply)
     match act:
         case "exit":
-            os._exit(0)
+            # In a batch, a line too many and a reply too few would hide each other.
+            os._exit(3 if has_strayed else 0)
         case "late-stray" | "late-double":
             block()
             write(output, STRAY if act == "late-stray" else reply)
