@@ -88,8 +88,7 @@ void GatewayConnection::on_grant() {
 void GatewayConnection::connect() {
     worker::Worker& lent = loan_->worker();
     auto streams = lent.connect();
-    // A Unix socket whose backlog is full says so, where TCP would try again by itself.
-    if (!streams && lent.was_crowded() && io::now() < give_up_at_) {
+    if (!streams && lent.may_connect_soon() && io::now() < give_up_at_) {
         return wait_for(Wait::room_at_worker, 5ms);
     }
     if (streams && !worker_.open(std::move(*streams))) return relay_.finish();

@@ -46,6 +46,8 @@ public:
     // The last reply was a banner, after all.
     void on_retraction();
     void on_release();
+    // What comes next goes to a gateway's client, which checks no nonce.
+    void on_connection() { named_ = false; }
     // Whether the replies so far may be released, now that the worker has gone.
     [[nodiscard]] bool believes(bool exited_cleanly, std::size_t requests_read) const {
         return exited_cleanly && replies_ == requests_read;

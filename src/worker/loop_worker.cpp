@@ -18,6 +18,7 @@ LoopWorker::LoopWorker(Host& host, Observer& observer, Identity identity,
       gate_(settings().framing.identifies_replies()),
       vigil_(host.loop, gate_, *watcher_, std::bind_front(&LoopWorker::survey, this),
              [this] { on_gate_open(); }),
+      gate_connection_(host.loop, [this] { await_gate_for_connection(); }),
       first_read_(host.loop, channel_, std::bind_front(&LoopWorker::on_first_signs, this)),
       silence_(host.loop, std::bind_front(&LoopWorker::survey, this), [this] {
           if (const std::string hint = silence_hint(); !hint.empty()) observer_.on_hint(hint);
@@ -80,6 +81,21 @@ void LoopWorker::discard() {
 
 // ---- Requests
 
+// A gateway's client passes the gate too, or it could get a late line of the last caller's.
+std::optional<Streams> LoopWorker::connect() {
+    if (has_replied() && connection_ == Connection::none) {
+        connection_ = Connection::at_gate;
+        gate_connection_.schedule();
+    }
+    return connection_ == Connection::at_gate ? std::nullopt : StdioWorker::connect();
+}
+
+void LoopWorker::await_gate_for_connection() {
+    if (dying()) return;
+    gate_.on_connection();
+    vigil_.begin(std::min(settings().call_timeout, settings().rules.start_timeout) / 2);
+}
+
 void LoopWorker::begin(CallNumber /*first*/) {
     channel_.listen();
     // A worker that was killed is not seen to wait, so only one that is not watched is asked.
@@ -101,6 +117,10 @@ void LoopWorker::on_gate_open() {
     vigil_.cancel();  // Only now, since what was drained may have begun another wait.
     if (dying() || closing()) return;
     tell_if_unprotected();
+    if (connection_ == Connection::at_gate) {
+        connection_ = Connection::let_through;
+        return;
+    }
     if (gate_.output() == Gate::Output::reply) return;  // What was held was a banner.
     if (gate_.output() == Gate::Output::surplus) return release_replies();
     enqueue_requests();

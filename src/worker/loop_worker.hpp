@@ -15,7 +15,14 @@ class LoopWorker final : public StdioWorker {
 public:
     LoopWorker(Host& host, Observer& observer, Identity identity, std::unique_ptr<Watcher> watcher);
 
+    std::optional<Streams> connect() override;
+    [[nodiscard]] bool may_connect_soon() const override {
+        return connection_ == Connection::at_gate && !dying();
+    }
+
 private:
+    enum class Connection { none, at_gate, let_through };
+
     // The reply to one request, which may have to wait for the gate.
     struct Collected {
         std::string bytes;
@@ -35,6 +42,7 @@ private:
 
     void begin(CallNumber first) override;
     void await_gate();
+    void await_gate_for_connection();
     void on_gate_open();
     void enqueue_requests();
     void write_requests();
@@ -57,6 +65,8 @@ private:
     std::unique_ptr<Watcher> watcher_;
     Gate gate_;
     Vigil vigil_;
+    Connection connection_ = Connection::none;  // No call follows one, even if its client leaves.
+    io::Deferred gate_connection_;
     FirstRead first_read_;
     Silence silence_;
     Transcript banner_{*this};

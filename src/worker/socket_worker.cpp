@@ -136,6 +136,7 @@ std::optional<Streams> SocketWorker::connect() {
     crowded_ = false;
     if (dying() || was_just_killed()) return std::nullopt;
     Fd socket = io::connect_to(address());
+    // A Unix socket whose backlog is full says so, where TCP would try again by itself.
     crowded_ = !socket && errno == EAGAIN;
     const bool refused =
         !socket || (!port_.empty() && (io::poll_now(socket.get(), 0) & POLLERR) != 0);

@@ -14,7 +14,7 @@ public:
 
     [[nodiscard]] bool reachable() const override;
     std::optional<Streams> connect() override;
-    [[nodiscard]] bool was_crowded() const override { return crowded_; }
+    [[nodiscard]] bool may_connect_soon() const override { return crowded_; }
     void probe() override { probe_.begin(address(), settings().call_timeout); }
 
 private:

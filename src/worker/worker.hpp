@@ -75,8 +75,8 @@ public:
     [[nodiscard]] virtual bool reachable() const { return true; }
     // For one gateway connection. None if the worker does not take it.
     virtual std::optional<Streams> connect() = 0;
-    // Whether that was only because too many connections wait for it.
-    [[nodiscard]] virtual bool was_crowded() const { return false; }
+    // Whether that was only because too many connections wait for it, or it is finishing a call.
+    [[nodiscard]] virtual bool may_connect_soon() const { return false; }
     // The answer to a probe is a reply, or else a fault.
     virtual void probe() = 0;
     // The gateway saw it answer.

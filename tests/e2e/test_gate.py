@@ -4,6 +4,7 @@ import json
 import shlex
 
 import pytest
+from gateways import dial
 from harness import ONE, PUPPET, PYTHON, WORKERS, eventually, strings
 from queueing import held, queued
 from resp import Refusal, encode
@@ -40,6 +41,37 @@ def pipelined(pool, requests):
     client.socket.sendall(b"".join(encode("CALL", "default", each, "WAIT", "FOREVER")
                                    for each in requests))
     return [client.receive() for _ in requests]
+
+
+LATE = """import os, sys, time
+for line in sys.stdin:
+    print(line, end="", flush=True)
+    while not os.path.exists("go"): time.sleep(0.005)
+    if line.startswith("stray"): print("for the last caller", flush=True)
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--suffix", r" %{nonce}\n", "--until", r" %{nonce}\n"]],
+                         ids=["plain", "nonce"])
+@pytest.mark.parametrize("first, starts", [("stray", 2), ("quiet", 1)])
+def test_a_gateway_connection_waits_for_the_end_of_the_last_call(sandbox, flags, first, starts):
+    pool = sandbox.serve(*ONE, *flags, "--gateway", "door", "--", PYTHON, "-S", "-c", LATE)
+    assert pool.call(first) == first
+    with dial(sandbox.path / "door", "mine") as stream, stream.makefile() as lines:
+        eventually(lambda: pool.status()["busy"] == 1)
+        sandbox.write("go", "")
+        assert lines.readline() == "mine\n"
+        assert pool.status()["starts"] == starts
+
+
+def test_a_call_follows_a_gateway_client_that_left_while_it_waited(sandbox):
+    pool = sandbox.serve(*ONE, "--gateway", "door", "--", PYTHON, "-S", "-c", LATE)
+    assert pool.call("stray") == "stray"
+    with dial(sandbox.path / "door"):
+        eventually(lambda: pool.status()["busy"] == 1)
+    waiting = pool.client().send("CALL", "default", "mine", "WAIT", "FOREVER")
+    sandbox.write("go", "")
+    assert waiting.receive() == "mine"
 
 
 @pytest.mark.parametrize("blocks, mistake, framing, reads, preload",
