@@ -173,7 +173,9 @@ void World::give_back(WorkerId id) {
     const Caller holder = worker.holders.front();
     worker.holders.erase(worker.holders.begin());
     ++worker.uses;
-    worker.spent |= holder.checkout.use == Use::connection && !worker.traits.server;
+    // The holder of a shared worker may be evicted before its checkin counts.
+    worker.spent |=
+        holder.checkout.use == Use::connection && !worker.traits.server && !worker.traits.shared();
     pool_.checkin(now_, id, holder.ticket);
 }
 

@@ -87,6 +87,7 @@ void World::see(const Evict& evict) {
     stranded_.push_back(*holder);
     worker.holders.erase(holder);
     ++worker.uses;
+    if (worker.holders.empty()) worker.state = State::ready;  // The other has just checked in.
 }
 
 void World::see(const Tend& tend) {
