@@ -8,8 +8,9 @@
 namespace procpool::pool {
 
 void Pool::start_missing() {
-    // A successor has the one place above capacity, and may take long to load.
-    const std::size_t places = rules_.capacity() + roster_.count(Stage::successor);
+    // A successor has the one place above capacity, for as long as it has a worker to replace.
+    const std::size_t places =
+        rules_.capacity() + (wants_successor() ? roster_.count(Stage::successor) : 0);
     while (missing() > 0 && roster_.in_place() < places && backoff_.next_start() <= now_) {
         start(Stage::starting,
               rules_.traits.indexed ? roster_.take_index(rules_.capacity()) : std::nullopt);

@@ -137,6 +137,16 @@ TEST_CASE("workers of the same age are replaced one by one") {
     CHECK(pool.checkin(w1) == Actions{Retire{w1, Reason::max_age}});
 }
 
+TEST_CASE("a successor whose predecessor has died takes its place, and none above capacity") {
+    Rules rules = sized(1, 0);
+    rules.traits.max_age = 5s;
+    Driver pool = Driver::warm(rules);
+    REQUIRE(pool.after(4s) == Actions{Start{w2, 1}});
+    CHECK(pool.exited(w1, {Reason::crashed}) == Actions{Retire{w1, Reason::crashed}});
+    pool.checkout(ann);
+    CHECK(pool.ready(w2) == Actions{Grant{ann, w2}});
+}
+
 TEST_CASE("an aged worker stays for as long as its successors fail") {
     Rules rules = sized(1, 0);
     rules.traits.max_age = 5s;
