@@ -246,7 +246,8 @@ class Sandbox:
         self.supervisors.append(supervisor)
         eventually(lambda: accepts(path) or process.poll() is not None)
         assert process.poll() is None, supervisor.log()
-        for pool in supervisor.ask("POOLS") if ready else ():
+        pools = supervisor.ask("POOLS")  # Once it answers, its other listeners are open too.
+        for pool in pools if ready else ():
             supervisor.await_rest(pool)
         return supervisor
 
