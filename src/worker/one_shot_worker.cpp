@@ -112,6 +112,8 @@ void OneShotWorker::on_output(std::string_view bytes) {
 
 void OneShotWorker::conclude(const Exit& exit, Fault& fault) {
     first_read_.check();
+    // It may have replied without reading, and the rest of that reply is still in the pipe.
+    if (first_read_.watching() && exit.signal == 0) first_read_.finish();
     StdioWorker::conclude(exit, fault);
     banner_.finish();
     if (relayed()) return;

@@ -162,3 +162,17 @@ def test_only_a_worker_that_was_used_has_its_last_words_logged(serve, used, flag
     assert not used or pool.call("x") == "x"
     pool.stop()
     assert ("cut short" in pool.log()) == used
+
+
+def test_a_reply_is_whole_though_its_worker_exits_without_reading(sandbox, serve):
+    """A daemon keeps its stdin open, so the exit is all that the supervisor sees."""
+    pool = serve(*ONE, "--framing", "eof", "--shell", """exec 5<&0
+        setsid sh -c ': > left; exec sleep 999' <&5 &
+        until [ -e go ]; do sleep 0.01; done; rm go; printf %060000d 0""")
+    pid, = pool.pids()
+    client = pool.client().send("CALL", "default", "unread")
+    eventually(lambda: pool.status()["busy"] == 1 and (sandbox.path / "left").exists())
+    with pool.paused():
+        sandbox.write("go", "")
+        eventually(lambda: not alive(pid))
+    assert len(client.receive()) == 60_000
