@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,7 +23,7 @@ class Audit:
     def __init__(self, rig: Rig, admin: Connection) -> None:
         self._rig = rig
         self._admin = admin
-        self._descriptors = 0
+        self._descriptors: Counter[str] = Counter()
         self._must_save: set[int] = set()
 
     async def before_load(self) -> None:
@@ -92,8 +93,11 @@ class Audit:
     async def _ghosts(self) -> set[int]:
         return await self._leaders() - {process.pid for process in self._rig.family.members()}
 
-    async def _leaked_descriptors(self) -> int:
-        return max(0, self._rig.descriptors() - self._descriptors)
+    async def _leaked_descriptors(self) -> dict[str, int]:
+        # The supervisor keeps this file of a loop worker from when it first sees the worker wait.
+        # For one that has had no call, that is a matter of timing.
+        watched = Counter(f"/proc/{pid}/syscall" for pid in await self._workers())
+        return dict(self._rig.descriptors() - (self._descriptors | watched))
 
     async def _leaked_directories(self) -> int:
         # A fork keeps that of its template, which may have been killed since.

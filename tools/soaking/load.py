@@ -9,7 +9,7 @@ from random import Random
 
 from .bystander import Bystander
 from .chaos import Chaos
-from .checks import PATIENCE, require
+from .checks import require
 from .client import Client
 from .http_client import HttpClient
 from .keeping import KeepingClient
@@ -18,6 +18,7 @@ from .neighbour import Neighbour
 from .pools import ALL_FAULTS, BATCHED, LEASED, POOLS, STDIO
 from .rig import Rig
 
+OVERTIME = 300  # Seconds.
 GATEWAYS = tuple(name for name, pool in POOLS.items() if pool.has_gateway)
 
 # What is done, to which pools, by how many clients of each, with what mean pause in seconds.
@@ -75,7 +76,7 @@ class Load:
             end = time.monotonic() + seconds
             # A slow machine gets overtime rather than a failure.
             while (now := time.monotonic()) < end or self._missing():
-                require(now < end + PATIENCE, f"never happened: {', '.join(self._missing())}")
+                require(now < end + OVERTIME, f"never happened: {', '.join(self._missing())}")
                 await asyncio.sleep(0.25)
                 self._ledger.read_logbook()
                 tick()

@@ -1,7 +1,10 @@
 """The supervisor under test, in a directory of its own."""
 
 import os
+import re
 import subprocess
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -59,8 +62,13 @@ class Rig:
     def workers_that_saved(self) -> list[int]:
         return [int(pid) for pid in self._saved.read_text().split()]
 
-    def descriptors(self) -> int:
-        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+    def descriptors(self) -> Counter[str]:
+        """How many there are of each file, and of each kind that has no path, such as `pipe:`."""
+        found: Counter[str] = Counter()
+        for entry in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                found[re.sub(r"\[\d+\]$", "", os.readlink(entry))] += 1
+        return found
 
     def resident_kib(self) -> int:
         return self._status("VmRSS")
