@@ -1,6 +1,8 @@
 """A loop gets a request only when it waits for one, however it reads, blocks and errs."""
 import itertools
 import json
+import os
+import re
 import shlex
 
 import pytest
@@ -288,3 +290,26 @@ def test_a_protected_worker_is_kept_after_such_a_request(serve):
     pool = serve(*ONE, "--", "cat")
     assert pipelined(pool, ["x\ry"] * 3) == ["x\ry"] * 3
     assert pool.status()["retirements"] == 0
+
+
+@pytest.mark.large
+def test_a_file_that_a_loading_worker_reads_is_never_touched(sandbox, need):
+    """On a slow mount, even a stat of it would stall."""
+    traced = ["strace", "-D", "-ff", "-b", "execve", "-o", "trace", "-e", "trace=%file"]
+    need("strace", check=["strace", "-D", "-o", "/dev/null", "true"])
+    os.mkfifo(sandbox.path / "model")
+    pool = sandbox.serve(*ONE, "--", "bash", "-c", "read -r -u 7 7<> model; exec cat",
+                         prefix=traced, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    client = pool.client()
+    client.send("CALL", "default", "hello")
+
+    def looks():
+        return [(trace.name, call) for trace in sandbox.path.glob("trace.*")
+                for call in re.findall(r'.*"/proc/\d+/fd/7".* = ', trace.read_text())]
+
+    eventually(looks)
+    (sandbox.path / "model").write_text("loaded\n")
+    assert client.receive() == "hello"
+    for trace, call in looks():
+        assert call.startswith("readlink") or "AT_SYMLINK_NOFOLLOW" in call
+        assert trace != f"trace.{pool.process.pid}"
