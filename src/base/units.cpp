@@ -85,4 +85,13 @@ std::string format_duration(Duration duration) {
 
 std::string format_size(std::uint64_t bytes) { return format_quantity(bytes, size_units); }
 
+std::string roughly(std::chrono::duration<double> time) {
+    if (time < 10ms) return fmt::format("{:.2f}ms", time / 1ms);
+    if (time < 1s) return fmt::format("{:.0f}ms", time / 1ms);
+    if (time < 2min) return fmt::format("{:.1f}s", time / 1s);
+    if (time < 2h) return fmt::format("{:.0f}m", time / 1min);
+    if (time < 48h) return fmt::format("{:.0f}h", time / 1h);
+    return fmt::format("{:.0f}d", time / 24h);
+}
+
 }  // namespace procpool

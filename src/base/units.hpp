@@ -25,4 +25,7 @@ Result<std::uint64_t> parse_size(std::string_view text);
 std::string format_duration(Duration duration);
 std::string format_size(std::uint64_t bytes);
 
+// For a time that was measured, as in `0.25ms`, `40ms`, `2.5s` or `3h`.
+std::string roughly(std::chrono::duration<double> time);
+
 }  // namespace procpool

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 
 namespace procpool::cli {
 namespace {
@@ -55,15 +56,6 @@ std::string table(const std::vector<Row>& rows, std::string_view alignment, cons
     return text;
 }
 
-std::string rough_time(double seconds) {
-    if (seconds < 0.01) return fmt::format("{:.2f}ms", seconds * 1000);
-    if (seconds < 1) return fmt::format("{:.0f}ms", seconds * 1000);
-    if (seconds < 120) return fmt::format("{:.1f}s", seconds);
-    if (seconds < 7200) return fmt::format("{:.0f}m", seconds / 60);
-    if (seconds < 172'800) return fmt::format("{:.0f}h", seconds / 3600);
-    return fmt::format("{:.0f}d", seconds / 86'400);
-}
-
 // One cell for each place in the pool, or a share of the width if there are too many.
 std::string bar(const Value& pool, const Style& style) {
     const std::int64_t size = pool["size"].integer;
@@ -108,7 +100,7 @@ std::string live_use(const Value& pool, const Value& before, double seconds, con
         return static_cast<double>(std::max<std::int64_t>(0, now(field) - before[field].integer));
     };
     const auto mean = [](double micros, double count) {
-        return count > 0 ? rough_time(micros / count / 1e6) : "-";
+        return count > 0 ? roughly(1us * micros / count) : "-";
     };
     // To people, a connection to the gateway is a call.
     const double calls = gain("calls") + gain("relays");
@@ -186,9 +178,7 @@ std::string worker_table(const Snapshot& pools, const Style& style) {
     for (const Value& pool : pools) {
         for (const Value& worker : pool["workers"].items) {
             const auto number = [&](std::string_view field) { return worker[field].integer; };
-            const auto time = [&](std::string_view field) {
-                return rough_time(static_cast<double>(number(field)) / 1000);
-            };
+            const auto time = [&](std::string_view field) { return roughly(1ms * number(field)); };
             const bool unseen = is_unseen(pool);
             const std::string& state = worker["state"].text;
             const std::string busy = number("holders") > 0 ? time("busy_ms") : "-";

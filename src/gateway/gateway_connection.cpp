@@ -56,7 +56,7 @@ void GatewayConnection::on_wait_over() {
     wait_for(Wait::nothing, forever);
     if (what == Wait::first_byte && client_.peek() != FdEndpoint::Next::byte)
         return relay_.finish();
-    what == Wait::room_at_worker ? connect() : route();
+    what == Wait::worker ? connect() : route();
 }
 
 // ---- The loan
@@ -89,7 +89,7 @@ void GatewayConnection::connect() {
     worker::Worker& lent = loan_->worker();
     auto streams = lent.connect();
     if (!streams && lent.may_connect_soon() && io::now() < give_up_at_) {
-        return wait_for(Wait::room_at_worker, 5ms);
+        return wait_for(Wait::worker, 5ms);
     }
     if (streams && !worker_.open(std::move(*streams))) return relay_.finish();
     relay_.on_grant(lent.settings(), streams.has_value());

@@ -34,7 +34,7 @@ public:
 
 private:
     // What is waited for before the relay can begin.
-    enum class Wait { nothing, first_byte, pool, room_at_worker };
+    enum class Wait { nothing, first_byte, pool, worker };
 
     void on_client(io::Edge edge);
     void route();

@@ -13,9 +13,7 @@
 namespace procpool::io {
 namespace {
 
-const char* name(Level level) {
-    return std::array{"debug", "info", "warn", "error"}.at(static_cast<std::size_t>(level));
-}
+const char* name(Level level) { return level_names.at(static_cast<std::size_t>(level)); }
 
 using WallTime = std::chrono::system_clock::time_point;
 
@@ -127,6 +125,10 @@ void Log::write(const Record& record) {
 
 std::string Log::Format::operator()(const Record& record, const std::string& time) const {
     if (kind == config::LogFormat::json) return to_json(fields_at(record, time));
+    return as_text(record, time);
+}
+
+std::string as_text(const Record& record, std::string_view time) {
     std::string line = fmt::format("{} {:5} ", time, name(record.level));
     if (!record.pool.empty()) {
         line += record.pool;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,7 @@
 namespace procpool::io {
 
 using Level = config::LogLevel;
+inline constexpr std::array level_names{"debug", "info", "warn", "error"};
 
 // How a call ended.
 struct CallEnd {
@@ -37,6 +39,8 @@ struct Record {
 // A record as JSON logs and events show it.
 using Fields = std::vector<std::pair<std::string_view, std::variant<std::string, std::int64_t>>>;
 Fields fields_of(const Record& record);
+// And as a line of a text log.
+std::string as_text(const Record& record, std::string_view time);
 
 // For a warning that may come with every request.
 class Throttle {

@@ -93,7 +93,7 @@ std::optional<Streams> LoopWorker::connect() {
 void LoopWorker::await_gate_for_connection() {
     if (dying()) return;
     gate_.on_connection();
-    vigil_.begin(std::min(settings().call_timeout, settings().rules.start_timeout) / 2);
+    await_gate();
 }
 
 void LoopWorker::begin(CallNumber /*first*/) {
@@ -102,14 +102,15 @@ void LoopWorker::begin(CallNumber /*first*/) {
     if (gate_.guards() || is_fit_to_send()) await_gate();
 }
 
-void LoopWorker::await_gate() {
-    const Duration to_start = started_at() + settings().rules.start_timeout - io::now();
-    const Duration to_reply = calls_.first().request.timeout.value_or(settings().call_timeout);
-    const Duration time_left = warming_up() ? to_start
-                               : awaits_first_read()
-                                   ? time_to_load()
-                                   : std::min(to_reply, settings().rules.start_timeout);
-    vigil_.begin(time_left / 2);
+// One that is never seen to wait still has half of its time for the request.
+void LoopWorker::await_gate() { vigil_.begin(time_left() / 2); }
+
+Duration LoopWorker::time_left() const {
+    const Duration to_start = settings().rules.start_timeout;
+    if (warming_up()) return started_at() + to_start - io::now();
+    if (awaits_first_read()) return time_to_load();
+    const auto own_limit = calls_.empty() ? std::nullopt : calls_.first().request.timeout;
+    return std::min(own_limit.value_or(settings().call_timeout), to_start);
 }
 
 void LoopWorker::on_gate_open() {

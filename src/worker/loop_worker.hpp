@@ -42,6 +42,7 @@ private:
 
     void begin(CallNumber first) override;
     void await_gate();
+    [[nodiscard]] Duration time_left() const;
     void await_gate_for_connection();
     void on_gate_open();
     void enqueue_requests();

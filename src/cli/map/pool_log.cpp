@@ -1,6 +1,5 @@
 #include "cli/map/pool_log.hpp"
 
-#include <fmt/format.h>
 #include <sysexits.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "io/json.hpp"
+#include "io/log.hpp"
 #include "worker/diagnostics.hpp"
 #include "worker/streams.hpp"
 
@@ -36,15 +36,11 @@ bool tells_of_a_call(const nlohmann::json& record) {
 }
 
 std::string as_log_text(const nlohmann::json& record) {
-    std::string line = fmt::format("{} {:5} ", record.value("time", ""), record.value("level", ""));
-    if (record.contains("pool")) {
-        line += record.value("pool", "");
-        line += record.contains("pid") ? fmt::format("[{}] ", record.value("pid", 0)) : " ";
-    }
-    line += record.value("event", "");
-    if (record.contains("reason")) line += fmt::format(" ({})", record.value("reason", ""));
-    if (record.contains("message")) line += ": " + printable(record.value("message", ""));
-    return line;
+    const auto text = [&](const char* field) { return record.value(field, ""); };
+    const auto level = std::ranges::find(io::level_names, text("level")) - io::level_names.begin();
+    return io::as_text({static_cast<io::Level>(level), text("event"), text("pool"),
+                        record.value("pid", 0), text("reason"), text("message")},
+                       text("time"));
 }
 
 }  // namespace

@@ -83,12 +83,6 @@ std::string excerpt(std::string_view mark, std::string_view text) {
 
 }  // namespace
 
-std::string roughly(Duration time) {
-    const double seconds = std::chrono::duration<double>(time).count();
-    return time < 1s ? fmt::format("{:.0f}ms", std::max(1.0, seconds * 1000))
-                     : fmt::format("{:.1f}s", seconds);
-}
-
 std::string flags_as_text(const FlagList& flags) {
     return flags.empty() ? "no flags" : for_shell(as_words(flags)).substr(1);
 }

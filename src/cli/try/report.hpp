@@ -18,9 +18,6 @@ for printing a line, in place of PRINT, and try again with these flags:
 
 If it has no such command, --framing eof gives each request a process of its own)";
 
-// As in "40ms" or "2.5s".
-std::string roughly(Duration time);
-
 // As they would be typed, or "no flags".
 std::string flags_as_text(const FlagList& flags);
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "cli/try/proof.hpp"
 #include "cli/try/report.hpp"
 

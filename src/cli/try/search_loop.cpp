@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "cli/try/reply_end.hpp"
 #include "cli/try/report.hpp"
 #include "cli/try/search.hpp"
