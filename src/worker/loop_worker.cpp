@@ -64,11 +64,12 @@ void LoopWorker::conclude(const Exit& exit, Fault& fault) {
     give_back_unread(fault);
 }
 
-// With its stdout closed, it has said all that it will.
+// With its stdout closed, it has said all that it will. But it may be stuck in its last request, so
+// in a batch a stray line could stand in for that reply.
 void LoopWorker::on_lingering() {
-    if (gate_.output() == Gate::Output::surplus && channel_.fd(Channel::End::output) < 0) {
-        release_replies();
-    }
+    const bool said_all =
+        gate_.output() == Gate::Output::surplus && channel_.fd(Channel::End::output) < 0;
+    if (said_all && calls_.size() == 1) release_replies();
     StdioWorker::on_lingering();
 }
 

@@ -233,6 +233,15 @@ def test_a_batch_with_a_missing_reply_and_then_a_crash(serve):
     assert queued(pool, "a", "skip b", "c", "crash d").outcomes() == ["CRASHED"] * 4
 
 
+@pytest.mark.parametrize("end, outcome", [("exec >&-; sleep 999", "CRASHED"), ("exit 3", "CRASHED"),
+                                          ("kill -9 $$", "CRASHED"), ("sleep 999", "CALLTIMEOUT")])
+def test_a_batch_whose_stray_line_makes_up_for_a_last_reply_that_never_comes(serve, end, outcome):
+    pool = serve(*ONE, "--batch", 8, "--call-timeout", "2s", "--shell", f"""while read -r line; do
+        case $line in a) echo debug;; c) {end};; esac; echo "$line"; done""")
+    pool.call("warm")
+    assert queued(pool, *"abc").outcomes() == [outcome] * 3
+
+
 def test_a_batch_whose_worker_exits_with_0_after_each_reply_that_it_owed(serve):
     pool = serve(*ONE, "--batch", 8, "--shell",
                  'for use in 1 2 3; do read -r line; echo "$line"; done')
