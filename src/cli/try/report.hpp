@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "base/time.hpp"
 #include "cli/try/search.hpp"
 
 // What `try` prints.
