@@ -83,14 +83,14 @@ Outcome Argument::size(std::size_t& field, std::size_t least, std::size_t most) 
 
 Outcome Argument::duration(Duration& field) const { return store(field, parse_duration(text_)); }
 
+Outcome Argument::duration(std::optional<Duration>& field) const {
+    return text_.empty() ? unset(field) : duration(field.emplace());
+}
+
 Outcome Argument::timeout(Duration& field) const {
     const auto length = parse_duration(text_);
     if (length && *length < 1ms) return Problem{"the least is 1ms; for no limit, write forever"};
     return store(field, length);
-}
-
-Outcome Argument::timeout(std::optional<Duration>& field) const {
-    return text_.empty() ? unset(field) : timeout(field.emplace());
 }
 
 Outcome Argument::path(std::string& field) const {

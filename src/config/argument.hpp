@@ -24,8 +24,9 @@ public:
     Outcome count(std::size_t& field, std::size_t most, std::size_t least = 0) const;
     Outcome size(std::size_t& field, std::size_t least, std::size_t most) const;
     Outcome duration(Duration& field) const;
+    Outcome duration(std::optional<Duration>& field) const;
     Outcome timeout(Duration& field) const;  // A duration above zero.
-    Outcome timeout(std::optional<Duration>& field) const;
+
     Outcome path(std::string& field) const;
     Outcome paths(std::vector<std::string>& field) const;  // Adds one. Empty text clears them.
     Outcome text(std::string& field) const;

@@ -107,7 +107,7 @@ struct PoolSettings {
     Duration exit_timeout{};  // For stdio workers only.
     Duration stop_timeout{};
     int stop_signal = SIGTERM;
-    std::optional<Duration> keep_results;
+    std::optional<Duration> keep_results;  // With 0, none are kept, and keys are ignored.
     Duration slow_call = forever;
 
     // The worker makes its own listener, instead of inheriting one.

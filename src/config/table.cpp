@@ -123,7 +123,7 @@ constexpr auto all_settings = std::to_array<Setting>({
     {group::times, "stop-signal", "NAME", "TERM", scope::any, "The signal that asks a worker to stop",
      [](D d, A a) { return a.signal(d.pool.stop_signal); }},
     {group::times, "keep-results", "DURATION", "", scope::stdio.not_map(), "Keep calls that have a key or were submitted",
-     [](D d, A a) { return a.timeout(d.pool.keep_results); }},
+     [](D d, A a) { return a.duration(d.pool.keep_results); }},
     {group::times, "slow-call", "DURATION", "", scope::lent.or_off(), "Log a call or connection that runs this long",
      [](D d, A a) { return a.timeout(d.pool.slow_call); }},
 
