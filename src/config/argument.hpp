@@ -26,7 +26,6 @@ public:
     Outcome duration(Duration& field) const;
     Outcome duration(std::optional<Duration>& field) const;
     Outcome timeout(Duration& field) const;  // A duration above zero.
-
     Outcome path(std::string& field) const;
     Outcome paths(std::vector<std::string>& field) const;  // Adds one. Empty text clears them.
     Outcome text(std::string& field) const;
