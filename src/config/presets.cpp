@@ -40,4 +40,32 @@ std::string_view separable_toml(const Preset& preset) {
     return preset.name == "exiftool" ? exiftool_without_status : preset.toml;
 }
 
+std::optional<Mistake> check_preset_user(const PoolSettings& pool, bool names_user) {
+    if (names_user || (pool.preset != "chromium" && pool.preset != "libreoffice")) return {};
+    return Mistake{
+        "preset",
+        fmt::format("every local user can connect to the port of a {} worker, and through it read "
+                    "files and run programs as the workers' user; give --user an account that owns "
+                    "nothing, or if you trust all users of this machine, --user \"$(id -un)\"",
+                    pool.preset)};
+}
+
+Outcome check_preset_callers(const Settings& settings) {
+    const HttpSettings& http = settings.supervisor.http;
+    if (http.address.port().empty() || http.open || !http.token_file.empty()) return {};
+    for (const PoolSettings& pool : settings.pools) {
+        const std::string& preset = pool.preset;
+        if (pool.sandbox ||
+            (preset != "sqlite3" && preset != "exiftool" && preset != "graphicsmagick"))
+            continue;
+        return Problem{fmt::format(
+            "pool {}: a request to {} can read your files or run programs, and every local user "
+            "can "
+            "connect to --http {}; give --http-token-file or --sandbox, or to let anyone call, "
+            "--http-open",
+            pool.name, preset, http.address.text())};
+    }
+    return {};
+}
+
 }  // namespace procpool::config

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/result.hpp"
+#include "config/check.hpp"
 
 namespace procpool::config {
 
@@ -19,5 +20,10 @@ Result<Preset> find_preset(std::string_view name);
 // The preset's settings for a user who replaces its command or its `until`. They differ from its
 // usual ones if there each of the two relies on the other.
 std::string_view separable_toml(const Preset& preset);
+
+// Some presets let whoever reaches them act as the workers' user, and every local user can reach a
+// port. These refuse that, unless the settings show that it is meant.
+std::optional<Mistake> check_preset_user(const PoolSettings& pool, bool names_user);
+Outcome check_preset_callers(const Settings& settings);
 
 }  // namespace procpool::config

@@ -115,15 +115,26 @@ Outcome check_kinds(const PoolSettings& pool, const Layers& layers) {
 
 // Fills in what follows from the settings that were given.
 void complete(PoolSettings& pool, const Layers& layers) {
+    const auto given = [&](std::string_view name) { return last_of(layers, name) != nullptr; };
     if (pool.function) use_runner(pool);
-    if (pool.listen) pool.rules.max_overflow = 0;
+    // Each worker of a function may load a model, so `size` should be all that there can be.
+    if (pool.listen || (pool.function && pool.rules.size > 0 && !given("max-overflow"))) {
+        pool.rules.max_overflow = 0;
+    }
     pool.preload = pool.preload || pool.preload_anyway;
     pool.clear_env = pool.clear_env || pool.sandbox;
-    pool.drain_timeout_given = last_of(layers, "drain-timeout") != nullptr;
+    pool.drain_timeout_given = given("drain-timeout");
+    pool.times_each_part = !pool.sandbox || given("lease-timeout");
     pool::Traits& traits = pool.rules.traits;
+    // What one request leaves in a worker could spy on the next. A preset has made its own choice.
+    pool.single_use_is_implied = pool.sandbox && stdio_kinds.has(kind_of(pool)) &&
+                                 !pool.one_shot() && pool.preset.empty() && !given("max-uses") &&
+                                 traits.batch == 1 && !traits.shared();
+    if (pool.single_use_is_implied) traits.max_uses = 1;
     traits.has_readiness_check = pool.preload || pool.framing.tagged() || pool.ready_output ||
                                  pool.has_probe() || pool.binds();
     traits.replies_by_position = !pool.framing.identifies_replies();
+    traits.mixes_clients = kind_of(pool) != Kind::loop || pool.trust_replies;
     traits.resets = pool.reset.has_value();
     traits.one_shot = pool.one_shot();
     traits.server = pool.worker_socket.has_value();
@@ -146,6 +157,9 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
     if (const auto fits = check_kinds(pool, layers); !fits) return fits.problem();
     complete(pool, layers);
     auto mistake = find_mistake(pool, needs_of(layers));
+    if (const Assignment* user = last_of(layers, "user"); !mistake) {
+        mistake = check_preset_user(pool, user != nullptr && !user->value.empty());
+    }
     if (!mistake) mistake = confine(pool, needs_of(layers));
     if (mistake) {
         const Problem problem = Problem{mistake->message}.within("pool " + printable(name));
@@ -212,9 +226,11 @@ Result<Settings> resolve(const Source& flags, const std::string& file) {
         settings.pools.push_back(std::move(draft->pool));
     }
     if (const auto http = complete_http(settings.supervisor.http); !http) return http.problem();
+    if (const auto safe = check_preset_callers(settings); !safe) return safe.problem();
     settings.file = file;
     if (const auto safe = check_grants(settings); !safe) return safe.problem();
     settings.warnings = warn_of_grants(settings);
+    std::ranges::move(find_warnings(settings), std::back_inserter(settings.warnings));
     for (const Source* source : {&*config, &flags}) {
         std::ranges::move(find_warnings(*source), std::back_inserter(settings.warnings));
     }

@@ -67,6 +67,7 @@ struct PoolSettings {
     std::string name;
     pool::Rules rules;
 
+    std::string preset;
     std::vector<std::string> command;
     std::optional<Function> function;  // The command is then made from it.
     std::string interpreter;
@@ -84,11 +85,13 @@ struct PoolSettings {
     sandbox::Wishes allowed;
     std::shared_ptr<const sandbox::Confinement> confinement;  // Made from those two.
     Limits limits;
+    bool single_use_is_implied = false;  // By --sandbox.
 
     protocol::Framing framing;
     Stderr stderr_use = Stderr::log;
     std::bitset<256> ok_statuses{1};  // The exit statuses of a one-shot worker that mean a reply.
     bool pty = false;
+    bool trust_replies = false;
     std::optional<Regex> ready_output;
     std::optional<std::string> probe;
     std::string probe_http;  // A path.
@@ -104,7 +107,8 @@ struct PoolSettings {
     Duration call_timeout{};
     Duration drain_timeout{};
     bool drain_timeout_given = false;
-    Duration exit_timeout{};  // For stdio workers only.
+    bool times_each_part = true;  // Of a stream, which otherwise has `call_timeout` in all.
+    Duration exit_timeout{};      // For stdio workers only.
     Duration stop_timeout{};
     int stop_signal = SIGTERM;
     std::optional<Duration> keep_results;  // With 0, none are kept, and keys are ignored.
@@ -118,6 +122,10 @@ struct PoolSettings {
     [[nodiscard]] const Address& address() const { return listen ? listen : gateway; }
     [[nodiscard]] bool has_probe() const { return probe || !probe_http.empty(); }
     [[nodiscard]] bool one_shot() const { return framing.kind == protocol::Framing::Kind::eof; }
+    // Whether a loop's replies wait until it is seen to have finished.
+    [[nodiscard]] bool holds_replies() const {
+        return !trust_replies && !framing.identifies_replies();
+    }
     // Whether a final newline is no part of a request.
     [[nodiscard]] bool textual() const {
         return framing.delimited() || (framing.tagged() && data != Data::bytes);

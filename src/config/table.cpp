@@ -63,7 +63,7 @@ constexpr auto all_settings = std::to_array<Setting>({
     {group::worker, "vectorized", "", "", scope::functions, "The function takes a batch, as a list",
      [](D d, A a) { return a.boolean(d.pool.vectorized); }},
     {group::worker, "preset", "NAME", "", scope::any, "Start from built-in settings",
-     [](D, A) { return Outcome(); }},  // Read ahead of the others, since they override it.
+     [](D d, A a) { return a.path(d.pool.preset); }},  // Its settings are read ahead of the others.
     {group::worker, "preload", "", "", scope::any, "Load the program once, and fork each worker",
      [](D d, A a) { return a.boolean(d.pool.preload); }},
     {group::worker, "preload-anyway", "", "", scope::any, "The same, though forks share sockets or files",
@@ -143,6 +143,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.choice(d.pool.stderr_use); }},
     {group::messages, "pty", "", "", scope::untagged.or_off(), "Make stdout a terminal, against buffering",
      [](D d, A a) { return a.boolean(d.pool.pty); }},
+    {group::messages, "trust-replies", "", "", scope::loops.or_off(), "The loop writes one reply to each request, and nothing else",
+     [](D d, A a) { return a.boolean(d.pool.trust_replies); }},
     {group::messages, "batch", "N", "1", scope::reused.or_off(), "The most waiting calls that a worker takes at once",
      [](D d, A a) { return a.count(d.pool.rules.traits.batch, 4096, 1); }},
     {group::messages, "max-request", "SIZE", "16M", scope::stdio.and_try(), "Largest request",

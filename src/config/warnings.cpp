@@ -149,6 +149,20 @@ void look_through(const Section& section, std::vector<std::string>& warnings) {
 
 }  // namespace
 
+std::vector<std::string> find_warnings(const Settings& settings) {
+    std::vector<std::string> warnings;
+    for (const PoolSettings& pool : settings.pools) {
+        const pool::Traits& traits = pool.rules.traits;
+        if (!settings.supervisor.http.address || traits.batch == 1 || traits.mixes_clients)
+            continue;
+        warnings.push_back(fmt::format(
+            "pool {}: calls over HTTP will not be batched, since a loop's batch holds the calls of "
+            "one connection only; serve it as a --function, or give --trust-replies",
+            pool.name));
+    }
+    return warnings;
+}
+
 std::vector<std::string> find_warnings(const Source& source) {
     std::vector<std::string> warnings = source.warnings;
     look_through(source.common, warnings);

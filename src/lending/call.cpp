@@ -8,7 +8,6 @@ Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string requ
       parcel_(account, std::move(request), std::move(options.about)),
       checkout_(options.checkout),
       timeout_(options.timeout),
-      hold_reply_(options.hold_reply),
       sink_(sink),
       loan_(std::move(pool), *this) {
     checkout_.bytes = parcel_.request().size();
@@ -41,7 +40,7 @@ void Call::give_up(const Failure& failure) {
 
 void Call::on_grant() {
     const bool streams = checkout_.use == pool::Use::stream;
-    const Outcome sent = parcel_.send(loan_, {{}, timeout_, streams, hold_reply_});
+    const Outcome sent = parcel_.send(loan_, {{}, timeout_, streams});
     if (sent) return sink_.on_running(true);
     loan_.checkin();
     fail({Code::bad_request, sent.problem().message});

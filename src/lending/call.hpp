@@ -22,7 +22,6 @@ protected:
 struct CallOptions {
     pool::Checkout checkout{};          // Its `use` is a call or a stream.
     std::optional<Duration> timeout{};  // In place of the pool's.
-    bool hold_reply = false;            // See worker::Request.
     About about{};
     std::optional<std::string> once{};  // A key, for the Keeper.
 };
@@ -66,7 +65,6 @@ private:
     Parcel parcel_;
     pool::Checkout checkout_;
     std::optional<Duration> timeout_;
-    bool hold_reply_;
     bool ended_ = false;
     CallSink& sink_;
     Loan loan_;

@@ -37,7 +37,14 @@ void Hints::overflow_started() {
 
 void Hints::retired(const worker::Worker& worker, Reason reason) {
     const config::PoolSettings& settings = worker.settings();
-    if (told_of_preload_ || settings.preload || worker.load_time() < 100ms) return;
+    if (told_of_preload_ || settings.preload) return;
+    if (settings.single_use_is_implied && reason == Reason::max_uses) {
+        told_of_preload_ = true;
+        return give(0,
+                    "under --sandbox each request gets a new worker, so that none can spy on the "
+                    "next; --preload makes that quick, and --max-uses 0 lets requests share one");
+    }
+    if (worker.load_time() < 100ms) return;
     if (reason == Reason::reload || reason == Reason::stop || !config::could_preload(settings)) {
         return;
     }

@@ -210,11 +210,14 @@ void Pool::fill_batch(WorkerRecord& worker) {
     const Traits& traits = worker.traits;
     const std::size_t most =
         traits.max_uses == 0 ? traits.batch : std::min(traits.batch, traits.max_uses - worker.uses);
+    const ClientId client = worker.holders.all().front().checkout.client;
+    if (!traits.mixes_clients && client == ClientId{}) return;
     std::size_t bytes = worker.holders.all().front().checkout.bytes;
     while (worker.holders.size() < most && !queue_.empty()) {
         const Checkout& checkout = queue_.next().checkout;
         bytes += checkout.bytes;
         if (!traits.may_batch(checkout) || bytes > largest_batch) return;
+        if (!traits.mixes_clients && checkout.client != client) return;
         const Caller caller = take_next_waiter();
         worker.holders.add(caller);
         actions_.emplace_back(Grant{caller.ticket, worker.id});

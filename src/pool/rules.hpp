@@ -19,6 +19,9 @@ struct Traits {
     bool accepts_by_itself = false;    // Under --listen. It always looks idle.
     bool indexed = false;              // It is told its index.
     bool replies_by_position = false;  // Nothing else tells whose a reply is.
+    // A batch may hold the calls of several clients. A loop's text that has no newline would join
+    // the next reply, and so go to another client.
+    bool mixes_clients = true;
     Duration probe_every = forever;
     Duration max_age = forever;
     std::uint64_t max_uses = 0;    // 0 for no limit.

@@ -213,9 +213,11 @@ void Pool::retire_when_free(WorkerRecord& worker, Reason reason) {
 
 void Pool::retire_now(WorkerRecord& worker, Ending ending) {
     if (worker.stage == Stage::stopping) return;
-    // One that never reads has failed to start, however long it has lived.
-    const bool failed_start = ending.never_served && (ending.reason == Reason::start_timeout ||
-                                                      (!worker.proven && !worker.was_leased));
+    // One that never reads, or that is refused, has failed to start however long it has lived.
+    const bool certain =
+        ending.reason == Reason::start_timeout || ending.reason == Reason::start_failed;
+    const bool failed_start =
+        ending.never_served && (certain || (!worker.proven && !worker.was_leased));
     const bool fails_reload =
         worker.stage == Stage::successor && reload_ && worker.generation == reload_->generation;
     actions_.emplace_back(Retire{worker.id, ending.reason, failed_start, fails_reload});

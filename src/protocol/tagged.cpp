@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <span>
 #include <utility>
 
 #include "base/growth.hpp"
@@ -16,7 +15,6 @@ using Step = TaggedReader::Step;
 
 constexpr std::size_t most_digits = 18;
 constexpr std::size_t longest_header = 256;
-constexpr std::size_t kinds_in_first_version = 3;
 constexpr auto kinds =
     std::to_array<std::pair<std::string_view, Step>>({{"reply ", Step::reply},
                                                       {"part ", Step::part},
@@ -44,16 +42,12 @@ void append_number(std::string& text, std::uint64_t number) {
 
 }  // namespace
 
-std::string Greeting::header(std::string_view kind, std::uint64_t call, std::size_t length) const {
+std::string tagged_header(std::string_view kind, std::uint64_t number, std::size_t length) {
     std::string line(kind);
-    if (numbered) append_number(line, call);
+    append_number(line, number);
     append_number(line, length);
     line += '\n';
     return line;
-}
-
-std::string Greeting::batch_header(std::size_t count) const {
-    return "batch " + std::to_string(count) + (numbered ? " 0\n" : "\n");
 }
 
 Step TaggedReader::feed(std::string_view& input, std::size_t longest, std::size_t longest_text) {
@@ -90,30 +84,25 @@ Step TaggedReader::feed_header(std::string_view& input, std::size_t longest,
 
 // What a header is, if it is complete, or else whether it can become one.
 Step TaggedReader::judge(std::string_view header) {
-    const std::size_t known = greeting_.numbered ? kinds.size() : kinds_in_first_version;
-    for (const auto& [word, kind] : std::span(kinds).first(known)) {
+    for (const auto& [word, kind] : kinds) {
         if (word.starts_with(header)) return Step::more;
         if (!header.starts_with(word)) continue;
         header.remove_prefix(word.size());
-        if (greeting_.numbered) {
-            if (const auto failed = take_number(header, ' ', number_)) return *failed;
-        }
+        if (const auto failed = take_number(header, ' ', number_)) return *failed;
         return take_number(header, '\n', length_).value_or(kind);
     }
     return judge_greeting(header);
 }
 
 Step TaggedReader::judge_greeting(std::string_view header) {
-    if (header == "ready\n") return Step::ready;
-    constexpr std::string_view second = "ready 2 ";
-    if (header != "ready 2\n" && !header.starts_with(second)) {
-        return second.starts_with(header) ? Step::more : Step::malformed;
+    constexpr std::string_view start = "ready 2 ";
+    if (header != "ready 2\n" && !header.starts_with(start)) {
+        return start.starts_with(header) ? Step::more : Step::malformed;
     }
     if (!header.ends_with('\n')) return Step::more;
     // Other words are for later versions.
     const auto words = split(chomp(header), ' ');
-    greeting_ = {.numbered = true,
-                 .parameters = std::ranges::count(words, "params") > 0,
+    greeting_ = {.parameters = std::ranges::count(words, "params") > 0,
                  .concurrent = std::ranges::count(words, "concurrent") > 0};
     return Step::ready;
 }

@@ -5,20 +5,17 @@
 #include <string>
 #include <string_view>
 
-// The `tagged` framing. A message is a line and then so many bytes. The line is KIND LENGTH in the
-// first version, and KIND NUMBER LENGTH in the second, where the number names the call.
+// The `tagged` framing. A message is the line KIND NUMBER LENGTH, and then that many bytes. The
+// number names the call.
 namespace procpool::protocol {
 
-// What a worker says of itself as it becomes ready, and so how it is written to.
+// What a worker says of itself as it becomes ready.
 struct Greeting {
-    bool numbered = false;  // It speaks the second version.
     bool parameters = false;
     bool concurrent = false;
-
-    [[nodiscard]] std::string header(std::string_view kind, std::uint64_t call,
-                                     std::size_t length) const;
-    [[nodiscard]] std::string batch_header(std::size_t count) const;
 };
+
+std::string tagged_header(std::string_view kind, std::uint64_t number, std::size_t length);
 
 // Turns what a worker writes, however it is split, into messages.
 class TaggedReader {
@@ -29,7 +26,6 @@ public:
         part,
         reply,
         error,
-        // Only in the second version.
         batch_error,
         reject,
         type,

@@ -45,10 +45,8 @@ Result<std::size_t> take_term(lending::CallOptions& options, std::span<const std
         checkout.patience = {Kind::none};
         return 1;
     }
-    if (allowed.checkout && allowed.request && same_word(name, "HOLD")) {
-        options.hold_reply = true;
-        return 1;
-    }
+    // It asks for what every call gets.
+    if (allowed.checkout && allowed.request && same_word(name, "HOLD")) return 1;
     if (may_wait && same_word(name, "WAIT")) {
         const auto limit = parse_limit(value, 0);
         if (!limit) return limit.problem().within("WAIT");

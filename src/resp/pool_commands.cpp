@@ -204,7 +204,7 @@ constexpr std::size_t with_parameters = protocol::CommandReader::most_words;
 constexpr auto pool_table = std::to_array<Command>({
     {"CALL",
      "pool request [NOWAIT | WAIT ms|FOREVER] [TIMEOUT ms] [KEY text] [PRIORITY high|normal|low] "
-     "[HOLD] [ONCE key] [ID text] [PARAM|OFFER name value]...",
+     "[ONCE key] [ID text] [PARAM|OFFER name value]...",
      2, with_parameters, call},
     {"STREAM", "pool request [options of CALL]", 2, with_parameters, stream},
     {"SUBMIT", "pool request [options of CALL]", 2, with_parameters, submit, Effect::lasting},

@@ -27,6 +27,7 @@ struct Call {
     std::optional<Duration> own_limit{};
     Time deadline = forever;
     bool abandoned = false;
+    bool overdue = false;  // It was given up at --call-timeout.
     bool paused = false;
     std::size_t overrun = 0;  // The bytes of the parts that came while it was paused.
 

@@ -13,6 +13,7 @@ Channel::Channel(io::Loop& loop, Listener& listener)
 Outcome Channel::open(const config::PoolSettings& settings, Launch& launch) {
     auto ends = make_stdio_streams(settings, launch);
     if (!ends) return ends.problem();
+    confined_ = settings.sandbox;
     input_.open(std::move(ends->input));
     output_.open(std::move(ends->output));
     listen();
@@ -56,7 +57,10 @@ bool Channel::has_no_reader() const {
 }
 
 std::uint64_t Channel::read_at_most() const {
-    return has_no_reader() ? read_so_far() : outgoing_.written();
+    // A stranger's code could run its request and leave the pipe looking as full as before, to be
+    // run again. One byte, as FirstRead offers, is nobody's code.
+    const bool may_lie = confined_ && outgoing_.written() > 1;
+    return has_no_reader() && !may_lie ? read_so_far() : outgoing_.written();
 }
 
 // ---- Out of it

@@ -73,6 +73,7 @@ private:
     Outgoing outgoing_;
     QuickReads quick_reads_;
     bool cut_short_ = false;
+    bool confined_ = false;
 };
 
 }  // namespace procpool::worker

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string_view>
 
 #include "worker/channel.hpp"
@@ -50,7 +51,8 @@ private:
 
 // For output that began before the worker read the byte `sent`, but was collected only afterwards:
 // how much of its end belongs to the reply. That is a lone last character, which a filter such as
-// cat or tr may have made of the byte, or else nothing.
-std::size_t echo_in(std::string_view output, char sent);
+// cat or tr may have made of the byte, or else nothing. None if a longer last line ends in the
+// byte.
+std::optional<std::size_t> echo_in(std::string_view output, char sent);
 
 }  // namespace procpool::worker

@@ -67,10 +67,13 @@ void FirstRead::report(bool output_came_first, bool input_changed) {
     callback_({channel_.read_so_far() > 0, input_changed, output_came_first, std::move(output)});
 }
 
-std::size_t echo_in(std::string_view output, char sent) {
+std::optional<std::size_t> echo_in(std::string_view output, char sent) {
     const std::string_view last_line = output.substr(output.rfind('\n') + 1);
-    if (last_line.size() != 1) return 0;
-    return last_line[0] == sent || std::isalnum(static_cast<unsigned char>(last_line[0])) != 0;
+    if (last_line.empty()) return 0;
+    const auto last = static_cast<unsigned char>(last_line.back());
+    const bool echoes = std::tolower(last) == std::tolower(static_cast<unsigned char>(sent));
+    if (last_line.size() == 1) return echoes || std::isalnum(last) != 0 ? 1 : 0;
+    return echoes ? std::nullopt : std::optional<std::size_t>(0);
 }
 
 }  // namespace procpool::worker

@@ -1,82 +1,61 @@
 #include "worker/gate.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace procpool::worker {
 namespace {
 
-// A worker is mostly back in its read sooner than a timer can ring, and a sighting is no older.
+// A worker is mostly back in its read sooner than a timer can ring.
 constexpr Duration moment = 1ms;
 // A worker that stays busy may be waiting at a new post, as when Go moves to another thread.
 constexpr Duration first_survey = 10ms;
 constexpr Duration longest_delay = 100ms;
 constexpr Duration longest_stillness = 1s;
-constexpr Duration one_survey_only = Duration::min();
-constexpr int most_naps = 3;
+// The kernel counts a write only after it has woken the reader, which may take the writer's core.
+constexpr Duration time_to_count = 100ms;
+
+bool waits_in(const Sighting& sighting, Post::Way way) {
+    return std::ranges::find(sighting.posts, way, &Post::way) != sighting.posts.end();
+}
 
 }  // namespace
 
-void Gate::on_requests(std::size_t count, bool hold) {
+void Gate::on_requests(std::size_t count) {
     output_ = Output::reply;
     requests_ = count;
     replies_ = 0;
-    // One stray line makes a batch look complete while its last reply is still to come.
-    hold_ = !named_ && (hold || count > 1);
-    seen_at_ = Time::min();
+    just_seen_ = false;
 }
 
-Gate::Verdict Gate::on_reply() {
-    if (++replies_ < requests_) return hold_ ? Verdict::await_more : Verdict::release;
-    output_ = Output::surplus;
-    return hold_ ? Verdict::hold : Verdict::release;
-}
-
-void Gate::on_retraction() {
-    output_ = Output::reply;
-    --replies_;
+void Gate::on_reply(std::size_t bytes) {
+    if (!reader_writes_) first_reply_bytes_ += bytes;
+    if (++replies_ == requests_) output_ = Output::surplus;
 }
 
 void Gate::on_release() {
     if (output_ == Output::surplus) output_ = Output::stray;
 }
 
-Gate::Step Gate::begin_wait(Time now, Duration patience) {
-    // It may have been given up only because the machine was slow, so it is looked at now and then.
-    if (trust_ == Trust::blind && now - wait_.began > longest_stillness) {
-        wait_ = {.began = now, .patience = one_survey_only};
-        return Step::survey;
-    }
-    if (!guards() || seen_at_ > now - moment) return Step::open;
-    if (trust_ == Trust::unsure) patience = std::min(patience, longest_stillness);
+void Gate::begin_wait(Time now, Duration patience) {
     wait_ = {.began = now, .patience = patience, .next_survey = first_survey};
-    return Step::look;
 }
 
 Gate::Step Gate::on_look(Seen seen, Time now) {
     wait_.last_look = seen;
     if (seen == Seen::busy)
         return now - wait_.began < wait_.next_survey ? Step::wait : Step::survey;
-    if (seen == Seen::unknown || trust_ == Trust::undecided) return Step::survey;
-    seen_at_ = now;
+    if (seen == Seen::unknown || !reader_writes_) return Step::survey;
+    just_seen_ = true;
     return Step::open;
 }
 
 Gate::Step Gate::on_survey(const Sighting& sighting, Time now) {
     const Duration waited = now - wait_.began;
-    if (sighting.seen == Seen::waiting) {
-        learn(sighting);
-        seen_at_ = now;
-        return Step::open;
-    }
-    // A survey fails when we have no descriptors left, but a look needs none.
-    if (sighting.hidden && wait_.last_look == Seen::waiting) return Step::open;
     wait_.next_survey = waited + std::min(waited, longest_stillness);
-    if (!is_in_vain(sighting, waited)) return Step::wait;
-    // One that was only slow to load gets another chance after its first reply.
-    if (output_ != Output::banner) trust_ = Trust::blind;
-    plain_ = false;
-    return Step::open;
+    if (output_ == Output::banner) return judge_start(sighting, waited);
+    const Step step = judge_finish(sighting, waited);
+    just_seen_ = step == Step::open;
+    return step;
 }
 
 Duration Gate::delay(Time now) const {
@@ -85,34 +64,72 @@ Duration Gate::delay(Time now) const {
     return std::clamp(waited / 16, moment, longest_delay);
 }
 
-void Gate::learn(const Sighting& sighting) {
-    const pid_t writer = sighting.posts.back().thread;
-    const Written before = writer == writer_ ? written_ : Written();
-    const Written after = sighting.written.value_or(Written());
-    // A thread that only reads waits all the time, whatever the others are doing.
-    const bool others_work = sighting.written && trust_ != Trust::sure &&
-                             (after.by_it <= before.by_it || after.by_others > before.by_others);
-    const bool sure = sighting.plain && !others_work && trust_ != Trust::unsure;
-    if (output_ != Output::banner) trust_ = sure ? Trust::sure : Trust::unsure;
-    plain_ = sighting.plain;
-    writer_ = writer;
-    written_ = after;
+// Little is certain before the first reply: a poll may be one glance, with only reads to follow,
+// and a program that changes its user is hidden for a moment.
+Gate::Step Gate::judge_start(const Sighting& sighting, Duration waited) {
+    const bool waits = sighting.seen == Seen::waiting;
+    if (holds_ && waits_in(sighting, Post::Way::event_loop)) return refuse(Obstacle::event_loop);
+    // Or each new worker would run one request, and lose its reply.
+    if (holds_ && precedent_.obstacle && !precedent_.seen_to_finish &&
+        (sighting.closed || (waits && (!sighting.plain || sighting.writes.size() > 1)))) {
+        return refuse(*precedent_.obstacle);
+    }
+    start_ = !waits ? Start::unseen : sighting.plain ? Start::in_read : Start::in_poll;
+    before_first_request_ = sighting.writes;
+    if (waits || sighting.closed) return Step::open;
+
+    // One that seems to be loading no more may look for input between short sleeps, or have passed
+    // its stdin to a process that is not its own, as ssh can.
+    if (sighting.running || sighting.sleeps_long || (holds_ && !sighting.posts.empty())) {
+        wait_.last_at_work = waited;
+    }
+    const bool in_vain = waited > wait_.patience || waited - wait_.last_at_work > longest_stillness;
+    return in_vain ? Step::open : Step::wait;
 }
 
-// Whether the worker may want input without ever being seen to wait for it.
-bool Gate::is_in_vain(const Sighting& sighting, Duration waited) {
-    if (sighting.hidden && wait_.last_look == Seen::unknown) return true;
-    if (plain_) return false;
-    if (waited > wait_.patience) return true;
-    // The start of a pipeline waits, so the rest is probably at work, naps and all.
-    if (!sighting.posts.empty() && waited <= longest_stillness) return false;
-    if (sighting.running || sighting.has_alarm) wait_.last_stir = waited;
-    if (!sighting.nap.empty() && std::exchange(wait_.last_nap, sighting.nap) != sighting.nap) {
-        ++wait_.naps;
+Gate::Step Gate::judge_finish(const Sighting& sighting, Duration waited) {
+    if (sighting.plain) return reader_writes_ ? Step::open : judge_writer(sighting, waited);
+    if (sighting.closed) return refuse(Obstacle::hidden);
+    // A survey fails when we have no descriptors left, but a look needs none.
+    if (sighting.seen == Seen::unknown && wait_.last_look == Seen::waiting) return Step::open;
+    // A program that is known to block in a read may still glance at its input while it works.
+    if (precedent_.seen_to_finish) return Step::wait;
+    if (waits_in(sighting, Post::Way::poll) || waits_in(sighting, Post::Way::event_loop)) {
+        return refuse(Obstacle::event_loop);
     }
-    // It may look for input between its naps, or have passed its stdin to a process that is not
-    // its own, as ssh can.
-    return wait_.naps > most_naps || waited - wait_.last_stir > longest_stillness;
+    return sighting.relayed ? refuse(Obstacle::relay) : Step::wait;
+}
+
+// A thread that only reads is blocked all the time, whatever the others are doing. So the bytes
+// that each thread has written since the first request must show that no other wrote the reply.
+Gate::Step Gate::judge_writer(const Sighting& sighting, Duration waited) {
+    std::uint64_t by_reader = 0;
+    std::uint64_t by_others = 0;
+    bool others_run = false;
+    for (const Writes& now : sighting.writes) {
+        if (!now.bytes && sighting.writes.size() > 1) return refuse(Obstacle::hidden);
+        const auto before = std::ranges::find(before_first_request_, now.thread, &Writes::thread);
+        const std::uint64_t earlier =
+            before == before_first_request_.end() ? 0 : before->bytes.value_or(0);
+        const bool reads = now.thread == sighting.posts.back().thread;
+        (reads ? by_reader : by_others) += now.bytes.value_or(0) - earlier;
+        others_run = others_run || (!reads && now.running);
+    }
+    const std::uint64_t reply = first_reply_bytes_;
+    const bool others_may_have = by_others >= reply;
+    // If both may have, as when both keep a log, an exact count or an earlier worker decides.
+    const bool reader_did = (by_reader == reply && by_others != reply) ||
+                            (by_reader >= reply && precedent_.seen_to_finish);
+    if (!reader_did && others_may_have) return refuse(Obstacle::other_thread);
+    if (!reader_did && others_run && waited < time_to_count) return Step::wait;
+    reader_writes_ = precedent_.seen_to_finish = true;
+    before_first_request_.clear();
+    return Step::open;
+}
+
+Gate::Step Gate::refuse(Obstacle obstacle) {
+    precedent_.obstacle = obstacle_ = obstacle;
+    return Step::refuse;
 }
 
 }  // namespace procpool::worker

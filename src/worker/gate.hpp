@@ -2,16 +2,27 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
+#include <optional>
+#include <vector>
 
 #include "base/time.hpp"
 #include "worker/sighting.hpp"
 
 namespace procpool::worker {
 
-// The one rule for a loop worker: it gets a request only when it is seen to wait for one, and has
-// written nothing since its last reply. So a stray line can spoil the reply of the call that caused
-// it, but never shifts another's. This has no clock and does no I/O.
+// Why a loop cannot be seen to finish a reply.
+enum class Obstacle { event_loop, other_thread, hidden, relay };
+
+// What the earlier workers of one program have shown.
+struct Precedent {
+    bool seen_to_finish = false;
+    std::optional<Obstacle> obstacle;
+};
+
+// The rule for a loop worker: a reply is passed on when the worker has written exactly one, and is
+// seen to have finished, which means that the thread that wrote it is blocked in a read of the
+// requests. So a stray line fails the call that caused it, and reaches no caller. A loop that shows
+// that it can never be seen so is refused. This class has no clock and does no I/O.
 //
 // When a wait ends in `open`, the owner first takes all that the worker has written. Unless that
 // was a fault, it may then pass on the replies that are held, or send the next requests.
@@ -21,33 +32,30 @@ public:
     enum class Output {
         banner,
         reply,
-        surplus,  // The replies that are held are complete, so one of them is not what it seemed.
+        surplus,  // Every request has a reply, so one of those is not what it seemed.
         stray,    // No reply is due or held.
     };
-    enum class Verdict { await_more, release, hold };
-    enum class Step { open, look, survey, wait };
-    // What it proves that the worker is seen to wait. The first wait after a reply decides.
-    enum class Trust {
-        undecided,
-        sure,    // That it has finished.
-        unsure,  // Little: it has an event loop, or another thread does the work.
-        blind,   // It is never seen to, so the gate stays open.
-    };
+    enum class Step { open, refuse, look, survey, wait };
+    // Where the worker was when the gate opened for its first request.
+    enum class Start { in_read, in_poll, unseen };
 
-    // Replies that carry a nonce cannot shift, so then only the banner is kept out.
-    explicit Gate(bool replies_are_named) : named_(replies_are_named) {}
+    // A gate that holds no replies, since they are trusted or have a nonce, only waits for the end
+    // of the banner.
+    Gate(bool holds_replies, Precedent& precedent) : holds_(holds_replies), precedent_(precedent) {}
 
     // ---- What passes between us and the worker
 
     [[nodiscard]] Output output() const { return output_; }
-    // A lone reply is released at once, unless `hold`.
-    void on_requests(std::size_t count, bool hold);
-    Verdict on_reply();
-    // The last reply was a banner, after all.
-    void on_retraction();
+    [[nodiscard]] bool holds_replies() const { return holds_; }
+    void on_requests(std::size_t count);
+    // `bytes` is all that the worker wrote for it.
+    void on_reply(std::size_t bytes);
     void on_release();
+    // No request followed at once. Before the next comes, the worker may be killed, and would then
+    // take that request with it.
+    void on_idle() { just_seen_ = false; }
     // What comes next goes to a gateway's client, which checks no nonce.
-    void on_connection() { named_ = false; }
+    void on_connection() { holds_ = true; }
     // Whether the replies so far may be released, now that the worker has gone.
     [[nodiscard]] bool believes(bool exited_cleanly, std::size_t requests_read) const {
         return exited_cleanly && replies_ == requests_read;
@@ -55,47 +63,51 @@ public:
 
     // ---- Waiting until it waits
 
-    // After `patience`, it gives up on a worker that is not known to wait in a plain read.
-    Step begin_wait(Time now, Duration patience);
+    // Whether a request may be sent with no wait.
+    [[nodiscard]] bool is_open() const {
+        return output_ == Output::stray && (!holds_ || just_seen_);
+    }
+    // The first step is a look. A first request is kept back for `patience` at most. Any other wait
+    // has no end, unless the owner gives it one.
+    void begin_wait(Time now, Duration patience);
     Step on_look(Seen seen, Time now);
     Step on_survey(const Sighting& sighting, Time now);
     // After `wait`, how long until the next look.
     [[nodiscard]] Duration delay(Time now) const;
 
-    [[nodiscard]] Trust trust() const { return trust_; }
-    [[nodiscard]] bool guards() const {
-        return trust_ != Trust::blind && !(named_ && output_ != Output::banner);
-    }
-    // How the last wait ended: the worker was in a plain read, in some other wait, or not seen.
-    [[nodiscard]] bool saw_plain_read() const { return plain_; }
-    [[nodiscard]] bool saw_it_wait() const { return seen_at_ > Time::min(); }
+    [[nodiscard]] Start start() const { return start_; }
+    // After `refuse`.
+    [[nodiscard]] Obstacle obstacle() const { return obstacle_; }
 
 private:
     struct Wait {
         Time began{};
         Duration patience{};
         Duration next_survey{};
-        Duration last_stir{};
-        int naps = 0;
-        std::string last_nap{};
+        Duration last_at_work{};
         Seen last_look = Seen::unknown;
     };
 
-    void learn(const Sighting& sighting);
-    bool is_in_vain(const Sighting& sighting, Duration waited);
+    Step judge_start(const Sighting& sighting, Duration waited);
+    Step judge_finish(const Sighting& sighting, Duration waited);
+    Step judge_writer(const Sighting& sighting, Duration waited);
+    Step refuse(Obstacle obstacle);
 
-    bool named_;
+    bool holds_;
+    Precedent& precedent_;
     Output output_ = Output::banner;
     std::size_t requests_ = 0;
     std::size_t replies_ = 0;
-    bool hold_ = false;
 
-    Trust trust_ = Trust::undecided;
-    bool plain_ = false;  // It was last seen in a plain read, so it can be waited for without end.
-    Time seen_at_ = Time::min();  // Since the last request.
-    pid_t writer_ = 0;            // The thread that should write the replies.
-    Written written_;             // When it was last seen to wait.
+    Start start_ = Start::unseen;
+    Obstacle obstacle_{};
+    bool just_seen_ = false;  // In a read.
     Wait wait_;
+
+    // The first reply shows whether the thread that reads is the one that writes.
+    bool reader_writes_ = false;
+    std::vector<Writes> before_first_request_;
+    std::uint64_t first_reply_bytes_ = 0;
 };
 
 }  // namespace procpool::worker

@@ -10,14 +10,32 @@
 #include "worker/streams.hpp"
 
 namespace procpool::worker {
+namespace {
 
-LoopWorker::LoopWorker(Host& host, Observer& observer, Identity identity,
+constexpr const char* ways_out =
+    "serve it as a --function, end its replies with a %{nonce}, or give --framing eof; or, if it "
+    "writes exactly one reply to each request and nothing else, give --trust-replies";
+
+const char* describe(Obstacle obstacle) {
+    switch (obstacle) {
+        case Obstacle::event_loop: return "it waits for requests in an event loop or a poll";
+        case Obstacle::other_thread: return "one thread reads the requests and another writes";
+        case Obstacle::relay: return "its replies pass through a socket, or too many processes";
+        case Obstacle::hidden: break;
+    }
+    return "/proc hides it, as happens with --user when procpool lacks CAP_SYS_PTRACE";
+}
+
+}  // namespace
+
+LoopWorker::LoopWorker(Host& host, Observer& observer, const Identity& identity,
                        std::unique_ptr<Watcher> watcher)
-    : StdioWorker(host, observer, std::move(identity)),
+    : StdioWorker(host, observer, identity),
       watcher_(std::move(watcher)),
-      gate_(settings().framing.identifies_replies()),
+      precedent_(identity.program->precedent()),
+      gate_(settings().holds_replies(), precedent_),
       vigil_(host.loop, gate_, *watcher_, std::bind_front(&LoopWorker::survey, this),
-             [this] { on_gate_open(); }),
+             [this](bool opened) { on_gate(opened); }),
       gate_connection_(host.loop, [this] { await_gate_for_connection(); }),
       first_read_(host.loop, channel_, std::bind_front(&LoopWorker::on_first_signs, this)),
       silence_(host.loop, std::bind_front(&LoopWorker::survey, this), [this] {
@@ -38,6 +56,12 @@ void LoopWorker::confirm_ready() {
         channel_.drain();
         banner_.finish();
     }
+    // So that a loop which must be refused is refused before anyone calls. Behind a gateway it may
+    // never be called, and a template has been seen in its read.
+    if (gate_.holds_replies() && !precedent_.seen_to_finish && !settings().gateway &&
+        !settings().preload) {
+        await_gate();
+    }
     StdioWorker::confirm_ready();
 }
 
@@ -45,8 +69,10 @@ void LoopWorker::take_last_signs() {
     first_read_.check();
     channel_.drain();
     // Replies that are held must not be lost because the supervisor stood still.
-    if (gate_.output() == Gate::Output::surplus && watcher_->look() == Seen::waiting)
-        on_gate_open();
+    if (gate_.output() == Gate::Output::surplus && !dying() &&
+        gate_.on_look(watcher_->look(), io::now()) == Gate::Step::open) {
+        on_gate(true);
+    }
 }
 
 void LoopWorker::conclude(const Exit& exit, Fault& fault) {
@@ -57,7 +83,8 @@ void LoopWorker::conclude(const Exit& exit, Fault& fault) {
     const std::uint64_t read = channel_.read_at_most();
     std::size_t requests_read = 0;
     calls_.each([&](const Call& call) { requests_read += call.start < read ? 1 : 0; });
-    if (!discarded() && !collector_ && gate_.believes(exit.clean(), requests_read)) {
+    if (!discarded() && !warming_up() && !collector_ &&
+        gate_.believes(exit.clean(), requests_read)) {
         channel_.stop_writing();
         release_replies();
     }
@@ -69,7 +96,7 @@ void LoopWorker::conclude(const Exit& exit, Fault& fault) {
 void LoopWorker::on_lingering() {
     const bool said_all =
         gate_.output() == Gate::Output::surplus && channel_.fd(Channel::End::output) < 0;
-    if (said_all && calls_.size() == 1) release_replies();
+    if (said_all && calls_.size() == 1 && !warming_up()) release_replies();
     StdioWorker::on_lingering();
 }
 
@@ -82,9 +109,11 @@ void LoopWorker::discard() {
 
 // ---- Requests
 
-// A gateway's client passes the gate too, or it could get a late line of the last caller's.
+// A gateway's client checks no nonce, so it could get a late line of the last caller's.
 std::optional<Streams> LoopWorker::connect() {
-    if (has_replied() && connection_ == Connection::none) {
+    const bool may_be_at_work =
+        has_replied() && !gate_.holds_replies() && !settings().trust_replies;
+    if (may_be_at_work && connection_ == Connection::none) {
         connection_ = Connection::at_gate;
         gate_connection_.schedule();
     }
@@ -99,8 +128,9 @@ void LoopWorker::await_gate_for_connection() {
 
 void LoopWorker::begin(CallNumber /*first*/) {
     channel_.listen();
+    if (!gate_.is_open()) return await_gate();
     // A worker that was killed is not seen to wait, so only one that is not watched is asked.
-    if (gate_.guards() || is_fit_to_send()) await_gate();
+    if (gate_.holds_replies() || is_fit_to_send()) send_requests();
 }
 
 // One that is never seen to wait still has half of its time for the request.
@@ -114,22 +144,36 @@ Duration LoopWorker::time_left() const {
     return std::min(own_limit.value_or(settings().call_timeout), to_start);
 }
 
-void LoopWorker::on_gate_open() {
-    if (gate_.guards()) channel_.drain();
+void LoopWorker::on_gate(bool opened) {
+    // Between two calls a read is not worth its cost: a line that it misses fails the next call.
+    if (opened && (gate_.output() != Gate::Output::stray || connection_ != Connection::none)) {
+        channel_.drain();
+    }
     vigil_.cancel();  // Only now, since what was drained may have begun another wait.
     if (dying() || closing()) return;
-    tell_if_unprotected();
+    if (!opened) return refuse();
     if (connection_ == Connection::at_gate) {
         connection_ = Connection::let_through;
-        return;
+    } else if (gate_.output() == Gate::Output::surplus) {
+        release_replies();
+        if (calls_.empty()) gate_.on_idle();
+    } else if (!calls_.empty()) {
+        send_requests();
     }
-    if (gate_.output() == Gate::Output::reply) return;  // What was held was a banner.
-    if (gate_.output() == Gate::Output::surplus) return release_replies();
-    enqueue_requests();
-    awaits_first_read() && !gate_.saw_plain_read() ? offer_first_request() : write_requests();
 }
 
-void LoopWorker::enqueue_requests() {
+void LoopWorker::refuse() {
+    if (connection_ == Connection::at_gate) return condemn(Reason::spent, "has had calls");
+    const bool has_served = gate_.output() != Gate::Output::banner && !warming_up();
+    discard();
+    condemn(has_served ? Reason::bad_reply : Reason::start_failed,
+            fmt::format("cannot be seen to finish a reply, since {}, so a stray line on its stdout "
+                        "could give one caller another's reply",
+                        describe(gate_.obstacle())),
+            ways_out);
+}
+
+void LoopWorker::send_requests() {
     const protocol::Framing& framing = settings().framing;
     const bool has_nonce = framing.has_nonce();
     calls_.each([&](Call& call) {
@@ -137,8 +181,10 @@ void LoopWorker::enqueue_requests() {
         const std::string_view nonce =
             has_nonce ? nonces_.emplace_back(fresh_nonce()) : std::string_view();
         enqueue(call, framing.before(request), framing.after(nonce));
-        request_may_split_ = request_may_split_ || framing.may_split(request);
+        if (settings().trust_replies && framing.may_split(request)) request_may_split_ = true;
     });
+    const bool in_banner = awaits_first_read() && gate_.start() != Gate::Start::in_read;
+    in_banner ? offer_first_request() : write_requests();
 }
 
 void LoopWorker::write_requests() {
@@ -148,23 +194,23 @@ void LoopWorker::write_requests() {
         note_first_read();
         silence_.begin();
     }
-    const bool in_doubt =
-        banner_leads_reply_ || (request_may_split_ && gate_.trust() == Gate::Trust::undecided);
-    gate_.on_requests(calls_.size(), calls_.first().request.hold_reply || in_doubt);
+    gate_.on_requests(calls_.size());
     channel_.listen();
     if (!channel_.outgoing().empty()) channel_.write();
 }
 
-// For a worker that was not seen in a read. One that polls can print between waking and reading,
-// but if its reply is one line, that is the last. One that was not seen at all gets a byte.
+// For a worker that was not seen in a read, whose banner may not be over. It gets one byte, and
+// what it prints before it has read that is banner. But an event loop may take each read for a
+// whole request, so it gets its whole line.
 void LoopWorker::offer_first_request() {
     const protocol::Framing& framing = settings().framing;
-    const bool one_line = framing.kind == protocol::Framing::Kind::line && !framing.marked() &&
-                          framing.suffix.empty() && !settings().pty && calls_.size() == 1 &&
+    const bool whole = gate_.start() == Gate::Start::in_poll && !gate_.holds_replies();
+    const bool one_line = framing.kind == protocol::Framing::Kind::line && framing.suffix.empty() &&
+                          !settings().pty && calls_.size() == 1 && !warming_up() &&
                           channel_.outgoing().end() <= PIPE_BUF;
-    if (gate_.saw_it_wait() && !one_line) return write_requests();
+    if (whole && !one_line) return write_requests();
     first_byte_ = channel_.outgoing().next(1)[0][0];
-    const auto offered = first_read_.offer(gate_.saw_it_wait() ? PIPE_BUF : 1);
+    const auto offered = first_read_.offer(whole ? PIPE_BUF : 1);
     if (!offered) return condemn(Reason::start_failed, offered.problem().message);
     if (*offered == 0) on_closed(Channel::End::input);
 }
@@ -176,23 +222,16 @@ void LoopWorker::on_first_signs(FirstRead::Signs signs) {
         return take_banner(output);
     }
     const bool whole = channel_.outgoing().empty();
-    if (gate_.saw_it_wait()) {  // It polls, and was offered its whole line.
-        banner_leads_reply_ = signs.output_came_first && !warming_up();
-    } else if (signs.output_came_first || (settings().pty && !whole)) {
-        // A terminal passes output on later than it was written, so there the order says less.
+    // A terminal passes output on later than it was written, so there the order says less.
+    if (signs.output_came_first || (settings().pty && !whole)) {
         drain_stream(channel_.fd(Channel::End::output), [&] {
             const std::size_t before = output.size();
             return (output += channel_.take(io::Chunk::capacity)).size() - before;
         });
-        if (whole && !output.empty() && !dying()) {
-            return fail(Reason::bad_reply,
-                        "printed " + quote(output) +
-                            " as it read its first request, which was empty, so "
-                            "banner and reply cannot be told apart; give --probe");
-        }
-        const std::size_t banner = signs.output_came_first
-                                       ? output.size() - echo_in(output, first_byte_)
-                                       : output.rfind('\n') + 1;
+        const auto echo = signs.output_came_first ? echo_in(output, first_byte_)
+                                                  : output.size() - (output.rfind('\n') + 1);
+        if (!output.empty() && (whole || !echo) && !dying()) return fail_for_banner(output);
+        const std::size_t banner = output.size() - echo.value_or(0);
         take_banner(std::string_view(output).substr(0, banner));
         output.erase(0, banner);
     }
@@ -201,6 +240,13 @@ void LoopWorker::on_first_signs(FirstRead::Signs signs) {
     reading_ahead_ = false;
     if (!output.empty()) on_output(output);
     channel_.listen();
+}
+
+void LoopWorker::fail_for_banner(std::string_view output) {
+    fail(Reason::bad_reply,
+         "printed " + quote(output) +
+             " just as it got its first request, so its banner cannot be told from its reply",
+         "give --ready-output, with the last line of the banner");
 }
 
 // ---- Output
@@ -223,10 +269,13 @@ void LoopWorker::on_output(std::string_view bytes) {
         case Gate::Output::banner: return take_banner(bytes);
         case Gate::Output::reply:
             return warming_up() ? take_probe_answer(bytes) : take_replies(bytes);
-        case Gate::Output::surplus: return take_replies(bytes);
+        case Gate::Output::surplus: return warming_up() ? take_banner(bytes) : take_replies(bytes);
         case Gate::Output::stray:
             // The exit of one that never served explains more.
-            return dying() && !has_replied() ? take_banner(bytes) : fail_for_stray(bytes);
+            if (dying() && !has_replied()) return take_banner(bytes);
+            return fail_unbidden(
+                "printed " + quote(bytes) +
+                " when no reply was due; stdout is for replies, so send other output to stderr");
     }
 }
 
@@ -240,7 +289,9 @@ void LoopWorker::take_banner(std::string_view bytes) {
 std::optional<LoopWorker::Collected> LoopWorker::collect(std::string_view& bytes) {
     const std::string_view nonce = nonces_.empty() ? std::string_view() : nonces_.front();
     if (!collector_) collector_.emplace(settings().framing, nonce);
+    collected_bytes_ += bytes.size();
     const auto step = collector_->feed(bytes);
+    collected_bytes_ -= bytes.size();
     if (step == protocol::ReplyCollector::Step::more) return std::nullopt;
     const Reason reason = warming_up() ? Reason::probe_failed : Reason::bad_reply;
     if (step == protocol::ReplyCollector::Step::too_large) {
@@ -271,54 +322,43 @@ void LoopWorker::take_probe_answer(std::string_view bytes) {
         if (own_line > 0) take_banner(answer.substr(0, own_line).append("\n"));
         if (!answered) continue;
         count_reply();
-        gate_.on_release();
-        calls_.clear();
         take_banner(bytes);
-        return become_ready();
+        return gate_.holds_replies() ? await_gate() : release_replies();
     }
 }
 
-Gate::Verdict LoopWorker::count_reply() {
+void LoopWorker::count_reply() {
     silence_.end();
     if (!nonces_.empty()) {
         last_nonce_ = std::move(nonces_.front());
         nonces_.pop_front();
     }
-    return gate_.on_reply();
+    gate_.on_reply(std::exchange(collected_bytes_, 0));
 }
 
 void LoopWorker::take_replies(std::string_view bytes) {
-    std::optional<Gate::Verdict> verdict;
-    while (!bytes.empty()) {
-        if (gate_.output() == Gate::Output::surplus) {
-            if (!banner_leads_reply_) break;
-            vigil_.cancel();
-            gate_.on_retraction();
-            banner_.feed(replies_.front().bytes + "\n");
-            replies_.clear();
-            verdict.reset();
-        }
+    const std::size_t earlier = replies_.size();
+    while (!bytes.empty() && gate_.output() == Gate::Output::reply) {
         auto reply = collect(bytes);
         if (!reply) break;
         replies_.push_back(std::move(*reply));
-        verdict = count_reply();
+        count_reply();
     }
     const bool complete = gate_.output() == Gate::Output::surplus;
-    if (discarded() || ((complete || verdict == Gate::Verdict::release) && !is_sound(bytes)))
-        return;
-    if (verdict == Gate::Verdict::release) return release_replies();
-    if (verdict) note_progress();
-    if (verdict == Gate::Verdict::hold && !dying()) await_gate();
+    if (discarded() || (!complete && replies_.size() == earlier)) return;
+    if (!complete && gate_.holds_replies()) return note_progress();
+    if (!is_sound(bytes)) return;
+    if (!gate_.holds_replies()) return release_replies();
+    if (replies_.size() > 1) note_progress();
+    if (!dying()) await_gate();
 }
 
 // Whether the replies that have come can be what they seem, with `extra` after them.
 bool LoopWorker::is_sound(std::string_view extra) {
     const std::string& reply = replies_.back().bytes;
     const Call& call = *calls_.find(calls_.first().number + replies_.size() - 1);
-    const bool sure = gate_.trust() == Gate::Trust::sure || settings().framing.identifies_replies();
-    // Where the gate cannot be sure, a stray line may show as the reply to an unread request.
-    if (!sure && channel_.read_so_far() <= call.start) {
-        fail_for_stray(reply);
+    if (settings().trust_replies && !has_replied() && channel_.read_so_far() <= call.start) {
+        fail_for_banner(reply);
     } else if (channel_.outgoing().written() < call.end) {
         fail(Reason::bad_reply, "replied before it had the whole request");
     } else if (!extra.empty()) {
@@ -336,12 +376,13 @@ bool LoopWorker::is_sound(std::string_view extra) {
 
 // The observer may send the next requests at the last reply, and stop the worker at any.
 void LoopWorker::release_replies() {
-    banner_leads_reply_ = false;
     gate_.on_release();
-    // It may have taken that request for two, and only a sure gate would see a second reply.
-    if (std::exchange(request_may_split_, false) && gate_.trust() != Gate::Trust::sure) {
-        observer_.on_doubt(Reason::in_doubt);
+    if (warming_up()) {
+        calls_.clear();
+        return become_ready();
     }
+    // It may have taken that request for two, and nothing would see the second reply in time.
+    if (std::exchange(request_may_split_, false)) observer_.on_doubt(Reason::in_doubt);
     while (!replies_.empty() && !stopping()) {
         Collected reply = std::move(replies_.front());
         replies_.pop_front();
@@ -367,18 +408,6 @@ io::Background::Job LoopWorker::survey(Watcher::Done done) {
         std::move(done));
 }
 
-void LoopWorker::tell_if_unprotected() {
-    const Gate::Trust trust = gate_.trust();
-    if (trust == Gate::Trust::undecided || trust == Gate::Trust::sure) return;
-    if (std::exchange(told_of_trust_, true)) return;
-    observer_.on_hint(fmt::format(
-        "its replies are not protected: {}, so after a stray line on stdout a caller could get "
-        "another's reply; --function, --framing tagged or a %{{nonce}} would protect them",
-        trust == Gate::Trust::unsure
-            ? "it waits for requests in an event loop or on another thread, even while it works"
-            : "it is never seen to wait for a request, since it polls or /proc hides it"));
-}
-
 const char* LoopWorker::awaited() const {
     if (gate_.output() == Gate::Output::surplus) return "go back to reading after its reply";
     return gate_.output() == Gate::Output::stray ? "go back to reading after its last call"
@@ -386,6 +415,12 @@ const char* LoopWorker::awaited() const {
 }
 
 std::string LoopWorker::silence_hint() const {
+    if (gate_.output() == Gate::Output::surplus) {
+        return fmt::format(
+            "its reply is passed on only when it blocks in a read of its stdin; if it never does, "
+            "as when it polls, {}",
+            ways_out);
+    }
     if (dying() || !silence_.waits()) return {};
     if (awaits_ready_output()) {
         return "it is waiting for input, but no line has matched --ready-output; if it buffers its "

@@ -13,7 +13,8 @@ namespace procpool::worker {
 // else that it prints goes too. Its Gate decides when it has finished.
 class LoopWorker final : public StdioWorker {
 public:
-    LoopWorker(Host& host, Observer& observer, Identity identity, std::unique_ptr<Watcher> watcher);
+    LoopWorker(Host& host, Observer& observer, const Identity& identity,
+               std::unique_ptr<Watcher> watcher);
 
     std::optional<Streams> connect() override;
     [[nodiscard]] bool may_connect_soon() const override {
@@ -44,26 +45,28 @@ private:
     void await_gate();
     [[nodiscard]] Duration time_left() const;
     void await_gate_for_connection();
-    void on_gate_open();
-    void enqueue_requests();
+    void on_gate(bool opened);
+    void refuse();
+    void send_requests();
     void write_requests();
     void offer_first_request();
     void on_first_signs(FirstRead::Signs signs);
+    void fail_for_banner(std::string_view output);
 
     [[nodiscard]] std::size_t appetite() const override;
     void on_output(std::string_view bytes) override;
     void take_banner(std::string_view bytes);
     std::optional<Collected> collect(std::string_view& bytes);
     void take_probe_answer(std::string_view bytes);
-    Gate::Verdict count_reply();
+    void count_reply();
     void take_replies(std::string_view bytes);
     bool is_sound(std::string_view extra);
     void release_replies();
 
     io::Background::Job survey(Watcher::Done done);
-    void tell_if_unprotected();
 
     std::unique_ptr<Watcher> watcher_;
+    Precedent& precedent_;
     Gate gate_;
     Vigil vigil_;
     Connection connection_ = Connection::none;  // No call follows one, even if its client leaves.
@@ -71,16 +74,14 @@ private:
     FirstRead first_read_;
     Silence silence_;
     Transcript banner_{*this};
-    // It printed just before it read its first request, so its reply is the last line to come.
-    bool banner_leads_reply_ = false;
     bool reading_ahead_ = false;  // Some output has been taken from the channel, and comes first.
     char first_byte_ = 0;
     bool request_may_split_ = false;
-    bool told_of_trust_ = false;
 
     std::deque<std::string> nonces_;  // Of the replies that are still to come, if they have any.
     std::string last_nonce_;
     std::optional<protocol::ReplyCollector> collector_;
+    std::size_t collected_bytes_ = 0;  // That have gone into it.
     std::deque<Collected> replies_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "worker/gate.hpp"
 #include "worker/host.hpp"
 #include "worker/origin.hpp"
 
@@ -17,6 +18,7 @@ public:
 
     [[nodiscard]] const config::PoolSettings& settings() const { return settings_; }
     Origin& origin() { return *origin_; }
+    Precedent& precedent() { return precedent_; }
     [[nodiscard]] pid_t template_pid() const { return origin_->template_pid(); }
 
     // Counts a request, and says whether it is among the first after a pause in the pool's traffic.
@@ -25,6 +27,7 @@ public:
 private:
     config::PoolSettings settings_;
     std::unique_ptr<Origin> origin_;
+    Precedent precedent_;
     Time last_request_{};
     std::uint64_t requests_in_a_row_ = 0;
 };

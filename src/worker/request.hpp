@@ -19,8 +19,7 @@ struct Request {
     std::string bytes;                  // They have passed Framing::check.
     std::optional<Duration> timeout{};  // The caller's own, in place of the pool's.
     bool streams = false;
-    bool hold_reply = false;  // Its reply is to be kept until the worker is seen to have finished.
-    std::string id{};         // The call's name, for the log.
+    std::string id{};     // The call's name, for the log.
     std::string about{};  // For a worker that takes parameters: a JSON object, if not an empty one.
 };
 

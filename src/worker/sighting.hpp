@@ -37,10 +37,11 @@ struct Post {
     std::uintptr_t stack = 0;
 };
 
-// The bytes that one thread has ever written, anywhere, and the others of its process.
-struct Written {
-    std::uint64_t by_it = 0;
-    std::uint64_t by_others = 0;
+// What one thread has ever written, to any file.
+struct Writes {
+    pid_t thread = 0;
+    std::optional<std::uint64_t> bytes{};  // None if the kernel does not count them.
+    bool running = false;
 };
 
 // What a process and its descendants were doing at one moment.
@@ -51,16 +52,19 @@ struct Sighting {
     std::vector<Post> posts{};
     // Each is in a read, and the last writes the replies itself. One that polls may be at work too.
     bool plain = false;
-    // If the process of the last of them has other threads.
-    std::optional<Written> written{};
+    // The replies leave the last of them by a way that cannot be followed, such as a socket.
+    bool relayed = false;
+    // /proc refuses to show a process, and no process that it does show has the pipe.
+    bool closed = false;
+    // Of each thread of the last post's process.
+    std::vector<Writes> writes{};
 
     // Each of these holds for some thread. With none, all sleep until something else wakes them.
-    bool hidden = false;     // /proc does not say.
-    bool running = false;    // Or ready to.
-    bool polls = false;      // It sleeps in poll or its like, so an event may be on its way.
-    bool has_alarm = false;  // It sleeps for a limited time.
-    // Differs for each sleep with a limit, except an event loop's. Empty if there is none.
-    std::string nap{};
+    bool hidden = false;       // /proc does not say, perhaps only because we lack a descriptor.
+    bool running = false;      // Or ready to.
+    bool polls = false;        // It sleeps in poll or its like, so an event may be on its way.
+    bool has_alarm = false;    // It sleeps for a limited time.
+    bool sleeps_long = false;  // That time is too long for a pause between two looks for input.
 };
 
 // Looks at up to 256 threads, so it is not for the loop.

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 #include <span>
 #include <sstream>
 
 #include "base/text.hpp"
+#include "base/time.hpp"
 #include "worker/proc_files.hpp"
 #include "worker/sighting.hpp"
 
@@ -18,7 +20,8 @@ namespace {
 
 constexpr std::size_t most_threads = 256;
 constexpr std::size_t most_descriptors = 64;  // Of one poll, or of one process in a pipeline.
-constexpr std::size_t most_posts = 4;
+constexpr std::size_t most_posts = 16;
+constexpr Duration long_sleep = 250ms;
 
 // Unlike stat, this does not ask the file system, which may be slow.
 std::string link_of(pid_t thread, std::uint64_t fd) {
@@ -33,27 +36,29 @@ bool holds(pid_t process, const std::string& stream) {
     return false;
 }
 
+bool is_shortage(int error) { return error == EMFILE || error == ENFILE || error == ENOMEM; }
+
 // What one thread is doing.
 class Sleeper {
 public:
     Sleeper(pid_t process, pid_t id) : process_(process), id_(id), call_(id), sleep_(describe()) {}
 
+    // The files of a thread that is exiting are closed too, but it has no memory any more.
+    [[nodiscard]] bool is_denied() const {
+        return call_.error != 0 && !is_shortage(call_.error) &&
+               std::strtoull(read_proc_file(id_, "statm").c_str(), nullptr, 10) > 0;
+    }
+    [[nodiscard]] bool runs() const { return call_.number == SystemCall::none && !call_.exited; }
+
     void add_to(Sighting& sighting) const {
-        if (call_.exited) return;
-        if (call_.number == SystemCall::none) {
-            // One that has just gone was running, too.
-            const bool hidden = call_.error != 0 && !read_proc_file(id_, "comm").empty();
-            (hidden ? sighting.hidden : sighting.running) = true;
+        if (is_shortage(call_.error) || is_denied()) {
+            sighting.hidden = true;
             return;
         }
-        sighting.hidden |= call_.is({SYS_io_uring_enter});
+        sighting.running |= runs();  // One that has just gone was running, too.
         sighting.polls |= sleep_.way != Post::Way::read;
-        sighting.has_alarm |= sleep_.limited;
-        if (sleep_.limited && sleep_.way != Post::Way::event_loop) {
-            sighting.nap += fmt::format(
-                "{}:{} ", id_,
-                proc_field(read_proc_file(id_, "status"), "voluntary_ctxt_switches", 10));
-        }
+        sighting.has_alarm |= sleep_.limit.has_value();
+        sighting.sleeps_long |= sleep_.limit > long_sleep;
     }
 
     [[nodiscard]] std::optional<Post> post_at(const std::string& stream) const {
@@ -70,11 +75,35 @@ private:
     struct Sleep {
         std::vector<int> fds{};  // Those that it wants to read.
         Post::Way way = Post::Way::read;
-        bool limited = false;
+        std::optional<Duration> limit{};
     };
 
     [[nodiscard]] int integer(std::size_t place) const {
         return static_cast<int>(call_.arguments.at(place));
+    }
+
+    [[nodiscard]] std::optional<Duration> milliseconds(std::size_t place) const {
+        if (integer(place) < 0) return std::nullopt;
+        return std::chrono::milliseconds(integer(place));
+    }
+
+    // From a timespec, or with another `unit`, a timeval.
+    [[nodiscard]] std::optional<Duration> time_at(std::size_t place,
+                                                  std::chrono::nanoseconds unit = 1ns) const {
+        if (call_.arguments.at(place) == 0) return std::nullopt;
+        std::array<std::uint64_t, 2> time{};
+        copy(call_.arguments.at(place), std::as_writable_bytes(std::span(time)));
+        // It is the worker's memory, so any number may be there.
+        return std::chrono::seconds(static_cast<std::uint32_t>(time[0])) +
+               std::chrono::ceil<Duration>(unit * static_cast<std::uint32_t>(time[1]));
+    }
+
+    // Of clock_nanosleep. Python gives it the time at which to wake.
+    [[nodiscard]] Duration time_left() const {
+        timespec now{};
+        if ((integer(1) & TIMER_ABSTIME) != 0) ::clock_gettime(integer(0), &now);
+        return time_at(2).value_or(Duration()) - std::chrono::seconds(now.tv_sec) -
+               Duration(now.tv_nsec / 1000);
     }
 
     [[nodiscard]] Sleep describe() const {
@@ -86,20 +115,20 @@ private:
             case SYS_tee:
             case SYS_accept:
             case SYS_accept4: return {{integer(0)}};
-            case SYS_nanosleep:
-            case SYS_clock_nanosleep: return {.limited = true};
+            case SYS_nanosleep: return {.limit = time_at(0)};
+            case SYS_clock_nanosleep: return {.limit = time_left()};
 #ifdef SYS_poll  // Newer architectures have only the other form of each.
-            case SYS_poll: return {polled(), poll, integer(2) >= 0};
-            case SYS_select:
+            case SYS_poll: return {polled(), poll, milliseconds(2)};
+            case SYS_select: return {selected(), poll, time_at(4, 1us)};
 #endif
-            case SYS_pselect6: return {selected(), poll, call_.arguments[4] != 0};
-            case SYS_ppoll: return {polled(), poll, call_.arguments[2] != 0};
+            case SYS_pselect6: return {selected(), poll, time_at(4)};
+            case SYS_ppoll: return {polled(), poll, time_at(2)};
 #ifdef SYS_epoll_wait
             case SYS_epoll_wait:
 #endif
-            case SYS_epoll_pwait: return {{integer(0)}, event_loop, integer(3) >= 0};
+            case SYS_epoll_pwait: return {{integer(0)}, event_loop, milliseconds(3)};
 #ifdef SYS_epoll_pwait2
-            case SYS_epoll_pwait2: return {{integer(0)}, event_loop, call_.arguments[3] != 0};
+            case SYS_epoll_pwait2: return {{integer(0)}, event_loop, time_at(3)};
 #endif
             default: return {};
         }
@@ -159,12 +188,13 @@ public:
     }
 
     // One that is in a read is preferred. Each call looks afresh.
-    std::optional<Post> find_post(const std::string& stream, Sighting& sighting) const {
+    std::optional<Post> find_post(const std::string& stream, Sighting& sighting) {
         sighting.hidden |= !complete_;
         std::optional<Post> found;
         for (const auto& [process, id] : threads_) {
             const Sleeper sleeper(process, id);
             sleeper.add_to(sighting);
+            if (sleeper.is_denied()) denied_.insert(process);
             if (found && found->way == Post::Way::read) continue;
             if (const auto post = sleeper.post_at(stream)) found = post;
         }
@@ -174,6 +204,13 @@ public:
     [[nodiscard]] bool another_holds(const std::string& stream, pid_t than) const {
         return std::ranges::any_of(
             processes_, [&](pid_t process) { return process != than && holds(process, stream); });
+    }
+
+    // Whether only a process that /proc refuses to show can be reading what `feeder` writes.
+    [[nodiscard]] bool is_closed(const std::string& stream, pid_t feeder) const {
+        return !denied_.empty() && std::ranges::none_of(processes_, [&](pid_t process) {
+            return process != feeder && !denied_.contains(process) && holds(process, stream);
+        });
     }
 
     // The stdin of a process that `feeder` can write to, and whose stdout is the replies. That is
@@ -192,17 +229,18 @@ public:
         return {};
     }
 
-    [[nodiscard]] std::optional<Written> written_by(const Post& post) const {
-        if (std::ranges::count(threads_, post.process, &std::pair<pid_t, pid_t>::first) < 2) {
-            return std::nullopt;
+    [[nodiscard]] std::vector<Writes> writes_of(pid_t process) const {
+        static const bool counted = ::access("/proc/self/io", F_OK) == 0;
+        std::vector<Writes> all;
+        for (const auto& [owner, id] : threads_) {
+            if (owner != process) continue;
+            // In this order, since a thread that has stopped running has counted its write.
+            const bool runs = Sleeper(process, id).runs();
+            const std::string io = read_proc_file(process, fmt::format("task/{}/io", id));
+            if (!counted) all.push_back({id});
+            if (!io.empty()) all.push_back({id, proc_field(io, "wchar", 10), runs});
         }
-        Written written;
-        for (const auto& [process, id] : threads_) {
-            if (process != post.process) continue;
-            (id == post.thread ? written.by_it : written.by_others) +=
-                proc_field(read_proc_file(process, fmt::format("task/{}/io", id)), "wchar", 10);
-        }
-        return written;
+        return all;
     }
 
 private:
@@ -218,10 +256,13 @@ private:
             std::istringstream children(read_proc_file(id, fmt::format("task/{}/children", id)));
             for (pid_t child = 0; children >> child;) processes_.push_back(child);
         }
+        // As under hidepid. Any process but the leader may just have gone.
+        if (error && threads_.empty() && !is_shortage(error.value())) denied_.insert(process);
     }
 
     std::vector<pid_t> processes_;
     std::vector<std::pair<pid_t, pid_t>> threads_;
+    std::set<pid_t> denied_;
     bool complete_ = true;
 };
 
@@ -240,7 +281,7 @@ std::string stream_name(int fd) {
 // A pipeline is looked at from its start: a process that waits has passed on all that it had, so if
 // the next one waits after that, it has too.
 Sighting survey(pid_t leader, const StreamNames& streams) {
-    const Family family(leader);
+    Family family(leader);
     Sighting sighting;
     std::string stream = streams.requests;
     while (const auto post = family.find_post(stream, sighting)) {
@@ -252,8 +293,9 @@ Sighting survey(pid_t leader, const StreamNames& streams) {
         if (piped && sighting.posts.size() < most_posts) continue;
 
         sighting.seen = Seen::waiting;
-        sighting.plain = !piped && !stream.starts_with("socket:");
-        // Such a process may never read its stdin, so it cannot be waited for unless it is seen to.
+        sighting.relayed = piped || (elsewhere && stream.starts_with("socket:"));
+        sighting.plain = !sighting.relayed;
+        // A helper that writes the replies must be seen to wait too.
         const std::string side =
             streams.replies.empty() ? "" : family.side_pipe(post->process, streams);
         if (const auto helper = side.empty() ? std::nullopt : family.find_post(side, sighting)) {
@@ -263,10 +305,12 @@ Sighting survey(pid_t leader, const StreamNames& streams) {
         }
         const auto reads = [](const Post& each) { return each.way == Post::Way::read; };
         sighting.plain = sighting.plain && std::ranges::all_of(sighting.posts, reads);
-        sighting.written = family.written_by(sighting.posts.back());
+        sighting.writes = family.writes_of(sighting.posts.back().process);
         return sighting;
     }
     sighting.seen = sighting.hidden ? Seen::unknown : Seen::busy;
+    sighting.closed =
+        family.is_closed(stream, sighting.posts.empty() ? 0 : sighting.posts.back().process);
     return sighting;
 }
 

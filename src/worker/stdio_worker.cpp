@@ -35,7 +35,7 @@ std::unique_ptr<StdioWorker> StdioWorker::make(Host& host, Observer& observer, I
     if (settings.one_shot()) {
         return std::make_unique<OneShotWorker>(host, observer, std::move(identity));
     }
-    return std::make_unique<LoopWorker>(host, observer, std::move(identity),
+    return std::make_unique<LoopWorker>(host, observer, identity,
                                         std::make_unique<ProcWatcher>(host.surveys));
 }
 
@@ -110,7 +110,8 @@ CallNumber StdioWorker::send(Owner owner, Request request, Time now, Purpose pur
 void StdioWorker::begin_new_calls() {
     const CallNumber first = std::exchange(first_new_, calls_.next_number());
     if (calls_.empty() || dying()) return;
-    // A caller's own timeout ends the worker only if that cannot be told, and has no other call.
+    // When a caller's timeout passes, we send the worker `cancel`. A worker that has no such
+    // message is killed, unless it is running other calls.
     if (cancels() || calls_.size() > 1) {
         calls_.each(
             [this](Call& call) {
@@ -174,7 +175,7 @@ void StdioWorker::pause(CallNumber number, bool paused) {
     Call* call = calls_.find(number);
     if (call == nullptr || call->abandoned || dying()) return;
     if (std::exchange(call->paused, paused) == paused) return;
-    if (call->own_limit)
+    if (call->own_limit && settings().times_each_part)
         calls_.set_deadline(*call, paused ? forever : io::now() + *call->own_limit);
     call->overrun = 0;
     if (!shared()) {
@@ -183,13 +184,15 @@ void StdioWorker::pause(CallNumber number, bool paused) {
     } else if (call->sent()) {
         tell(*call, paused ? Notice::pause : Notice::resume);
     }
-    note_progress();
+    if (settings().times_each_part) note_progress();
 }
 
 void StdioWorker::pass_part(Call& call, std::string part) {
     if (call.abandoned) return;
-    if (call.own_limit && !call.paused) calls_.set_deadline(call, io::now() + *call.own_limit);
-    note_progress();
+    if (settings().times_each_part) {
+        if (call.own_limit && !call.paused) calls_.set_deadline(call, io::now() + *call.own_limit);
+        note_progress();
+    }
     observer_.on_part(call.owner, std::move(part));
 }
 
@@ -241,8 +244,8 @@ Failure StdioWorker::failure(const std::string& what_it_did) {
     diagnostics_.drain();
     return {.code = Code::failed,
             .summary = fmt::format("worker {} {}", pid(), what_it_did),
-            // In a batch, there is no telling whose it is.
-            .output = settings().rules.traits.batch == 1 ? diagnostics_.tail() : ""};
+            // Among several calls, there is no telling whose it is.
+            .output = settings().rules.traits.batch == 1 && !shared() ? diagnostics_.tail() : ""};
 }
 
 // ---- Time limits
@@ -282,7 +285,7 @@ void StdioWorker::set_timeout() {
         // --call-timeout runs only from the first read, but a caller's own limit runs already.
         const Call& call = calls_.first();
         due = sent_at_ + std::min(call.request.timeout ? time_for(call) : forever, time_to_load());
-    } else if (!awaits_first_read() && !paused_ && !shared()) {
+    } else if (!awaits_first_read() && !(paused_ && settings().times_each_part) && !shared()) {
         due = std::min(due_since_ + time_for(calls_.first()), abandoned_at_ + drain_timeout());
     }
     timeout_.set(std::min(due, calls_.next_deadline()));
@@ -302,21 +305,26 @@ void StdioWorker::expire_calls() {
     for (const Time now = io::now(); calls_.next_deadline() <= now && !dying();) {
         Call& call = calls_.first_to_expire();
         calls_.set_deadline(call, forever);
-        const std::string limit = format_duration(call.own_limit.value_or(forever));
         if (call.purpose == Purpose::probe) {
-            fail(Reason::probe_failed, "did not answer --probe within " + limit);
+            fail(Reason::probe_failed, "did not answer --probe within " +
+                                           format_duration(call.own_limit.value_or(forever)));
         } else if (call.abandoned) {
             observer_.on_stuck(call.owner);
         } else {
-            observer_.on_given_up(call.owner,
-                                  {Code::call_timeout,
-                                   fmt::format("worker {} did not reply within {}", pid(), limit)});
+            give_up(call);
         }
     }
 }
 
+void StdioWorker::give_up(const Call& call) {
+    Failure timed_out =
+        failure("did not reply within " + format_duration(call.own_limit.value_or(forever)));
+    timed_out.code = Code::call_timeout;
+    observer_.on_given_up(call.owner, timed_out);
+}
+
 void StdioWorker::expire_worker() {
-    const Call& call = calls_.first();
+    Call& call = calls_.first();
     if (awaits_first_read() && call.request.timeout.value_or(forever) > time_to_load()) {
         discard();
         return condemn(Reason::start_timeout,
@@ -324,7 +332,14 @@ void StdioWorker::expire_worker() {
                                    "--start-timeout and --call-timeout",
                                    format_duration(time_to_load())));
     }
-    if (!awaits_first_read() && abandoned_at_ + drain_timeout() <= io::now()) {
+    // One that is given the call can see that it is cancelled, so it gets the chance to end it.
+    if (takes_parameters() && !settings().sandbox && call.purpose == Purpose::call &&
+        !call.own_limit && !call.abandoned && abandoned_at_ == forever) {
+        call.own_limit = settings().call_timeout;
+        call.overdue = true;
+        return give_up(call);
+    }
+    if (!awaits_first_read() && !call.overdue && abandoned_at_ + drain_timeout() <= io::now()) {
         return fail(Reason::drain_timeout, "was still busy after its client had left");
     }
     const char* due = awaited() != nullptr             ? awaited()
@@ -332,7 +347,9 @@ void StdioWorker::expire_worker() {
                       : call.purpose == Purpose::probe ? "answer --probe"
                                                        : "answer --reset";
     fail(call.purpose == Purpose::probe ? Reason::probe_failed : Reason::call_timeout,
-         fmt::format("did not {} within {}", due, format_duration(time_for(call))), silence_hint());
+         fmt::format("did not {} within {}", due,
+                     format_duration(call.overdue ? settings().call_timeout : time_for(call))),
+         silence_hint());
 }
 
 // ---- Trouble
@@ -344,12 +361,6 @@ void StdioWorker::fail(Reason reason, std::string detail, std::string advice) {
     // What it has not read can go to another worker, once it can read no more.
     if (calls_.size() > 1) return condemn(reason, fault.detail, fault.advice);
     report(std::move(fault));
-}
-
-void StdioWorker::fail_for_stray(std::string_view output) {
-    fail_unbidden(fmt::format(
-        "printed {} when no reply was due; stdout is for replies, so send other output to stderr",
-        quote(output)));
 }
 
 void StdioWorker::fail_unbidden(std::string detail) {

@@ -80,7 +80,6 @@ protected:
     void fail(Reason reason, std::string detail, std::string advice = {});
     // The same for output that was not due, which is the fault of no call that is still unread.
     void fail_unbidden(std::string detail);
-    void fail_for_stray(std::string_view output);
     void give_back_unread(Fault& fault);
 
     [[nodiscard]] bool shared() const { return settings().rules.traits.shared(); }
@@ -105,6 +104,7 @@ private:
     void set_timeout();
     void on_timeout();
     void expire_calls();
+    void give_up(const Call& call);
     void expire_worker();
 
     io::Deferred begin_soon_;

@@ -1,6 +1,7 @@
 #include "worker/streams.hpp"
 
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <termios.h>
 
 #include <cstdlib>
@@ -39,6 +40,10 @@ Result<Pipe> make_output_terminal() {
 Result<Streams> make_stdio_streams(const config::PoolSettings& settings, Launch& launch) {
     auto input = make_input_pipe();
     if (!input) return input.problem();
+    // Landlock does not cover a pipe that is opened again through /proc/self/fd, but its mode does.
+    if (settings.sandbox && ::fchmod(input->reader.get(), S_IRUSR) != 0) {
+        return system_problem("cannot make a pipe read-only");
+    }
     auto output = settings.pty ? make_output_terminal() : make_output_pipe();
     if (!output) return output.problem();
 

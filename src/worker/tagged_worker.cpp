@@ -9,6 +9,8 @@
 namespace procpool::worker {
 namespace {
 
+using protocol::tagged_header;
+
 constexpr std::size_t longest_text = 4 * kibibyte;  // Of a summary, a traceback or a hint.
 constexpr std::size_t longest_type = 256;
 
@@ -62,16 +64,16 @@ void TaggedWorker::conclude(const Exit& exit, Fault& fault) {
 void TaggedWorker::begin(CallNumber first) {
     if (!is_fit_to_send()) return;
     Outgoing& outgoing = channel_.outgoing();
-    if (!shared() && calls_.size() > 1) outgoing.add(greeting_.batch_header(calls_.size()));
+    if (!shared() && calls_.size() > 1) outgoing.add(tagged_header("batch", calls_.size(), 0));
     calls_.each(
         [&](Call& call) {
             if (takes_parameters()) {
                 const std::string& about = call.request.about;
                 const std::string_view json = about.empty() ? std::string_view("{}") : about;
-                outgoing.add(greeting_.header("about", call.number, json.size()));
+                outgoing.add(tagged_header("about", call.number, json.size()));
                 outgoing.lend(json);
             }
-            enqueue(call, greeting_.header("call", call.number, call.request.bytes.size()), {});
+            enqueue(call, tagged_header("call", call.number, call.request.bytes.size()), {});
         },
         first);
     calls_.each(
@@ -85,10 +87,9 @@ void TaggedWorker::begin(CallNumber first) {
 }
 
 void TaggedWorker::tell(const Call& call, Notice notice) {
-    if (!greeting_.numbered) return;
     const char* kind = std::array{"cancel", "pause", "resume"}.at(static_cast<std::size_t>(notice));
     const std::string_view body = notice == Notice::cancel && call.request.streams ? "stream" : "";
-    channel_.outgoing().add(greeting_.header(kind, call.number, body.size()).append(body));
+    channel_.outgoing().add(tagged_header(kind, call.number, body.size()).append(body));
     write_soon_.schedule();
 }
 
@@ -96,12 +97,10 @@ void TaggedWorker::tell(const Call& call, Notice notice) {
 
 void TaggedWorker::on_output(std::string_view bytes) {
     while (!bytes.empty() && !discarded()) {
-        const bool due = !calls_.empty() && calls_.first().sent();
-        if (greeted_ && !greeting_.numbered && !due) return fail_for_stray(bytes);
         const Step step = greeted_ ? reader_.feed(bytes, settings().framing.max_reply, longest_text)
                                    : reader_.feed(bytes, 0);
         if (step == Step::more) return;
-        greeted_ ? take_message(step, bytes) : take_greeting(step, bytes);
+        greeted_ ? take_message(step) : take_greeting(step, bytes);
     }
 }
 
@@ -109,9 +108,15 @@ void TaggedWorker::take_greeting(Step step, std::string_view rest) {
     const std::string said = reader_.take();
     greeting_ = reader_.greeting();
     greeted_ = true;
-    if (step != Step::ready || (!greeting_.numbered && !rest.empty())) {
+    if (said == "ready\n") {
+        return fail(Reason::start_failed,
+                    "greeted with a bare \"ready\", as in the first tagged framing",
+                    "make it say \"ready 2\", and read and write the call's number after the kind "
+                    "of each message, as in \"call 7 5\" and \"reply 7 5\"");
+    }
+    if (step != Step::ready) {
         return fail(Reason::bad_reply,
-                    fmt::format("wrote {} to descriptor 4, where only \"ready\" was due",
+                    fmt::format("wrote {} to descriptor 4, where only \"ready 2\" was due",
                                 quote(said + std::string(rest))));
     }
     if (shared() && !greeting_.concurrent) {
@@ -122,7 +127,7 @@ void TaggedWorker::take_greeting(Step step, std::string_view rest) {
     advance_soon();
 }
 
-void TaggedWorker::take_message(Step step, std::string_view rest) {
+void TaggedWorker::take_message(Step step) {
     std::string bytes = reader_.take();
     if (step == Step::hint) return observer_.on_hint(first_line_of(bytes));
     if (step == Step::too_large) {
@@ -133,15 +138,13 @@ void TaggedWorker::take_message(Step step, std::string_view rest) {
     if (step == Step::malformed || step == Step::ready) {
         return fail(Reason::bad_reply,
                     fmt::format("wrote {} to descriptor 4, where part, reply or error was due",
-                                quote(step == Step::ready ? "ready\n" : bytes)));
+                                quote(step == Step::ready ? "ready 2\n" : bytes)));
     }
-    Call* call = greeting_.numbered ? calls_.find(reader_.number()) : &calls_.first();
+    Call* call = calls_.find(reader_.number());
     if (call == nullptr || !call->sent()) {
         return fail_unbidden(fmt::format("answered call {}, which it was not running, with {}",
                                          reader_.number(), quote(bytes)));
     }
-    // With no number, that is all that can show a second answer to the call before.
-    if (!greeting_.numbered && channel_.read_so_far() <= call->start) return fail_for_stray(bytes);
 
     if (step == Step::type) {
         call->reply.type = std::move(bytes);
@@ -150,7 +153,7 @@ void TaggedWorker::take_message(Step step, std::string_view rest) {
     } else {
         if (step == Step::reply && !call->request.streams)
             take_part(*call, std::exchange(bytes, {}));
-        if (!discarded()) end_call(*call, judge(*call, step, std::move(bytes)), rest);
+        if (!discarded()) end_call(*call, judge(*call, step, std::move(bytes)));
     }
 }
 
@@ -189,13 +192,9 @@ Answer TaggedWorker::judge(Call& call, Step step, std::string bytes) {
                                pid(), quote(type), longest_type)};
 }
 
-void TaggedWorker::end_call(Call& call, Answer answer, std::string_view rest) {
+void TaggedWorker::end_call(Call& call, Answer answer) {
     if (channel_.outgoing().written() < call.end) {
         return fail(Reason::bad_reply, "replied before it had the whole request");
-    }
-    if (!greeting_.numbered && calls_.size() == 1 && !rest.empty()) {
-        return fail(Reason::bad_reply,
-                    fmt::format("gave more than one reply: {} came after its answer", quote(rest)));
     }
     if (call.purpose == Purpose::probe && !answer) {
         return fail(Reason::probe_failed,

@@ -6,13 +6,13 @@
 namespace procpool::worker {
 
 // Under `tagged` framing, a worker says when it is ready and where each answer ends, so nothing has
-// to be guessed. In the first version answers come in order. In the second each names its call.
+// to be guessed. Each answer names its call.
 class TaggedWorker final : public StdioWorker {
 public:
     TaggedWorker(Host& host, Observer& observer, Identity identity);
 
     [[nodiscard]] bool takes_parameters() const override { return greeting_.parameters; }
-    [[nodiscard]] bool cancels() const override { return greeting_.numbered; }
+    [[nodiscard]] bool cancels() const override { return true; }
 
 private:
     using Step = protocol::TaggedReader::Step;
@@ -27,9 +27,9 @@ private:
     }
     void on_output(std::string_view bytes) override;
     void take_greeting(Step step, std::string_view rest);
-    void take_message(Step step, std::string_view rest);
+    void take_message(Step step);
     void take_part(Call& call, std::string bytes);
-    void end_call(Call& call, Answer answer, std::string_view rest);
+    void end_call(Call& call, Answer answer);
     [[nodiscard]] Answer judge(Call& call, Step step, std::string bytes);
 
     protocol::TaggedReader reader_;

@@ -5,15 +5,18 @@
 
 namespace procpool::worker {
 
-// Takes the steps of one wait at a Gate: it looks, surveys and sleeps until the gate opens.
+// Takes the steps of one wait at a Gate: it looks, surveys and sleeps until the gate opens or
+// refuses.
 class Vigil : Pinned {
 public:
     using Survey = std::function<io::Background::Job(Watcher::Done)>;
 
-    Vigil(io::Loop& loop, Gate& gate, const Watcher& watcher, Survey survey, io::Callback opened);
+    using Ended = std::function<void(bool opened)>;
 
-    // The gate may open before this returns.
-    void begin(Duration patience) { take(gate_.begin_wait(io::now(), patience)); }
+    Vigil(io::Loop& loop, Gate& gate, const Watcher& watcher, Survey survey, Ended ended);
+
+    // It replaces any earlier wait, and may end before this returns.
+    void begin(Duration patience);
     void cancel();
 
 private:
@@ -22,7 +25,7 @@ private:
     Gate& gate_;
     const Watcher& watcher_;
     Survey survey_;
-    io::Callback opened_;
+    Ended ended_;
     io::Deferred look_soon_;
     io::Timer look_later_;
     io::Background::Job surveying_;

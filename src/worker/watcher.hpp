@@ -18,7 +18,7 @@ public:
                                                      Done done) = 0;
 };
 
-// Surveys off the loop, and keeps a sentry where it last found the worker waiting.
+// Surveys off the loop, and keeps a sentry where it last found the worker in a read.
 class ProcWatcher final : public Watcher {
 public:
     explicit ProcWatcher(io::Background& thread) : thread_(thread) {}
@@ -29,7 +29,7 @@ public:
         return thread_.run(
             [leader, streams = std::move(streams)] { return worker::survey(leader, streams); },
             [this, done = std::move(done)](const Sighting& sighting) {
-                if (sighting.seen == Seen::waiting) sentry_ = Sentry(sighting.posts);
+                if (sighting.plain) sentry_ = Sentry(sighting.posts);
                 done(sighting);
             });
     }

@@ -4,6 +4,11 @@ import contextlib
 from resp import Refusal
 
 
+def codes(replies):
+    """The replies, with a code in place of each error."""
+    return [reply.code if isinstance(reply, Refusal) else reply for reply in replies]
+
+
 class Queue:
     def __init__(self, pool):
         self.pool = pool
@@ -19,9 +24,7 @@ class Queue:
         return self.add("CALL", "default", request, "WAIT", "FOREVER", *options)
 
     def outcomes(self):
-        """The replies, with a code in place of each error."""
-        replies = [caller.receive() for caller in self.callers]
-        return [reply.code if isinstance(reply, Refusal) else reply for reply in replies]
+        return codes(caller.receive() for caller in self.callers)
 
 
 @contextlib.contextmanager
@@ -38,3 +41,13 @@ def queued(pool, *requests):
         for request in requests:
             queue.call(request)
     return queue
+
+
+def one_batch(pool, *requests):
+    """The outcomes of calls that wait together on one connection, as a loop's batch needs."""
+    client = pool.client()
+    with held(pool):
+        for request in requests:
+            client.send("CALL", "default", request, "WAIT", "FOREVER")
+        pool.await_status(waiting=min(len(requests), pool.status()["batch"]))
+    return codes(client.receive() for _ in requests)

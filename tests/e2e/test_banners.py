@@ -75,7 +75,8 @@ def assert_only_logged(pool, text="model loaded"):
 def test_a_script_that_says_it_has_loaded_needs_no_flag(sandbox, need, door, language, seconds,
                                                         count):
     need(INTERPRETERS[language])
-    program = ["--", INTERPRETERS[language], WORKERS / f"shouter.{language}", seconds]
+    trust = ["--trust-replies"] if language == "js" else []
+    program = [*trust, "--", INTERPRETERS[language], WORKERS / f"shouter.{language}", seconds]
     if door == "serve":
         sandbox.serve("--size", 2, "--max-overflow", 14, "--max-uses", 5, *program, ready=False)
     lines = "".join(f"line {number}\n" for number in range(count))
@@ -346,12 +347,12 @@ CHUNK_READERS = {
 @pytest.mark.parametrize("reader", CHUNK_READERS)
 def test_a_program_that_takes_each_read_for_a_request(sandbox, need, reader, seconds):
     need(CHUNK_READERS[reader][0])
-    result = sandbox.procpool("map", "-j2", "--max-uses", 2, "--", *CHUNK_READERS[reader], seconds,
-                              input="one\ntwo\nthree\nfour\n")
+    result = sandbox.procpool("map", "-j2", "--max-uses", 2, "--trust-replies", "--",
+                              *CHUNK_READERS[reader], seconds, input="one\ntwo\nthree\nfour\n")
     assert result.stdout == "ONE\nTWO\nTHREE\nFOUR\n"
 
 
-@pytest.mark.parametrize("then", ["print(word)", "time.sleep(0.2); print(word)", "sys.exit(1)"])
+@pytest.mark.parametrize("then", ["print(word)", "time.sleep(0.2); print(word)"])
 def test_a_banner_between_waking_and_reading(sandbox, then):
     pool = sandbox.serve(*ONE, "--", PYTHON, "-c", f"""if True:
         import os, select, sys, time
@@ -360,16 +361,21 @@ def test_a_banner_between_waking_and_reading(sandbox, then):
         print("model\\nloaded")
         for word in map(str.strip, sys.stdin): {then}""")
     client = send_early(pool, "CALL", "default", "one")
-    if "exit" in then:
-        pid, = pool.pids()
-        with pool.paused():
-            sandbox.write("go", "")
-            eventually(lambda: process_state(pid) == "Z")
-        client.receive_refusal("CRASHED")
-    else:
-        finish_loading_unseen(pool)
-        assert [client.receive(), client.call("two")] == ["one", "two"]
-        pool.await_log("output: loaded")
+    finish_loading_unseen(pool)
+    assert [client.receive(), client.call("two")] == ["one", "two"]
+    pool.await_log("output: loaded")
+
+
+def test_in_a_trusted_event_loop_that_cannot_be_told_from_a_reply(sandbox):
+    pool = sandbox.serve(*ONE, "--trust-replies", "--", PYTHON, "-c", """if True:
+        import os, select, sys, time
+        select.select([0], [], [])
+        while not os.path.exists("go"): time.sleep(0.01)
+        print("loaded")
+        for line in sys.stdin: print(line, end="")""")
+    client = send_early(pool, "CALL", "default", "one")
+    finish_loading_unseen(pool)
+    assert "--ready-output" in client.receive_refusal("BADREPLY")
 
 
 def test_a_one_shot_program_that_reads_once(sandbox):
@@ -390,13 +396,13 @@ def test_the_call_timeout_runs_when_a_one_shot_worker_has_read_only_part(serve):
     "if os.fork() == 0: os._exit(0) if os.fork() else loop()\nsignal.pause()"],
     ids=["polls", "passes it on"])
 def test_a_worker_that_is_never_seen_to_wait_gets_its_request(serve, program):
-    pool = serve(*ONE, "--start-timeout", "1h", "--exit-timeout", 0, "--", PYTHON, "-c",
-                 "import os, select, signal, sys, time\n"
+    pool = serve(*ONE, "--start-timeout", "1h", "--exit-timeout", 0, "--trust-replies",
+                 "--", PYTHON, "-c", "import os, select, signal, sys, time\n"
                  f"def loop(): [print(line.upper(), end='') for line in sys.stdin]\n{program}")
     assert pool.call("hello") == "HELLO"
 
 
 def test_a_probe_is_not_kept_back_for_all_of_the_start_timeout(serve):
-    pool = serve(*ONE, "--start-timeout", "6s", "--exit-timeout", 0, "--probe", "up", "--shell",
-                 "exec 3<&0; (cat <&3 &); exec sleep 999")
+    pool = serve(*ONE, "--start-timeout", "6s", "--exit-timeout", 0, "--probe", "up",
+                 "--trust-replies", "--shell", "exec 3<&0; (cat <&3 &); exec sleep 999")
     assert pool.call("hello") == "hello" and pool.status()["starts"] == 1

@@ -1,7 +1,7 @@
 """--batch: several waiting calls in one exchange, and each reply still with its own caller."""
 import pytest
 from harness import MEGABYTE, ONE, PUPPET, PYTHON, WORKERS, Load, eventually, kill
-from queueing import held, queued
+from queueing import held, one_batch, queued
 from resp import encode
 from tagging import TAGGED
 
@@ -33,7 +33,7 @@ def reads(sandbox):
 
 @pytest.mark.parametrize("framing, framed", [("line", 5), ("nul", 5), ("length", 8)])
 def test_a_free_worker_takes_up_to_so_many_calls(sandbox, batching, framing, framed):
-    pool = batching(4, "--framing", framing, *COUNTING_CAT)
+    pool = batching(4, "--framing", framing, "--trust-replies", *COUNTING_CAT)
     requests = [f"n{number:03}" for number in range(10)]
     (sandbox.path / "reads").unlink()
     assert queued(pool, *requests).outcomes() == requests
@@ -47,9 +47,9 @@ def test_a_tagged_worker_is_told_the_count(batching):
 
 def test_the_bytes_of_a_batch(sandbox, serve):
     pool = serve(*ONE, "--batch", 8, "--framing", "tagged", "--shell", r"""
-        echo ready >&4; head -c 25 <&3 >got; printf 'reply 1\nAerror 1\nB' >&4; cat <&3""")
+        echo ready 2 >&4; head -c 31 <&3 >got; printf 'reply 1 1\nAerror 2 1\nB' >&4; cat <&3""")
     assert queued(pool, "a", "bc").outcomes() == ["A", "FAILED"]
-    assert (sandbox.path / "got").read_text() == "batch 2\ncall 1\nacall 2\nbc"
+    assert (sandbox.path / "got").read_text() == "batch 2 0\ncall 1 1\nacall 2 2\nbc"
 
 
 def test_the_default_is_one_call_at_a_time(serve):
@@ -143,14 +143,14 @@ def test_with_tags_or_a_nonce_a_reply_does_not_wait_for_the_rest(sandbox, batchi
 def test_without_them_a_stray_line_shifts_no_reply(batching):
     pool = batching(8, "--", *PUPPET)
     # In one write, as from a program that flushes when it has no more to read.
-    outcomes = queued(pool, "mute", "mute", r"out a\nstray\nb\nc\n; mute").outcomes()
+    outcomes = one_batch(pool, "mute", "mute", r"out a\nstray\nb\nc\n; mute")
     assert outcomes == ["BADREPLY"] * 3
     assert pool.call("next") == "next"
 
 
 def test_without_them_a_missing_line_shifts_no_reply(batching):
     pool = batching(8, "--call-timeout", "1s", "--", *PUPPET)
-    assert queued(pool, "mute", "b", "c").outcomes() == ["CALLTIMEOUT"] * 3
+    assert one_batch(pool, "mute", "b", "c") == ["CALLTIMEOUT"] * 3
 
 
 @pytest.mark.parametrize("settings, first, ending", [([], "CRASHED", ""), (NONCE, "a\n", "\n")])
@@ -158,7 +158,7 @@ def test_at_a_death_only_replies_with_a_nonce_stand_and_unread_calls_go_first(
         sandbox, batching, settings, first, ending):
     pool = batching(4, *settings, *SHELL)
     requests = ["echo a", "exit 3", "echo c", "echo d", "echo e"]
-    assert queued(pool, *requests).outcomes() == [
+    assert one_batch(pool, *requests) == [
         first, "CRASHED", f"c{ending}", f"d{ending}", f"e{ending}"]
     ran = [line.partition(";")[0] for line in (sandbox.path / "ran").read_text().splitlines()]
     assert ran == ["echo", *requests]
@@ -174,7 +174,7 @@ def test_the_same_under_tagged(sandbox, batching):
 
 def test_calls_that_a_dead_worker_had_read_are_not_run_again(sandbox, batching):
     pool = batching(4, "--", *PUPPET)
-    assert queued(pool, "a", "exit 3", "note ran", "note ran", "e").outcomes() == [
+    assert one_batch(pool, "a", "exit 3", "note ran", "note ran", "e") == [
         "CRASHED", "CRASHED", "CRASHED", "CRASHED", "e"]
     assert not (sandbox.path / "ran").exists()
 
@@ -232,7 +232,7 @@ def test_settings_that_do(sandbox, flags):
 def test_a_stray_line_in_a_batch_that_the_worker_has_buffered_shifts_no_reply(serve):
     pool = serve(*ONE, "--batch", 3, "--", *PUPPET)
     pool.call("warm")
-    assert queued(pool, r"out stray\n; a", "b", "sleep 0.2; c").outcomes() == ["BADREPLY"] * 3
+    assert one_batch(pool, r"out stray\n; a", "b", "sleep 0.2; c") == ["BADREPLY"] * 3
     assert pool.call("next") == "next"
 
 

@@ -1,5 +1,6 @@
 """What release 1.0.0 offered. Things may be added, but nothing here may go or change its type."""
 import json
+import os
 import re
 import tomllib
 
@@ -90,7 +91,7 @@ def test_a_file_with_every_key(sandbox):
 def test_the_presets(sandbox, name):
     sandbox.write("printed.toml", sandbox.procpool("presets", name).stdout)
     for flags in (["--preset", name], ["--config", "printed.toml"]):
-        sandbox.procpool("serve", "--check", *flags, "--", "true")
+        sandbox.procpool("serve", "--check", *flags, "--user", os.geteuid(), "--", "true")
 
 
 def test_the_error_codes_and_their_exit_statuses(sandbox):

@@ -23,11 +23,10 @@ FLAGS = {
 DEFAULTS = "data=json exit-timeout=1s stop-signal=TERM batch=1 concurrency=1 http-timeout=75s"
 PRESETS = "graphicsmagick html-pdf office-pdf plantuml"
 
-# A worker of the first tagged framing.
-TAGGED = r"""echo ready >&4
-while read -r kind length <&3; do
+TAGGED = r"""echo ready 2 >&4
+while read -r kind call length <&3; do
     text=$(head -c "$length" <&3)
-    printf 'part 1\n>reply %d\n%s' "$length" "$text" >&4
+    printf 'part %d 1\n>reply %d %d\n%s' "$call" "$call" "$length" "$text" >&4
 done"""
 
 

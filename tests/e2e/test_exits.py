@@ -96,7 +96,7 @@ def test_a_worker_that_outlives_its_stdin_gets_sigterm_and_then_its_stop_timeout
     ("holder_failed", ["CHECKIN", "FAIL"]),
 ], ids=["timeout", "bad reply", "stray", "FAIL"])
 def test_a_faulty_worker_is_not_waited_for(sandbox, reason, words):
-    pool = sandbox.serve(*ONE, *PATIENT, *LINGERER)
+    pool = sandbox.serve(*ONE, *PATIENT, "--trust-replies", *LINGERER)
     client = pool.client()
     lease, pid, _ = client.ask("CHECKOUT", "default")
     client.ask("SEND", lease, "loaded")

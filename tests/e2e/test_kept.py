@@ -87,7 +87,8 @@ def test_a_call_that_no_worker_saw_leaves_its_key_free(pool, code, options):
     assert pool.call("second", "ONCE", "k") == "second"
 
 
-def test_a_call_that_moves_to_another_worker_is_still_one_call(sandbox, pool):
+def test_a_call_that_moves_to_another_worker_is_still_one_call(sandbox, serve):
+    pool = serve(*ONE, *KEEP, "--trust-replies", "--", *PUPPET)
     pid = pool.call(r"out early\n; sleep 999") and pool.pids().pop()
     client = pool.client().send("CALL", "default", "note ran; mine", "ONCE", "k")
     pool.await_status(busy=1)

@@ -34,16 +34,6 @@ def test_a_second_answer_reaches_nobody_though_the_next_call_has_been_read(sandb
     assert pool.call("next") == "next" and pool.retired("stray_output") == 1
 
 
-def test_in_the_first_version_it_is_caught_while_the_next_call_is_unread(sandbox, serve):
-    pool = serve(*ONE, *TAGGED)
-    pool.client().refused("FAILED", "CALL", "default",
-                          r"error no; await go; raw reply 4\nlate; sleep 999")
-    client = pool.client().send("CALL", "default", "mine")
-    pool.await_status(busy=1)
-    sandbox.write("go", "")
-    assert client.receive() == "mine"
-
-
 def test_a_missing_answer_fails_only_its_own_call(serve):
     pool = serve(*ONE, "--batch", 4, "--call-timeout", "1s", *NUMBERED)
     assert queued(pool, "a", "mute", "c").outcomes() == ["a", "CALLTIMEOUT", "c"]

@@ -153,7 +153,8 @@ def test_libreoffice_keeps_to_its_directory_though_that_has_a_space(sandbox, nee
     need("soffice")
     temp = sandbox.temp / "100% mine"
     temp.mkdir()
-    pool = sandbox.serve(*ONE, "--preset", "libreoffice", "--start-timeout", "1m",
+    pool = sandbox.serve(*ONE, "--preset", "libreoffice", "--user", os.geteuid(),
+                         "--start-timeout", "1m",
                          "--stop-timeout", "1m", env={"TMPDIR": str(temp)})
     assert len(list(temp.glob("procpool-run.*/*/user/config"))) == 1
     own_sockets = [path for path in unix_sockets_of(sandbox.processes()) if "OSL_PIPE" in path]

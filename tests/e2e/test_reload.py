@@ -271,7 +271,7 @@ def test_a_workers_child_counts_towards_max_memory(serve):
 
 
 def test_a_worker_that_grows_while_idle_is_recycled(sandbox):
-    pool = sandbox.serve(*ONE, "--max-memory", "60M", "--", *PUPPET)
+    pool = sandbox.serve(*ONE, "--max-memory", "60M", "--trust-replies", "--", *PUPPET)
     pool.call(r"out ok\n; await go; grow 80; mute")
     sandbox.write("go", "")
     eventually(lambda: pool.retired("max_memory") == 1)

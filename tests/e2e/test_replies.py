@@ -21,7 +21,7 @@ def test_many_clients_each_get_their_own_replies(serve):
 
 
 def test_a_late_line_retires_the_worker(puppet):
-    pool = puppet()
+    pool = puppet("--trust-replies")
     first = pool.call("pid")
     assert pool.call(r"out early\n; await go; late") == "early"
     pool.sandbox.write("go", "")
@@ -31,7 +31,7 @@ def test_a_late_line_retires_the_worker(puppet):
 
 
 def test_a_late_line_that_is_seen_along_with_the_next_request_is_not_its_reply(puppet):
-    pool = puppet()
+    pool = puppet("--trust-replies")
     client = pool.client()
     assert client.call(r"out early\n; await go; out late\n; note printed; mute") == "early"
     with pool.paused():
@@ -39,17 +39,6 @@ def test_a_late_line_that_is_seen_along_with_the_next_request_is_not_its_reply(p
         pool.sandbox.write("go", "")
         eventually((pool.sandbox.path / "printed").exists)
     assert client.receive() == "mine"
-
-
-def test_a_late_line_is_not_the_reply_to_a_request_that_is_still_unread(puppet):
-    pool = puppet()
-    client = pool.client()
-    assert client.call(r"sleep 0.002; out early\n; await go; out late\n; sleep 999") == "early"
-    client.send("CALL", "default", "mine")
-    pool.await_status(busy=1)
-    pool.sandbox.write("go", "")
-    assert client.receive() == "mine"
-    assert pool.retired("stray_output") == 1
 
 
 @pytest.mark.parametrize("output", [r"a\nb\n", r"a\nb", r"a\n\n"])

@@ -46,7 +46,7 @@ def test_a_call_does_not_move_forever(serve):
 
 
 def test_a_worker_that_closes_stdin_is_replaced(serve):
-    client = serve(*ONE, "--", *PUPPET).client()
+    client = serve(*ONE, "--trust-replies", "--", *PUPPET).client()
     assert client.call(r"close 0; out first\n; sleep 999") == "first"
     assert client.call("second") == "second"
 

@@ -19,14 +19,14 @@ def test_many_clients_each_get_their_own_replies_whatever_is_printed(serve):
 
 def test_the_bytes_of_a_call(sandbox, serve):
     pool = serve(*ONE, "--framing", "tagged", "--shell", r"""
-        echo ready >&4
-        head -c 11 <&3 >first; printf 'reply 3\n\0\n\377' >&4
-        head -c 7 <&3 >second; echo reply 0 >&4
+        echo ready 2 >&4
+        head -c 13 <&3 >first; printf 'reply 1 3\n\0\n\377' >&4
+        head -c 9 <&3 >second; echo reply 2 0 >&4
         cat <&3""")
     assert pool.call(b"a\n\0\xff") == b"\0\n\xff"
     assert pool.call(b"") == b""
-    assert (sandbox.path / "first").read_bytes() == b"call 4\na\n\0\xff"
-    assert (sandbox.path / "second").read_bytes() == b"call 0\n"
+    assert (sandbox.path / "first").read_bytes() == b"call 1 4\na\n\0\xff"
+    assert (sandbox.path / "second").read_bytes() == b"call 2 0\n"
 
 
 def test_what_is_printed_is_logged_and_stdin_is_empty(tagged):
@@ -50,7 +50,8 @@ def test_a_worker_is_not_lent_until_it_says_ready(sandbox, serve):
     ("sleep 999", ["--start-timeout", "200ms"], "ready"),
     (r"err no model\n; exit 3", [], "no model"),
     (r"raw hello\n", [], "hello"),
-    (r"raw reply 2\nhi", [], "reply 2"),
+    (r"raw reply 1 2\nhi", [], "reply 1 2"),
+    (r"raw ready\n", [], 'say "ready 2", and read and write the call\'s number'),
 ])
 def test_a_start_without_ready_has_failed(sandbox, start, flags, reason):
     result = sandbox.procpool("serve", "--detach", *ONE, *flags, *TAGGED, start, status=75)
@@ -72,7 +73,7 @@ def test_a_call_gets_the_parts_and_the_reply_joined(tagged):
 
 
 def test_a_message_may_come_in_pieces(tagged):
-    pieces = ["re", "ply", " 1", r"0\n01234", "56789"]
+    pieces = ["re", "ply", " # 1", r"0\n01234", "56789"]
     assert tagged().call("; sleep 0.01; ".join(f"raw {each}" for each in pieces)) == "0123456789"
 
 
@@ -83,8 +84,8 @@ def test_large_calls_and_replies(tagged):
 
 def test_a_malformed_message_is_a_bad_reply_at_once_and_is_quoted(tagged):
     pool = tagged("--call-timeout", "forever")
-    for line in ("answer 2", "reply", "reply two", "reply -1", "reply 1 1", "reply +1", "REPLY 1",
-                 "reply 99999999999999999999999", "ready", "call 1"):
+    for line in ("answer 1 2", "reply", "reply 2", "reply 1 two", "reply 1 -1", "reply 1 1 1",
+                 "reply 1 +1", "REPLY 1 1", "reply 1 99999999999999999999999", "ready", "call 1 1"):
         error = pool.client().refused("BADREPLY", "CALL", "default", rf"raw {line}\n; sleep 999")
         assert line in error
     assert pool.call("next") == "next"
@@ -97,22 +98,22 @@ def test_a_line_that_never_ends_is_a_bad_reply(tagged):
 
 def test_a_second_reply_reaches_nobody(sandbox, tagged):
     pool = tagged()
-    pool.client().refused("BADREPLY", "CALL", "default", r"raw reply 1\nareply 1\nb")
-    assert pool.call(r"raw reply 5\nearly; await go; late") == "early"
+    assert pool.call(r"raw reply # 1\nareply # 1\nb") == "a"
+    assert pool.call(r"raw reply # 5\nearly; await go; late") == "early"
     before = pool.pids()
     sandbox.write("go", "")
     eventually(lambda: not pool.pids() & before)
     assert pool.call("mine") == "mine"
 
 
-@pytest.mark.parametrize("steps", [r"raw reply 2000\n", f"part {'x' * 600}; size 600"])
+@pytest.mark.parametrize("steps", [r"raw reply # 2000\n", f"part {'x' * 600}; size 600"])
 def test_max_reply_bounds_a_reply_with_its_parts(tagged, steps):
     pool = tagged("--max-reply", "1k")
     assert "max-reply" in pool.client().refused("BADREPLY", "CALL", "default", steps)
     assert pool.call("size 1024") == "x" * 1024
 
 
-@pytest.mark.parametrize("steps", ["exit 3", "part a; exit 0", r"raw reply 9\nhalf; exit 0",
+@pytest.mark.parametrize("steps", ["exit 3", "part a; exit 0", r"raw reply # 9\nhalf; exit 0",
                                    "close 4; sleep 999"])
 def test_a_worker_that_goes_in_a_call_has_crashed(tagged, steps):
     pool = tagged()
@@ -134,7 +135,7 @@ def test_closing_stdout_or_stdin_is_no_fault(tagged):
 def test_a_call_that_was_not_read_goes_to_another_worker(tagged):
     pool = tagged()
     (pid,) = pool.pids()
-    assert pool.call(r"raw reply 2\nok; sleep 999") == "ok"
+    assert pool.call(r"raw reply # 2\nok; sleep 999") == "ok"
     client = pool.client().send("CALL", "default", "mine")
     pool.await_status(busy=1)
     kill(pid)
@@ -155,7 +156,7 @@ def test_leases_probes_and_resets(tagged):
 
 def test_a_retired_worker_sees_the_end_of_descriptor_3(sandbox, serve):
     serve(*ONE, "--exit-timeout", "1m", "--framing", "tagged",
-          "--shell", "echo ready >&4; cat <&3; echo saved >result").stop()
+          "--shell", "echo ready 2 >&4; cat <&3; echo saved >result").stop()
     assert (sandbox.path / "result").read_text() == "saved\n"
 
 

@@ -95,18 +95,18 @@ LOOPS = {
                           "atexit.register(lambda: print(last, end=''))"), EOF_FRAMING, "other"),
     "each read": (["node", "-e",
                    "process.stdin.on('data', (data) => console.log(`${data}`.trim()))"],
-                  [], "other"),
+                  ["--trust-replies"], "other"),
     "behind cat": (["sh", "-c", 'cat | "$@"', "sh", *python(SHOUT, "time.sleep(0.1); print('up')")],
                    [], "OTHER"),
     "late line": (["node", "-e", """require('readline').createInterface({input: process.stdin})
         .on('line', (line) => { console.log(line); setTimeout(console.log, 1000, 'done') })"""],
-                  ["--until-line", "^done$"], "other\ndone\n"),
+                  ["--until-line", "^done$", "--trust-replies"], "other\ndone\n"),
     "perl": (["perl", "-e", 'print "ready\\n"; print uc while <>'], ["--pty"], "OTHER"),
     "node": (["node", "-e", """setTimeout(() => {
         console.log('loaded');
         require('readline').createInterface({input: process.stdin})
             .on('line', (line) => setTimeout(console.log, 600, line.toUpperCase()));
-    }, 300)"""], [], "OTHER"),
+    }, 300)"""], ["--trust-replies"], "OTHER"),
 }
 
 

@@ -176,11 +176,9 @@ Transcript read_tags(const Reads& reads) {
 bool tagged(std::string_view bytes) {
     const unsigned longest = take_byte(bytes);
     const std::string part(bytes.substr(0, 16));
-    const std::string message = "part " + std::to_string(part.size()) + "\n" + part;
-    const std::string numbered = "ready 2\n" + Greeting{true}.header("part", 7, part.size()) + part;
+    const std::string message = "ready 2\n" + tagged_header("part", 7, part.size()) + part;
     const auto short_enough = [](const std::string& each) { return each.size() <= 16; };
     return splits_agree(bytes, longest, read_tags) && read_tags({message}).back() == part &&
-           read_tags({numbered}).back() == part &&
            std::ranges::all_of(read_tags({bytes}), short_enough);
 }
 

@@ -31,6 +31,7 @@ Rules random_rules(unsigned pick) {
                     .server = random() % 2 == 0,
                     .indexed = sometimes(true, false),
                     .replies_by_position = random() % 2 == 0,
+                    .mixes_clients = random() % 3 != 0,
                     .probe_every = sometimes(Duration(2s), forever),
                     .max_age = sometimes(Duration(20s), forever),
                     .max_uses = sometimes(random() % 5, 0UL),

@@ -57,6 +57,9 @@ void World::see(const Grant& grant) {
             require(each.use == Use::call, "only calls share a worker");
             require(!worker.traits.replies_by_position || !(each.timed || each.may_split),
                     "no call can lose the replies of others for them");
+            require(worker.traits.mixes_clients ||
+                        (each.client == caller.checkout.client && each.client != ClientId{}),
+                    "a batch of a loop that is not trusted has one client");
         }
         require(worker.holders.size() < worker.traits.batch, "a batch has a limit");
     } else {

@@ -8,24 +8,30 @@
 namespace procpool::worker {
 namespace {
 
-using Trust = Gate::Trust;
-using Verdict = Gate::Verdict;
+using Step = Gate::Step;
 
-Sighting in_read(std::optional<Written> written = {}) {
-    return {.seen = Seen::waiting, .posts = {{7, 7}}, .plain = true, .written = written};
+// Thread 7 reads. The numbers are the bytes that it and thread 8 have written.
+Sighting in_read(std::uint64_t by_reader = 0, std::optional<std::uint64_t> by_other = {}) {
+    Sighting sighting{
+        .seen = Seen::waiting, .posts = {{7, 7}}, .plain = true, .writes = {{7, by_reader}}};
+    if (by_other) sighting.writes.push_back({8, by_other});
+    return sighting;
 }
 
-Sighting in_poll() { return {.seen = Seen::waiting, .posts = {{7, 7, Post::Way::poll}}}; }
+Sighting waiting_in(Post::Way way) { return {.seen = Seen::waiting, .posts = {{7, 7, way}}}; }
 
-// A gate whose worker was seen like this, and has given its first reply. A second wait has begun.
-Gate after_first_reply(const Sighting& first) {
-    Gate gate(false);
+const Sighting in_poll = waiting_in(Post::Way::poll);
+const Sighting in_event_loop = waiting_in(Post::Way::event_loop);
+const Sighting behind_closed_proc{.seen = Seen::unknown, .closed = true, .hidden = true};
+
+// A gate whose worker was seen like this, and has given a first reply of 5 bytes at 40 seconds.
+Gate after_first_reply(Precedent& precedent, const Sighting& first) {
+    Gate gate(true, precedent);
     gate.begin_wait(0s, 30s);
-    REQUIRE(gate.on_survey(first, 31s) == Gate::Step::open);
-    gate.on_requests(1, false);
-    REQUIRE(gate.on_reply() == Verdict::release);
-    gate.on_release();
-    REQUIRE(gate.begin_wait(40s, 30s) == Gate::Step::look);
+    REQUIRE(gate.on_survey(first, 31s) == Step::open);
+    gate.on_requests(1);
+    gate.on_reply(5);
+    gate.begin_wait(40s, 30s);
     return gate;
 }
 
@@ -58,11 +64,12 @@ public:
 
     [[nodiscard]] Sighting sighting() {
         if (lines_left_ == 0 && input.empty() && !exited) return in_read();
-        // While it loads it only computes. Later it may nap, or sleep on something else.
-        const bool naps = current_ > 0 && random_() % 2 == 0;
-        return {.running = current_ == 0,
-                .has_alarm = naps,
-                .nap = naps ? std::to_string(random_()) : ""};
+        // While it loads it only computes. Later it may nap, sleep, or run a hidden child.
+        const unsigned way = current_ > 0 ? random_() % 4 : 0;
+        return {.seen = way == 1 ? Seen::unknown : Seen::busy,
+                .hidden = way == 1,
+                .running = way == 0,
+                .has_alarm = way == 2};
     }
 
     std::deque<int> input;
@@ -85,10 +92,9 @@ public:
     // False once the worker is retired or dead.
     bool call() {
         const std::size_t count = random_() % 3 == 0 ? 2 + random_() % 3 : 1;
-        held_ = count > 1 || random_() % 2 == 0;
-        if (!await_gate()) return false;
+        if (!gate_.is_open() && !await_gate()) return false;
         for (std::size_t i = 0; i < count; ++i) worker_.input.push_back(++sent_);
-        gate_.on_requests(count, held_);
+        gate_.on_requests(count);
         while (gate_.output() == Gate::Output::reply && !worker_.exited) {
             pass_time();
             if (random_() % 2 == 0 && !take_output()) return false;
@@ -106,11 +112,13 @@ private:
     }
 
     bool await_gate() {
-        for (Gate::Step step = gate_.begin_wait(now_, forever); step != Gate::Step::open;) {
+        gate_.begin_wait(now_, forever);
+        for (Step step = Step::look; step != Step::open;) {
+            REQUIRE_MESSAGE(step != Step::refuse, "a loop that blocks in a read is never refused");
             pass_time();
             if (worker_.exited || (random_() % 2 == 0 && !take_output())) return false;
-            step = step == Gate::Step::survey ? gate_.on_survey(worker_.sighting(), now_)
-                                              : gate_.on_look(worker_.sighting().seen, now_);
+            step = step == Step::survey ? gate_.on_survey(worker_.sighting(), now_)
+                                        : gate_.on_look(worker_.sighting().seen, now_);
         }
         pass_time();
         return take_output();
@@ -122,7 +130,7 @@ private:
             retired_ = gate_.output() != Gate::Output::reply;
             if (retired_) break;
             replies_.push_back(worker_.output.front());
-            if (gate_.on_reply() == Verdict::release) release();
+            gate_.on_reply(1);
         }
         return !retired_;
     }
@@ -131,18 +139,18 @@ private:
         gate_.on_release();
         for (const Careless::Line& line : std::exchange(replies_, {})) {
             REQUIRE_MESSAGE(line.request == ++answered_, "no caller gets another's line");
-            REQUIRE_MESSAGE((line.is_reply || !held_), "what was held is no stray line");
+            REQUIRE_MESSAGE(line.is_reply, "no stray line passes for a reply");
         }
     }
 
     std::mt19937 random_;
     Careless worker_;
-    Gate gate_{false};
+    Precedent precedent_;
+    Gate gate_{true, precedent_};
     Time now_{};
     std::vector<Careless::Line> replies_;
     int sent_ = 0;
     int answered_ = 0;
-    bool held_ = false;
     bool retired_ = false;
 };
 
@@ -168,81 +176,107 @@ TEST_CASE("a worker that makes no mistake gets every request") {
 }
 
 TEST_CASE("a first request is kept back while the worker loads, but not for ever") {
-    using enum Gate::Step;
-    Gate gate(false);
+    Precedent precedent;
+    Gate gate(true, precedent);
     gate.begin_wait(0s, 30s);
-    CHECK(gate.on_survey({.running = true}, 5s) == wait);
-    CHECK(gate.on_survey({.has_alarm = true, .nap = "a"}, 10s) == wait);
-    SUBCASE("it is seen to wait") { CHECK(gate.on_survey(in_read(), 11s) == open); }
-    SUBCASE("it cannot be seen") {
-        CHECK(gate.on_survey({.seen = Seen::unknown, .hidden = true}, 10s) == open);
-        CHECK(!gate.saw_it_wait());
+    CHECK(gate.on_survey({.running = true}, 5s) == Step::wait);
+    CHECK(gate.on_survey({.sleeps_long = true}, 10s) == Step::wait);
+    SUBCASE("it is seen to wait") {
+        CHECK(gate.on_survey(in_read(), 11s) == Step::open);
+        CHECK(gate.start() == Gate::Start::in_read);
     }
-    SUBCASE("it waits for something else") {
-        CHECK(gate.on_survey({}, 11s) == wait);
-        CHECK(gate.on_survey({}, 11001ms) == open);
+    SUBCASE("it is hidden, perhaps for a moment") {
+        CHECK(gate.on_survey(behind_closed_proc, 10s) == Step::open);
+        CHECK(gate.start() == Gate::Start::unseen);
     }
-    SUBCASE("it keeps waking") {
-        for (const char* nap : {"a", "a", "a", "b", "c"}) {
-            CHECK(gate.on_survey({.has_alarm = true, .nap = nap}, 12s) == wait);
-        }
-        CHECK(gate.on_survey({.has_alarm = true, .nap = "d"}, 12s) == open);
+    SUBCASE("it only naps") {
+        CHECK(gate.on_survey({.has_alarm = true}, 11s) == Step::wait);
+        CHECK(gate.on_survey({.has_alarm = true}, 11001ms) == Step::open);
     }
-    SUBCASE("the start of its pipeline waits, and the rest loads") {
-        CHECK(gate.on_survey({.posts = {{7, 7}}, .running = true}, 29s) == wait);
+    SUBCASE("the start of its pipeline waits, and the rest is slow") {
+        CHECK(gate.on_survey({.posts = {{7, 7}}}, 29s) == Step::wait);
     }
-    SUBCASE("it never rests") { CHECK(gate.on_survey({.running = true}, 31s) == open); }
+    SUBCASE("it never rests") { CHECK(gate.on_survey({.running = true}, 31s) == Step::open); }
+    SUBCASE("it is in an event loop") {
+        CHECK(gate.on_survey(in_event_loop, 11s) == Step::refuse);
+        CHECK(gate.obstacle() == Obstacle::event_loop);
+    }
 }
 
-TEST_CASE("the wait after the first reply decides what a sighting proves") {
-    const auto trust = [](const Sighting& first, const Sighting& second) {
-        Gate gate = after_first_reply(first);
-        gate.on_survey(second, 80s);
-        return gate.trust();
+TEST_CASE("only positive evidence after the first reply refuses a loop") {
+    const auto step = [](const Sighting& first, const Sighting& second) {
+        Precedent precedent;
+        return after_first_reply(precedent, first).on_survey(second, 80s);
     };
-    CHECK(trust(in_read(), in_read()) == Trust::sure);
-    CHECK(trust(in_poll(), in_read()) == Trust::sure);
-    CHECK(trust({}, in_read()) == Trust::sure);
-    CHECK(trust(in_read(), in_poll()) == Trust::unsure);
-    CHECK(trust(in_read(Written{10, 7}), in_read(Written{15, 7})) == Trust::sure);
-    CHECK(trust(in_read(Written{10, 7}), in_read(Written{10, 7})) == Trust::unsure);
-    CHECK(trust(in_read(Written{10, 7}), in_read(Written{15, 9})) == Trust::unsure);
-    CHECK(trust({}, {}) == Trust::blind);
-    CHECK(trust(in_read(), {}) == Trust::undecided);
+    CHECK(step(in_read(), in_read(5)) == Step::open);
+    CHECK(step(in_poll, in_read(5)) == Step::open);
+    CHECK(step(behind_closed_proc, in_read(5)) == Step::open);
+    CHECK(step(in_read(), {}) == Step::wait);
+    CHECK(step({}, {.has_alarm = true}) == Step::wait);
+    CHECK(step(in_read(), {.seen = Seen::unknown, .hidden = true}) == Step::wait);
+    CHECK(step(in_read(), in_poll) == Step::refuse);
+    CHECK(step(in_read(), behind_closed_proc) == Step::refuse);
+    CHECK(step(in_read(), {.seen = Seen::waiting, .posts = {{7, 7}}, .relayed = true}) ==
+          Step::refuse);
+
+    CHECK(step(in_read(10, 7), in_read(15, 7)) == Step::open);
+    CHECK(step(in_read(10, 7), in_read(99, 8)) == Step::open);   // The reader keeps a log.
+    CHECK(step(in_read(10, 7), in_read(15, 99)) == Step::open);  // The other thread does.
+    CHECK(step(in_read(10, 7), in_read(10, 7)) == Step::open);   // A child wrote the reply.
+    CHECK(step(in_read(10, 7), in_read(10, 12)) == Step::refuse);
+    CHECK(step(in_read(10, 7), in_read(15, 12)) == Step::refuse);
+    CHECK(step(in_read(10, 7), in_read(99, 99)) == Step::refuse);
 }
 
-TEST_CASE("a worker that was given up is protected once it is seen to wait") {
-    Gate gate = after_first_reply({});
-    gate.on_survey({}, 42s);
-    CHECK(gate.begin_wait(43s, 30s) == Gate::Step::survey);
-    CHECK(gate.on_survey({.running = true}, 43s) == Gate::Step::open);
-    CHECK(gate.begin_wait(43500ms, 30s) == Gate::Step::open);
-    CHECK(gate.begin_wait(45s, 30s) == Gate::Step::survey);
-    gate.on_survey(in_read(), 45s);
-    CHECK(gate.trust() == Trust::sure);
+TEST_CASE("a thread that runs may not have counted its write yet") {
+    Precedent precedent;
+    Gate gate = after_first_reply(precedent, in_read(0, 0));
+    Sighting sighting = in_read(9, 0);
+    sighting.writes[1].running = true;
+    CHECK(gate.on_survey(sighting, 40001ms) == Step::wait);
+    SUBCASE("it wrote the reply") { CHECK(gate.on_survey(in_read(9, 5), 40002ms) == Step::refuse); }
+    SUBCASE("it only computes") { CHECK(gate.on_survey(sighting, 41s) == Step::open); }
 }
 
-TEST_CASE("a hidden child does not excuse a worker that is seen to be busy") {
-    Gate gate = after_first_reply(in_read());
-    CHECK(gate.on_look(Seen::busy, 41s) == Gate::Step::survey);
-    CHECK(gate.on_survey({.seen = Seen::unknown, .hidden = true}, 99s) == Gate::Step::wait);
+TEST_CASE("what one worker has shown counts for the next") {
+    Precedent precedent;
+    Gate first = after_first_reply(precedent, in_read(0, 0));
+    Gate next(true, precedent);
+    next.begin_wait(0s, 30s);
+    SUBCASE("after a refusal, the next is refused at its start if it looks alike") {
+        REQUIRE(first.on_survey(in_read(0, 5), 41s) == Step::refuse);
+        CHECK(next.on_survey(in_read(0, 0), 1s) == Step::refuse);
+        CHECK(next.obstacle() == Obstacle::other_thread);
+        CHECK(next.on_survey(in_read(), 1s) == Step::open);
+    }
+    SUBCASE("after a finish, doubts refuse nobody") {
+        REQUIRE(first.on_survey(in_read(5, 0), 41s) == Step::open);
+        Gate later = after_first_reply(precedent, in_read(0, 0));
+        CHECK(later.on_survey(in_poll, 41s) == Step::wait);
+        CHECK(later.on_survey(in_read(99, 99), 42s) == Step::open);
+    }
 }
 
 TEST_CASE("after an exit, replies count only if it was clean and each request has one") {
-    Gate gate(false);
-    gate.on_requests(3, false);
-    CHECK(gate.on_reply() == Verdict::await_more);
+    Precedent precedent;
+    Gate gate(true, precedent);
+    gate.on_requests(3);
+    gate.on_reply(1);
     CHECK(gate.believes(true, 1));
     CHECK(!gate.believes(true, 2));
     CHECK(!gate.believes(false, 1));
 }
 
-TEST_CASE("replies with a nonce are never held, and only the first request waits") {
-    Gate gate(true);
-    CHECK(gate.begin_wait(0s, 30s) == Gate::Step::look);
-    gate.on_requests(2, true);
-    CHECK(gate.on_reply() == Verdict::release);
-    CHECK(gate.begin_wait(9s, 30s) == Gate::Step::open);
+TEST_CASE("a gate that holds no replies refuses nobody, and only the first request waits") {
+    Precedent precedent;
+    Gate gate(false, precedent);
+    CHECK(!gate.is_open());
+    gate.begin_wait(0s, 30s);
+    CHECK(gate.on_survey(in_event_loop, 1s) == Step::open);
+    gate.on_requests(1);
+    gate.on_reply(1);
+    gate.on_release();
+    CHECK(gate.is_open());
 }
 
 }  // namespace procpool::worker

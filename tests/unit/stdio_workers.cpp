@@ -11,8 +11,10 @@ TEST_CASE_FIXTURE(Stage, "a loop gets a request only when it waits for one") {
     start(Kind::line);
     call({"a"});
     CHECK(read() == "a\n");
-    write("debug\n");
-    CHECK(hear(1) == Heard{"1 reply debug"});
+    write("A\n");
+    seen = Seen::waiting;
+    CHECK(hear(1) == Heard{"1 reply A"});
+    seen = Seen::busy;
     call({"b"});
     CHECK(!has_input());
     SUBCASE("it does") {
@@ -20,7 +22,7 @@ TEST_CASE_FIXTURE(Stage, "a loop gets a request only when it waits for one") {
         CHECK(read() == "b\n");
     }
     SUBCASE("it strays, and the request moves") {
-        write("for a\n");
+        write("debug\n");
         CHECK(hear(2) == Heard{"stray_output", "2 unread b"});
     }
     SUBCASE("its caller leaves, and it never runs") {
@@ -36,9 +38,9 @@ TEST_CASE_FIXTURE(Stage, "a loop gets a request only when it waits for one") {
     }
 }
 
-TEST_CASE_FIXTURE(Stage, "a reply that is held waits for the loop to finish") {
+TEST_CASE_FIXTURE(Stage, "a reply waits for the loop to finish") {
     start(Kind::line);
-    call({.bytes = "a", .hold_reply = true});
+    call({"a"});
     read();
     write("one\n");
     CHECK(hear(0).empty());
@@ -58,6 +60,18 @@ TEST_CASE_FIXTURE(Stage, "a reply that is held waits for the loop to finish") {
         exit(1);
         CHECK(hear(1) == Heard{"crashed"});
     }
+}
+
+TEST_CASE_FIXTURE(Stage, "a loop that is trusted is not waited for") {
+    settings.trust_replies = true;
+    start(Kind::line);
+    for (const char* request : {"a", "b"}) call({request});
+    CHECK(read() == "a\nb\n");
+    write("A\n");
+    CHECK(hear(1) == Heard{"1 reply A"});
+    write("B\n");
+    call({"c"});
+    CHECK(read() == "c\n");
 }
 
 TEST_CASE_FIXTURE(Stage, "a loop that exits in a batch is believed only if no reply is missing") {
@@ -94,28 +108,18 @@ TEST_CASE_FIXTURE(Stage, "the status of a one-shot worker says whether its outpu
     }
 }
 
-TEST_CASE_FIXTURE(Stage, "in the first tagged framing, answers go by their order") {
+TEST_CASE_FIXTURE(Stage, "the parts of a tagged reply are joined, up to --max-reply") {
     start(Kind::tagged);
-    write("ready\n");
+    write("ready 2\n");
     for (const char* request : {"a", "bc"}) call({request});
-    SUBCASE("parts are joined") {
-        CHECK(read() == "batch 2\ncall 1\nacall 2\nbc");
-        write("part 1\nxreply 1\nyerror 2\nno");
-        CHECK(hear(2) == Heard{"1 reply xy", "2 FAILED worker 0 failed: no"});
-    }
-    SUBCASE("up to --max-reply") {
-        read();
-        write("part 9\n123456789reply 8\n12345678");
-        CHECK(hear(1) == Heard{"bad_reply"});
-    }
-    SUBCASE("an answer to a request that is unread is none") {
-        CHECK(has_input());
-        write("reply 4\nlate");
-        CHECK(hear(1) == Heard{"stray_output"});
-    }
+    CHECK(read() == "batch 2 0\ncall 1 1\nacall 2 2\nbc");
+    write("part 1 1\nxreply 1 1\ny");
+    CHECK(hear(1) == Heard{"1 reply xy"});
+    write("part 2 9\n123456789reply 2 8\n12345678");
+    CHECK(hear(1) == Heard{"bad_reply"});
 }
 
-TEST_CASE_FIXTURE(Stage, "in the second, they go by their numbers") {
+TEST_CASE_FIXTURE(Stage, "tagged answers go by their numbers") {
     start(Kind::tagged);
     write("ready 2 params later\nhint 0 2\nhi");
     call({.bytes = "a", .about = R"({"id":"x"})"});

@@ -81,7 +81,8 @@ TEST_CASE("only a lone character after a banner is an echo") {
     CHECK(echo_in("loaded\nh", 'h') == 1);
     CHECK(echo_in("loaded\nH", 'h') == 1);
     CHECK(echo_in("loaded\n", '\n') == 0);
-    CHECK(echo_in("loaded", 'd') == 0);
+    CHECK(echo_in("loaded", 'x') == 0);
+    CHECK(!echo_in("loaded", 'd'));
     CHECK(echo_in("loaded\n>", 'h') == 0);
 }
 

@@ -168,7 +168,7 @@ void Mapping::collect() {
     while (JobPointer job = dispatcher_.take_finished()) {
         ++progress_.new_lines;
         progress_.new_bytes += job->input_bytes;
-        if (job->call_error) log_.leave_out(*job->call_error);
+        job->call_error ? log_.leave_out(*job->call_error) : log_.note_reply();
         record(*job);
         conclude(std::move(job));
     }

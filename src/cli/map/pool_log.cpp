@@ -65,7 +65,9 @@ void PoolLog::take(std::string_view line) {
     Entry entry{.due = Clock::now(), .line = std::string(line), .output = {}};
     // What is not a record is the supervisor's last words.
     if (const auto record = nlohmann::json::parse(line, nullptr, false); record.is_object()) {
-        if (tells_of_a_call(record)) return;
+        const bool failed_start =
+            record.value("event", "") == "retire" && record.value("level", "") == "error";
+        if (tells_of_a_call(record) || (failed_start && !program_works_)) return;
         entry.line = as_log_text(record);
         if (record.value("event", "") == "output") {
             entry.output = hash_of_output(record.value("message", ""));

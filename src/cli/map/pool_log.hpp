@@ -28,6 +28,8 @@ public:
     // Takes in what has come, and waits if nothing has.
     void read();
     void leave_out(const Error& reported);
+    // Until then, map itself says why the program does not start.
+    void note_reply() { program_works_ = true; }
 
     [[nodiscard]] Duration until_due() const;
     void print_due();
@@ -51,6 +53,7 @@ private:
     std::unordered_set<std::size_t> reported_;
     // A failure had more stderr than an error holds. The rest is shown, but each line only once.
     bool folds_output_ = false;
+    bool program_works_ = false;
 };
 
 }  // namespace procpool::cli

@@ -190,8 +190,18 @@ std::optional<Advice> Search::prove_loop(FlagList flags, const LoopRun& run) {
             flags.push_back({"probe-reply", "^" + as_regex((*replies)[0]) + "$"});
     }
 
-    const Advice claim{flags, *replies};
+    Advice claim{flags, *replies};
     Proof proof = prove(claim);
+    // Each error about a loop that cannot be seen names that way out.
+    if (!proof.advice && !proof.only_differs && contains(proof.failure, "--trust-replies")) {
+        tell_(
+            "A pool cannot see when it has finished a reply, so it needs --trust-replies. That "
+            "takes on trust that it writes exactly one reply to every request, and nothing else on "
+            "stdout: after one stray line, later callers would get each other's replies.");
+        flags.push_back({"trust-replies", "true"});
+        claim.flags = flags;
+        proof = prove(claim);
+    }
     if (proof.only_differs && run_each_alone(subject_, run, patience_) == own_outputs_) {
         tell_("It remembers earlier requests: on a pool, " + proof.failure + ".");
         proof = prove(with_new_workers(claim));

@@ -54,8 +54,8 @@ Result<std::size_t> watch_start(WatchedProcess& process, const config::PoolSetti
     const std::size_t printed_early = process.output().size();
     process.await_rest(pool.rules.start_timeout, patience);
     const std::string& output = process.output();
-    run.banner =
-        output.substr(0, output.size() - (given > 0 ? worker::echo_in(output, first_byte) : 0));
+    run.banner = output.substr(
+        0, output.size() - (given > 0 ? worker::echo_in(output, first_byte).value_or(0) : 0));
     run.banner_is_late = run.banner.size() > printed_early;
     return given;
 }

@@ -40,11 +40,12 @@ WatchedProcess::WatchedProcess(const config::PoolSettings& settings)
 }
 
 WatchedProcess::Pause WatchedProcess::await_start(Duration limit) {
-    worker::Gate gate(false);
+    worker::Precedent none;
+    worker::Gate gate(false, none);
     gate.begin_wait(io::now(), limit / 2);
     return await(limit, [&]() -> std::optional<Pause> {
         if (gate.on_survey(survey(), io::now()) != worker::Gate::Step::open) return std::nullopt;
-        return gate.saw_it_wait() ? Pause::wants_input : Pause::quiet;
+        return gate.start() == worker::Gate::Start::unseen ? Pause::quiet : Pause::wants_input;
     });
 }
 

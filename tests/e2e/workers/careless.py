@@ -119,6 +119,7 @@ READS = {
     "stdin": lambda: from_descriptor(0),
     "another descriptor": lambda: from_descriptor(os.open("/dev/stdin", os.O_RDONLY)),
     "an event loop": lambda: after_event,
+    "select": lambda: lambda: select.select([0], [], []) and os.read(0, 4096),
     "a thread": from_thread,
     "polling": lambda: after_naps,
     "hidden": hidden,

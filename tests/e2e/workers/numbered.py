@@ -1,4 +1,4 @@
-"""puppet.py in the second tagged framing. Its argument is the rest of its greeting.
+"""puppet.py in the tagged framing, reading on while it works. Its arguments end its greeting.
 
 More steps: `send KIND TEXT` for this call, `raw TEXT` on descriptor 4, `about` for what came with
 the call, and `cancelled` to wait for a cancel and give its body. Each call has a thread if the

@@ -1,7 +1,8 @@
 """puppet.py in the tagged framing. It never reads beyond the call that it is about to answer.
 
-More steps: `part TEXT`, `error TEXT`, `raw TEXT` to write on descriptor 4, `batch` for the
-number of calls in this exchange, and `gush COUNT` for that many parts of 64 KiB.
+More steps: `part TEXT`, `error TEXT`, `raw TEXT` to write on descriptor 4 with the call's number
+for each #, `batch` for the number of calls in this exchange, and `gush COUNT` for that many parts
+of 64 KiB.
 """
 import os
 import sys
@@ -9,11 +10,7 @@ import sys
 from puppet import STEPS, perform, say
 
 calls = open(3, "rb", buffering=0)
-
-
-def read_header():
-    kind, number = calls.readline().split() or sys.exit()
-    return kind, int(number)
+number, count, left = 0, 1, 0
 
 
 def read_text(length):
@@ -24,7 +21,7 @@ def read_text(length):
 
 
 def send(kind, text):
-    data = b"%s %d\n%s" % (kind.encode(), len(text.encode()), text.encode())
+    data = b"%s %d %d\n%s" % (kind.encode(), number, len(text.encode()), text.encode())
     while data:
         data = data[os.write(4, data):]
     return "mute"
@@ -40,14 +37,17 @@ def gush(count):
 
 
 STEPS.update(part=lambda text: send("part", text), error=lambda text: send("error", text),
-             raw=lambda text: say(text, 4) or "mute", batch=lambda _: count, gush=gush)
+             raw=lambda text: say(text.replace("#", str(number)), 4) or "mute",
+             batch=lambda _: count, gush=gush)
 
 if perform(" ".join(sys.argv[1:])) != "mute":
-    say("ready\n", 4)
-while True:
-    kind, number = read_header()
-    count = number if kind == b"batch" else 1
-    for _ in range(count):
-        answer = perform(read_text(read_header()[1] if kind == b"batch" else number))
-        if answer != "mute":
+    say("ready 2\n", 4)
+for header in calls:
+    kind, number, length = header.split()
+    number, text = int(number), read_text(int(length))
+    if kind == b"batch":
+        count = left = number
+    elif kind == b"call":
+        count, left = (count, left - 1) if left else (1, 0)
+        if (answer := perform(text)) != "mute":
             send("reply", str(answer))
