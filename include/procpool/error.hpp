@@ -62,7 +62,7 @@ public:
     [[nodiscard]] bool retry_is_safe() const noexcept;
     [[nodiscard]] Cause cause() const;
     // The parts of `what()`, as they were written: one line, a traceback, and the end of the
-    // worker's stderr. A supervisor before 1.2.0 gives only the summary, which then has it all.
+    // worker's stderr.
     [[nodiscard]] std::string_view summary() const;
     [[nodiscard]] std::string_view details() const { return field("details"); }
     [[nodiscard]] std::string_view worker_stderr() const { return field("stderr"); }

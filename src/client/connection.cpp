@@ -51,9 +51,8 @@ struct Connection::State {
         input.consume(input.size() - rest.size());
         const std::optional<Value>& value = *reply;
         if (!value || !std::exchange(explain_is_unanswered, false)) return std::move(*reply);
-        // ERR is from a supervisor that does not know EXPLAIN. Any other error turns us away.
-        const bool refusal = value->type == Value::Type::error && !value->text.starts_with("ERR ");
-        return refusal ? value : parse();
+        // An error in place of its OK turns us away.
+        return value->type == Value::Type::error ? value : parse();
     }
 
     // False if nothing had come.

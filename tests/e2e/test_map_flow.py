@@ -3,14 +3,11 @@ import json
 import os
 import re
 import signal
-import socketserver
 import subprocess
-import threading
 
 import pytest
 from harness import MEGABYTE, ONE, PUPPET, SANITIZED, alive, eventually, kill, peak_memory
 from mapping import Mapper, either_pool, noted, text_of
-from resp import Client
 from terminal import Terminal
 
 
@@ -302,32 +299,6 @@ def test_it_lets_other_callers_go_first(sandbox, flags, order):
     holder.ask("CHECKIN", lease)
     assert (other.receive(), process.wait()) == ("other", 0)
     eventually(lambda: (sandbox.path / "order").read_text().split() == order.split())
-
-
-class FirstRelease(socketserver.StreamRequestHandler):
-    """Answers as a supervisor of release 1.0.0 does, whose workers are `cat`."""
-
-    def handle(self):
-        reader = Client.__new__(Client)
-        reader.input = self.rfile
-        while self.rfile.peek(1):
-            self.wfile.write(self.answer(reader.receive()).encode() + b"\r\n")
-
-    @staticmethod
-    def answer(words):
-        if words[0] == "CALL" and words[3:] == ["WAIT", "FOREVER"]:
-            return f"${len(words[2])}\r\n{words[2]}"
-        known = {"PING": "+PONG", "STATUS": "*4\r\n+size\r\n:2\r\n+framing\r\n+line"}
-        return known.get(words[0], "-ERR unknown command or option")
-
-
-def test_it_asks_nothing_new_of_an_old_supervisor(sandbox):
-    with socketserver.ThreadingUnixStreamServer(str(sandbox.socket), FirstRelease) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            assert sandbox.procpool("map", input=text_of(range(50))).stdout == text_of(range(50))
-        finally:
-            server.shutdown()
 
 
 # ---- What it asks of the supervisor

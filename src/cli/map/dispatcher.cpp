@@ -19,12 +19,6 @@ constexpr std::size_t large_request = 128 * kibibyte;
 // After this much, the caller gets to judge whether it holds too many replies.
 constexpr std::size_t replies_in_a_turn = 4 * mebibyte;
 
-// A supervisor before 1.2.0 names no cause, but its other failures take a whole batch.
-bool may_blame_batch(const Error& error) {
-    return error.cause() == Cause::batch ||
-           (error.code() != Code::failed && error.code() != Code::disconnected);
-}
-
 // Half of it at most, and shrinking evenly so that the last retry is alone: 256, 40, 6, 1.
 std::size_t part_of_batch(std::size_t size, std::size_t retries_left) {
     const double even =
@@ -179,7 +173,7 @@ void Dispatcher::take_error(JobPointer job, const Error& error) {
     if (protocol::may_have_run(code) || code == Code::rejected) program_is_untried_ = false;
     if (!protocol::may_have_run(code) || job->retries == retries_) return finish(std::move(job));
     // In another batch, the line that ended this one would take the same lines with it.
-    if (route_.batch > 1 && may_blame_batch(error)) {
+    if (error.cause() == Cause::batch) {
         job->company =
             part_of_batch(job->company > 0 ? job->company : route_.batch, retries_ - job->retries);
     }

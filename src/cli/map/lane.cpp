@@ -18,31 +18,27 @@ std::string name_of_file(std::string_view path) {
 }  // namespace
 
 Lane::Lane(Connection connection) : connection_(std::move(connection)) {
-    connection_.queue(std::to_array<std::string_view>({"PING"}));
-    connection_.queue(std::to_array<std::string_view>({"EXPLAIN"}));
+    connection_.explain_errors();
     connection_.queue(std::to_array<std::string_view>({"UNORDERED"}));
 }
 
 bool Lane::has_room(std::size_t depth) const {
-    return stage_ == Stage::open && sent_.size() < (unordered_ ? depth : 1);
+    return stage_ == Stage::open && sent_.size() < depth;
 }
 
 void Lane::send(JobPointer job, const Route& route) {
     words_.assign({"CALL", route.pool, job->request(), "WAIT", "FOREVER"});
-    if (unordered_ && !route.priority.empty())
-        words_.insert(words_.end(), {"PRIORITY", route.priority});
-    // A batch job should rather wait a moment than take a stray line for a reply.
-    if (explains_) words_.emplace_back("HOLD");
+    if (!route.priority.empty()) words_.insert(words_.end(), {"PRIORITY", route.priority});
     for (const auto& [name, value] : route.params)
         words_.insert(words_.end(), {"PARAM", name, value});
-    const std::string file = explains_ && job->content ? name_of_file(job->text) : "";
+    const std::string file = job->content ? name_of_file(job->text) : "";
     if (!file.empty()) words_.insert(words_.end(), {"OFFER", "name", file});
     connection_.queue(words_);
     sent_.emplace(++commands_, std::move(job));
 }
 
 void Lane::withdraw() {
-    if (!unordered_ || sent_.empty()) return;
+    if (sent_.empty()) return;
     connection_.queue(std::to_array<std::string_view>({"WITHDRAW"}));
     ++commands_;
 }
@@ -54,16 +50,15 @@ pollfd Lane::flush() {
 
 std::optional<Lane::Answer> Lane::receive() {
     while (auto reply = connection_.try_receive()) {
+        // An error with no number is a farewell, which says that no command on its way will run.
+        if (reply->type == Value::Type::error) throw Error::parse(reply->text);
         if (!greeted()) {
-            take_greeting(*reply);
+            stage_ = Stage::open;
             continue;
         }
-        const bool numbered = unordered_ && reply->items.size() == 2;
-        // All that comes unasked is a farewell, which says that no command on its way will run.
-        if (unordered_ ? !numbered : sent_.empty()) throw Error::parse(reply->text);
-        auto sent = sent_.extract(numbered ? reply->items[0].integer : commands_);
+        auto sent = sent_.extract(reply->items.at(0).integer);
         if (!sent) continue;  // The reply to WITHDRAW.
-        Answer answer{std::move(sent.mapped()), std::move(numbered ? reply->items[1] : *reply)};
+        Answer answer{std::move(sent.mapped()), std::move(reply->items.at(1))};
         if (answer.reply.type == Value::Type::error &&
             Error::parse(answer.reply.text).code() == Code::stopping) {
             stage_ = Stage::closing;
@@ -71,16 +66,6 @@ std::optional<Lane::Answer> Lane::receive() {
         return answer;
     }
     return std::nullopt;
-}
-
-void Lane::take_greeting(const Value& reply) {
-    const bool refused = reply.type == Value::Type::error;
-    if (refused && (stage_ == Stage::awaits_pong || !reply.text.starts_with("ERR "))) {
-        throw Error::parse(reply.text);
-    }
-    if (stage_ == Stage::awaits_mode) unordered_ = !refused;
-    if (stage_ == Stage::awaits_explain) explains_ = !refused;
-    stage_ = static_cast<Stage>(static_cast<int>(stage_) + 1);
 }
 
 std::vector<JobPointer> Lane::take_unanswered() {

@@ -22,7 +22,7 @@ public:
     explicit Lane(Connection connection);
 
     // Whether a supervisor has answered. Behind a balancer, a connection alone shows nothing.
-    [[nodiscard]] bool greeted() const { return stage_ > Stage::awaits_mode; }
+    [[nodiscard]] bool greeted() const { return stage_ != Stage::greeting; }
     [[nodiscard]] bool has_room(std::size_t depth) const;
     // Its supervisor is stopping, and has answered all.
     [[nodiscard]] bool finished() const { return stage_ == Stage::closing && sent_.empty(); }
@@ -38,16 +38,10 @@ public:
     std::vector<JobPointer> take_unanswered();
 
 private:
-    enum class Stage { awaits_pong, awaits_explain, awaits_mode, open, closing };
-
-    void take_greeting(const Value& reply);
+    enum class Stage { greeting, open, closing };
 
     Connection connection_;
-    Stage stage_ = Stage::awaits_pong;
-    // A supervisor of release 1.0.0 knows no UNORDERED, WITHDRAW or PRIORITY. It gets one call at a
-    // time, so that no reply waits behind another.
-    bool unordered_ = false;
-    bool explains_ = false;  // One that knows EXPLAIN knows HOLD and OFFER too.
+    Stage stage_ = Stage::greeting;
     std::vector<std::string_view> words_;
     std::int64_t commands_ = 0;
     std::unordered_map<std::int64_t, JobPointer> sent_;  // By the number of the command.
