@@ -78,9 +78,6 @@ class Ledger:
 
     def answer(self, request: Request, reply: object, leased: bool = False) -> Stamp | None:
         """Judges a reply of the supervisor. Gives no stamp for an error."""
-        if request.act == "debug" and reply == (worker.DEBUG % request.id)[:-1]:
-            self.close(request, "own-stray-line", Verdict.RAN)
-            return None
         if isinstance(reply, bytes):
             return self._reply(request, reply)
         if not isinstance(reply, Refusal):
@@ -94,9 +91,9 @@ class Ledger:
         unseen = reply.code in (("NOLEASE", "FULL") if leased else NO_WORKER)
         if late_copy := LATE_COPY.match(reply.text):
             self._blamed_for_late_copy.add(int(late_copy[1]))
-        # Under a lease, the blame for a late stray line falls on the next request.
+        # Under a lease with a nonce, the blame for a late stray line falls on the next request.
         # In a batch of plain lines, one bad reply takes its neighbours with it.
-        excused = leased or late_copy or request.pool == "batch"
+        excused = (leased and request.pool == "nonce") or late_copy or request.pool == "batch"
         unjust = reply.code == "BADREPLY" and request.act in HARMLESS and not excused
         require(unseen or (reply.code in MAY_HAVE_RUN and not unjust),
                 f"wrong error: {request} got {reply.text}")

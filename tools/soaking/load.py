@@ -14,6 +14,7 @@ from .client import Client
 from .http_client import HttpClient
 from .keeping import KeepingClient
 from .ledger import Ledger
+from .liar import LIES
 from .neighbour import Neighbour
 from .pools import ALL_FAULTS, BATCHED, LEASED, POOLS, STDIO
 from .rig import Rig
@@ -95,6 +96,9 @@ class Load:
         for nuisance, pause in NEIGHBOURS:
             neighbour = Neighbour(self._rig, self._random())
             self._repeat(partial(nuisance, neighbour), pause, self._faults, nuisance.__name__)
+        for kind in LIES:
+            neighbour = Neighbour(self._rig, self._random())
+            self._repeat(partial(neighbour.lie, kind), 4.0, self._faults, f"lie/{kind}")
         for blow, pause in CHAOS:
             chaos = Chaos(self._rig, self._random())
             self._repeat(partial(blow, chaos), pause, self._faults, blow.__name__)

@@ -5,7 +5,8 @@ from contextlib import AsyncExitStack, suppress
 from random import Random
 
 from .checks import in_time, require
-from .pools import MAX_BUFFERED
+from .liar import LIES
+from .pools import MAX_BUFFERED, runs_of_liars
 from .resp import Refusal, connect, encode
 from .rig import Rig
 
@@ -36,6 +37,26 @@ class Neighbour:
         require(is_refusal(reply, "BADREPLY", "FULL"),
                 f"wrong reply: the gushing pool gave {reply!r:.200}")
         return bool(reply.code == "BADREPLY")
+
+    async def lie(self, kind: str) -> bool:
+        """The lie runs once and fails, and an honest call beside it is not harmed."""
+        name = f"{self._random.getrandbits(64):x}"
+        honest = f"{name}-honest truth".encode()
+        async with connect(self._rig.socket) as liar, connect(self._rig.socket) as other:
+            other.send("CALL", "liars", honest)
+            outcome = token = await liar.ask("STREAM", "liars", f"{name} {kind}")
+            while isinstance(outcome, bytes):
+                outcome = await liar.ask("NEXT", token)
+            reply = await other.receive("an honest call beside a liar")
+        require(reply == honest or is_refusal(reply, "FULL", "FAILED", "CALLTIMEOUT"),
+                f"wrong reply: beside the lie {kind}, an honest call got {reply}")
+        require(is_refusal(outcome, LIES[kind], "CALLTIMEOUT", "FULL", "FAILED"),
+                f"wrong reply: the lie {kind} got {outcome}")
+        runs = runs_of_liars(self._rig.directory) / name
+        require(not runs.exists() or runs.stat().st_size <= 1, f"run twice: the lie {kind}")
+        runs.unlink(missing_ok=True)
+        runs.with_name(f"{name}-honest").unlink(missing_ok=True)
+        return reply == honest and is_refusal(outcome, LIES[kind])
 
     async def vanish_in_reports(self) -> bool:
         command = self._random.choice((b"METRICS\n", b"METRICS\n", b"WORKERS line\n"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import worker
+from .processes import Family
 
 SIZE, MAX_OVERFLOW = 3, 2
 MAX_BUFFERED = 8 << 20  # Small enough that the load reaches it.
@@ -134,11 +135,21 @@ NEIGHBOUR_SETTINGS = """
     wait-timeout = "forever"
     call-timeout = "forever"
 """
+LIAR_SETTINGS = f"""
+    function = {quoted(f"{Path(__file__).with_name('liar.py')}:lie")}
+    interpreter = {quoted(sys.executable)}
+    data = "text"
+    sandbox = true
+    size = 0
+    max-overflow = 2
+    wait-timeout = "forever"
+    call-timeout = "1s"
+"""
 
 STDIO = tuple(name for name, pool in POOLS.items() if pool.stdio)
 BATCHED = tuple(name for name, pool in POOLS.items() if pool.batch > 1)
 LEASED = tuple(name for name, pool in POOLS.items() if not pool.listens)
-ALL_POOLS = (*POOLS, *NEIGHBOURS)
+ALL_POOLS = (*POOLS, *NEIGHBOURS, "liars")
 
 
 def settings(directory: Path, logbook: Path) -> str:
@@ -157,7 +168,14 @@ def settings(directory: Path, logbook: Path) -> str:
             lines.append(f"{key} = '{gateway(directory, name)}'")
     for name, own_settings in NEIGHBOURS.items():
         lines += [f"[pools.{name}]", NEIGHBOUR_SETTINGS, own_settings]
+    lines += ["[pools.liars]", LIAR_SETTINGS, f"allow-write = '{runs_of_liars(directory)}'"]
+    variables = {"RUNS": str(runs_of_liars(directory)), **Family(str(directory)).environment}
+    lines += [f"env.{name} = {quoted(value)}" for name, value in variables.items()]
     return "\n".join(lines)
+
+
+def runs_of_liars(directory: Path) -> Path:
+    return directory / "runs"
 
 
 def http_door(directory: Path) -> Path:

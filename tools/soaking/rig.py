@@ -28,6 +28,7 @@ class Rig:
         self.logbook.touch()
         self._saved.touch()
         self.temp.mkdir()
+        pools.runs_of_liars(directory).mkdir()
         config = directory / "pools.toml"
         config.write_text(pools.settings(directory, self.logbook))
         reports = f"log_path={directory}/sanitizer"

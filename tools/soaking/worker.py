@@ -115,7 +115,6 @@ def perform(act: str, output: int, reply: bytes) -> None:
     if act in ("debug", "double", "late-stray", "late-double"):
         has_strayed.append(True)
     misbehave(act, output)
-    # In one write: without a nonce, a later copy cannot be told from a reply.
     write(output, reply * 2 if act == "double" else reply)
     match act:
         case "exit":

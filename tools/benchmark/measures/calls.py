@@ -17,6 +17,11 @@ def against_poolboy(rig: Rig) -> Iterator[Result]:
                 judge_p99=[CONCURRENT])
 
 
+def trusted_against_poolboy(rig: Rig) -> Iterator[Result]:
+    """the same with --trust-replies"""
+    return race(rig, servers.poolboy, {CONCURRENT: 1.6}, flags=["--trust-replies"])
+
+
 def against_redis(rig: Rig) -> Iterator[Result]:
     """CALL against redis-server's ECHO: one socket hop and no worker"""
     return race(rig, servers.redis, {SINGLE: 0.6, CONCURRENT: 0.6})
@@ -38,13 +43,13 @@ def batches(rig: Rig) -> Iterator[Result]:
 
 
 def race(rig: Rig, start: Callable[[Rig], Server], targets: dict[Load, float],
-         judge_p99: Collection[Load] = ()) -> Iterator[Result]:
+         judge_p99: Collection[Load] = (), flags: Collection[str] = ()) -> Iterator[Result]:
     rig.need("redis-benchmark")
     rig.enter_context(one_core())
-    peer, pool = start(rig), servers.cat_pool(rig)
+    peer, pool = start(rig), servers.cat_pool(rig, *flags)
     for load, target in targets.items():
         ours, theirs = rig.interleave(partial(load.run, pool), partial(load.run, peer))
-        yield from compare_speeds(f"CALL, {load.name}", ratio_at_least(target),
+        yield from compare_speeds(", ".join(["CALL", load.name, *flags]), ratio_at_least(target),
                                   ours, peer.name, theirs)
         if load in judge_p99:
             yield Row(f"CALL's p99, {load.name}", "ms", ratio_at_most(1),

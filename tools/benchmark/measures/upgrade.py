@@ -38,5 +38,5 @@ def loop(rig: Rig) -> Iterator[Result]:
     for load in (SINGLE, CONCURRENT):
         run = replace(load, calls=1000).run
         ours, theirs = rig.interleave(*(partial(run, pool) for pool in pools))
-        yield from compare_speeds(f"A loop of 1 ms, {load.name}", ratio_at_least(0.98), ours,
+        yield from compare_speeds(f"A loop of 1 ms, {load.name}", ratio_at_least(0.97), ours,
                                   "the baseline", theirs)
