@@ -34,7 +34,7 @@ def files_of(prefix: str, folder: Path, *patterns: str) -> Files:
 
 def installation(binary: Path, programs: str, data: str) -> Files:
     files = {f"{programs}/procpool": binary,
-             **files_of(f"{data}/doc/procpool", ROOT, "README.md", "docs/*")}
+             **files_of(f"{data}/doc/procpool", ROOT, "README.md", "CHANGELOG.md", "docs/*")}
     for section in "1357":
         files.update(files_of(f"{data}/man/man{section}", ROOT / "man", f"*.{section}"))
     return files

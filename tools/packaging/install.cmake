@@ -34,7 +34,7 @@ endforeach()
 
 # In the same places relative to each other as in the source, so that their links work.
 file(GLOB guides CONFIGURE_DEPENDS docs/*.md docs/*.svg)
-install(FILES README.md TYPE DOC OPTIONAL)
+install(FILES README.md CHANGELOG.md TYPE DOC OPTIONAL)
 install(FILES ${guides} DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs)
 install(DIRECTORY tools/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/tools
         OPTIONAL USE_SOURCE_PERMISSIONS REGEX "/(node_modules|__pycache__|build)$" EXCLUDE)
