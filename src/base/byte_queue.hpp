@@ -11,6 +11,8 @@ public:
     [[nodiscard]] std::string_view view() const { return std::string_view(bytes_).substr(taken_); }
     [[nodiscard]] std::size_t size() const { return bytes_.size() - taken_; }
     [[nodiscard]] bool empty() const { return size() == 0; }
+    // With the bytes that have been taken, but whose memory it still has. 0 if it is empty.
+    [[nodiscard]] std::size_t held() const { return bytes_.size(); }
 
     void append(std::string_view bytes) { bytes_ += bytes; }
     // Like `append`, but a large string is not copied if it can be helped.
@@ -24,10 +26,13 @@ public:
     void consume(std::size_t count) {
         taken_ += count;
         if (taken_ < size()) return;
-        bytes_.erase(0, taken_);
+        if (bytes_.capacity() > kept_capacity) {
+            // So that the end of a large message does not hold the memory of all of it.
+            std::string(view()).swap(bytes_);
+        } else {
+            bytes_.erase(0, taken_);
+        }
         taken_ = 0;
-        // So that one large message does not leave an idle client holding its memory.
-        if (bytes_.empty() && bytes_.capacity() > kept_capacity) bytes_.shrink_to_fit();
     }
     void clear() { consume(size()); }
 

@@ -1,12 +1,19 @@
 #pragma once
 
-#include <list>
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
+#include <vector>
 
 #include "base/failure.hpp"
 #include "io/heap.hpp"
 #include "io/loop.hpp"
+#include "io/transfer.hpp"
 
 // The memory that is held for clients, which --max-buffered limits.
 namespace procpool::lending {
@@ -76,13 +83,26 @@ public:
 
 private:
     friend class Account;
-    [[nodiscard]] Account& next_to_shed() const;
+    // Accounts of about one size, in the order of shedding: by whether they have been spared, by
+    // their last progress, and by their age.
+    using Rank = std::map<std::tuple<bool, Time, std::uint64_t>, Account*>;
+    static constexpr std::size_t worth_giving_back = 256 << 10;
+
+    void note_use(std::size_t bytes) {
+        if (held_ > worth_giving_back) heap_.note_use(bytes);
+    }
+    void rank_changed_accounts();
+    [[nodiscard]] Account& next_to_shed();
 
     io::Loop& loop_;
     io::Callback exceeded_;
     io::Deferred enforce_;
     io::Heap heap_{loop_};
-    std::list<Account*> accounts_;
+    // By the bit width of what they hold. An account is ranked anew only when one has to be shed,
+    // so calls within the limit do not pay for the order.
+    std::array<Rank, std::numeric_limits<std::size_t>::digits + 1> ranks_;
+    std::vector<Account*> changed_;
+    std::uint64_t accounts_opened_ = 0;
     std::size_t limit_ = 0;
     std::size_t held_ = 0;
 };
@@ -95,9 +115,17 @@ public:
     ~Account();
 
     // The client has sent or read something.
-    void note_progress() { last_progress_ = budget_.loop_.turn_began(); }
+    void note_progress() {
+        last_progress_ = budget_.loop_.turn_began();
+        note_change();
+        // A read may fill room that was charged long before.
+        budget_.note_use(io::Chunk::capacity);
+    }
     // Has the other large accounts shed first. False if they have, and that was not enough.
-    [[nodiscard]] bool spare() { return !std::exchange(spared_, true); }
+    [[nodiscard]] bool spare() {
+        note_change();
+        return !std::exchange(spared_, true);
+    }
     [[nodiscard]] Time last_progress() const { return last_progress_; }
     [[nodiscard]] std::size_t held() const { return held_; }
 
@@ -105,10 +133,19 @@ private:
     friend class Budget;
     friend class Charge;
     void change(std::size_t from, std::size_t to);
+    void note_change() {
+        if (place_in_changed_) return;
+        place_in_changed_ = budget_.changed_.size();
+        budget_.changed_.push_back(this);
+    }
+    void leave_rank();
 
     Budget& budget_;
     io::Callback shed_;
-    std::list<Account*>::iterator place_;
+    std::uint64_t number_;
+    std::optional<std::size_t> place_in_changed_;
+    Budget::Rank* rank_ = nullptr;
+    Budget::Rank::iterator place_in_rank_;
     std::size_t held_ = 0;
     Time last_progress_{};
     bool spared_ = false;

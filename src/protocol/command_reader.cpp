@@ -153,6 +153,12 @@ CommandReader::Step CommandReader::end_word() {
     return std::exchange(skipping_, false) ? Step::more : Step::command;
 }
 
+std::size_t CommandReader::held() const {
+    const bool growing = state_ == State::word && !skipping_;
+    const std::size_t room = growing ? memory_taken(words_.back()) - words_.back().size() : 0;
+    return held_ + room + memory_taken(line_);
+}
+
 void CommandReader::skip_command() {
     words_.clear();
     held_ = 0;

@@ -31,8 +31,8 @@ public:
     [[nodiscard]] Words& words() { return words_; }
     [[nodiscard]] const std::string& complaint() const { return complaint_; }
 
-    // The bytes of the command that has begun, but not ended.
-    [[nodiscard]] std::size_t held() const { return held_ + line_.size(); }
+    // The memory of the command that has begun, but not ended.
+    [[nodiscard]] std::size_t held() const;
     // Whether that is an array, and has not been refused yet.
     [[nodiscard]] bool receiving() const { return held_ > 0; }
     // Forgets that array, and skips the rest of it.

@@ -36,7 +36,7 @@ public:
 
 private:
     void parse(std::string_view& input, std::size_t max_request);
-    void recharge() { charge_.resize(parser_.held() + unparsed_.size()); }
+    void recharge() { charge_.resize(parser_.held() + unparsed_.held()); }
 
     Reader& reader_;
     protocol::CommandReader parser_;

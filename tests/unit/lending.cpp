@@ -104,6 +104,28 @@ TEST_CASE("memory is freed from the large holder that has been inactive longest"
           std::array<std::size_t, 3>{10, 0, 600});
 }
 
+TEST_CASE("an account that is spared comes last, but only until there is room") {
+    io::Loop loop;
+    Budget budget(loop, [] {});
+    budget.set_limit(1000);
+    std::string asked;
+    std::array<std::optional<Account>, 3> accounts;
+    std::array<Charge, 3> charges;
+    for (std::size_t i = 0; i < accounts.size(); ++i) {
+        accounts.at(i).emplace(budget, [&, i] {
+            asked += std::to_string(i);
+            if (i > 0 || !accounts[0]->spare()) charges.at(i) = {};
+        });
+        charges.at(i) = Charge(*accounts.at(i), 400);
+    }
+    budget.enforce();
+    CHECK(asked == "01");
+    accounts[1].reset();
+    budget.set_limit(100);
+    budget.enforce();
+    CHECK(asked == "01020");
+}
+
 TEST_CASE("a call is charged while it waits, and destroying it gives it up") {
     Rig rig;
     auto first = rig.call("first");

@@ -6,12 +6,13 @@ generator's ten thousand sockets, and for the cold caches of a thousand workers.
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 from .. import servers
 from ..checks import expect, wait_until
 from ..load import CONCURRENT
 from ..process import one_core
-from ..resp import Client, encode
+from ..resp import Client, connect as open_socket, encode
 from ..results import Result, Row, at_most, ratio_at_most
 from ..rig import REQUEST, WORKERS, Rig
 from ..servers import Server
@@ -20,10 +21,11 @@ from ..servers import Server
 Work = Callable[[], int]
 
 CROWD = 10_000
+SHED = 8000
 
 
 def idle_clients(rig: Rig) -> Iterator[Result]:
-    """a call among 10,000 idle clients against 1,000, and the memory of each"""
+    """a call among 10,000 idle clients against 1,000, the memory of each, and shedding them"""
     kib_each = {}
 
     def among(count: int) -> tuple[Server, Work]:
@@ -35,6 +37,42 @@ def idle_clients(rig: Rig) -> Iterator[Result]:
 
     yield tenfold(rig, CROWD, "idle clients", among)
     yield Row("Memory of an idle client", "KiB", at_most(4), [kib_each[CROWD]])
+    yield from shedding(rig)
+
+
+def shedding(rig: Rig) -> Iterator[Result]:
+    heads = {"RESP": encode("ECHO", bytes(5000))[:-5002],
+             "HTTP": b"POST /call HTTP/1.1\r\nContent-Length: 5000\r\n\r\n"}
+    for name, head in heads.items():
+        many, few = rig.interleave(
+            *(partial(shedding_cost, rig, head, n) for n in (SHED, SHED // 10)), rounds=3)
+        yield Row(f"Shedding {SHED:,} partial requests, {name}", "ms of CPU", ratio_at_most(15),
+                  many, f"{SHED // 10:,}", few)
+
+
+def shedding_cost(outer: Rig, head: bytes, count: int) -> float:
+    """That many requests fit, and then a reload leaves room for a tenth of their bytes."""
+    with outer.nested() as rig:
+        door, config = rig.directory() / "http.sock", rig.directory() / "pool.toml"
+        config.write_text("max-buffered = '1G'")
+        pool = servers.procpool(rig, "--config", config, "--http", door, "--", "cat", size=1)
+        admin = rig.enter_context(Client(pool.socket.with_name(pool.socket.name + ".admin")))
+
+        def held() -> int:
+            return int(admin.ask("METRICS").split(b"\nprocpool_buffered_bytes ")[1].split()[0])
+
+        for _ in range(count):
+            client = rig.enter_context(open_socket(door if head[:1] == b"P" else pool.socket))
+            client.sendall(head + bytes(4000))
+        wait_until("the requests to be read", lambda: held() >= count * 4000)
+        config.write_text(f"max-buffered = {count * 400}")
+        # Of the loop's thread alone, since the reload has one that ends.
+        times = Path(f"/proc/{pool.process.pid}/schedstat")
+        before = int(times.read_text().split()[0])
+        admin.ask("RELOAD")
+        wait_until("the requests to be shed", lambda: held() <= count * 400)
+        spent = int(times.read_text().split()[0]) - before
+    return spent / 1e6
 
 
 def waiters(rig: Rig) -> Iterator[Result]:

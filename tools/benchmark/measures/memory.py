@@ -9,6 +9,7 @@ from functools import partial
 
 from .. import servers
 from ..checks import Failure, expect, wait_until
+from ..process import is_readable
 from ..resp import Client, Refusal, connect, encode
 from ..results import Result, Row, at_most
 from ..rig import PROGRAMS, REQUEST, Rig
@@ -20,12 +21,13 @@ MB = 1_000_000
 # Seconds for which a client goes on trying to write. It outlasts the supervisor's patience with a
 # client that does not read, after which that client is treated differently.
 PERSISTENCE = 3
+UPLOADS = 240
 
 Abuse = Callable[[Rig, Server], None]
 
 
 def hostile_clients(rig: Rig) -> Iterator[Result]:
-    """the supervisor's peak memory under --max-buffered 16M, whatever 20 clients do"""
+    """the supervisor's peak memory under --max-buffered, whatever its clients do"""
     call = partial(encode, "CALL", "default")
     reports = b"METRICS\n" * 20_000
     abuses: dict[str, Abuse] = {
@@ -41,6 +43,43 @@ def hostile_clients(rig: Rig) -> Iterator[Result]:
     for name, abuse in abuses.items():
         (peaks,) = rig.interleave(partial(peak_mib, rig, abuse), rounds=1)
         yield Row(f"Peak memory: {name}", "MiB", at_most(80), peaks)
+    yield from slow_uploads(rig)
+
+
+def slow_uploads(rig: Rig) -> Iterator[Result]:
+    size = 16 * MB
+    post = b"POST /call HTTP/1.1\r\n"
+    heads = {"RESP": encode("CALL", "default", bytes(size))[:-size - 2],
+             "HTTP": post + b"Content-Length: %d\r\n\r\n" % size,
+             "HTTP, chunked": post + b"Transfer-Encoding: chunked\r\n\r\n%x\r\n" % size}
+    for name, head in heads.items():
+        (peaks,) = rig.interleave(partial(upload_peak_mib, rig, head, size), rounds=1)
+        yield Row(f"Peak memory under 256M: {UPLOADS} slow uploads of 16 MB, {name}", "MiB",
+                  at_most(320), peaks)
+
+
+def upload_peak_mib(outer: Rig, head: bytes, size: int) -> float:
+    """Each begins a little after the last, so that it gets the memory of one that was refused."""
+    piece = bytes(size // 64)
+    with outer.nested() as rig:
+        door = rig.directory() / "http.sock"
+        pool = servers.procpool(rig, "--max-buffered", "256M", "--http", door, "--", "cat", size=1)
+        sending: dict[socket.socket, int] = {}
+        begun = 0
+        while begun < UPLOADS or sending:
+            for _ in range(min(4, UPLOADS - begun)):
+                client = rig.enter_context(connect(door if head[:1] == b"P" else pool.socket))
+                client.sendall(head)
+                sending[client] = size // len(piece) - 1  # It never ends.
+                begun += 1
+            for client in list(sending):
+                client.sendall(piece)
+                sending[client] -= 1
+                if sending[client] == 0 or is_readable(client.fileno(), 0):
+                    del sending[client]
+        pool.check_echo()
+        peak_kib = pool.process.peak_kib()
+    return peak_kib / 1024
 
 
 def peak_mib(outer: Rig, abuse: Abuse) -> float:
