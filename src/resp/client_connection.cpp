@@ -97,7 +97,7 @@ void ClientConnection::on_bad_command(const Failure& failure, bool broken) {
 }
 
 ReplyTo ClientConnection::next_reply() {
-    return {&door_, id_, hung_up() ? 0 : outbox_.reserve(), mode_.version, mode_.explains};
+    return {&door_, id_, hung_up() ? 0 : outbox_.reserve(mode_.explains), mode_.version};
 }
 
 void ClientConnection::add_pending(const ReplyTo& to, std::unique_ptr<PendingCommand> command) {
@@ -133,6 +133,16 @@ void ClientConnection::run_last_commands() {
 void ClientConnection::answer(Outbox::Place place, std::string reply, bool more_coming) {
     if (hung_up()) return;
     outbox_.fill(place, std::move(reply));
+    note_answer(more_coming);
+}
+
+void ClientConnection::fail(Outbox::Place place, const Failure& failure) {
+    if (hung_up()) return;
+    outbox_.fail(place, failure);
+    note_answer(false);
+}
+
+void ClientConnection::note_answer(bool more_coming) {
     more_coming_ = more_coming;
     // At once, or a quick pool would run the whole pipeline before this turn ends.
     if (!paused()) judge_pace();

@@ -53,6 +53,7 @@ public:
 
     // `more_coming` says that the pool has waiters, so other replies will soon follow.
     void answer(Outbox::Place place, std::string reply, bool more_coming);
+    void fail(Outbox::Place place, const Failure& failure);
     // False if it was dropped, because the client is too far behind. Those of calls go first.
     bool send_event(const io::Fields& fields, bool of_call);
 
@@ -87,6 +88,7 @@ private:
     void on_stall();
     void free_memory();
 
+    void note_answer(bool more_coming);
     void settle(bool may_hold);
     [[nodiscard]] Duration gathering_time() const;
     void write();

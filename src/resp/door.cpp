@@ -13,14 +13,7 @@ void ReplyTo::deliver(std::string bytes, bool more_coming) const {
 }
 
 void ReplyTo::fail(const Failure& failure) const {
-    reply([&](protocol::Writer& out) {
-        if (explains) {
-            out.attribute(4).text("cause").text(name(failure.cause));
-            out.text("summary").text(failure.summary).text("details").text(failure.details);
-            out.text("stderr").text(failure.output);
-        }
-        out.error(one_line(failure));
-    });
+    if (ClientConnection* found = door->find(client)) found->fail(place, failure);
 }
 
 Door::Door(lending::Context context, Backend& backend)

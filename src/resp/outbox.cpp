@@ -9,9 +9,27 @@
 #include "protocol/resp_writer.hpp"
 
 namespace procpool::resp {
+namespace {
 
-Outbox::Place Outbox::reserve() {
-    places_.push_back({.place = next_});
+// Dropping a reply of up to this size would free too little.
+constexpr std::size_t small_reply = kibibyte;
+
+std::string encode(const Failure& failure, bool explains) {
+    std::string bytes;
+    protocol::Writer out(bytes);
+    if (explains) {
+        out.attribute(4).text("cause").text(name(failure.cause));
+        out.text("summary").text(failure.summary).text("details").text(failure.details);
+        out.text("stderr").text(failure.output);
+    }
+    out.error(one_line(failure));
+    return bytes;
+}
+
+}  // namespace
+
+Outbox::Place Outbox::reserve(bool explains) {
+    places_.push_back({.place = next_, .explains = explains});
     return next_++;
 }
 
@@ -37,6 +55,14 @@ void Outbox::fill(Place place, std::string reply) {
     entry.reply = std::move(reply);
     if (place >= first_unordered_) answered_.push_back(place);
     recharge();
+}
+
+void Outbox::fail(Place place, const Failure& failure) {
+    Entry& entry = at(place);
+    fill(place, encode(failure, entry.explains));
+    if (entry.reply.size() <= small_reply) return;
+    entry.brief = std::make_unique<Failure>(Failure{
+        failure.code, std::string(first_bytes(failure.summary, 200)) + "...", failure.cause});
 }
 
 void Outbox::append(std::string_view bytes) {
@@ -94,15 +120,11 @@ void Outbox::resume() {
 }
 
 bool Outbox::drop_large_replies(const Failure& failure) {
-    std::string notice;
-    protocol::Writer(notice).error(one_line(failure));
     const std::size_t before = held_back_;
     for (Entry& entry : places_) {
-        if (entry.reply.size() <= kibibyte) continue;
+        if (entry.reply.size() <= small_reply) continue;
         // An error keeps its code, since its call may not have run.
-        std::string shorter = entry.reply.starts_with('-')
-                                  ? std::string(first_bytes(entry.reply, 200)).append("...\r\n")
-                                  : notice;
+        std::string shorter = encode(entry.brief ? *entry.brief : failure, entry.explains);
         held_back_ -= entry.reply.size() - shorter.size();
         shorter.swap(entry.reply);
     }

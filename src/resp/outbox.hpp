@@ -33,10 +33,11 @@ public:
 
     explicit Outbox(lending::Account& account) : charge_(account, 0) {}
 
-    // For the next command.
-    Place reserve();
+    // For the next command. With `explains`, an error in that place comes with its fields.
+    Place reserve(bool explains = false);
     void add_pending(Place place, std::unique_ptr<PendingCommand> command);
     void fill(Place place, std::string reply);
+    void fail(Place place, const Failure& failure);
     // Something that no command asked for, such as an event.
     void append(std::string_view bytes);
 
@@ -51,7 +52,8 @@ public:
     void withdraw(const Failure& failure, PendingCommand::Awaits awaited);
     void urge_first();
     void resume();
-    // Puts an error in the place of each large reply that is not yet ready. False if there is none.
+    // Of the large replies that are not yet ready, cuts each error short, and puts the failure in
+    // the place of any other. False if there is none.
     bool drop_large_replies(const Failure& failure);
     void clear();
 
@@ -65,13 +67,15 @@ private:
     struct Entry {
         Place place = 0;
         bool hole = false;  // Its reply has left ahead of earlier ones.
+        bool explains = false;
         std::unique_ptr<PendingCommand> command{};
-        std::string reply{};  // Empty until it is answered.
+        std::string reply{};               // Empty until it is answered.
+        std::unique_ptr<Failure> brief{};  // What would be left of it, if it is a large error.
     };
 
     Entry& at(Place place);
     void collect_unordered();
-    void recharge() { charge_.resize(held_back_ + ready_.size()); }
+    void recharge() { charge_.resize(held_back_ + ready_.held()); }
 
     std::deque<Entry> places_;
     Place next_ = 0;

@@ -17,7 +17,6 @@ struct ReplyTo {
     pool::ClientId client;
     std::uint64_t place;  // In its outbox.
     protocol::Version version;
-    bool explains = false;  // An error comes with its fields.
 
     // `write` is given a protocol::Writer.
     template <class Write> void reply(Write write, bool more_coming = false) const {

@@ -4,7 +4,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import CAPPED, MEGABYTE, ONE, PUPPET, SANITIZED, eventually, peak_memory
+from harness import CAPPED, MEGABYTE, ONE, PUPPET, PUPPET_LINE, SANITIZED, eventually, peak_memory
 from resp import TIMEOUT, Refusal, encode
 
 BUDGET = 16 * MEGABYTE
@@ -248,6 +248,28 @@ def test_a_reader_in_the_middle_of_a_reply_is_closed_for_others_only_once_it_sta
     while len(received) < len(reply) and (more := reader.socket.recv(MEGABYTE)):
         received += more
     assert (received == reply) != stalls
+
+
+def test_replies_that_are_shed_keep_their_code_and_their_fields(serve):
+    pool = serve(*ONE, "--max-buffered", "256k", "--call-timeout", "forever",
+                 "--pool", "default", "--shell", PUPPET_LINE,
+                 "--pool", "large", "--shell", PUPPET_LINE,
+                 "--pool", "broken", "--size", 0, "--max-overflow", 1,
+                 "--shell", "seq 1000 >&2; exit 1")
+    client = pool.client()
+    assert client.ask("EXPLAIN") == "OK"
+    assert "1000" in client.refused("UNAVAILABLE", "CALL", "broken", "x")
+    client.socket.sendall(encode("CALL", "default", "await go")
+                          + encode("CALL", "large", "await grow; size 300000")
+                          + encode("CALL", "broken", "x") * 2)
+    pool.await_status("broken", refusals=3)
+    pool.sandbox.write("grow", "")
+    pool.await_log("--max-buffered was reached")
+    pool.sandbox.write("go", "")
+    done, lost, *refused = [client.receive() for _ in range(4)]
+    assert [each.code for each in refused] == ["UNAVAILABLE"] * 2
+    assert all(each.summary.endswith("...") for each in refused)
+    assert (done, lost.code, lost.cause) == ("done", "FAILED", "max_buffered")
 
 
 def test_the_replies_to_sends_whose_client_left_are_not_kept(capped):

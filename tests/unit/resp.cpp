@@ -89,7 +89,7 @@ TEST_CASE("shedding takes the largest part first, and asks for a close only at t
     Waiting::add(client, PendingCommand::Awaits::lease, 20'000);
     Waiting::add(client, PendingCommand::Awaits::worker, 1);
     client.outbox.fill(client.outbox.reserve(), std::string(30'000, 'r'));
-    client.inbox.take("*2\r\n$1\r\nX\r\n$20000\r\n" + std::string(10'000, 'p'), mebibyte);
+    client.inbox.take("*2\r\n$1\r\nX\r\n$10001\r\n" + std::string(10'000, 'p'), mebibyte);
 
     for (const std::size_t most : {31'000, 11'000, 200}) {
         REQUIRE(shed_once());
@@ -103,10 +103,27 @@ TEST_CASE("shedding takes the largest part first, and asks for a close only at t
 
 TEST_CASE("a long error that is shed keeps its code") {
     Client client;
-    client.outbox.fill(client.outbox.reserve(), "-CRASHED " + std::string(2000, 'e') + "\r\n");
+    client.outbox.fail(client.outbox.reserve(), {Code::crashed, std::string(2000, 'e')});
     REQUIRE(shed(client.account, client.inbox, client.outbox));
     client.outbox.collect();
-    CHECK(client.outbox.ready() == "-CRASHED " + std::string(191, 'e') + "...\r\n");
+    CHECK(client.outbox.ready() == "-CRASHED " + std::string(200, 'e') + "...\r\n");
+}
+
+TEST_CASE("a request is charged for the room that it has been given") {
+    Client client;
+    client.inbox.take("*1\r\n$80000\r\n", mebibyte);
+    CHECK(client.account.held() == 0);
+    client.inbox.take(std::string(20'000, 'p'), mebibyte);
+    CHECK(client.account.held() >= 80'000);
+}
+
+TEST_CASE("a reply is charged until its memory is given up") {
+    Client client;
+    client.outbox.append(std::string(100'000, 'r'));
+    client.outbox.consume(40'000);
+    CHECK(client.account.held() == 100'000);
+    client.outbox.consume(50'000);
+    CHECK(client.account.held() == 10'000);
 }
 
 TEST_CASE("options") {
