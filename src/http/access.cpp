@@ -1,5 +1,7 @@
 #include "http/access.hpp"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -15,6 +17,27 @@ bool matches(std::string_view given, std::string_view secret) {
         difference = difference | static_cast<unsigned char>(given[i] ^ secret[i % secret.size()]);
     }
     return difference == 0;
+}
+
+bool is_loopback_port(const Address& address) {
+    const std::string& text = address.text();
+    return address.family() != AF_UNIX && (text.starts_with("127.") || text.starts_with("[::1]") ||
+                                           text.starts_with("[::ffff:127."));
+}
+
+std::string_view without_port(std::string_view host) {
+    return host.substr(0, host.find(':', host.starts_with('[') ? host.find(']') : 0));
+}
+
+// Whether a stranger could own that name in the public DNS.
+bool is_public_name(std::string_view name) {
+    if (name.starts_with('[')) return false;
+    if (in_addr ip{}; ::inet_pton(AF_INET, std::string(name).c_str(), &ip) == 1) return false;
+    if (name.ends_with('.')) name.remove_suffix(1);
+    const std::size_t dot = name.rfind('.');
+    if (dot == std::string_view::npos) return false;
+    // Prometheus in a container reaches its machine as host.docker.internal.
+    return !same_word(name.substr(dot), ".localhost") && !same_word(name.substr(dot), ".internal");
 }
 
 }  // namespace
@@ -39,6 +62,24 @@ std::optional<Response> check_token(const Head& head, const config::HttpSettings
                                       : "send the header Authorization: Bearer TOKEN");
     refusal.headers = "WWW-Authenticate: Bearer\r\n";
     return refusal;
+}
+
+// A page whose name is switched to 127.0.0.1 sends no Origin with a GET, and may read the response.
+// Only Host gives it away: the page can set any header that a scraper sends.
+std::optional<Response> check_host(const Head& head, const Address& listener,
+                                   const config::HttpSettings& settings) {
+    const std::string_view name = without_port(head.host);
+    const auto has_name = [name](std::string_view origin) {
+        return same_word(without_port(origin.substr(origin.find("://") + 3)), name);
+    };
+    if (!is_loopback_port(listener) || !is_public_name(name) ||
+        std::ranges::any_of(settings.origins, has_name)) {
+        return std::nullopt;
+    }
+    return problem(
+        403, Code::denied,
+        "any web page could ask by a name such as " + quote(name) +
+            "; ask for localhost or an IP address, or have your proxy send that as Host");
 }
 
 Response preflight() {

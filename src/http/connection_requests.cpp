@@ -37,7 +37,7 @@ void Connection::parse(std::string_view& input) {
 
 void Connection::on_head() {
     door_.list(*this, true);
-    Route route = find_route(reader_.head(), door_.offer(), door_.settings());
+    Route route = find_route(reader_.head(), door_.offer(), door_.backend().settings());
     manner_ = std::move(route.manner);
     if (auto* call = std::get_if<CallRoute>(&route.to)) return begin_call(std::move(*call));
     if (const auto* kept = std::get_if<KeptRoute>(&route.to)) return serve_kept_call(*kept);
@@ -61,9 +61,9 @@ void Connection::begin_call(CallRoute route) {
     PendingCall::Responder& self = *this;
     call_ =
         std::make_unique<PendingCall>(std::move(*pool), std::move(options), head.form_type, self);
-    if (const Outcome kept = call_->keep_if_asked(head, door_.context()); !kept) {
+    if (const Outcome admitted = call_->admit(head, door_.context()); !admitted) {
         call_.reset();
-        return respond_to_head(word({Code::bad_request, kept.problem().message}, {}));
+        return respond_to_head(word({Code::bad_request, admitted.problem().message}, {}));
     }
 
     const bool may_fit = head.length.value_or(0) <= call_->largest_body();
@@ -132,7 +132,7 @@ Response Connection::word(const Failure& failure, std::string_view id) const {
 
 void Connection::recharge() {
     const bool idle = stage_ == Stage::receiving || stage_ == Stage::closing;
-    input_charge_.resize(unparsed_.size() + reader_.held() +
+    input_charge_.resize(unparsed_.held() + reader_.held() +
                          (call_ && stage_ == Stage::receiving ? call_->held() : 0) +
                          (idle ? idle_charge : 0));
 }
@@ -153,6 +153,8 @@ void Connection::shed() {
         if (stage_ == Stage::responding) return;
     } else if ((call_ || result_) && outbox_.size() > kibibyte && outbox_.take_back()) {
         respond(word(lending::Budget::lost_reply(), {}));
+    } else if (stage_ == Stage::responding) {
+        write();  // An error keeps its code, and mostly fits in the socket.
     }
     recharge();
     if (account_.held() >= before) close();

@@ -18,6 +18,7 @@ struct Head {
     std::optional<std::uint64_t> length = 0;  // Of the body; none if that is chunked.
     bool expects_continue = false;
     std::string accept{};  // All of those headers, as one list.
+    std::string host{};    // Not kept for a POST.
     std::optional<std::string> origin{};
     std::optional<std::string> authorization{};
     std::string request_id{};         // If there are several, it has blanks, and so is unfit.

@@ -8,7 +8,7 @@ void Outbox::add_continue() {
 }
 
 void Outbox::add(Response response, const Manner& manner) {
-    can_take_back_ = empty();
+    can_take_back_ = empty() && response.status == 200;
     write_head(front_.back(), response, manner);
     if (manner.head_only) response.body.clear();
     if (response.body.size() > 16 * kibibyte) {

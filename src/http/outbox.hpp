@@ -22,7 +22,8 @@ public:
     void end_events() { in_stream_ = false; }
     // Only when it is empty. It too may bring the head.
     void add_comment(const Manner& manner);
-    // Takes back a whole response. False if some of it has been written.
+    // Takes back a whole reply. False if some of it has been written, or if the response is not a
+    // reply, since the call may then not have run.
     bool take_back();
     void clear();
 
@@ -42,14 +43,14 @@ private:
     void begin_stream(const Manner& manner);
     void encode_events();
     void add_to_stream(std::string_view bytes);
-    void recharge() { charge_.resize(front_.size() + large_body_.size() + events_.held()); }
+    void recharge() { charge_.resize(front_.held() + large_body_.held() + events_.held()); }
 
     ByteQueue front_;
     ByteQueue large_body_;  // It follows the front, and is spared a copy.
     EventQueue events_;     // Or these do.
     lending::Charge charge_;
     std::size_t written_ahead_ = 0;
-    bool can_take_back_ = false;  // It holds one whole response, and no write has been tried.
+    bool can_take_back_ = false;  // It holds one whole reply, and no write has been tried.
     bool in_stream_ = false;
     bool chunked_ = false;
 };

@@ -1,6 +1,7 @@
 #include "http/pending_call.hpp"
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "config/http.hpp"
 #include "config/resolve.hpp"
 #include "http/problems.hpp"
@@ -38,8 +39,23 @@ PendingCall::PendingCall(std::shared_ptr<lending::RunningPool> pool, lending::Ca
     if (!form_type.empty()) form_ = std::make_unique<FormReader>(form_type);
 }
 
+Outcome PendingCall::admit(const Head& head, const lending::Context& context) {
+    if (options_.timeout > settings().call_timeout) {
+        return Problem{"timeout can only shorten the pool's --call-timeout of " +
+                       format_duration(settings().call_timeout) +
+                       "; ask for no more than that, or raise --call-timeout"};
+    }
+    return keep_if_asked(head, context);
+}
+
 Outcome PendingCall::keep_if_asked(const Head& head, const lending::Context& context) {
-    if (!settings().keep_results || (head.keys.empty() && !head.prefers_async)) return {};
+    // Its sender counts on the key, and would run the call twice by sending it again.
+    if (!head.keys.empty() && !settings().keep_results) {
+        return Problem{"pool " + pool_->name() +
+                       " keeps no calls, so it cannot honour Idempotency-Key; give it "
+                       "--keep-results 1h, or to ignore the header, --keep-results 0"};
+    }
+    if (!lending::keeps_calls(settings()) || (head.keys.empty() && !head.prefers_async)) return {};
     if (head.keys.size() > 1) return Problem{"Idempotency-Key is given twice"};
     if (!head.keys.empty()) {
         // The header's draft puts it in quotes, and most clients do not.
@@ -109,13 +125,22 @@ bool PendingCall::begin_events() {
     return events_.has_value();
 }
 
-void PendingCall::on_part(std::string&& part) {
-    if (auto event = events().part(std::move(part)))
-        responder_.send_event(std::move(*event), false);
+void PendingCall::on_part(std::string&& part) { send_part(events().part(std::move(part))); }
+
+// A client would put U+FFFD in the place of bytes that are not UTF-8, and never know.
+void PendingCall::send_part(std::optional<Event> event) {
+    if (!event || stream_ended_) return;
+    if (is_utf8(event->data)) return responder_.send_event(std::move(*event), false);
+    on_failure({Code::bad_reply,
+                "the reply is not UTF-8, so events cannot carry it; call without "
+                "Accept: text/event-stream"});
 }
 
 void PendingCall::on_reply(worker::Reply reply) {
-    if (streams()) return end_stream({.name = "done"});
+    if (streams()) {
+        send_part(events().rest());
+        return end_stream({.name = "done"});
+    }
     if (reply.type.empty()) reply.type = config::reply_type(settings());
     responder_.respond({.type = std::move(reply.type), .body = std::move(reply.bytes)});
 }
@@ -127,12 +152,13 @@ void PendingCall::on_failure(const Failure& failure) {
     if (!streams() || (!events_ && !protocol::is_among(protocol::failures, failure.code))) {
         return responder_.respond(std::move(response));
     }
+    // Half a character is dropped, since the stream has an error of its own.
+    if (auto rest = events().rest(); rest && is_utf8(rest->data)) send_part(std::move(rest));
     end_stream({.name = "error", .data = std::string(chomp(response.body))});
 }
 
 void PendingCall::end_stream(Event last) {
-    if (auto rest = events().rest()) responder_.send_event(std::move(*rest), false);
-    responder_.send_event(std::move(last), true);
+    if (!std::exchange(stream_ended_, true)) responder_.send_event(std::move(last), true);
 }
 
 EventMaker& PendingCall::events() {

@@ -27,8 +27,8 @@ public:
     PendingCall(std::shared_ptr<lending::RunningPool> pool, lending::CallOptions options,
                 std::string_view form_type, Responder& responder);
 
-    // Makes it a kept call, if the head asks for that and the pool keeps any.
-    Outcome keep_if_asked(const Head& head, const lending::Context& context);
+    // Refuses what the head asks of a pool that cannot give it. Makes it a kept call, if asked.
+    Outcome admit(const Head& head, const lending::Context& context);
 
     [[nodiscard]] const config::PoolSettings& settings() const { return pool_->settings(); }
     // It has room for a final newline that will be dropped.
@@ -52,8 +52,10 @@ private:
     void on_reply(worker::Reply reply) override;
     void on_failure(const Failure& failure) override;
 
+    Outcome keep_if_asked(const Head& head, const lending::Context& context);
     void submit(std::string body);
     EventMaker& events();
+    void send_part(std::optional<Event> event);
     void end_stream(Event last);
 
     std::shared_ptr<lending::RunningPool> pool_;
@@ -62,6 +64,7 @@ private:
     Responder& responder_;
     std::unique_ptr<FormReader> form_;  // While a form arrives.
     std::optional<EventMaker> events_;  // From the first event on.
+    bool stream_ended_ = false;         // The call may go on until the end of this turn.
     std::optional<lending::Call> call_;
     // Only for a kept call, which has a follower unless it is submitted.
     lending::Keeper* keeper_ = nullptr;

@@ -44,7 +44,7 @@ Outcome apply(lending::CallOptions& options, std::string_view name, std::string_
         const auto limit = parse_duration(value);
         if (!limit) return limit.problem();
         if (name == "wait") return set_patience(checkout, {Kind::named, *limit});
-        if (*limit < 1ms) return Problem{"the least is 1ms; for no limit, write forever"};
+        if (*limit < 1ms) return Problem{"the least is 1ms"};
         options.timeout = *limit;
     }
     return {};

@@ -83,6 +83,7 @@ private:
         if (name == field::host && (std::exchange(has_host_, true) || contains(value, " "))) {
             request_.refuse(400, "Host must name one host, once");
         }
+        if (name == field::host && head.method != Method::post) head.host = value;
         if (name == field::expect && !head.http_1_0) {
             head.expects_continue = true;
             if (!same_word(value, "100-continue")) {
@@ -130,10 +131,11 @@ private:
     }
 
     std::size_t on_body_impl(Text bytes, error_code&) override {
-        if (request_.room) {
-            append_toward(request_.body, {bytes.data(), bytes.size()},
-                          request_.head.length.value_or(0));
-        }
+        if (!request_.room) return bytes.size();
+        const std::string_view piece(bytes.data(), bytes.size());
+        const auto& length = request_.head.length;
+        length ? append_toward(request_.body, piece, *length)
+               : append_within(request_.body, piece, *request_.room);
         return bytes.size();
     }
 
@@ -165,8 +167,8 @@ std::size_t measure_head(std::string_view bytes, std::size_t from) {
 
 // So that a connection does not hold on to the memory of a long head.
 void forget_text(Head& head) {
-    for (std::string* text :
-         {&head.target, &head.accept, &head.request_id, &head.form_type, &head.headers}) {
+    for (std::string* text : {&head.target, &head.host, &head.accept, &head.request_id,
+                              &head.form_type, &head.headers}) {
         std::string().swap(*text);
     }
     head.keys.clear();
@@ -245,6 +247,8 @@ RequestReader::Step RequestReader::read_body(std::string_view& input) {
         request.refuse(400, "a chunk's first line, or its trailers, are too long");
     }
     if (request.status != 0) return request.status == 413 ? Step::too_large : Step::malformed;
+    // From here on it is charged by its size.
+    if (!request.head.length) request.body.shrink_to_fit();
     stage_ = Stage::between;
     return Step::body;
 }
@@ -275,6 +279,6 @@ Response RequestReader::complaint() const {
     return bad_request(state_->request.status, state_->request.complaint);
 }
 
-std::size_t RequestReader::held() const { return state_->request.body.size(); }
+std::size_t RequestReader::held() const { return memory_taken(state_->request.body); }
 
 }  // namespace procpool::http

@@ -26,6 +26,15 @@ std::string_view date_header() {
     return {text.data(), size};
 }
 
+// A body may be a stranger's, and must not act as a page of this origin or stay in a cache.
+void write_safeguards(std::string& out, std::string_view type) {
+    out +=
+        "Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n"
+        "Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+    // A browser may refuse to show a PDF in a sandbox.
+    out += type == "application/pdf" ? "\r\n" : "; sandbox\r\n";
+}
+
 void begin_head(std::string& out, int status, const Manner& manner) {
     out += "HTTP/1.1 ";
     write_number(out, status);
@@ -75,6 +84,7 @@ std::string_view reason_phrase(int status) {
 void write_head(std::string& out, const Response& response, const Manner& manner) {
     begin_head(out, response.status, manner);
     if (response.status != 204) {
+        write_safeguards(out, response.type);
         out.append("Content-Type: ").append(response.type).append("\r\nContent-Length: ");
         write_number(out, response.body.size());
         out += "\r\n";
@@ -86,10 +96,10 @@ void write_head(std::string& out, const Response& response, const Manner& manner
 void write_stream_head(std::string& out, const Manner& manner) {
     begin_head(out, 200, manner);
     if (!manner.http_1_0) out += "Transfer-Encoding: chunked\r\n";
+    constexpr std::string_view type = "text/event-stream; charset=utf-8";
+    write_safeguards(out, type);
     // The last keeps nginx from gathering the events.
-    out +=
-        "Content-Type: text/event-stream; charset=utf-8\r\nCache-Control: no-cache\r\n"
-        "X-Accel-Buffering: no\r\n\r\n";
+    out.append("Content-Type: ").append(type) += "\r\nX-Accel-Buffering: no\r\n\r\n";
 }
 
 void write_chunk(std::string& out, std::string_view bytes) {

@@ -78,9 +78,11 @@ Destination to_ready(const Head& head, const Target& target) {
                           cold_is_ready ? lending::ColdPool::ready : lending::ColdPool::not_ready});
 }
 
-Destination among_metrics(const Head& head, const Target& target) {
+Destination among_metrics(const Head& head, const Target& target,
+                          const config::SupervisorSettings& settings) {
     if (target.pool.empty() && (target.name == "/metrics" || target.name == "/")) {
-        return to_page(head, {Page::metrics});
+        auto refusal = check_host(head, settings.metrics_listen, settings.http);
+        return refusal ? std::move(*refusal) : to_page(head, {Page::metrics});
     }
     return bad_request(404, "there is only /metrics here");
 }
@@ -96,8 +98,12 @@ Destination among_everything(const Head& head, const Target& target,
     if (auto refusal = check_token(head, settings)) return std::move(*refusal);
     if (target.name == "/call") return to_call(head, target);
     if (target.name == "/calls" && !target.pool.empty()) return to_kept_call(head, target);
-    if (is("/status")) return to_page(head, {Page::status});
-    if (is("/metrics")) return to_page(head, {Page::metrics});
+    if (is("/status") || is("/metrics")) {
+        auto refusal =
+            settings.tokens.empty() ? check_host(head, settings.address, settings) : std::nullopt;
+        if (refusal) return std::move(*refusal);
+        return to_page(head, {is("/status") ? Page::status : Page::metrics});
+    }
     return bad_request(
         404,
         "the paths are /call, /call/POOL, /calls/TOKEN, /health, /ready, /ready/POOL, "
@@ -106,20 +112,20 @@ Destination among_everything(const Head& head, const Target& target,
 
 }  // namespace
 
-Route find_route(const Head& head, Offer offer, const config::HttpSettings& settings) {
+Route find_route(const Head& head, Offer offer, const config::SupervisorSettings& settings) {
     const auto target = parse_target(head.target);
     Manner manner{.http_1_0 = head.http_1_0,
                   .keep_alive = head.keep_alive && offer == Offer::everything,
                   .head_only = head.method == Method::head};
     if (!target) return {bad_request(400, target.problem().within("the path").message), manner};
-    if (offer == Offer::metrics) return {among_metrics(head, *target), manner};
+    if (offer == Offer::metrics) return {among_metrics(head, *target, settings), manner};
     if (target->name == "/call" && head.method == Method::post) {
         const bool fit = !head.request_id.empty() && lending::check_id(head.request_id);
         manner.id = fit ? head.request_id : lending::fresh_id();
     }
-    if (auto refusal = check_origin(head, settings)) return {std::move(*refusal), manner};
+    if (auto refusal = check_origin(head, settings.http)) return {std::move(*refusal), manner};
     if (head.origin) manner.origin = *head.origin;
-    return {among_everything(head, *target, settings), std::move(manner)};
+    return {among_everything(head, *target, settings.http), std::move(manner)};
 }
 
 }  // namespace procpool::http

@@ -37,6 +37,6 @@ struct Route {
     Manner manner;
 };
 
-Route find_route(const Head& head, Offer offer, const config::HttpSettings& settings);
+Route find_route(const Head& head, Offer offer, const config::SupervisorSettings& settings);
 
 }  // namespace procpool::http

@@ -140,14 +140,13 @@ Keeper::~Keeper() {
 
 Result<Keeper::Admitted, Failure> Keeper::admit(std::shared_ptr<RunningPool> pool,
                                                 std::string request, CallOptions options) {
-    const std::optional<Duration> keep_for = pool->settings().keep_results;
-    if (!keep_for) {
+    if (!keeps_calls(pool->settings())) {
         return Failure{Code::bad_request,
-                       "pool " + pool->name() + " keeps no calls; give it --keep-results"};
+                       "pool " + pool->name() + " keeps no calls; give it --keep-results above 0"};
     }
     if (options.checkout.use == pool::Use::stream) return cannot_stream();
     KeptBook::Application application{.bytes = request.size() + options.about.held(),
-                                      .keep_for = *keep_for};
+                                      .keep_for = *pool->settings().keep_results};
     if (const std::optional<std::string>& key = options.once) {
         if (key->empty() || key->size() > longest_once_key) {
             return Failure{Code::bad_request,
@@ -228,11 +227,11 @@ Failure Keeper::cannot_stream() {
 }
 
 Failure Keeper::no_call() const {
-    const auto keeps = [](const auto& pool) { return pool->settings().keep_results.has_value(); };
+    const auto keeps = [](const auto& pool) { return keeps_calls(pool->settings()); };
     return {Code::no_call,
             std::ranges::any_of(pools_.list(), keeps)
                 ? "no such call; an outcome is kept for --keep-results, and not across a restart"
-                : "no such call; no pool has --keep-results"};
+                : "no such call; no pool has --keep-results above 0"};
 }
 
 std::size_t Keeper::count(const std::string& pool) const {

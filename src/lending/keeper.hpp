@@ -14,6 +14,10 @@ namespace procpool::lending {
 
 constexpr std::size_t longest_once_key = 256;
 
+inline bool keeps_calls(const config::PoolSettings& settings) {
+    return settings.keep_results > Duration::zero();
+}
+
 // One caller's wait for the outcome of a kept call. Destroying it leaves the call to run on.
 class Follower : Pinned {
 public:

@@ -4,7 +4,7 @@ import stat
 
 import pytest
 from harness import BINARY, ONE, PUPPET, eventually, free_port
-from http_clients import EVENTS, Raw, Site, post
+from http_clients import EVENTS, Raw, Site, ask, post
 from resp import TIMEOUT
 
 PAGE = "https://app.example"
@@ -85,6 +85,57 @@ def test_a_web_page_is_refused_unless_its_origin_is_listed(sandbox):
 
 def test_no_origin_is_listed_by_default(sandbox):
     assert Site(sandbox, *ONE, "--", "cat").call("x", headers={"Origin": PAGE}).status == 403
+
+
+def test_a_browser_neither_runs_nor_keeps_what_a_worker_wrote(sandbox):
+    site = Site(sandbox, *ONE, "--keep-results", "1h", "--reply-type", "text/html", "--", *PUPPET)
+    page = "<script>alert(1)</script>"
+    place = site.call(page, headers={"Prefer": "respond-async"}).headers["Location"]
+    replies = [site.get(place + "?wait=forever"), site.call(page), site.call(page, headers=EVENTS)]
+    assert all(page in each.text for each in replies)
+    for answer in (*replies, site.ask("HEAD", place), site.call("exit 1"), site.get("/status")):
+        assert answer.headers.get_all("Cache-Control") == ["no-store"]
+        assert answer.headers["X-Content-Type-Options"] == "nosniff"
+        policy = answer.headers["Content-Security-Policy"]
+        assert {"default-src 'none'", "sandbox"} <= set(policy.split("; "))
+        assert "script" not in policy
+
+
+@pytest.mark.parametrize("media, sandboxed", [("application/pdf", False),
+                                              ("application/pdf, text/html", True)])
+def test_only_a_pdf_is_spared_the_browsers_sandbox(sandbox, media, sandboxed):
+    answer = Site(sandbox, *ONE, "--reply-type", media, "--", "cat").call("x")
+    policy = answer.headers["Content-Security-Policy"].split("; ")
+    assert "default-src 'none'" in policy and ("sandbox" in policy) == sandboxed
+
+
+def test_a_page_whose_name_leads_to_loopback_learns_nothing(sandbox):
+    scraped = free_port()
+    site = Site(sandbox, *ONE, "--metrics-listen", scraped, "--http-origin", PAGE,
+                "--keep-results", "1h", "--", "cat")
+    pages = [(site.address, "/status"), (site.address, "/metrics"), (scraped, "/metrics"),
+             (scraped, "/")]
+    for port, path in pages:
+        for host in ("evil.example", f"evil.example:{port}", "evil.example.", "localhost.example",
+                     "127.0.0.1.example", "evil.notlocalhost", "app.example.evil"):
+            assert ask(port, "GET", path, None, {"Host": host}).problem == (403, "DENIED"), host
+        for host in (f"127.0.0.1:{port}", f"[::1]:{port}", "10.1.2.3", f"LocalHost:{port}", "box",
+                     "a.localhost", f"host.docker.internal:{port}", "app.example"):
+            assert "default" in ask(port, "GET", path, None, {"Host": host}).text, host
+
+    proxied = {"Host": "shop.example"}
+    place = site.call("x", headers={**proxied, "Prefer": "respond-async"}).headers["Location"]
+    assert site.call("x", headers=proxied).text == "x"
+    for path in ("/health", "/ready", "/ready/default", place + "?wait=forever"):
+        assert site.get(path, proxied).status == 200
+
+
+def test_a_token_admits_any_host_but_not_to_the_port_for_metrics(sandbox):
+    scraped, named = free_port(), {"Host": "shop.example", **bearer("t")}
+    site = Site(sandbox, *ONE, "--metrics-listen", scraped,
+                "--http-token-file", sandbox.write("tokens", "t"), "--", "cat")
+    assert site.get("/status", named).status == 200
+    assert ask(scraped, "GET", "/metrics", None, named).problem == (403, "DENIED")
 
 
 @pytest.mark.parametrize("flags, complaint", [

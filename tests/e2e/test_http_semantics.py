@@ -1,7 +1,11 @@
 """What RFC 9110 and 9112 ask of the HTTP door, and what real clients and checks rely on."""
+import json
+
 import pytest
-from harness import MEGABYTE, ONE, PYTHON, SANITIZED, eventually, peak_memory
+from harness import MEGABYTE, ONE, PUPPET, PYTHON, SANITIZED, eventually, peak_memory
 from http_clients import EVENTS, Site, post
+KEY = {"Idempotency-Key": "k"}
+ASYNC = {"Prefer": "respond-async"}
 
 READ_WITH_REQUESTS = """
 import requests, sys
@@ -80,3 +84,69 @@ def test_a_check_can_count_a_cold_pool_as_ready(sandbox):
     # It mends with no call, which a balancer would not send.
     eventually(lambda: site.pool.retired("overflow"))
     eventually(lambda: site.get("/ready?cold=ok").status == 200)
+
+
+def test_a_key_that_the_pool_cannot_honour_is_refused(sandbox):
+    site = Site(sandbox, *ONE, "--", "cat")
+    for headers in (KEY, {**KEY, **ASYNC}, {**KEY, **EVENTS}):
+        answer = site.call("x", headers=headers)
+        assert answer.problem == (400, "BADREQUEST") and b"--keep-results" in answer.body
+    assert site.pool.status()["checkouts"] == 0
+    assert site.call("x", headers=ASYNC).text == "x"
+
+
+def test_keep_results_0_ignores_the_header_and_keeps_no_call(sandbox):
+    site = Site(sandbox, *ONE, "--keep-results", 0, "--", "cat")
+    for headers in (KEY, KEY, ASYNC, {**KEY, **ASYNC}):
+        assert site.call("x", headers=headers).text == "x"
+    assert site.call("x", headers={**KEY, **EVENTS}).events == [("message", "x"), ("done", "")]
+    for code, words in [("BADREQUEST", ["CALL", "default", "x", "ONCE", "k"]),
+                        ("BADREQUEST", ["SUBMIT", "default", "x"]), ("NOCALL", ["RESULT", "t"])]:
+        assert "--keep-results above 0" in site.pool.client().refused(code, *words)
+    status = site.pool.status()
+    assert (status["calls"], status["kept"]) == (5, 0)
+
+
+def test_a_callers_timeout_can_only_shorten_the_pools(sandbox):
+    site = Site(sandbox, *ONE, "--keep-results", "1h", "--call-timeout", "1m", "--", *PUPPET)
+    for timeout in ("60001ms", "forever"):
+        for headers in ({}, KEY, ASYNC, EVENTS):
+            answer = site.call("x", f"/call?timeout={timeout}", headers)
+            assert answer.problem == (400, "BADREQUEST") and b"raise --call-timeout" in answer.body
+    assert site.pool.status()["checkouts"] == 0
+    assert site.call("x", "/call?timeout=1m").text == "x"
+    assert site.pool.call("x", "TIMEOUT", "FOREVER") == "x"
+    assert site.call("await never", "/call?timeout=20ms").problem == (504, "CALLTIMEOUT")
+
+
+def test_a_pool_without_a_time_limit_takes_any_timeout(sandbox):
+    site = Site(sandbox, *ONE, "--call-timeout", "forever", "--", "cat")
+    assert site.call("x", "/call?timeout=forever").text == "x"
+
+
+@pytest.mark.parametrize("flags, body", [(["--function", "parts.py:parts"], b"\x89PNG"),
+                                         (["--framing", "eof", "--", "cat"], b"text\xe2\x82")],
+                         ids=["a part", "the end of the output"])
+def test_events_fail_rather_than_spoil_bytes_that_are_not_text(sandbox, flags, body):
+    sandbox.write("parts.py", "def parts(x): yield from (b'text', x, b'more')")
+    function = ["--interpreter", PYTHON, "--data", "bytes"] if "--function" in flags else []
+    site = Site(sandbox, *ONE, *function, *flags)
+    first, (name, data) = site.call(body, headers=EVENTS).events
+    assert (first, name, json.loads(data)["code"]) == (("message", "text"), "error", "BADREPLY")
+    assert body in site.call(body).body
+
+
+def test_an_error_keeps_its_code_when_memory_runs_out(sandbox):
+    sandbox.write("no.py", "import os, time\n"
+                           "def no(x, call):\n"
+                           "    while not os.path.exists('go'): time.sleep(0.005)\n"
+                           "    call.reject('no ' * 400)\n")
+    site = Site(sandbox, *ONE, "--function", "no.py:no", "--interpreter", PYTHON,
+                "--keep-results", "1h", "--max-buffered", "256k", "--call-timeout", "forever")
+    followers = []
+    for _ in range(6):
+        followers += [site.raw(post("1", "/call", "Idempotency-Key: k")) for _ in range(60)]
+        eventually(lambda: site.pool.metrics()["procpool_clients"] == len(followers) + 1)
+        site.await_buffered(lambda held: held < 1000)
+    sandbox.write("go", "")
+    assert {each.receive().problem for each in followers} == {(400, "REJECTED")}

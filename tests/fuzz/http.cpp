@@ -44,9 +44,9 @@ bool is_guarded(const Head& head, const Route& route) {
 // The heads and bodies that a connection would act on. None if a property does not hold.
 std::optional<std::vector<std::string>> read_requests(const Reads& reads) {
     using Step = RequestReader::Step;
-    config::HttpSettings settings;
-    settings.origins.emplace_back(origin);
-    settings.tokens.emplace_back(token);
+    config::SupervisorSettings settings;
+    settings.http.origins.emplace_back(origin);
+    settings.http.tokens.emplace_back(token);
     RequestReader reader;
     std::vector<std::string> found;
     std::string kept;

@@ -112,8 +112,8 @@ TEST_CASE("a query gives the options of a call") {
 }
 
 TEST_CASE("only the whole of a token opens the door") {
-    config::HttpSettings settings;
-    settings.tokens = {"old", "sesame"};
+    config::SupervisorSettings settings;
+    settings.http.tokens = {"old", "sesame"};
     const auto opens = [&](const char* header) {
         const Head head{.method = Method::post, .target = "/call", .authorization = header};
         return std::holds_alternative<CallRoute>(find_route(head, Offer::everything, settings).to);
@@ -123,6 +123,21 @@ TEST_CASE("only the whole of a token opens the door") {
                             "Bearer sesamesesame", "Bearer Sesame", "Bearer oldsesame"}) {
         CHECK_FALSE(opens(bad));
     }
+}
+
+TEST_CASE("only a loopback port minds by which name it is asked") {
+    const auto shows = [](const std::string& address) {
+        config::SupervisorSettings settings;
+        settings.http.address = settings.metrics_listen = *Address::parse(address);
+        const Head head{.method = Method::get, .target = "/metrics", .host = "box.example:9"};
+        return std::ranges::count_if(
+            std::array{Offer::everything, Offer::metrics}, [&](Offer offer) {
+                return std::holds_alternative<PageRoute>(find_route(head, offer, settings).to);
+            });
+    };
+    for (const char* open : {"0.0.0.0:9", "[::]:9", "192.0.2.1:9", "./127.0"})
+        CHECK(shows(open) == 2);
+    for (const char* local : {"9", "127.0.1.1:9", "[::1]:9"}) CHECK(shows(local) == 0);
 }
 
 TEST_CASE("a token file may be saved in any usual way") {
