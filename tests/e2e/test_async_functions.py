@@ -1,9 +1,10 @@
 """--concurrency: many calls at once in one async function."""
 import json
+import textwrap
 
 import pytest
 from harness import MEGABYTE, ONE, eventually, peak_memory
-from languages import ask, await_file, copy_functions
+from languages import ask, await_file, copy_functions, need_language
 
 
 @pytest.fixture(params=["py", "cjs"])
@@ -146,7 +147,8 @@ def test_a_function_that_is_not_async_fails_the_start(sandbox, need, function):
     assert "--concurrency needs an async function" in result.stderr
 
 
-def test_python_tasks_from_the_load_run_between_calls(sandbox, serve):
+@pytest.mark.parametrize("flags", [[], ["--concurrency", 2]], ids=["serial", "concurrent"])
+def test_python_tasks_from_the_load_run_between_calls(sandbox, serve, flags):
     sandbox.write("f.py", """if True:
         import asyncio, functools, pathlib
         async def touch(): pathlib.Path("ran").touch()
@@ -154,6 +156,102 @@ def test_python_tasks_from_the_load_run_between_calls(sandbox, serve):
         async def negate(x): return -x
         @functools.wraps(negate)
         def decorated(x): return negate(x)""")
-    pool = serve(*ONE, "--concurrency", 2, "--function", "f.py:decorated")
+    pool = serve(*ONE, *flags, "--function", "f.py:decorated")
     await_file(sandbox, "ran")
     assert ask(pool, 3) == -3
+
+
+# Each call leaves a task, which awaits the file `go`, works for so many seconds, and writes `done`.
+LEAVERS = {
+    "py": """
+        import asyncio, atexit, os, pathlib
+        atexit.register(pathlib.Path("saved").touch)
+        tasks = []
+        async def later(seconds):
+            while not os.path.exists("go"): await asyncio.sleep(0.01)
+            await asyncio.sleep(seconds)
+            pathlib.Path("done").touch()
+        async def f(seconds): tasks.append(asyncio.create_task(later(seconds)))
+        async def g(seconds, call): await f(seconds)""",
+    "cjs": """
+        const fs = require("fs"), { setTimeout: sleep } = require("timers/promises");
+        process.on("exit", () => fs.writeFileSync("saved", ""));
+        async function later(seconds) {
+          while (!fs.existsSync("go")) await sleep(10);
+          await sleep(1000 * seconds);
+          fs.writeFileSync("done", "");
+        }
+        exports.f = async (seconds) => { later(seconds); };""",
+    "rb": """
+        at_exit { File.write('saved', '') }
+        Thread.new { sleep } # No call left it, so it is not waited for.
+        def f(seconds)
+          Thread.new { sleep 0.01 until File.exist?('go'); sleep seconds; File.write('done', '') }
+          nil
+        end""",
+}
+
+
+@pytest.fixture(params=["py:f", "py:g", "py:f --concurrency 2", "py:f --preload", "cjs:f",
+                        "cjs:f --concurrency 2", "rb:f"])
+def leaver(request, sandbox, serve, need):
+    extension = request.param.partition(":")[0]
+    need_language(need, extension)
+    sandbox.write(f"f.{extension}", textwrap.dedent(LEAVERS[extension]))
+    return lambda *flags: serve(*ONE, *flags, "--function", *f"f.{request.param}".split())
+
+
+def test_a_task_goes_on_after_its_reply(sandbox, leaver):
+    assert ask(leaver(), 0) is None
+    sandbox.write("go", "")
+    await_file(sandbox, "done")
+
+
+def test_a_task_has_the_exit_timeout_to_finish(sandbox, leaver):
+    pool = leaver("--exit-timeout", "10m")
+    sandbox.write("go", "")
+    ask(pool, 1)
+    pool.stop()
+    assert (sandbox.path / "done").exists() and (sandbox.path / "saved").exists()
+
+
+def test_a_task_that_never_ends_does_not_cost_the_exit_handlers(sandbox, leaver):
+    pool = leaver("--stop-timeout", "10m")
+    ask(pool, 0)
+    pool.stop()
+    assert (sandbox.path / "saved").exists() and "Traceback" not in pool.log()
+
+
+EXITS = """
+    import asyncio, os, pathlib, sys
+    async def leave():
+        pathlib.Path("left").touch()
+        sys.exit("no more")
+    async def f(how):
+        if how == "wait":
+            pathlib.Path("started").touch()
+            while not os.path.exists("go"): await asyncio.sleep(0.01)
+        else:
+            await eval(how)
+        return "well"
+"""
+
+
+@pytest.mark.parametrize("how", ["asyncio.gather(leave(), leave())", "asyncio.create_task(leave())",
+                                 "asyncio.wait_for(leave(), 60)"])
+def test_sys_exit_in_a_task_fails_only_its_call(sandbox, serve, how):
+    sandbox.write("f.py", textwrap.dedent(EXITS))
+    pool = serve(*ONE, "--concurrency", 2, "--function", "f.py:f")
+    innocent = begin(pool, "wait")
+    await_file(sandbox, "started")
+    assert "SystemExit: no more" in begin(pool, how).receive_refusal("FAILED")
+    sandbox.write("go", "")
+    assert innocent.receive() == '"well"' and pool.await_rest()["starts"] == 1
+
+
+def test_sys_exit_in_a_task_that_was_left_fails_no_call(sandbox, serve):
+    sandbox.write("f.py", textwrap.dedent(EXITS))
+    pool = serve(*ONE, "--function", "f.py:f")
+    assert ask(pool, "asyncio.sleep(0.01, asyncio.create_task(leave()))") == "well"
+    await_file(sandbox, "left")
+    assert ask(pool, "asyncio.sleep(0)") == "well" and pool.await_rest()["starts"] == 1

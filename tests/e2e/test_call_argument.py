@@ -104,6 +104,44 @@ PYTHON_CALLABLES = """
     def supplied(x): return "its own"
     model, partial = Model(), functools.partial(three, None)"""
 
+DECORATED = """
+    import functools, xmlrpc.client
+    def plain(x, call): return call.params
+    def by_keyword(x, *, call): return call.params
+    def wrap(f): return functools.wraps(f)(lambda *args, **kwargs: f(*args, **kwargs))
+    class Decorator:
+        def __init__(self, f): functools.update_wrapper(self, f)
+        def __call__(self, *args, **kwargs): return self.__wrapped__(*args, **kwargs)
+    class Model:
+        @wrap
+        def __call__(self, x, call): return call.params
+        @wrap
+        def method(self, x, call): return call.params
+    f = """
+
+
+@pytest.mark.parametrize("function", [
+    "wrap(plain)", "wrap(wrap(by_keyword))", "Decorator(plain)", "Model()", "Model().method",
+    "functools.lru_cache()(plain)", "functools.partial(wrap(Model.method), None)",
+    "functools.wraps(plain)(lambda x, tries=3, *args, **kwargs: plain(x, *args, **kwargs))"])
+def test_a_decorated_python_function_takes_it(sandbox, function):
+    assert run_function(sandbox, "f.py:f", DECORATED + function, 0) == ["{}"]
+
+
+@pytest.mark.parametrize("function", [
+    "wrap(lambda x: x)", "functools.wraps(plain)(lambda x, tries=7: tries)",
+    "xmlrpc.client._Method(lambda name, args: args[0], 'a proxy')"])
+def test_a_python_wrapper_that_has_no_use_for_it_does_not(sandbox, function):
+    assert run_function(sandbox, "f.py:f", DECORATED + function, 7) == ["7"]
+
+
+def test_a_wrapped_ruby_method_takes_it(sandbox, need):
+    need("ruby")
+    assert run_function(sandbox, "f.rb:Model.f", """
+        module Model; def self.f(_, call) = call.params; end
+        module Timed; def f(...) = super(...); end
+        Model.singleton_class.prepend(Timed)""", 0) == ["{}"]
+
 
 @pytest.mark.parametrize("name", ["model", "model.method", "by_keyword", "partial"])
 def test_python_callables_that_take_it(sandbox, name):

@@ -1,6 +1,7 @@
 """Values that JSON lacks, or that a library would change: converted, kept, or refused by name."""
 import json
 import os
+import random
 
 import pytest
 from harness import ONE, PYTHON
@@ -88,27 +89,101 @@ def test_a_vectorized_function_may_return_a_frame(sandbox, need):
                         {"a": 2}, flags=["--vectorized", "--batch", 2]) == ['{"a":1}', '{"a":2}']
 
 
-@pytest.mark.parametrize("extension, plain, labelled, advice", [
-    ("py", "pd.Series([2, 1])", "pd.Series(list('aab')).value_counts()", "to_dict()"),
-    ("R", "c(2, 1)", "c(a = 2, b = 1)", "as.list(")], ids=["pandas", "R"])
-def test_lost_labels_get_one_hint(sandbox, serve, need, extension, plain, labelled, advice):
-    need_language(need, extension)
+def test_nan_in_a_python_array_is_null(sandbox, check, need):
     need(check=[PYTHON, "-c", "import pandas"])
-    preamble = "import pandas as pd\n" * (extension == "py")
-    sandbox.write(f"f.{extension}", preamble + EVALUATORS[extension])
-    pool = serve(*ONE, "--function", f"f.{extension}:f")
-    assert pool.call(json.dumps(plain)) == "[2,1]" and advice not in pool.log()
-    assert [pool.call(json.dumps(labelled)) for _ in range(3)] == ["[2,1]"] * 3
+    check("py", ["import array, numpy as np, pandas as pd", "from math import nan, inf"], {
+        **dict.fromkeys(["np.array([0.5, nan])", "np.array([0.5, nan], 'f4')",
+                         "np.array([0.5, nan], object)", "pd.Series([0.5, nan])",
+                         "pd.Index([0.5, nan])", "array.array('d', [0.5, nan])"], "[0.5,null]"),
+        "{'a': np.array([[1, nan]])}": '{"a":[[1.0,null]]}',
+        "pd.Series(['a', nan])": '["a",null]',
+        "np.array([(1, nan)], 'i4,f4')": "[[1,null]]",
+        "np.array([nan, inf])": "!JSON has no Infinity, at result[1]",
+        "[np.float32(nan)]": "!JSON has no NaN, at result[0]"})
+
+
+@pytest.mark.parametrize("file, source", [
+    ("f.py", "import pandas\ndef f(xs): return pandas.Series(xs, ['a'] * len(xs), float)"),
+    ("f.cjs", "exports.f = (xs) => Float32Array.from(xs, (x) => x ?? NaN);"),
+    ("f.R", "f <- function(xs) vapply(xs, function(x) if (is.null(x)) NaN else x, 0)")],
+    ids=["py", "cjs", "R"])
+def test_nan_in_a_vectorized_array_is_null(sandbox, need, file, source):
+    need_language(need, file[2:])
+    need(check=[PYTHON, "-c", "import pandas"])
+    assert run_function(sandbox, f"{file}:f", source, 0.5, None,
+                        flags=["--vectorized", "--batch", 2]) == ["0.5", "null"]
+
+
+def test_a_decimal_keeps_its_digits(check):
+    check("py", ["from decimal import Decimal", "long = Decimal('12345678901234567.89')"], {
+        "{long: [long, -Decimal(1) / 3]}":
+            '{"12345678901234567.89":[12345678901234567.89,-0.3333333333333333333333333333]}',
+        "Decimal('1e-400')": "1E-400"})
+
+
+def test_a_series_keeps_its_labels(check, need):
+    need(check=[PYTHON, "-c", "import pandas"])
+    check("py", ["import pandas as pd"], {
+        "pd.Series(list('aab')).value_counts()": '{"a":2,"b":1}',
+        "pd.DataFrame({'k': [5, 7], 'x': [0.5, None]}).groupby('k').x.mean()": '{"5":0.5,"7":null}',
+        "pd.Series([1], pd.to_datetime(['2020-01-02']))": '{"2020-01-02T00:00:00":1}',
+        "pd.Series([1, 2], ['a', 'a'])": "!return series.reset_index()"})
+
+
+def test_dropped_row_numbers_get_one_hint(sandbox, serve, need):
+    need(check=[PYTHON, "-c", "import pandas"])
+    sandbox.write("f.py", "import pandas as pd\n" + EVALUATORS["py"])
+    pool = serve(*ONE, "--function", "f.py:f")
+    assert pool.call('"pd.Series([2, 1])"') == "[2,1]" and "to_dict()" not in pool.log()
+    assert [pool.call('"pd.Series([2, 1], [3, 7])"') for _ in range(3)] == ["[2,1]"] * 3
     pool.stop()
-    assert pool.log().count(advice) == 1
+    assert pool.log().count("to_dict()") == 1
 
 
 def test_node(check):
     check("cjs", [], {
         "({ rows: [1, { held: new Map() }] })": '!JSON has no Map, at result["rows"][1]["held"]',
-        "[[0], [1n]]": "!JSON has no BigInt, at result[1][0]",
+        "[[0], [-(2n ** 64n)], new BigInt64Array(1)]": "[[0],[-18446744073709551616],[0]]",
         "Buffer.from([1])": '{"type":"Buffer","data":[1]}',
-        "JSON.parse('9007199254740993')": "9007199254740992"})
+        "new Float32Array([0.5, NaN])": "[0.5,null]"})
+
+
+LONG = [9007199254740993, {"id": -2 ** 63 - 1, "text": 'a"9007199254740993\\'}, [10 ** 30 + 1, 1]]
+EXACT = [0.1 + 0.2, 2 ** 53 - 1, 2 ** 53, 5e-324, 1.7976931348623157e308, "9007199254740993",
+         {"9007199254740993": "é", "x": [[1 / 3, 2], [None, 1e15 + 2]]},
+         [{"x": 2 / 3}, {"x": None}], [random.Random(n).uniform(-1, 1) * 10.0 ** (n % 60 - 45)
+                                       for n in range(3000)]]
+
+
+@pytest.mark.parametrize("extension, source", [
+    ("py", "def f(x): return x"), ("cjs", "exports.f = (x) => x;"), ("rb", "def f(x) = x"),
+    ("R", "f <- identity")], ids=list(EVALUATORS))
+def test_no_number_is_rounded(sandbox, need, extension, source):
+    need_language(need, extension)
+    replies = run_function(sandbox, f"f.{extension}:f", source, *LONG, *EXACT)
+    assert list(map(json.loads, replies[len(LONG):])) == EXACT
+    for sent, reply in zip(LONG, replies):
+        assert "send it as a string" in reply if extension == "R" else json.loads(reply) == sent
+
+
+def test_node_gets_a_bigint_only_where_a_number_could_round(sandbox, need):
+    need("node")
+    assert run_function(sandbox, "f.cjs:f", "exports.f = (x) => typeof x;", 2 ** 53 - 1, 2 ** 53,
+                        1e300) == ['"number"', '"bigint"', '"number"']
+
+
+def test_r_keeps_digits_and_names(check):
+    check("R", [], {
+        "0.1 + 0.2": "0.30000000000000004",
+        "list(I(1 / 3), jsonlite::unbox(2^53), ts(c(0.1, 1 / 3)))":
+            "[[0.3333333333333333],9007199254740992,[0.1,0.3333333333333333]]",
+        "data.frame(x = c(1 / 3, NaN), day = as.Date(c('2020-01-02', NA)))":
+            '[{"x":0.3333333333333333,"day":"2020-01-02"},{"x":null,"day":null}]',
+        "as.POSIXlt('2020-01-02 03:04:05.1234567', tz = 'UTC')": '"2020-01-02 03:04:05"',
+        "c(1, NaN)": "[1,null]",
+        "list(c(a = 1 / 3, b = NaN), c(only = 'x'))":
+            '[{"a":0.3333333333333333,"b":null},{"only":"x"}]',
+        "tapply(1:3, c('a', 'b', 'a'), sum)": '{"a":4,"b":2}'})
 
 
 def test_ruby(check):

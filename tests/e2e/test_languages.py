@@ -167,10 +167,10 @@ def test_python_async_and_vectorized(run):
 
 def test_numpy_values_become_json(sandbox, serve, need, run):
     need(check=[PYTHON, "-c", "import numpy"])
-    *values, nan = run("f.py:f", "import numpy as np\ndef f(code): return eval(code)",
+    *values, inf = run("f.py:f", "import numpy as np\ndef f(code): return eval(code)",
                        "np.arange(4).reshape(2, 2)", "[np.float32(0.5), np.bool_(1), np.int8(3)]",
-                       "[{np.int64(1): np.str_('a')}]", "np.array([np.nan])")
-    assert values == ["[[0,1],[2,3]]", "[0.5,true,3]", '[{"1":"a"}]'] and "not JSON" in nan
+                       "[{np.int64(1): np.str_('a')}]", "np.array([np.inf])")
+    assert values == ["[[0,1],[2,3]]", "[0.5,true,3]", '[{"1":"a"}]'] and "not JSON" in inf
     sandbox.write("g.py", "import numpy as np\ndef g(rows): return np.array(rows).sum(axis=1)")
     pool = serve(*ONE, "--batch", 4, "--vectorized", "--function", "g.py:g")
     assert queued(pool, "[1, 2]", "[3, 4]").outcomes() == ["3", "7"]
@@ -212,10 +212,10 @@ def test_node_values(need, run):
     replies = run("f.mjs:f", "export const f = (code) => eval(code);",
                   "undefined", "new Float32Array([0.5])", "new Date(0)",
                   "(async function* () { yield 1; await null; yield 2; })()",
-                  "[1n]", "({ a: new Map() })", "1 / 0", "[Promise.resolve()]",
+                  "({ a: new Map() })", "1 / 0", "[Promise.resolve()]",
                   "Promise.reject(new TypeError('later'))", "throw 'a string'", "throw null")
     assert replies[:4] == ["null", "[0.5]", '"1970-01-01T00:00:00.000Z"', "1\n2\n"]
-    reasons = ["no BigInt", "no Map", "no Infinity", "no Promise", "TypeError: later", "a string",
+    reasons = ["no Map", "no Infinity", "no Promise", "TypeError: later", "a string",
                "null"]
     for reason, reply in zip(reasons, replies[4:], strict=True):
         assert reply.startswith("!") and reason in reply
@@ -259,7 +259,7 @@ def test_r(need, run):
         f <- function(code) eval(parse(text = code))"""
     assert run("f.r:f", source, "ls(globalenv())", "data.frame(a = 1:2)", "NA", "pi",
                "{ warning('only a warning'); I(1) }") == [
-        '["c","f","paste0"]', '[{"a":1},{"a":2}]', "null", "3.14159265358979", "[1]"]
+        '["c","f","paste0"]', '[{"a":1},{"a":2}]', "null", "3.141592653589793", "[1]"]
     assert run("f.r:f", "f <- function(xs) sqrt(unlist(xs))", 4, 9,
                flags=["--vectorized", "--batch", 4]) == ["2", "3"]
     (error,) = run("f.r:f", "f <- function(xs) data.frame(a = 1:3)", 4, flags=["--vectorized"])

@@ -23,7 +23,7 @@ local(envir = new.env(parent = baseenv()), {
   values <- include("runner_values.R")
   attempt <- values$attempt
   is_error <- values$is_error
-  encode <- function(value) values$encode(value, data, channel$hint)
+  encode <- function(value) values$encode(value, data)
 
   reject <- function(call, message, status) {
     if (!is.numeric(status) || !isTRUE(status %in% 400:499)) {
@@ -109,6 +109,7 @@ local(envir = new.env(parent = baseenv()), {
       values$unfit("the function took a list of ", length(calls), " and returned one of ",
                    length(results))
     }
+    if (is.double(results)) results[is.nan(results)] <- NA # In a vector, it is a missing value.
     as.list(results)
   }
 

@@ -5,9 +5,9 @@ import { inspect, types } from "node:util";
 
 import { CallArgument, Channel } from "./runner_channel.mjs";
 import { giveUp, load } from "./runner_loading.mjs";
-import { Codec, Unfit, isError, kindOf } from "./runner_values.mjs";
+import { Codec, Unfit, fromTypedArray, isError, kindOf } from "./runner_values.mjs";
 
-const EXIT_GRACE_MS = 250;
+const STOP_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"];
 const NOTHING = Buffer.alloc(0);
 
 const [file, name, data, mode] = process.argv.splice(2);
@@ -68,6 +68,7 @@ async function callWithList(values, calls) {
     throw new Unfit(
       `the function took a list of ${calls.length} and returned one of ${results.length}`);
   }
+  if (types.isTypedArray(results)) return fromTypedArray(results);
   return Promise.all(Array.from(results, (each) => Promise.resolve(each).catch(asError)));
 }
 
@@ -109,7 +110,8 @@ const answer = vectorized ? answerTogether : answerEach;
 let turn = Promise.resolve();
 const inTurn = (action) => { turn = turn.then(action); };
 channel.send(`ready 2${takesCall ? " params" : ""}${concurrent ? " concurrent" : ""}\n`);
-// Between calls, the function's timers and sockets run. At the end pending writes get a moment, but
-// a timer or an open socket must not keep exit handlers waiting.
-channel.listen(concurrent ? answer : (calls) => inTurn(() => answer(calls)),
-  () => inTurn(() => setTimeout(() => process.exit(), EXIT_GRACE_MS).unref()));
+// Between calls, the function's timers and sockets run. At the end Node waits for them, until the
+// stop signal that follows --exit-timeout. Left alone, that would skip the exit handlers.
+channel.listen(concurrent ? answer : (calls) => inTurn(() => answer(calls)), () => {
+  for (const signal of STOP_SIGNALS) process.on(signal, () => process.exit());
+});

@@ -9,36 +9,35 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from typing import Any
 
-from runner_answers import PLAIN, Answerer, Cancelled, close_stream, event_loop
+from runner_answers import PLAIN, Answerer, Cancelled, close_stream
 from runner_channel import READ_SIZE, REQUESTS, Call, Channel
-from runner_loading import crowding_hint, is_async, load_function
+from runner_loading import crowding_hint, load_function
+from runner_loop import Tasks
 from runner_values import Unfit
 
 
-def as_task(work: Awaitable[Any]) -> Any:
-    loop = event_loop()
-    return sys.modules["asyncio"].ensure_future(work, loop=loop)
-
-
-def run_task(task: Any) -> Any:
-    try:
-        return event_loop().run_until_complete(task)
-    finally:
-        if not task.done():  # A signal handler raised. The task must not go on in the next call.
-            task.cancel()
-            event_loop().run_until_complete(sys.modules["asyncio"].wait([task]))
-
-
 class SerialRunner(Answerer):
-    """Runs one call, or one batch, at a time. The event loop runs only during a call."""
+    """Runs one call, or one batch, at a time."""
     may_interrupt = False
+    started_tasks: Tasks | None = None
+
+    def tasks(self) -> Tasks:
+        """From its first use, the event loop also runs between calls."""
+        if not self.started_tasks:
+            self.started_tasks = Tasks(self.channel)
+            self.channel.read = self.started_tasks.read
+        return self.started_tasks
 
     def serve(self) -> None:
+        if self.is_async:  # The file may have started tasks.
+            self.tasks()
         if not self.vectorized and not self.takes_call:
             self.serve_quickly()
         answer = self.answer_together if self.vectorized else self.answer_each
         for calls in iter(self.channel.next_batch, None):
             answer(calls)
+        if self.started_tasks:
+            self.started_tasks.finish()
 
     def serve_quickly(self) -> None:
         """A lone call with a plain reply does without a `Call`, which would double its cost."""
@@ -48,7 +47,7 @@ class SerialRunner(Answerer):
             if channel.batches or channel.batch_size > 1:
                 self.answer_each(channel.next_batch() or [])
                 continue
-            data = os.read(REQUESTS, READ_SIZE)
+            data = channel.read(REQUESTS, READ_SIZE)
             header, newline, request = data.partition(b"\n")
             kind, number, length = header.split() if newline else (b"", b"", b"")
             if kind != b"call" or int(length) != len(request):
@@ -156,12 +155,13 @@ class SerialRunner(Answerer):
         if not isinstance(result, Awaitable):
             return result
         if not self.takes_call:
-            return run_task(as_task(result))
+            return self.tasks().result_of(self.tasks().start(result))
         return self.run_until(result, lambda: all(call.cancelled for call in calls))
 
     def run_until(self, work: Awaitable[Any], unwanted: Callable[[], bool]) -> Any:
         """Runs it as a task, which is cancelled once it is unwanted."""
-        loop, channel, task = event_loop(), self.channel, as_task(work)
+        tasks = self.tasks()
+        loop, channel, task = tasks.loop, self.channel, tasks.start(work)
         self.may_interrupt = True
 
         def check() -> None:
@@ -177,7 +177,7 @@ class SerialRunner(Answerer):
         if unwanted():  # The cancel came with the call.
             loop.call_soon(check)
         try:
-            return run_task(task)
+            return tasks.result_of(task)
         finally:
             channel.on_look = None
             if not channel.in_fork():  # A fork shares its parent's epoll.
@@ -194,10 +194,10 @@ def main(file: str, name: str, data: str, mode: str,
         kind = ConcurrentRunner
     channel = Channel()
     function = load_function(file, name)
-    if concurrent and not is_async(function):
+    runner = kind(channel, function, data, mode == "vectorized")
+    if concurrent and not runner.is_async:
         sys.exit(f"--concurrency needs an async function, and {name} in {file} is not one; "
                  "define it with `async def`, or use --size for more workers")
-    runner = kind(channel, function, data, mode == "vectorized")
     channel.greet(["params"] * runner.takes_call + ["concurrent"] * bool(concurrent), after_load)
     hint = crowding_hint()
     if hint:

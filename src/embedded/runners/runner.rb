@@ -20,15 +20,34 @@ module ProcpoolRunner
       $stdout.sync = true
       @function = load_function
       require 'json' # Only now, so that the file's Gemfile can choose the version.
-      kind, name = @function.parameters[1]
+      kind, name = parameters_of(@function)[1]
       @call_parameter = kind if name == :call && %i[req keyreq].include?(kind)
       Channel.greet(@call_parameter ? ['params'] : []) { yield if block_given? }
+      from_load = Thread.list
       while (calls = Channel.next_batch)
         MODE == 'vectorized' ? answer_together(calls) : calls.each { |call| answer(call) }
       end
+      await_threads(from_load)
     end
 
     private
+
+    # A wrapper such as `def f(...) = super` takes what the method behind it takes.
+    def parameters_of(method)
+      own = method.parameters
+      passes_on = own.first(2).assoc(:rest) && method.super_method
+      passes_on ? parameters_of(method.super_method) : own
+    end
+
+    # Ruby would kill those that calls have left. They have until the stop signal that follows
+    # --exit-timeout. The library Timeout has a thread that never ends.
+    def await_threads(from_load)
+      while (thread = (Thread.list - from_load).find { _1.name != 'Timeout' })
+        attempt { thread.join(1) } # It raises what the thread died of.
+      end
+    rescue SignalException
+      nil
+    end
 
     # The block's value, or what it raised. Even `exit` only fails the call, except in a fork.
     def attempt

@@ -1,14 +1,11 @@
 """Calls the function, and words its answers. One call at a time, or many, this is the same."""
 from __future__ import annotations
 
-import atexit
-import functools
-import gc
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from runner_channel import Call, CallArgument, Channel, Rejected
-from runner_loading import required_parameters
+from runner_channel import Call, CallArgument, Channel, Rejected, rejection
+from runner_loading import attribute, is_async, required_parameters
 from runner_values import Codec, Unfit, describe
 
 PLAIN = {dict, list, str, bytes, int, float, bool, type(None)}  # Neither awaited nor streamed.
@@ -21,39 +18,6 @@ class Cancelled(Unfit):
         return "the call was cancelled"
 
 
-def subclasses(kind: type) -> list[type]:
-    return [kind, *(each for child in kind.__subclasses__() for each in subclasses(child))]
-
-
-@functools.lru_cache(maxsize=None)
-def event_loop() -> Any:
-    """The file's own, if it left one, since a connection works only on the loop that opened it.
-
-    Otherwise one is made, though not before it is needed: forks cannot share its sockets.
-    """
-    import asyncio
-    import warnings
-
-    def usable(loop: Any) -> bool:
-        return not loop.is_closed() and not loop.is_running()
-
-    # Only the collector knows of a loop that was never made the current one.
-    loops: list[Any] = [each for each in gc.get_referrers(*subclasses(asyncio.AbstractEventLoop))
-                        if issubclass(type(each), asyncio.AbstractEventLoop) and usable(each)]
-    if len(loops) > 1:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            try:
-                loops = list(filter(usable, [asyncio.get_event_loop()]))
-            except RuntimeError:
-                loops = []
-    if not loops:
-        loops = [asyncio.new_event_loop()]
-        atexit.register(loops[0].close)
-    asyncio.set_event_loop(loops[0])
-    return loops[0]
-
-
 async def close_stream(values: AsyncIterator[Any]) -> None:
     if hasattr(values, "aclose"):
         await values.aclose()
@@ -64,7 +28,8 @@ class Answerer:
 
     def __init__(self, channel: Channel, function: Any, data: str, vectorized: bool) -> None:
         self.channel, self.vectorized = channel, vectorized
-        self.codec = Codec(data, channel.hint)
+        self.codec = Codec(data, channel.hint, attribute(function, "procpool_bad_request") or Unfit)
+        self.is_async = is_async(function)
         second = required_parameters(function)[1:2]
         self.takes_call = second in (["call"], ["call="])
         self.function: Callable[..., Any] = function
@@ -96,6 +61,8 @@ class Answerer:
         """Even sys.exit only fails the call, unless it is in a child that the function forked."""
         if isinstance(error, KeyboardInterrupt) or self.channel.in_fork():
             raise error
+        if hasattr(type(error), "procpool_rejects_with"):  # As the presets' helpers do.
+            call.rejection = rejection(error, getattr(error, "procpool_rejects_with"))
         if call.rejection:
             return call.message(b"reject", call.rejection)
         return call.message(kind, describe(error))

@@ -41,11 +41,6 @@ send <- function(kind, number, body) {
   write_whole(c(charToRaw(sprintf("%s %s %d\n", kind, number, length(body))), body))
 }
 
-hint <- function(text) {
-  if (!text %in% worker$hints) send("hint", "0", charToRaw(text))
-  worker$hints <- union(worker$hints, text)
-}
-
 # Its kind, number and body, or NULL at the end.
 read_message <- function() {
   header <- readLines(requests, 1)

@@ -81,10 +81,13 @@ class CallArgument:
     def reject(self, message: object, status: int = 400) -> None:
         if not isinstance(status, int) or not 400 <= status <= 499:
             raise ValueError(f"the status of a rejection must be 400 to 499, not {status!r}")
-        self._call.rejection = self._call.rejection or b"%d %b" % (
-            status, as_utf8(str(message)[:1000]))
+        self._call.rejection = self._call.rejection or rejection(message, status)
         if not self._vectorized:  # There the other calls of the list go on.
             raise Rejected
+
+
+def rejection(message: object, status: int) -> bytes:
+    return b"%d %b" % (status, as_utf8(str(message)[:1000]))
 
 
 def as_utf8(text: str) -> bytes:
@@ -151,6 +154,7 @@ class Channel:
         # Calls that were cancelled, paused or resumed. Only an event loop needs to be told.
         self.steered: collections.deque[Call] | None = None
         self.on_look: Callable[[], object] | None = None  # When `look` has read. On any thread.
+        self.read: Callable[[int, int], bytes] = os.read  # How it waits between calls.
         self.ended = False
         self.in_fork = fork_detector()
         self.may_be_template = False
@@ -228,7 +232,7 @@ class Channel:
             while not self.batches:
                 if self.ended:
                     return None
-                self.parse(os.read(REQUESTS, READ_SIZE))
+                self.parse(self.read(REQUESTS, READ_SIZE))
             return self.batches.popleft()
 
     def look(self) -> None:

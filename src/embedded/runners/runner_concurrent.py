@@ -6,8 +6,9 @@ import collections
 from collections.abc import AsyncIterator, Awaitable, Generator, Iterator
 from typing import Any
 
-from runner_answers import PLAIN, Answerer, Cancelled, close_stream, event_loop
+from runner_answers import PLAIN, Answerer, Cancelled, close_stream
 from runner_channel import REQUESTS, Call
+from runner_loop import Tasks
 
 WRITE_SIZE = 1 << 16  # More than this is not held back for the end of the loop's turn.
 
@@ -25,7 +26,8 @@ class ConcurrentRunner(Answerer):
     """procpool always reads its answers, and pauses a stream instead, so a write may block."""
 
     def serve(self) -> None:
-        self.loop = event_loop()
+        all_tasks = Tasks(self.channel)
+        self.loop = all_tasks.loop
         self.tasks: dict[Call, asyncio.Task[None]] = {}  # The loop does not keep them alive.
         self.spared: set[Call] = set()  # They are cleaning up, which a cancel must not cut short.
         self.resumptions: dict[Call, asyncio.Event] = {}
@@ -34,7 +36,9 @@ class ConcurrentRunner(Answerer):
         self.channel.steered = collections.deque()
         self.channel.on_look = lambda: self.loop.call_soon_threadsafe(self.act)
         self.loop.add_reader(REQUESTS, self.on_readable)
-        self.loop.run_until_complete(self.ended)
+        all_tasks.wait(self.ended)
+        self.loop.remove_reader(REQUESTS)
+        all_tasks.finish()
 
     def on_readable(self) -> None:
         self.channel.leave_if_fork()

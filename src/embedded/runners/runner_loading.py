@@ -6,12 +6,12 @@ import importlib.util
 import os
 import sys
 from importlib.machinery import ModuleSpec
-from types import MethodType, ModuleType
+from types import CodeType, MethodType, ModuleType
 from typing import Any
 
 from runner_values import format_traceback
 
-CO_COROUTINE, CO_ASYNC_GENERATOR = 0x80, 0x200
+CO_VARARGS, CO_VARKEYWORDS, CO_COROUTINE, CO_ASYNC_GENERATOR = 0x4, 0x8, 0x80, 0x200
 
 
 class ClosedFolder:
@@ -101,33 +101,55 @@ def load_function(file: str, name: str) -> Any:
     return function
 
 
-# These two do without `inspect`, which takes a third as long to import as Python to start.
+# These do without `inspect`, which takes a third as long to import as Python to start.
+
+def attribute(function: Any, name: str) -> Any:
+    """Or None. It does not ask `__getattr__`, with which a proxy claims to have every name."""
+    return getattr(function, "__dict__", {}).get(name)
+
 
 def required_parameters(function: Any) -> list[str]:
-    """Of the outermost callable. One that can only be given by keyword ends in `=`."""
+    """One that can only be given by keyword ends in `=`."""
     if isinstance(function, MethodType):
         return required_parameters(function.__func__)[1:]
     if isinstance(function, functools.partial):
         names = required_parameters(function.func)[len(function.args):]
         return [name for name in names if name.rstrip("=") not in function.keywords]
+    inner = attribute(function, "__wrapped__")
+    wrapped = required_parameters(inner) if callable(inner) else []
     if isinstance(function.__call__, MethodType):
-        return required_parameters(function.__call__)
-    if not hasattr(function, "__code__"):
-        return []
+        method = function.__call__.__func__
+        return parameters_of(method, ["self", *wrapped] if wrapped else
+                             required_parameters(method))[1:]
+    return parameters_of(function, wrapped)
+
+
+def parameters_of(function: Any, wrapped: list[str]) -> list[str]:
+    """Its own, and then those of the function that it wraps, as far as it can pass them on."""
+    if not hasattr(function, "__code__"):  # It is written in C, as lru_cache is.
+        return wrapped
     code = function.__code__
-    keywords = code.co_varnames[code.co_argcount:code.co_argcount + code.co_kwonlyargcount]
-    return [*code.co_varnames[:code.co_argcount - len(function.__defaults__ or ())],
-            *(f"{name}=" for name in keywords if name not in (function.__kwdefaults__ or ()))]
+    named = code.co_varnames[:code.co_argcount + code.co_kwonlyargcount]
+    names = list(named[:code.co_argcount - len(function.__defaults__ or ())])
+    keywords = [f"{name}=" for name in named[code.co_argcount:]
+                if name not in (function.__kwdefaults__ or ())]
+    for name in wrapped[len(names):]:
+        bare = name.rstrip("=")
+        if name == bare and code.co_flags & CO_VARARGS and not function.__defaults__:
+            names.append(name)
+        elif bare in named or code.co_flags & CO_VARKEYWORDS:
+            names.append(f"{bare}=")
+    return names + [name for name in keywords if name not in names]
 
 
 def is_async(function: Any) -> bool:
     """A plain decorator around an async function hands on its coroutine, so it counts."""
-    flags = function.__code__.co_flags if hasattr(function, "__code__") else 0
-    if flags & (CO_COROUTINE | CO_ASYNC_GENERATOR):
+    code = getattr(function, "__code__", None)
+    if isinstance(code, CodeType) and code.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR):
         return True
     if isinstance(function, functools.partial):
         return is_async(function.func)
-    if hasattr(function, "__wrapped__"):
+    if callable(attribute(function, "__wrapped__")):
         return is_async(function.__wrapped__)
     return isinstance(function.__call__, MethodType) and is_async(function.__call__)
 

@@ -33,6 +33,7 @@ parse_json <- function(text) {
   # Not fromJSON, which would take a request for the name of a file or a URL.
   parse <- function(text) jsonlite::parse_json(text, simplifyVector = TRUE)
   if (grepl("\\u", text, fixed = TRUE)) check_escapes(text)
+  if (grepl("(?<![\\d.])\\d{16}", text, perl = TRUE, useBytes = TRUE)) check_integers(text)
   if (!grepl('"(?:\\$date|_row|NA|NaN|-?Inf)"', text, perl = TRUE)) return(parse(text))
   replacement <- paste0("\\1", mark, "\\2")
   text <- gsub(special_keys, replacement, text, perl = TRUE)
@@ -45,6 +46,20 @@ check_escapes <- function(text) {
   if (grepl("\\u0000", text, fixed = TRUE, useBytes = TRUE)) stop("R's strings cannot hold a NUL")
   if (grepl("(?i)\\\\ud[89a-f]", text, perl = TRUE, useBytes = TRUE)) {
     stop("R's strings cannot hold half of a surrogate pair")
+  }
+}
+
+# By the C library. R's own as.numeric can be off in the last place.
+as_doubles <- function(texts) {
+  as.double(unlist(jsonlite::parse_json(paste0("[", paste(texts, collapse = ","), "]"))))
+}
+
+check_integers <- function(text) {
+  pattern <- '"(?:[^"\\\\]++|\\\\.)*+"(*SKIP)(*FAIL)|(?<![\\d.])[1-9]\\d{15,}+(?![.eE])'
+  long <- regmatches(text, gregexpr(pattern, text, perl = TRUE, useBytes = TRUE))[[1]]
+  rounded <- long[sprintf("%.0f", as_doubles(sprintf("%s.0", long))) != long]
+  if (length(rounded) > 0) {
+    stop("R's numbers cannot hold ", substr(rounded[1], 1, 40), "; send it as a string")
   }
 }
 
@@ -61,20 +76,84 @@ decode <- function(request, data) {
   })
 }
 
-# Left alone, jsonlite would turn NaN into null and a function into its source. `place` names the
-# value, and is only worked out for an error.
-check_json <- function(value, hint, place = "result") {
+# jsonlite writes at most 15 digits. Longer numbers pass through it as strings, after this mark.
+digits_mark <- basename(tempfile("digits"))
+
+# Enough digits to give each number back.
+marked_digits <- function(value) {
+  numbers <- as.vector(unclass(value))
+  texts <- rep(NA_character_, length(numbers))
+  whole <- !is.na(numbers) & numbers == trunc(numbers) & abs(numbers) < 1e21
+  texts[whole] <- sprintf("%.0f", numbers[whole])
+  left <- which(!is.na(numbers) & !whole)
+  digits <- 15L + (signif(numbers[left], 15) != numbers[left]) # A guess, which saves a round.
+  while (length(left) > 0) {
+    texts[left] <- sprintf(c("%.15g", "%.16g", "%.17g")[digits - 14L], numbers[left])
+    again <- digits < 17L
+    again[again] <- as_doubles(texts[left[again]]) != numbers[left[again]]
+    left <- left[again]
+    digits <- digits[again] + 1L
+  }
+  texts[!is.na(texts)] <- paste0(digits_mark, texts[!is.na(texts)])
+  attributes(texts) <- attributes(value)
+  oldClass(texts) <- setdiff(oldClass(value), c("numeric", "difftime"))
+  texts
+}
+
+# What jsonlite must get in place of the value, or NULL if the value will do. Left alone, it would
+# round numbers, drop a vector's names, and turn Inf into null and a function into its source.
+# `place` names the value, and is only worked out for an error.
+prepare <- function(value, place = "result", is_column = FALSE) {
   if (is.list(value)) {
-    items <- unclass(value)
-    for (index in seq_along(items)) check_json(items[[index]], hint, step_to(place, items, index))
+    if (!inherits(value, "POSIXlt")) prepare_list(value, place)
   } else if (is.function(value) || (is.environment(value) && !is.object(value))) {
     stop("JSON has no ", class(value)[1], ", at ", place)
-  } else if (is.double(value) && any(is.nan(value) | is.infinite(value))) {
-    stop("JSON has no NaN or Inf, at ", place)
-  } else if (length(value) > 1 && !is.null(names(value))) {
-    hint(paste("the function returned a vector with names, which becomes an array without them;",
-               "to keep them, return as.list(vector)"))
+  } else if (is.atomic(value) && !is.null(names(value)) && !is_column) {
+    items <- as.list(if (is.double(value)) replace(value, is.nan(value), NA) else value)
+    prepared <- prepare_list(items, place)
+    if (is.null(prepared)) items else prepared
+  } else if (is.double(value)) {
+    prepare_numbers(value, place, is_column)
   }
+}
+
+prepare_list <- function(value, place) {
+  items <- unclass(value)
+  is_frame <- inherits(value, "data.frame")
+  changed <- FALSE
+  for (index in seq_along(items)) {
+    prepared <- prepare(items[[index]], step_to(place, items, index), is_frame)
+    if (!is.null(prepared)) {
+      items[[index]] <- prepared
+      changed <- TRUE
+    }
+  }
+  if (changed) `attributes<-`(items, attributes(value))
+}
+
+prepare_numbers <- function(value, place, is_column) {
+  if (is.object(value) && inherits(value, "integer64")) return(NULL)
+  numbers <- unclass(value)
+  # The usual case: nine digits before the point, and six after it.
+  if (!anyNA(numbers) && all(abs(numbers) < 1e9 & round(numbers * 1e6) / 1e6 == numbers)) {
+    return(NULL)
+  }
+  # In an array, NaN stands for a missing value.
+  is_array <- is_column || length(value) > 1 || is.array(value) || inherits(value, "AsIs")
+  if (any(is.infinite(numbers)) || (!is_array && is.nan(numbers))) {
+    stop("JSON has no NaN or Inf, at ", place)
+  }
+  if (!inherits(value, c("Date", "POSIXt", "hms"))) marked_digits(value)
+}
+
+to_json <- function(value) {
+  prepared <- prepare(value)
+  json <- jsonlite::toJSON(if (is.null(prepared)) value else prepared,
+                           auto_unbox = TRUE, digits = NA, null = "null", na = "null")
+  if (is.null(prepared)) return(json)
+  json <- gsub(paste0('"', digits_mark, '([^"]*)"'), "\\1", enc2utf8(json), perl = TRUE,
+               useBytes = TRUE)
+  `Encoding<-`(json, "UTF-8")
 }
 
 step_to <- function(place, items, index) {
@@ -82,13 +161,10 @@ step_to <- function(place, items, index) {
   if (isTRUE(name != "")) paste0(place, "$", name) else paste0(place, "[[", index, "]]")
 }
 
-encode <- function(value, data, hint) {
+encode <- function(value, data) {
   force(value)
   tryCatch({
-    if (data == "json") {
-      check_json(value, hint)
-      value <- jsonlite::toJSON(value, auto_unbox = TRUE, digits = NA, null = "null", na = "null")
-    }
+    if (data == "json") value <- to_json(value)
     fits <- if (data == "bytes") is.raw(value) else is.character(value) && length(value) == 1
     if (!fits || anyNA(value)) stop("it is ", class(value)[1], " of length ", length(value))
     if (is.raw(value)) as.vector(value) else charToRaw(enc2utf8(value))

@@ -12,9 +12,48 @@ export const isError = (value) => value instanceof Error || types.isNativeError(
 export const kindOf = (value) =>
   value?.[Symbol.toStringTag] ?? (value === null ? "null" : typeof value);
 
+// Node 20's JSON can neither read nor write a BigInt. Its digits pass as a string, after this mark.
+const MARK = `bigint${Math.random()}${Math.random()}:`.replaceAll(".", "");
+const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, "g");
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+let wroteBigInt = false;
+
+// Quicker than a search of the text.
+function hasHugeNumber(value) {
+  for (const lists = [[value]]; lists.length > 0;) {
+    const items = lists.pop();
+    for (let index = 0; index < items.length; index++) {
+      const item = items[index];
+      if (typeof item === "number") {
+        if (Math.abs(item) > Number.MAX_SAFE_INTEGER) return true;
+      } else if (typeof item === "object" && item !== null) {
+        lists.push(Array.isArray(item) ? item : Object.values(item));
+      }
+    }
+  }
+  return false;
+}
+
+// An integer that a Number could round becomes a BigInt.
+function fromJson(text) {
+  const value = JSON.parse(text);
+  if (!hasHugeNumber(value)) return value;
+  const marked = text.replace(STRING_OR_NUMBER, (token) =>
+    (/^-?\d{16,}$/.test(token) && !Number.isSafeInteger(+token) ? `"${MARK}${token}"` : token));
+  return JSON.parse(marked, (_key, each) =>
+    (typeof each === "string" && each.startsWith(MARK) ? BigInt(each.slice(MARK.length)) : each));
+}
+
+// In a typed array, NaN stands for a missing value.
+export const fromTypedArray = (array) => Array.from(array).map((x) => (Number.isNaN(x) ? null : x));
+
 // Left alone, JSON.stringify would turn NaN into null and a Set into {}.
 function strictly(_key, value) {
-  if (types.isTypedArray(value)) return Array.from(value);
+  if (typeof value === "bigint") {
+    wroteBigInt = true;
+    return MARK + value;
+  }
+  if (typeof value === "object" && types.isTypedArray(value)) return fromTypedArray(value);
   if (typeof value === "number" && !Number.isFinite(value)) {
     throw new TypeError(`JSON has no ${value}`);
   }
@@ -42,7 +81,9 @@ function withPlaces() {
 
 function toJson(value) {
   try {
-    return JSON.stringify(value, strictly);
+    wroteBigInt = false;
+    const json = JSON.stringify(value, strictly);
+    return wroteBigInt ? json.replace(MARKED, "$1") : json;
   } catch {
     return JSON.stringify(value, withPlaces());
   }
@@ -57,7 +98,7 @@ export class Codec {
 
   decode(request) {
     try {
-      if (this.data === "json") return JSON.parse(this.utf8.decode(request));
+      if (this.data === "json") return fromJson(this.utf8.decode(request));
       return this.data === "text" ? this.utf8.decode(request) : request;
     } catch (error) {
       throw new Unfit(`the request is not ${this.form} (see --data): ${error.message}`);

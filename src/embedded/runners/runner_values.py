@@ -14,8 +14,10 @@ from runner_channel import as_utf8
 FORMS = {"json": "JSON", "text": "text", "bytes": "bytes"}
 MAX_SUMMARY, MAX_TRACEBACK = 1000, 8000
 RUNNER_FILES = os.path.join(os.path.dirname(__file__), "runner")
-LABELS_HINT = ("the function returned a pandas Series, which becomes an array without its labels; "
-               "to keep them, return series.to_dict()")
+ROW_NUMBERS_HINT = ("the function returned a pandas Series whose index has integers and no name, "
+                    "which count as row numbers; to keep them, return series.to_dict()")
+# The encoder cannot write a number from its digits. They go as a string between two of these.
+DIGITS_MARK = f"<{os.urandom(16).hex()}>"
 
 
 class Unfit(Exception):
@@ -40,16 +42,55 @@ def from_numpy(value: Any) -> Any:
     return value.tolist()
 
 
+def is_array(value: Any) -> bool:
+    """Or a tensor, a series or a frame, of any library."""
+    return any(hasattr(type(value), name) for name in ("tolist", "shape", "to_pylist"))
+
+
+def without_nan(items: Any) -> Any:
+    """For what an array became. There NaN stands for a missing value."""
+    if isinstance(items, dict):
+        return dict(zip(items, without_nan(list(items.values()))))
+    if not isinstance(items, list):
+        return items
+    if items and type(items[0]) in (int, float):
+        try:
+            if not math.isnan(sum(items)):  # Many times as fast as a look at each.
+                return items
+        except (TypeError, OverflowError):
+            pass
+    floats = (float, getattr(sys.modules.get("numpy"), "floating", float))
+    return [None if isinstance(item, floats) and item != item else without_nan(item)
+            for item in items]
+
+
+def has_labels(index: Any) -> bool:
+    """As opposed to row numbers."""
+    return any(index.names) or index.dtype.kind not in "iu"
+
+
 def from_pandas_frame(frame: Any) -> Any:
-    if any(frame.index.names) or frame.index.dtype.kind not in "iu":  # Labels, not row numbers.
+    if has_labels(frame.index):
         frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
     if not frame.columns.is_unique:
         raise ValueError("two columns of the DataFrame have the same name")
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
+class Digits:
+    """A number that a float would round. The encoder refuses it, which leads to `Codec.plain`."""
+
+    def __init__(self, number: Any) -> None:
+        self.marked = f"{DIGITS_MARK}{number}{DIGITS_MARK}"
+
+
 def from_decimal(number: Any) -> Any:
-    return int(number) if number.is_finite() and number.as_tuple().exponent >= 0 else float(number)
+    if not number.is_finite():
+        return float(number)
+    if number.as_tuple().exponent >= 0:
+        return int(number)
+    exact = sys.modules["decimal"].Decimal(repr(float(number))) == number
+    return float(number) if exact else Digits(number)
 
 
 def from_pydantic(model: Any) -> Any:
@@ -99,8 +140,9 @@ def json_writer(convert: Callable[[Any], Any]) -> Callable[[Any, int], Any]:
 
 
 class Codec:
-    def __init__(self, data: str, hint: Callable[[str], None]) -> None:
-        self.data, self.hint = data, hint
+    def __init__(self, data: str, hint: Callable[[str], None],
+                 bad_request: type[Exception]) -> None:
+        self.data, self.hint, self.bad_request = data, hint, bad_request
         self.decoder: Any = json.JSONDecoder(parse_constant=refuse_constant)
         self.json_pieces = json_writer(self.convert)
         self.conversions = {**CONVERSIONS, "pandas.Series": self.from_pandas_series}
@@ -116,7 +158,8 @@ class Codec:
                 return value if end == len(text) else self.decoder.decode(text)  # Which says why.
             return request.decode() if self.data == "text" else request
         except (ValueError, RecursionError) as error:
-            raise Unfit(f"the request is not {FORMS[self.data]} (see --data): {error}") from None
+            raise self.bad_request(
+                f"the request is not {FORMS[self.data]} (see --data): {error}") from None
 
     def encode(self, value: Any) -> bytes:
         try:
@@ -125,6 +168,8 @@ class Codec:
                     pieces = self.json_pieces(value, 0)
                 except (TypeError, ValueError):  # The encoder converts no key, and names no field.
                     pieces = self.json_pieces(self.plain(value, "result"), 0)
+                    pieces = ["".join(pieces).replace(f'"{DIGITS_MARK}', "")
+                              .replace(f'{DIGITS_MARK}"', "")]
                 return "".join(pieces).encode("utf-8", "backslashreplace")
             if self.data == "text" and isinstance(value, str):
                 return value.encode()
@@ -140,8 +185,8 @@ class Codec:
     def as_list(self, results: Any, count: int) -> list[Any]:
         """What a vectorized function returned, with an item for each call."""
         name = type(results).__name__
-        if hasattr(results, "tolist") or hasattr(results, "shape"):  # An array or a frame.
-            results = self.convert(results)
+        if is_array(results):  # Only its order counts, so a Series needs no labels.
+            results = without_nan(results.to_list() if name == "Series" else self.convert(results))
         if not isinstance(results, (list, tuple)):
             raise Unfit(f"a vectorized function must return a list, not {name}")
         if len(results) != count:
@@ -165,8 +210,13 @@ class Codec:
 
     def from_pandas_series(self, series: Any) -> Any:
         index = series.index
-        if any(index.names) or type(index).__name__ != "RangeIndex":
-            self.hint(LABELS_HINT)
+        if has_labels(index):
+            if index.nlevels > 1 or not index.is_unique:
+                raise ValueError("the labels of the Series repeat or have levels, so they cannot "
+                                 "be keys; return series.reset_index()")
+            return dict(zip(without_nan(index.tolist()), series.tolist()))
+        if type(index).__name__ != "RangeIndex":
+            self.hint(ROW_NUMBERS_HINT)
         return series.tolist()
 
     def scalar_or_container(self, value: Any, place: str) -> Any:
@@ -175,7 +225,9 @@ class Codec:
                 refuse_constant(json.dumps(value))
             if value is None or isinstance(value, (str, int, float, dict, list, tuple)):
                 return value
-            value = self.convert(value)
+            if isinstance(value, Digits):
+                return value.marked
+            value = without_nan(self.convert(value)) if is_array(value) else self.convert(value)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{error}, at {place}") from None
         return self.scalar_or_container(value, place)
@@ -194,7 +246,7 @@ class Codec:
         scalar = self.scalar_or_container(key, f"a key of {place}")
         if isinstance(scalar, (dict, list, tuple)):
             raise ValueError(f"JSON has no {type(key).__name__} for a key, at {place}")
-        return scalar
+        return scalar.replace(DIGITS_MARK, "") if isinstance(scalar, str) else scalar
 
 
 def format_traceback(error: BaseException) -> str:
