@@ -16,11 +16,12 @@ def folder(sandbox):
     return sandbox.path / "open"
 
 
-@pytest.mark.parametrize("preset, width", [("exiftool", "-s3\n-ImageWidth\n"),
-                                           ("graphicsmagick", "identify -format %w ")])
-def test_only_allowed_pictures_are_read(serve, folder, secrets, preset, width):
+@pytest.mark.parametrize("preset, width, code", [
+    ("exiftool", "-s3\n-ImageWidth\n", "FAILED"),
+    ("graphicsmagick", "identify -format %w ", "REJECTED")])
+def test_only_allowed_pictures_are_read(serve, folder, secrets, preset, width, code):
     client = serve(*CONFINED, "--preset", preset, "--allow-read", folder).client()
-    client.refused("FAILED", "CALL", "default", f"{width}{secrets}/secret.png")
+    client.refused(code, "CALL", "default", f"{width}{secrets}/secret.png")
     assert client.call(f"{width}{folder}/a.png") == "40\n"
 
 

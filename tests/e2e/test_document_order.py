@@ -90,7 +90,7 @@ def test_results_depend_neither_on_the_order_nor_on_the_worker(sandbox, preset, 
 
     first = results("used", numbers)
     failures = [each.split()[0] for each in first.values() if isinstance(each, str)]
-    assert set(failures) == {"FAILED"} and len(failures) < len(first) / 3
+    assert set(failures) == {"REJECTED"} and len(failures) < len(first) / 3
     assert differing(results("used", chance.sample(numbers, len(numbers)))) == []
     if ASKED:
         assert differing(results("fresh", numbers)) == []

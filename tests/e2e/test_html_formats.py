@@ -96,7 +96,7 @@ def test_a_bad_parameter_is_refused_with_what_there_is(browsers):
         ("REJECTED", {"to": "txt"}, "one of pdf, png"), ("REJECTED", {"width": "1e3"}, "100 to"),
         ("REJECTED", {"height": 10_001}, "to 10000"),
         ("REJECTED", {"wait_for": '"); document.write("'}, "a CSS selector"),
-        ("FAILED", {"wait_for": "#absent"}, "nothing matches '#absent'"),
+        ("REJECTED", {"wait_for": "#absent"}, "nothing matches '#absent'"),
     ]:
         assert reason in client.refused(code, "CALL", "default", PAGE, *parameters(**given))
     assert text_of(client.call(PAGE.encode())) == "Crème brûlée"

@@ -56,7 +56,7 @@ def test_each_page_is_printed_as_it_was_written(pool):
     picture = base64.b64encode(png(SECRET_WIDTH))
     assert shows_a_secret(pool.call(b'<img src="data:image/png;base64,%b">' % picture))
     for broken, reason in (b"", "empty"), (random.Random(1).randbytes(5000), "not HTML"):
-        assert reason in pool.client().refused("FAILED", "CALL", "default", broken)
+        assert reason in pool.client().refused("REJECTED", "CALL", "default", broken)
     assert pool.status()["starts"] == 1
 
 

@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.large, pytest.mark.xdist_group(__name__)]  # They shar
 
 SAMPLES = {
     "letter.fodt": letter(), "accounts.fods": accounts(), "talk.fodp": talk(),
-    "note.docx": docx("Crème brûlée"), "table.csv": b'"Tea, green",1.5\n1/2/2024,1.2345E+03\n',
+    "note.docx": docx("Crème brûlée"), "table.csv": b'"Tea, green",1.5\n1/2/2024,1234.5\n',
     "page.html": b"<html><body><p>Text</p><h1>Heading</h1></body></html>",
     "wide-letter.fodt": letter(landscape=True), "wide-accounts.fods": accounts(landscape=True),
 }
@@ -107,7 +107,7 @@ def test_a_password_opens_a_document_and_is_kept_nowhere(offices, kind):
     box.procpool("map", "--files", "--param", "password=sesame", "--param", "to=txt", "--journal",
                  f"{kind}.db", "--output", f"{kind}.txt", input=locked.name)
     assert (box.path / f"{kind}.txt").read_bytes() == by_hand(offices, "txt", *FORMATS["txt"][1])[1]
-    said = client.refused("FAILED", "CALL", "default", locked.read_bytes(),
+    said = client.refused("REJECTED", "CALL", "default", locked.read_bytes(),
                           *parameters(password="sesame2"))
     assert "password" in said and "sesame" not in said
     copy = client.call(locked.read_bytes(), *parameters(password="sesame", to=kind))

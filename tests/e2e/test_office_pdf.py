@@ -61,7 +61,7 @@ def test_a_batch_of_several_kinds_is_resumed_after_a_broken_document(sandbox):
     names = "\n".join(sandbox.write(f"{name}.in", each).name for name, each in documents.items())
     command = ["map", "-j", 1, "--preset", "office-pdf", "--files", "--output", "pdf/%{stem}.pdf",
                "--journal", "done.db"]
-    assert "FAILED" in sandbox.procpool(*command, input=names, status=70).stderr
+    assert "REJECTED" in sandbox.procpool(*command, input=names, status=70).stderr
     made = {path: path.stat().st_mtime_ns for path in sandbox.path.glob("pdf/*")}
     assert len(made) == len(documents) - 1
 
@@ -79,7 +79,7 @@ def test_a_broken_document_fails_and_spares_the_worker(sandbox, two_offices):
     client = two_offices.client()
     for broken in (b"", whole[:len(whole) // 2], whole[:-30], random.Random(1).randbytes(50_000),
                    flat_odf("text", "<text:p>cut</text:p>")[:-30], *locked):
-        said = client.refused("FAILED", "CALL", "default", broken)
+        said = client.refused("REJECTED", "CALL", "default", broken)
         assert "document" in said and "Traceback" not in said
         assert text_of(client.call(whole)) == "whole"
     assert two_offices.status()["starts"] == 1

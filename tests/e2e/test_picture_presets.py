@@ -49,14 +49,15 @@ def test_plantuml_draws_one_diagram_for_each_request_or_fails(plantuml):
         assert words_of(client.call(request)) == words
     good = uml("a -> b")
     for number, (request, reason) in enumerate([
-        ("", "one diagram"), ("a -> b", "one diagram"), ("@startuml\na -> b", "one diagram"),
+        ("", "empty"), (b"a -> b: \xe9", "not text"), ("@startuml\na -> b", "one diagram"),
         (f"{good}\n{good}", "one diagram"), (f"{good}\r@enduml", "one diagram"),
         (uml("a -> b\nnewpage\nc -> d"), "one page"), (uml("@@@format png"), "one diagram"),
         ("\n" + uml("a -> b\nwhat is this"), "line 4: Syntax Error"), (uml(""), "mpty"),
         ("@startnothing\n@endnothing", "unknown kind"), (uml("a -> b: c\\"), "no end"),
+        ("a -> b\nwhat is this", "line 2: Syntax Error"),
         (uml("!include other.puml"), "line 2: a diagram cannot include a file"),
     ]):
-        assert reason in client.refused("FAILED", "CALL", "default", request)
+        assert reason in client.refused("REJECTED", "CALL", "default", request)
         assert words_of(client.call(uml(f"a -> b: n{number}"))) == {"a", "b", f"n{number}"}
     before = client.call(good)
     for setting in ("!define b defined", "skinparam monochrome true", "!pragma teoz true",
@@ -64,6 +65,11 @@ def test_plantuml_draws_one_diagram_for_each_request_or_fails(plantuml):
         client.call(uml(f"{setting}\na -> b"))
         assert client.call(good) == before
     assert plantuml.status()["starts"] == 1
+
+
+def test_plantuml_needs_no_startuml(plantuml):
+    for request in "a -> b", "\ufeffa -> b\r\n", "a -> b\n@enduml\nprose":
+        assert words_of(plantuml.call(request)) == {"a", "b"}
 
 
 def test_plantuml_reads_no_file_url_or_variable(sandbox, plantuml, secrets, site):
@@ -93,7 +99,7 @@ def test_plantuml_survives_a_bad_diagram_at_thirteen_minutes_past(sandbox, need)
         exec /usr/bin/plantuml "$@"
     """, 0o755)
     pool = sandbox.serve(*ONE, "--preset", "plantuml", "--env", f"PATH={sandbox.path}:/usr/bin")
-    assert "Syntax Error" in pool.client().refused("FAILED", "CALL", "default", uml("what is this"))
+    assert "Syntax Error" in pool.client().refused("REJECTED", "CALL", "default", "what is this")
 
 
 @pytest.mark.skipif(not CURRENT, reason="it needs the Java of tools/test-current")
@@ -126,7 +132,7 @@ def test_graphicsmagick_prints_text_and_pictures_or_fails(sandbox, need):
         ("convert - a.png", "no stdin"), ("identify png:-", "no stdin"),
         ("identify" + " a" * 300, "256 parameters"), ("identify " + "a" * 100_000, "exceeded"),
     ]:
-        assert reason in client.refused("FAILED", "CALL", "default", request)
+        assert reason in client.refused("REJECTED", "CALL", "default", request)
         assert client.call("identify -format %w half.png") == "20\n"
     assert pool.status()["starts"] == 1
 
@@ -138,16 +144,16 @@ def test_graphicsmagick_keeps_nothing_for_the_next_caller(sandbox, need):
                               '<write filename="mpr:kept"/></image>')
     pool = sandbox.serve(*ONE, "--preset", "graphicsmagick")
     client = pool.client()
-    assert "limit" in client.refused("FAILED", "CALL", "default",
+    assert "limit" in client.refused("REJECTED", "CALL", "default",
                                      "convert -limit pixels 1000 a.png null:")
     assert client.call("convert a.png -format %w info:-").strip() == "2000"
     looks = ["identify mpr:kept", "identify mpri:0", "convert a.png -resize 50% /missing/a.png"]
-    fresh = [client.refused("FAILED", "CALL", "default", each) for each in looks]
+    fresh = [client.refused("REJECTED", "CALL", "default", each) for each in looks]
     for request in ["convert a.png MPR:kept", "convert -debug all a.png null:",
                     "convert -monitor a.png null:",
                     *["conjure keep.xml"] * (not CURRENT)]:  # conda-forge's reads no XML.
         client.call(request)
-        assert [client.refused("FAILED", "CALL", "default", each) for each in looks[::-1]] == [
+        assert [client.refused("REJECTED", "CALL", "default", each) for each in looks[::-1]] == [
             *reversed(fresh)]
     assert pool.status()["starts"] == 1
 

@@ -6,7 +6,7 @@ import re
 import secrets
 import shlex
 
-from helping import Program, Refused, or_give_up
+from helping import Failed, Program, Refused, or_give_up
 
 MARKER = secrets.token_hex(16)
 # The others need a display, or can change how later commands are answered, as `set` does.
@@ -16,6 +16,7 @@ STANDARD_STREAM = re.compile(r"(\w+:|@)?-(\[.*\])?")
 # What gm keeps for later commands: settings, pictures in memory, and whatever a script does.
 LASTING = re.compile(r"[-+](limit|debug|log|monitor)|(.*:)?(mpri?|msl):.*|.*\.msl|conjure|@.*",
                      re.IGNORECASE)
+OUR_FAULT = re.compile("No space left|quota exceeded|Memory allocation failed|Input/output error")
 
 
 def start() -> Program:
@@ -49,7 +50,10 @@ def carry_out(words: list[str]) -> bytes:
     gm.write(os.fsencode(line) + b"\n")
     output = gm.read_until(MARKER.encode())
     if gm.read_until(b"\n") != b"PASS":
-        raise Refused(gm.complaints() or "gm failed, and did not say why")
+        said = gm.complaints()
+        if not said or OUR_FAULT.search(said):
+            raise Failed(said or "gm failed, and did not say why")
+        raise Refused(said)
     return output
 
 

@@ -23,7 +23,12 @@ UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class Refused(Exception):
-    """A request that cannot be served. The call fails with this text, and the worker stays."""
+    """The request is at fault. The call is rejected with this text, which every caller may see."""
+    procpool_rejects_with = 422
+
+
+class Failed(Exception):
+    """The machine or the program may be at fault. The call fails, and the worker stays."""
     procpool_shows_no_traceback = True
 
 

@@ -6,7 +6,7 @@ import json
 import os
 from typing import Any
 
-from helping import DIRECTORY, OWN_PLACES, SANDBOXED, Program, Refused, refuse_allow_net
+from helping import DIRECTORY, OWN_PLACES, SANDBOXED, Failed, Program, refuse_allow_net
 
 Message = dict[str, Any]
 
@@ -35,7 +35,7 @@ def can_have_own_sandbox() -> bool:
 
 def result_of(answer: Message) -> Any:
     if "error" in answer:
-        raise Refused(f"Chromium cannot print the page: {answer['error']['message']}")
+        raise Failed(f"Chromium cannot print the page: {answer['error']['message']}")
     return answer["result"]
 
 

@@ -6,7 +6,7 @@ import re
 import secrets
 from typing import Any
 
-from helping import Refused
+from helping import Failed, Refused
 from html_browser import Browser, Message, result_of
 
 # No dialogs, pop-ups, forms or downloads, and nothing loaded but what the page itself holds.
@@ -77,7 +77,7 @@ class Tab:
 
     def on_event(self, name: str, details: Message) -> None:
         if name in ("Inspector.targetCrashed", "Inspector.detached"):
-            raise Refused("the page crashed its tab, perhaps for want of memory")
+            raise Failed("the page crashed its tab, perhaps for want of memory")
         if name == "Fetch.requestPaused":
             self.answer(details["requestId"], details["request"]["url"])
         elif name == "Audits.issueAdded":

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from helping import UTF16_MARKS, Refused, is_text, is_utf8
+from helping import Refused, is_text
 from office import Office, properties  # It imports uno, which makes `com` a module.
+from office_csv import IMPORT_OPTIONS, Table
 from office_options import Options
 
 from com.sun.star.document.MacroExecMode import NEVER_EXECUTE
 from com.sun.star.document.UpdateDocMode import NO_UPDATE
+from com.sun.star.lang import Locale
 
 CANNOT_OPEN = ("LibreOffice cannot open the document: it is damaged, or its `password` is missing "
                "or wrong, or it needs a package such as libreoffice-calc or libreoffice-impress")
@@ -27,13 +29,6 @@ def detect(office: Office, path: Path, **more: Any) -> tuple[str, str]:
     kind, found = office.detection.queryTypeByDescriptor(
         properties(URL=path.as_uri(), **more), True)
     return kind, next((each.Value for each in found if each.Name == "FilterName"), "")
-
-
-def csv_options(name: str, data: bytes) -> str:
-    """The separator, the quote and the encoding, by LibreOffice's numbers. It guesses none."""
-    encoding = 76 if is_utf8(data) else 65535 if data.startswith(UTF16_MARKS) else 1
-    separator = 9 if name.lower().endswith((".tsv", ".tab")) else 44
-    return f"{separator},34,{encoding},1,,0,false,false"  # The last: 1/2/2024 is left as text.
 
 
 def how_to_read(office: Office, path: Path, data: bytes,
@@ -51,7 +46,7 @@ def how_to_read(office: Office, path: Path, data: bytes,
     if kind == "generic_Text" and not is_text(data):
         raise Refused(CANNOT_OPEN)
     if kind == "generic_Text" and "StarCalc" in filter_name:
-        how["FilterOptions"] = csv_options(options.name, data)
+        how["FilterOptions"] = IMPORT_OPTIONS
     if filter_name and data.startswith(b"PK\3\4"):
         how["FilterName"] = filter_name  # Which saves a second look into the archive.
     return kind, how
@@ -64,6 +59,9 @@ def load(office: Office, folder: Path, data: bytes, options: Options,
     path = folder / f"document{extension[0] if extension else ''}"
     path.write_bytes(data)
     kind, how = how_to_read(office, path, data, options)
+    table = Table(options.name, data) if how.get("FilterOptions") == IMPORT_OPTIONS else None
+    if table:
+        table.write(path)
     name = quote(options.name or "document", safe="")  # What fields show.
     # Relative links stay as they are if they start from where the export takes them to.
     how["DocumentBaseURL"] = f"file:///{name}" if options.to == "pdf" else result.as_uri()
@@ -79,4 +77,6 @@ def load(office: Office, folder: Path, data: bytes, options: Options,
         Hidden=True, MacroExecutionMode=NEVER_EXECUTE, UpdateDocMode=NO_UPDATE, **how))
     if document is None:
         raise Refused(CANNOT_OPEN)
+    if table:
+        table.format_numbers(document, Locale("en", "US", ""))
     return document, kind

@@ -34,7 +34,8 @@ KINDS = {
     "com.sun.star.formula.FormulaProperties": ("formula", {"pdf": "math_pdf_Export"}),
 }
 # Left to itself, it would go by the locale. 44, 34 and 76 are commas, double quotes and UTF-8.
-FILTER_OPTIONS = {"txt": "UTF8", "csv": "44,34,76"}
+# The rest are its defaults, up to the place for the number of the sheet.
+FILTER_OPTIONS = {"txt": "UTF8", "csv": "44,34,76,1,,0,false,true,true,false,false,"}
 PDFA_PARTS = {"1": 1, "2": 2, "3": 3, "1b": 1, "2b": 2, "3b": 3, "true": 2, "false": 0}
 
 
@@ -59,8 +60,10 @@ class Options:
         if self.pages and not all(re.fullmatch(f"{page}(-({page})?)?", each)
                                   for each in self.pages.split(",")):
             parameters.refuse("pages", "a list such as 1-3,5,8-")
-        if (self.pages or self.pdfa) and self.to != "pdf":
-            parameters.reject(f"`{'pages' if self.pages else 'pdfa'}` goes only with to=pdf")
+        if self.pages and self.to not in ("pdf", "csv"):
+            parameters.reject("`pages` goes only with to=pdf or to=csv")
+        if self.pdfa and self.to != "pdf":
+            parameters.reject("`pdfa` goes only with to=pdf")
 
     def filter_for(self, kind: str, filters: dict[str, str]) -> str:
         if self.to not in filters:

@@ -3,10 +3,11 @@ from __future__ import annotations
 
 import base64
 import mimetypes
+import sys
 from pathlib import Path
 from typing import Any
 
-from helping import DIRECTORY, Refused, or_give_up
+from helping import DIRECTORY, Failed, Refused, or_give_up
 from office import Office, properties  # It imports uno, which makes `com` a module.
 from office_loading import CANNOT_OPEN, load
 from office_options import FILTER_OPTIONS, TYPES, Options, kind_of
@@ -17,6 +18,7 @@ from com.sun.star.awt import Size
 from com.sun.star.uno import Exception as OfficeError
 
 INBOX, OUTBOX = DIRECTORY / "in", DIRECTORY / "out"  # All the files of one call.
+ANY_CONTENT = 1 | 2 | 4 | 16  # CellFlags for numbers, dates, text and formulas.
 
 INBOX.mkdir()
 OUTBOX.mkdir()
@@ -29,6 +31,17 @@ def turn_pages(document: Any) -> None:
         if style.isInUse() and (size := style.Size).Width < size.Height:
             style.IsLandscape = True
             style.Size = Size(size.Height, size.Width)
+
+
+def choose_sheet(document: Any, options: Options) -> str:
+    """Its number. CSV holds only one, so it must be plain which is wanted."""
+    sheets = {str(number): sheet for number, sheet in enumerate(document.Sheets, 1)}
+    filled = [number for number in sheets if sheets[number].queryContentCells(ANY_CONTENT).Count]
+    wanted = [options.pages] if options.pages else filled or ["1"]
+    if len(wanted) > 1 or wanted[0] not in sheets:
+        names = ", ".join(f"{number} for {sheet.Name!r}" for number, sheet in sheets.items())
+        options.parameters.reject(f"CSV holds one sheet; choose it with `pages`: {names}")
+    return wanted[0]
 
 
 def with_its_pictures(page: Path) -> bytes:
@@ -47,6 +60,8 @@ def export(document: Any, filter_name: str, options: Options, result: Path) -> b
         settings["FilterOptions"] = FILTER_OPTIONS[options.to]
     if pdf := options.pdf_settings():
         settings["FilterData"] = uno.Any("[]com.sun.star.beans.PropertyValue", properties(**pdf))
+    if options.to == "csv":
+        settings["FilterOptions"] += choose_sheet(document, options)
     if options.landscape:
         turn_pages(document)
     document.setModified(False)  # Or the export would say that it was edited just now.
@@ -54,10 +69,12 @@ def export(document: Any, filter_name: str, options: Options, result: Path) -> b
         document.storeToURL(result.as_uri(), properties(**settings))
     except OfficeError as error:
         office.require_answer()
-        if options.pages:
+        if options.pages and options.to == "pdf":
             options.parameters.reject(f"the document has none of the pages {options.pages}")
-        raise Refused(f"LibreOffice cannot write the document as {options.to}\n"
-                      f"{error.Message}") from None
+        raise Failed(f"LibreOffice cannot write the document as {options.to}\n"
+                     f"{error.Message}") from None
+    if options.to == "csv":
+        (result,) = OUTBOX.iterdir()  # It adds the sheet's name to the file's.
     return with_its_pictures(result) if options.to == "html" else result.read_bytes()
 
 
@@ -76,7 +93,8 @@ def convert_once(data: bytes, options: Options) -> bytes | None:
             document.close(True)
     except OfficeError as error:
         office.require_answer()
-        raise Refused(f"{CANNOT_OPEN}\n{error.Message}") from None
+        print(error.Message, file=sys.stderr)  # It has our paths, which are not for the caller.
+        raise Refused(CANNOT_OPEN) from None
     finally:
         for path in *INBOX.iterdir(), *OUTBOX.iterdir():
             path.unlink()

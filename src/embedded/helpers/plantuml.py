@@ -7,7 +7,7 @@ import secrets
 import shutil
 import sys
 
-from helping import DIRECTORY, Program, Refused
+from helping import DIRECTORY, Failed, Program, Refused
 
 MARKER = secrets.token_hex(16)
 END = f"{MARKER}\n".encode()
@@ -30,9 +30,11 @@ SECURITY_MANAGER = "-Djava.security.manager -Djava.security.policy==policy"
 JAVA_OPTIONS = "-XX:-UsePerfData -Djava.io.tmpdir=. -Duser.home=."  # Nothing in /tmp or ~.
 DENIAL = r"cannot (include|open URL)(?! <)"
 # Some failures come only as a picture of the message.
-PICTURED_FAILURES = [
+PICTURED_FAULTS = [
     (r">(An error has occurr?ed : [^<]*)<.*>You should send this diagram", r"\1"),
     (r">Dot Executable: .*>Cannot find Graphviz", "it needs the Debian package graphviz"),
+]
+PICTURED_MISTAKES = [
     (r"<g><text [^>]*>No (@startuml/@enduml|valid @start/@end) found[^<]*</text></g>",
      "it has an unknown kind, or no end"),
     (r"<g><text [^>]*>Diagram not supported by this release", "it has an unknown kind"),
@@ -72,30 +74,36 @@ def start_guarded() -> Program:
 plantuml = start_guarded()
 
 
-def find_diagram(lines: list[str]) -> tuple[int, int]:
-    """PlantUML answers at each line that begins with @end, so it must get exactly one."""
-    marks = [(number, found[1]) for number, line in enumerate(lines)
-             if (found := re.match(r"\s*(@start|@end|@@@|newpage\b)", line))]
-    if [mark for _, mark in marks] != ["@start", "@end"]:
+def find_diagram(lines: list[str]) -> tuple[int, list[str]]:
+    """Its lines, and the index of its @start. PlantUML answers at each @end, so it must get one."""
+    marks = {number: found[1] for number, line in enumerate(lines)
+             if (found := re.match(r"\s*(@start|@end|@@@|newpage\b)", line))}
+    if list(marks.values()) in ([], ["@end"]):  # As `plantuml -pipe` takes it.
+        return -1, ["@startuml", *lines[:min(marks, default=len(lines))], "@enduml"]
+    if list(marks.values()) != ["@start", "@end"]:
         raise Refused("a request must be one diagram of one page, as from @startuml to @enduml")
-    return marks[0][0], marks[1][0]
+    first, last = marks
+    return first, [lines[first].strip(), *lines[first + 1:last], lines[last].strip()]
 
 
 @plantuml.one_request()
 def draw(text: str) -> str:
-    lines = re.split(r"\r\n|\r|\n", text.lstrip("\ufeff"))
-    first, last = find_diagram(lines)
-    diagram = [lines[first].strip(), *lines[first + 1:last], lines[last].strip(), ""]
-    plantuml.write("\n".join(diagram).encode())
+    text = text.lstrip("\ufeff")
+    if not text.strip():
+        raise Refused("the diagram is empty")
+    first, diagram = find_diagram(re.split(r"\r\n|\r|\n", text))
+    plantuml.write("\n".join([*diagram, ""]).encode())
     output = plantuml.read_until(END).decode(errors="replace")
     if error := re.match(r"ERROR\n(\d+)\n(.*)", output, re.DOTALL):
         denied = "access denied" in plantuml.complaints() or re.match(DENIAL, error[2])
         reason = "a diagram cannot include a file or a URL" if denied else error[2].strip()
         raise Refused(f"line {first + int(error[1]) + 1}: {reason}")
-    for pattern, reason in PICTURED_FAILURES:
-        if error := re.search(pattern, output, re.DOTALL):
-            raise Refused(f"PlantUML cannot draw the diagram: {error.expand(reason)}")
+    for kind, pictures in (Failed, PICTURED_FAULTS), (Refused, PICTURED_MISTAKES):
+        for pattern, reason in pictures:
+            if error := re.search(pattern, output, re.DOTALL):
+                raise kind(f"PlantUML cannot draw the diagram: {error.expand(reason)}")
     return output
 
 
-draw("@startuml\na -> b\n@enduml")  # The first takes seconds, which no caller should wait.
+setattr(draw, "procpool_bad_request", Refused)  # The runner raises it for what is not UTF-8.
+draw("a -> b")  # The first takes seconds, which no caller should wait.
