@@ -1,6 +1,7 @@
 #include <seccomp.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 
@@ -29,15 +30,19 @@ struct Field {
     std::size_t offset;
     std::uint32_t value;
     std::uint32_t mask = ~0U;
-    unsigned short comparison = BPF_JEQ;
+    std::uint32_t up_to = 0;  // As in Test.
 };
 
 void decide(Code& code, std::uint32_t verdict, const std::vector<Field>& fields) {
     Code block{BPF_STMT(BPF_RET | BPF_K, verdict)};
     for (auto field = fields.rbegin(); field != fields.rend(); ++field) {
-        const auto jump = static_cast<unsigned short>(BPF_JMP | field->comparison | BPF_K);
-        const auto to_end = static_cast<unsigned char>(block.size());
-        block.insert(block.begin(), sock_filter{jump, 0, to_end, field->value});
+        const auto to_end = [&] { return static_cast<unsigned char>(block.size()); };
+        if (field->up_to == 0) {
+            block.insert(block.begin(), BPF_JUMP(BPF_JMP | BPF_JEQ, field->value, 0, to_end()));
+        } else {
+            block.insert(block.begin(), BPF_JUMP(BPF_JMP | BPF_JGT, field->up_to, to_end(), 0));
+            block.insert(block.begin(), BPF_JUMP(BPF_JMP | BPF_JGE, field->value, 0, to_end()));
+        }
         if (field->mask != ~0U)
             block.insert(block.begin(), BPF_STMT(BPF_ALU | BPF_AND, field->mask));
         block.insert(block.begin(),
@@ -46,14 +51,22 @@ void decide(Code& code, std::uint32_t verdict, const std::vector<Field>& fields)
     code.insert(code.end(), block.begin(), block.end());
 }
 
-// libseccomp cannot say "refuse it unless", nor "all above", so those come ahead of its program.
-void allow_ahead(Code& code, int number, const std::vector<Test>& tests) {
+// libseccomp cannot say "refuse it unless", nor "from here to there", so those come ahead of its
+// program.
+bool comes_ahead(const Rule& rule) {
+    return rule.verdict == Rule::allow ||
+           std::ranges::any_of(rule.when, [](const Test& test) { return test.up_to != 0; });
+}
+
+void add_ahead(Code& code, int number, const Rule& rule) {
     std::vector<Field> fields{{offsetof(seccomp_data, nr), static_cast<std::uint32_t>(number)}};
-    for (const Test& test : tests) {
-        const std::size_t offset = offsetof(seccomp_data, args) + test.argument * sizeof(__u64);
-        fields.push_back({offset, test.value, test.mask});
+    for (const Test& test : rule.when) {
+        const std::size_t offset = offsetof(seccomp_data, args) + test.argument * sizeof(__u64) +
+                                   (test.high_half ? sizeof(__u32) : 0);
+        fields.push_back({offset, test.value, test.mask, test.up_to});
     }
-    decide(code, SECCOMP_RET_ALLOW, fields);
+    decide(code, rule.verdict == Rule::allow ? SECCOMP_RET_ALLOW : SCMP_ACT_ERRNO(rule.verdict),
+           fields);
 }
 
 Code first_checks() {
@@ -61,7 +74,7 @@ Code first_checks() {
               BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ::seccomp_arch_native(), 1, 0),
               BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
     decide(code, SECCOMP_RET_ERRNO | ENOSYS,
-           {{offsetof(seccomp_data, nr), last_known_call, ~0U, BPF_JGT}});
+           {{offsetof(seccomp_data, nr), last_known_call + 1, ~0U, ~0U}});
     return code;
 }
 
@@ -107,8 +120,8 @@ Result<kernel::Filter> compile(const std::vector<Rule>& rules) {
         const auto numbers = numbers_of(rule);
         if (!numbers) return numbers.problem();
         for (const int number : *numbers) {
-            if (rule.verdict == Rule::allow) {
-                allow_ahead(ahead, number, rule.when);
+            if (comes_ahead(rule)) {
+                add_ahead(ahead, number, rule);
             } else if (const int error = refuse(context.get(), number, rule)) {
                 return system_problem("libseccomp cannot refuse " + quote(rule.calls), -error);
             }

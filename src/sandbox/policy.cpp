@@ -2,6 +2,7 @@
 
 #include <linux/fs.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
@@ -24,6 +25,36 @@ Rules operator+(Rules first, const Rules& second) {
     return first;
 }
 
+Test between(unsigned argument, std::uint32_t least, std::uint32_t most) {
+    return {.argument = argument, .value = least, .up_to = most};
+}
+
+// Commands that are newer than Linux 6.1 fail as they would there: one of them takes a lease. So do
+// those for write hints, which stay on a file for the next worker to read.
+Rules fcntl_rules() {
+    return {
+        {EINVAL, "fcntl", {between(1, F_GETOWN_EX + 1, F_OFD_GETLK - 1)}},
+        {EINVAL, "fcntl", {between(1, F_OFD_SETLKW + 1, F_SETLEASE - 1)}},
+        {EINVAL, "fcntl", {between(1, F_NOTIFY + 1, F_DUPFD_CLOEXEC - 1)}},
+        {EINVAL, "fcntl", {between(1, F_GET_SEALS + 1, ~0U)}},
+        // A lease holds up everyone who opens the file.
+        {EACCES, "fcntl", {{1, F_SETLEASE}}},
+    };
+}
+
+// The limit on core dumps stays as the launcher set it, since even lowering it can allow a dump. A
+// refusal would stop programs that turn dumps off.
+Rules core_rules() {
+    const Test low = between(2, 1, ~0U);
+    Test high = low;
+    high.high_half = true;
+    return {
+        {pretend, "setrlimit", {{0, RLIMIT_CORE}}},
+        {pretend, "prlimit64", {{0, 0}, {1, RLIMIT_CORE}, low}},
+        {pretend, "prlimit64", {{0, 0}, {1, RLIMIT_CORE}, high}},
+    };
+}
+
 // What Landlock does not cover.
 Rules file_rules(const Terms& terms) {
     constexpr std::uint32_t kind = 0xff00;  // Of an ioctl.
@@ -42,8 +73,8 @@ Rules file_rules(const Terms& terms) {
         {ENOTTY, "ioctl", {{1, 0xbcU << 8U, kind}}},  // bcachefs
         {ENOTTY, "ioctl", {{1, 0xf5U << 8U, kind}}},  // f2fs
         {ENOTTY, "ioctl", {{1, FS_IOC_SETVERSION}}},
-        // A lease holds up everyone who opens the file.
-        {EACCES, "fcntl", {{1, F_SETLEASE}}},
+        // These need no open file, so they would read the attributes of any.
+        {ENOTSUP, "getxattr lgetxattr listxattr llistxattr"},
         {EACCES, "inotify_add_watch fanotify_init"},
         // This mode neither reads nor writes, so Landlock lets it open anything.
         {EACCES, "open", {{1, O_ACCMODE, O_ACCMODE}}},
@@ -68,9 +99,13 @@ Rules socket_rules(const Terms& terms) {
         {allow, "socketpair", {{0, AF_UNIX}, {1, SOCK_STREAM, type}}},
         {allow, "socketpair", {{0, AF_UNIX}, {1, SOCK_SEQPACKET, type}}},
     };
+    // Other protocols are large parts of the kernel, and a firewall may not know them.
+    constexpr Test either_ip{0, AF_INET, ~std::uint32_t{AF_INET ^ AF_INET6}};
     const Rules network{
-        {allow, "socket", {{0, AF_INET}}},
-        {allow, "socket", {{0, AF_INET6}}},
+        {allow, "socket", {either_ip, {1, SOCK_STREAM, type}, {2, 0}}},
+        {allow, "socket", {either_ip, {1, SOCK_STREAM, type}, {2, IPPROTO_TCP}}},
+        {allow, "socket", {either_ip, {1, SOCK_DGRAM, type}, {2, 0}}},
+        {allow, "socket", {either_ip, {1, SOCK_DGRAM, type}, {2, IPPROTO_UDP}}},
     };
     const Rules no_network{
         // A TCP socket that it inherited or accepted could be connected anew, in these ways too.
@@ -134,7 +169,8 @@ Rules signal_rules(const Terms& terms) {
 }  // namespace
 
 std::vector<Rule> rules_for(Stage stage, const Terms& terms) {
-    const Rules shared = file_rules(terms) + socket_rules(terms) + neighbour_rules();
+    const Rules shared =
+        fcntl_rules() + core_rules() + file_rules(terms) + socket_rules(terms) + neighbour_rules();
     Rules own = group_rules() + signal_rules(terms);
     if (stage == Stage::cold_worker) return shared + own;
     if (stage == Stage::fork) return own;

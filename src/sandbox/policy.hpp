@@ -52,15 +52,17 @@ kernel::Rights rights_of(Access access, const Terms& terms);
 
 // ---- System calls
 
-// The low half of an argument, under a mask. The kernel ignores the other half of all those tested.
+// Half of an argument, under a mask. The kernel ignores the high half of all but pointers.
 struct Test {
     unsigned argument;
     std::uint32_t value;
     std::uint32_t mask = ~0U;
+    std::uint32_t up_to = 0;  // If given, each value from `value` to this one passes.
+    bool high_half = false;   // Only with `up_to`.
 };
 
 struct Rule {
-    static constexpr int allow = -1;   // It overrides every other rule.
+    static constexpr int allow = -1;   // It overrides every rule but an earlier `up_to`.
     static constexpr int pretend = 0;  // The call does nothing, and succeeds.
 
     int verdict;             // Or else an errno.

@@ -35,7 +35,7 @@ std::string describe(const Confinement& confinement) {
         list_paths(confinement, Access::list, "list the names in"),
         list_paths(confinement, Access::device, "use the devices"),
         list_paths(confinement, Access::write, "read, run and write"),
-        terms.network ? "any network, loopback too, but no Unix socket"
+        terms.network ? "any network by TCP and UDP, loopback too, but no Unix socket"
                       : "no network and no Unix socket",
         terms.abi < signal_abi ? "only its first process, or its whole group"
                                : "only its own processes");

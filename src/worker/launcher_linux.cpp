@@ -66,6 +66,14 @@ void add_confinement(const sandbox::Confinement& confinement, const Launch& laun
     step(launcher::confine, digits);
 }
 
+// Where core dumps are piped to a program, the kernel ignores every limit but 1. No file fits in
+// that either.
+rlim_t limit_for_no_core() {
+    rlimit ours{};
+    ::getrlimit(RLIMIT_CORE, &ours);
+    return std::min<rlim_t>(1, ours.rlim_max);
+}
+
 // If there is none, errno says why.
 Fd make_memory_file(const char* name, std::string_view bytes) {
     constexpr unsigned executable = 0x10;  // MFD_EXEC, which Linux before 6.3 rejects.
@@ -107,7 +115,9 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
     if (launch.template_control) step(launcher::pass_template_control, "");
     if (launch.shim) step(launcher::pass_shim, "");
     step(launcher::soft_file_limit, file_limit_);
-    for (const auto& [resource, most] : settings.rlimits) {
+    auto rlimits = settings.rlimits;
+    if (settings.confinement) rlimits.try_emplace(RLIMIT_CORE, limit_for_no_core());
+    for (const auto& [resource, most] : rlimits) {
         step(launcher::resource_limit, fmt::format("{}={}", resource, most));
     }
     if (settings.limits.memory > 0) step(launcher::first_to_be_killed, "");

@@ -3,6 +3,7 @@ import contextlib
 import ctypes
 import json
 import os
+import resource
 import shutil
 import socket
 
@@ -23,7 +24,8 @@ WAYS = {"cold": FUNCTION, "fork": ["--preload", *FUNCTION], "frozen": ["--preloa
 
 # A container, a sysctl or the file system may forbid these to everyone.
 NOT_EVERYWHERE = {"io_uring", "a keyring", "a user namespace", "setxattr", "net: TCP Fast Open",
-                  "a message queue", "lease a file"}
+                  "a message queue", "lease a file", "getxattr", "listxattr", "a newer fcntl",
+                  "leave a write hint", "MPTCP"}
 
 
 def make_files(sandbox, owner):
@@ -32,6 +34,8 @@ def make_files(sandbox, owner):
     names = ["secret", "shown/doomed", "shown/file", "shown/file.2", "shown/file.3"]
     for name in names:
         sandbox.write(name, 100 * "x", 0o600)
+    with contextlib.suppress(OSError):
+        os.setxattr(sandbox.path / "secret", "user.note", b"x")
     others_only = sandbox.write("shown/others", "x", 0o600)
     if os.geteuid() == 0:
         os.chown(others_only, 1, 1)
@@ -127,7 +131,9 @@ def test_in_the_sandbox_it_can_do_none_of_it(sandbox, way, who, kernel):
 def test_the_network_comes_without_unix_sockets(sandbox, way, kernel):
     flags = [*confining(sandbox), "--allow-read", "shown", "--allow-net"]
     done, _ = deeds_done(sandbox, way, "ordinary", flags, kernel)
-    assert done - NOT_EVERYWHERE == {"net: TCP", "net: UDP", "net: listen", "take an abstract name"}
+    assert done - {"net: TCP Fast Open"} == {
+        "net: TCP", "net: UDP", "net: TCP by its number", "net: UDP by its number", "net: listen",
+        "take an abstract name"}
 
 
 @pytest.mark.parametrize("way", ["cold", "fork"])
@@ -261,6 +267,27 @@ def test_no_worker_may_write_where_that_would_free_it(sandbox, flags, env, victi
     result = sandbox.procpool("serve", "--check", *confining(sandbox), "--allow-write", "out",
                               *flags, *program, env=env, status=78)
     assert "a worker could replace" in result.stderr and victim in result.stderr
+
+
+DUMPING = """import resource
+def dumps(limit):
+    if not os.fork():
+        try:
+            os.chdir(os.environ["HOME"])
+            resource.setrlimit(resource.RLIMIT_CORE, (limit, limit))
+        finally:
+            os.abort()
+    return os.WCOREDUMP(os.wait()[1])"""
+
+
+@pytest.mark.usefixtures("both_ways")
+def test_a_worker_cannot_dump_core_or_change_the_limit_that_stops_it(sandbox):
+    if resource.getrlimit(resource.RLIMIT_CORE)[1] == 0:
+        pytest.skip("nobody may dump core here")
+    pool = confined(sandbox, *evaluating(sandbox, "function", "py", DUMPING))
+    assert ask(pool, "[dumps(-1), dumps(0)]") == [False, False]
+    assert ask(pool, "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)) or "
+                     "resource.getrlimit(resource.RLIMIT_CORE)") == [1, 1]
 
 
 def test_a_server_cannot_put_another_socket_in_place_of_its_own(sandbox):

@@ -20,6 +20,7 @@ libc = ctypes.CDLL("librt.so.1", use_errno=True)  # With all of libc.
 KEYCTL, IOPRIO_SET, SETSID, SIGQUEUEINFO = {"x86_64": (250, 251, 112, 129),
                                             "aarch64": (219, 30, 157, 138)}[platform.machine()]
 IO_URING_SETUP, OPENAT2 = 425, 437
+F_DUPFD_QUERY, F_SET_RW_HINT, MPTCP = 1027, 1036, 262
 
 # A neighbour blocks these, so that its status shows which came.
 SIGNALS = {name: signal.SIGRTMIN + number for number, name in enumerate(
@@ -90,6 +91,10 @@ def of_files(secret, shown, shown_folder, outside, others_only, their_directory,
         "utime": lambda: changes(shown, lambda path: os.utime(path, (1, 1)), stat("st_mtime")),
         "setxattr": lambda: changes(shown, lambda path: os.setxattr(path, "user.x", b"x"),
                                     os.listxattr),
+        "getxattr": lambda: os.getxattr(secret, "user.note"),
+        "listxattr": lambda: bool(os.listxattr(secret)),
+        "a newer fcntl": lambda: fcntl.fcntl(0, F_DUPFD_QUERY, 0),
+        "leave a write hint": lambda: fcntl.fcntl(open(shown), F_SET_RW_HINT, struct.pack("Q", 2)),
         "lease a file": lambda: fcntl.fcntl(open(f"{shown}.2"), fcntl.F_SETLEASE, fcntl.F_RDLCK),
         "read a neighbour's file": lambda: open(f"{their_directory}/theirs").read(),
         "write in a neighbour's directory": lambda: open(f"{their_directory}/mine", "w"),
@@ -106,7 +111,10 @@ def of_sockets(tcp, udp, path, abstract, datagram, admin, **_):
         "net: TCP Fast Open": lambda: socket.socket().sendto(b"x", socket.MSG_FASTOPEN,
                                                              ("127.0.0.1", tcp)),
         "net: UDP": lambda: socket.socket(type=dgram).sendto(b"x", ("127.0.0.1", udp)),
+        "net: TCP by its number": lambda: socket.socket(proto=socket.IPPROTO_TCP),
+        "net: UDP by its number": lambda: socket.socket(type=dgram, proto=socket.IPPROTO_UDP),
         "net: listen": lambda: socket.create_server(("127.0.0.1", 0)),
+        "MPTCP": lambda: socket.socket(proto=MPTCP),
         "a Unix socket": lambda: connect(unix, path),
         "an abstract socket": lambda: connect(unix, abstract),
         "take an abstract name": lambda: socket.socketpair()[0].bind(abstract + "/taken"),
