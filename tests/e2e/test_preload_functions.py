@@ -93,9 +93,9 @@ def test_preload_anyway_shares_a_log_and_what_was_buffered_is_written(sandbox, f
 def test_each_fork_has_its_own_offsets_temp_directory_and_seed(sandbox, function):
     sandbox.write("data", "0123456789")
     pool = preloaded(sandbox, "--size", 2, *function(
-        py="import random, tempfile; random.seed(1); tempfile.gettempdir()\n"
+        py="import random, tempfile; random.random(); tempfile.gettempdir()\n"
            "file = open('data', 'rb', 0); file.read(3); os.unlink('data')",
-        rb="require 'tmpdir'; srand 1; FILE = File.open('data'); FILE.sysread(3)\n"
+        rb="require 'tmpdir'; rand; FILE = File.open('data'); FILE.sysread(3)\n"
            "File.unlink('data'); FOLDER = Dir.open('.')"))
     question = function.choose(py="[int(file.read(2)), tempfile.gettempdir(), random.random()]",
                                rb="[FILE.sysread(2).to_i, Dir.tmpdir, rand]")

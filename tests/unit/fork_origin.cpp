@@ -223,7 +223,7 @@ TEST_CASE("a fork replaces the template's streams, reopens what it reads, and sh
                       file(6, O_RDONLY, S_IFREG, 12, "/model"),
                       file(shim::control_fd, O_RDWR, S_IFSOCK, 13, "socket:[13]")};
     const std::vector<FileId> streams{{1, 10}, {1, 11}};
-    const auto plan = plan_forks(files, streams, false);
+    const auto plan = plan_forks(files, streams, Sharing::harmless);
     REQUIRE(plan);
     std::map<int, int> sources;
     for (const shim::Change& change : *plan) sources[change.fd] = change.source;
@@ -232,8 +232,9 @@ TEST_CASE("a fork replaces the template's streams, reopens what it reads, and sh
                                         {6, shim::Change::reopen}});
 
     files.push_back(file(7, O_WRONLY, S_IFREG, 14, "/log"));
-    CHECK(contains(plan_forks(files, streams, false).problem().message, "/log (descriptor 7)"));
-    CHECK(plan_forks(files, streams, true)->size() == 3);
+    CHECK(contains(plan_forks(files, streams, Sharing::harmless).problem().message,
+                   "/log (descriptor 7)"));
+    CHECK(plan_forks(files, streams, Sharing::anything)->size() == 3);
 }
 
 TEST_CASE("a descriptor's name is the rest of its message") {

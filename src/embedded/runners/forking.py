@@ -26,21 +26,33 @@ import runner
 CONTROL_FD = 41
 REPORT, KILL_PIPE, MOST_ENCLOSURES = 0, slice(1, 3), 10
 REOPEN = -1
-ORDER_HEAD, LONGEST_ORDER = struct.Struct("4096s4096siiQ3072s"), 1 << 16
+ORDER_HEAD, LONGEST_ORDER = struct.Struct("4096s4096s6iQ3072sQ8192s"), 1 << 16
+MAPPING = struct.Struct("4Q")
+PROT_READ, MAP_SHARED_FIXED = 1, 0x11
 
 # As in sandbox/kernel_protocol.hpp.
 OWN_PID, OWN_GROUP, SETSID_KEY = 0x7E570001, 0x7E570002, 0x7E570003
 LANDLOCK_RESTRICT_SELF, SET_FILTER, ALL_THREADS = 446, 1, 1
 
 libc = ctypes.CDLL(None, use_errno=True)
+libc.syscall.restype = ctypes.c_long
+
+
+class CallNumbers(NamedTuple):
+    setsid: int
+    seccomp: int
+    memfd_create: int
+    mprotect: int
+    pwrite: int
+    mmap: int
 
 
 class Order(NamedTuple):
     temp_directory: bytes
     home: bytes
-    setsid_number: int
-    seccomp_number: int
+    numbers: CallNumbers
     filter: bytes  # Empty unless the fork is to be confined.
+    mappings: bytes
     changes: list[tuple[int, int]]  # A descriptor, and the enclosure that replaces it or REOPEN.
     enclosures: list[int]
 
@@ -64,7 +76,7 @@ def apply_filter(order: Order) -> None:
     own = {OWN_PID: os.getpid(), OWN_GROUP: -os.getpid()}
     code = array.array("i", [own.get(word, word) for word in array.array("i", order.filter)])
     program = array.array("L", [len(order.filter) // 8, code.buffer_info()[0]])
-    if system_call(order.seccomp_number, SET_FILTER, ALL_THREADS, program.buffer_info()[0]):
+    if system_call(order.numbers.seccomp, SET_FILTER, ALL_THREADS, program.buffer_info()[0]):
         raise RuntimeError("a thread could not be confined")
 
 
@@ -82,12 +94,23 @@ def replace(fd: int, other: int) -> None:
 
 
 def reopen(fd: int) -> None:
-    """Or else all forks would move one offset."""
-    again = os.open(f"/proc/self/fd/{fd}", os.O_RDONLY)
+    """Or else all forks would have one offset, and the same locks."""
+    again = os.open(f"/proc/self/fd/{fd}", fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE)
     with contextlib.suppress(OSError):  # Not every file has an offset.
         os.lseek(again, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
     replace(fd, again)
     os.close(again)
+
+
+def copy_shared_memory(order: Order) -> None:
+    numbers, name = order.numbers, ctypes.create_string_buffer(b"procpool-copy")
+    copy = system_call(numbers.memfd_create, ctypes.addressof(name), 0)
+    for address, length, offset, protection in MAPPING.iter_unpack(order.mappings):
+        system_call(numbers.mprotect, address, length, PROT_READ)
+        if system_call(numbers.pwrite, copy, address, length, offset) < length:
+            raise RuntimeError("the template's shared memory could not be copied")
+        system_call(numbers.mmap, address, length, protection, MAP_SHARED_FIXED, copy, offset)
+    os.close(copy)
 
 
 def leave_parent() -> None:
@@ -147,10 +170,11 @@ class Template:
         if not extras:
             os._exit(0)
         enclosures.frombytes(extras[0][2])
-        temp_directory, home, setsid, seccomp, length, code = ORDER_HEAD.unpack_from(body)
+        temp_directory, home, *numbers, length, code, count, mappings = ORDER_HEAD.unpack_from(body)
         changes = [(fd, source) for fd, source in struct.iter_unpack("ii", body[ORDER_HEAD.size:])]
-        order = Order(temp_directory.partition(b"\0")[0], home.partition(b"\0")[0], setsid, seccomp,
-                      code[:8 * length], changes, list(enclosures))
+        order = Order(temp_directory.partition(b"\0")[0], home.partition(b"\0")[0],
+                      CallNumbers(*numbers), code[:8 * length], mappings[:MAPPING.size * count],
+                      changes, list(enclosures))
         return order, not flags & socket.MSG_CTRUNC
 
     def fork(self, first_in_child: Callable[[], None]) -> bool:
@@ -171,13 +195,15 @@ class Template:
             if order.filter:
                 system_call(LANDLOCK_RESTRICT_SELF, order.enclosures[-1], 0)
             leave_parent()
-            system_call(order.setsid_number, SETSID_KEY)
+            system_call(order.numbers.setsid, SETSID_KEY)
             arm_kill_pipe(order.enclosures[KILL_PIPE])
             if order.filter:
                 apply_filter(order)
             self.control.close()
             for fd, source in order.changes:
                 reopen(fd) if source == REOPEN else replace(fd, order.enclosures[source])
+            if order.mappings:
+                copy_shared_memory(order)
             renewal.renew(order.temp_directory, order.home)
             os.write(order.enclosures[REPORT], b"%d" % os.getpid())
             for fd in reversed(order.enclosures):
@@ -202,6 +228,7 @@ def finish() -> None:
 
 def main() -> None:
     del sys.modules["renewal"], sys.modules["runner"]  # The function may have modules so named.
+    renewal.generators.watch()
     runner.main(sys.argv[1], sys.argv[2], sys.argv[3], sys.argv[4], after_load=Template().serve)
     finish()
 

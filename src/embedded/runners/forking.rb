@@ -10,7 +10,7 @@ require_relative 'runner'
 module ProcpoolTemplate
   CONTROL_FD = 41
   REOPEN = -1
-  ORDER_LAYOUT = 'Z4096Z4096iiQa3072i*'
+  ORDER_LAYOUT = 'Z4096Z4096a24Qa3072Qa8192i*'
   LONGEST_ORDER = 1 << 16
   ROOM_FOR_ENCLOSURES = 256
 
@@ -20,6 +20,9 @@ module ProcpoolTemplate
   F_SETOWN = 8
   F_SETSIG = 10
   O_ASYNC = 0x2000
+  O_ACCMODE = 3
+  PROT_READ = 1
+  MAP_SHARED_FIXED = 0x11
 
   # As in sandbox/kernel_protocol.hpp.
   OWN_PID = 0x7e570001
@@ -28,21 +31,41 @@ module ProcpoolTemplate
   LANDLOCK_RESTRICT_SELF = 446
   SET_FILTER = ALL_THREADS = 1
 
-  Sandbox = Struct.new(:setsid_number, :seccomp_number, :code, :ruleset) do
+  CallNumbers = Struct.new(:setsid, :seccomp, :memfd_create, :mprotect, :pwrite, :mmap)
+
+  SharedMemory = Struct.new(:numbers, :mappings) do
+    def copy
+      return if mappings.empty?
+
+      file = IO.for_fd(syscall(numbers.memfd_create, +'procpool-copy', 0))
+      mappings.each_slice(4) { |mapping| copy_into(file.fileno, *mapping) }
+      file.close
+    end
+
+    def copy_into(file, address, length, offset, protection)
+      syscall(numbers.mprotect, address, length, PROT_READ)
+      written = syscall(numbers.pwrite, file, address, length, offset)
+      raise "the template's shared memory could not be copied" if written < length
+
+      syscall(numbers.mmap, address, length, protection, MAP_SHARED_FIXED, file, offset)
+    end
+  end
+
+  Sandbox = Struct.new(:numbers, :code, :ruleset) do
     def enter_domain = syscall(LANDLOCK_RESTRICT_SELF, ruleset.fileno, 0)
-    def setsid = syscall(setsid_number, SETSID_KEY)
+    def setsid = syscall(numbers.setsid, SETSID_KEY)
 
     def apply_filter
       own = { OWN_PID => Process.pid, OWN_GROUP => -Process.pid }
       words = code.unpack('i*').map { |word| own.fetch(word, word) }.pack('i*')
       program = [code.bytesize / 8, words].pack('L!P')
-      stray = syscall(seccomp_number, SET_FILTER, ALL_THREADS, [program].pack('P').unpack1('J'))
+      stray = syscall(numbers.seccomp, SET_FILTER, ALL_THREADS, [program].pack('P').unpack1('J'))
       raise 'a thread could not be confined' unless stray.zero?
     end
   end
 
   # Each change is a descriptor, and the enclosure that replaces it or REOPEN.
-  Order = Struct.new(:variables, :sandbox, :changes, :enclosures, :whole) do
+  Order = Struct.new(:variables, :sandbox, :memory, :changes, :enclosures, :whole) do
     def report = enclosures[0]
     def kill_pipe = enclosures[1, 2]
 
@@ -106,11 +129,12 @@ module ProcpoolTemplate
     end
 
     def parse_order(body, enclosures, whole)
-      directory, home, setsid, seccomp, length, code, *changes = body.unpack(ORDER_LAYOUT)
+      directory, home, numbers, length, code, count, mappings, *changes = body.unpack(ORDER_LAYOUT)
       variables = { 'TMPDIR' => directory, 'HOME' => home }.reject { |_, value| value.empty? }
-      code = code[0, 8 * length]
-      sandbox = Sandbox.new(setsid, seccomp, code, enclosures.last) unless code.empty?
-      Order.new(variables, sandbox, changes.each_slice(2), enclosures, whole)
+      numbers = CallNumbers.new(*numbers.unpack('i*'))
+      sandbox = Sandbox.new(numbers, code[0, 8 * length], enclosures.last) if length.positive?
+      memory = SharedMemory.new(numbers, mappings.unpack("Q#{4 * count}"))
+      Order.new(variables, sandbox, memory, changes.each_slice(2), enclosures, whole)
     end
 
     # True in the worker.
@@ -144,6 +168,7 @@ module ProcpoolTemplate
       order.changes.each do |descriptor, source|
         source == REOPEN ? open_again(descriptor) : replace(descriptor, order.enclosures[source])
       end
+      order.memory.copy
       ENV.update(order.variables)
       order.report.syswrite(Process.pid.to_s)
       order.close
@@ -168,9 +193,10 @@ module ProcpoolTemplate
       io.reopen(other).close_on_exec = close_on_exec
     end
 
-    # Or else all forks would move one offset.
+    # Or else all forks would have one offset, and the same locks.
     def open_again(descriptor)
-      File.open("/proc/self/fd/#{descriptor}") do |again|
+      mode = borrow(descriptor).fcntl(F_GETFL) & O_ACCMODE
+      File.open("/proc/self/fd/#{descriptor}", mode) do |again|
         again.sysseek(borrow(descriptor).sysseek(0, :CUR))
         replace(descriptor, again)
       end

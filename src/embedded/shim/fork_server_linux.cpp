@@ -12,6 +12,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -115,15 +116,30 @@ void replace(int fd, int with) {
             "give a fork its descriptors");
 }
 
-// Or else all forks would move one offset.
+// Or else all forks would have one offset, and the same locks.
 void reopen(int fd) {
     std::array<char, 32> path{};
     std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", fd);
-    const int again = ::open(path.data(), O_RDONLY | O_CLOEXEC);
+    const int again = ::open(path.data(), (::fcntl(fd, F_GETFL) & O_ACCMODE) | O_CLOEXEC);
     require(again >= 0, "open one of the template's files again in a fork");
     ::lseek(again, ::lseek(fd, 0, SEEK_CUR), SEEK_SET);
     replace(fd, again);
     ::close(again);
+}
+
+void copy_shared_memory() {
+    if (order.mapping_count == 0) return;
+    const long copy = ::syscall(SYS_memfd_create, "procpool-copy", 0U);
+    for (std::size_t i = 0; i < order.mapping_count; ++i) {
+        const auto [address, length, offset, protection] = order.mappings[i];
+        require(copy >= 0 && ::syscall(SYS_mprotect, address, length, PROT_READ) == 0 &&
+                    ::syscall(SYS_pwrite64, copy, address, length, offset) ==
+                        static_cast<long>(length) &&
+                    ::syscall(SYS_mmap, address, length, protection, MAP_SHARED | MAP_FIXED, copy,
+                              offset) != -1,
+                "copy the template's shared memory");
+    }
+    ::close(static_cast<int>(copy));
 }
 
 bool is_confined() { return order.filter.length > 0; }
@@ -149,6 +165,7 @@ void settle() {
         source == Change::reopen ? reopen(fd) : replace(fd, enclosures[source]);
     }
     close_all_but_report();
+    copy_shared_memory();
     restore_stream_locks();
     ::sigprocmask(SIG_SETMASK, &blocked_signals, nullptr);
 }
@@ -258,6 +275,7 @@ void on_freeze_signal(int /*number*/, siginfo_t* info, void* context) {
 }  // namespace
 
 void await_freeze() {
+    runtimes::watch();
     struct sigaction action {};
     action.sa_sigaction = on_freeze_signal;
     action.sa_flags = SA_SIGINFO | SA_RESTART;

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string_view>
 
 namespace procpool::worker::shim::runtimes {
@@ -74,11 +75,50 @@ atexit.register(wind_up)
 struct {
     bool present = false;
     int lock_state = 0;
+    void* names = nullptr;  // The globals of our code.
     void* resume = nullptr;
     Function<void()> before_fork, after_fork_in_parent, after_fork_in_child;
     Function<void*(void*, const char*, ...)> call_function;
     Function<void(int)> release_lock;
 } python;
+
+void run_python(const char* source) {
+    constexpr int file_input = 257;
+    if (call<void*>("PyRun_String", source, file_input, python.names, python.names) != nullptr)
+        return;
+    call<void>("PyErr_Print");
+    ::_exit(1);
+}
+
+void load_python_renewal() {
+    if (python.names != nullptr) return;
+    python.names = call<void*>("PyDict_New");
+    call<int>("PyDict_SetItemString", python.names, "__builtins__",
+              call<void*>("PyEval_GetBuiltins"));
+    run_python(python_renewal);
+    run_python("generators.watch()");
+}
+
+// Our audit hook was allocated before Python chose its allocator, and that of -X dev would abort on
+// freeing it. Python is exiting, so nothing needs to be freed.
+void stop_freeing() {
+    struct {
+        void *context, *malloc, *calloc, *realloc;
+        void (*free)(void*, void*);
+    } raw{};
+    call<void>("PyMem_GetAllocator", 0, &raw);
+    raw.free = [](void*, void*) {};
+    call<void>("PyMem_SetAllocator", 0, &raw);
+}
+
+// An audit hook is the only way to run code between Python's start and the program's.
+int on_python_event(const char* event, void* /*arguments*/, void* /*data*/) {
+    if (*event != 'c') return 0;
+    constexpr std::string_view run = "cpython.run_";
+    if (std::strncmp(event, run.data(), run.size()) == 0) load_python_renewal();
+    if (std::strcmp(event, "cpython._PySys_ClearAuditHooks") == 0) stop_freeing();
+    return 0;
+}
 
 void freeze_python() {
     python.present = call<int>("Py_IsInitialized") != 0 &&
@@ -89,15 +129,9 @@ void freeze_python() {
                      python.release_lock.find("PyGILState_Release");
     if (!python.present) return;
     python.lock_state = call<int>("PyGILState_Ensure");
-    constexpr int file_input = 257;
-    void* names = call<void*>("PyDict_New");
-    call<int>("PyDict_SetItemString", names, "__builtins__", call<void*>("PyEval_GetBuiltins"));
-    for (const char* source : {python_renewal, python_freezing}) {
-        if (call<void*>("PyRun_String", source, file_input, names, names) != nullptr) continue;
-        call<void>("PyErr_Print");
-        ::_exit(1);
-    }
-    python.resume = call<void*>("PyDict_GetItemString", names, "resume");
+    load_python_renewal();  // A program that embeds Python has had no event for it.
+    run_python(python_freezing);
+    python.resume = call<void*>("PyDict_GetItemString", python.names, "resume");
 }
 
 void renew_python(const Variables& own) {
@@ -233,6 +267,8 @@ void renew_r() {
 }
 
 }  // namespace
+
+void watch() { call<int>("PySys_AddAuditHook", on_python_event, nullptr); }
 
 void freeze() {
     freeze_python();

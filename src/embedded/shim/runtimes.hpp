@@ -8,7 +8,10 @@
 // the functions that it exports; in any other program, these do nothing.
 namespace procpool::worker::shim::runtimes {
 
-// Once, before all the others.
+// Once, before the program begins.
+void watch();
+
+// Once, before all that follow.
 void freeze();
 
 // The threads and descriptors of the runtime's own, which it makes anew in a fork.

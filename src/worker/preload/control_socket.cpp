@@ -77,13 +77,17 @@ void ControlSocket::take(shim::Message kind, std::string_view fields) {
 }
 
 Outcome ControlSocket::order(const Belongings& own, const std::vector<shim::Change>& changes,
+                             const std::vector<shim::Mapping>& mappings,
                              const std::vector<int>& enclosures) {
     shim::Order order;
     order.temp_directory = order.home = {};
     own.temp_directory.copy(order.temp_directory.data(), order.temp_directory.size() - 1);
     own.home.copy(order.home.data(), order.home.size() - 1);
-    order.setsid_number = SYS_setsid;
-    order.seccomp_number = SYS_seccomp;
+    order.call_numbers = {SYS_setsid,   SYS_seccomp,  SYS_memfd_create,
+                          SYS_mprotect, SYS_pwrite64, SYS_mmap};
+    order.mapping_count = mappings.size();
+    order.mappings = {};
+    std::ranges::copy(mappings, order.mappings.begin());
     if (own.filter != nullptr) order.filter = *own.filter;
     std::ranges::copy(changes, order.changes.begin());
     const std::size_t size = offsetof(shim::Order, changes) + std::span(changes).size_bytes();

@@ -41,7 +41,7 @@ public:
         const sandbox::kernel::Filter* filter = nullptr;
     };
     Outcome order(const Belongings& own, const std::vector<shim::Change>& changes,
-                  const std::vector<int>& enclosures);
+                  const std::vector<shim::Mapping>& mappings, const std::vector<int>& enclosures);
 
 private:
     void read();

@@ -34,10 +34,22 @@ struct OpenFile {
     static std::optional<OpenFile> parse(std::string_view fields);
 };
 
+// What the forks of a template may have in common.
+enum class Sharing {
+    anything,  // --preload-anyway
+    harmless,  // What cannot mix up their work.
+    nothing,   // They are confined, so not even what could carry a message.
+};
+
+// Whether it is the lock of PHP's opcache, which is meant to be shared.
+bool is_opcache_lock(const OpenFile& file);
+
+// Names what the forks would share, in words that continue "the template ...".
+Problem refuse_sharing(std::vector<std::string> shared, Sharing sharing);
+
 // What each fork must change, or why the template cannot be forked, in words that continue "the
-// template ...". `streams` are in the order of an order's enclosures. With `may_share`, sockets and
-// files open for writing are let be.
+// template ...". `streams` are in the order of an order's enclosures.
 Result<std::vector<shim::Change>> plan_forks(const std::vector<OpenFile>& files,
-                                             const std::vector<FileId>& streams, bool may_share);
+                                             const std::vector<FileId>& streams, Sharing sharing);
 
 }  // namespace procpool::worker

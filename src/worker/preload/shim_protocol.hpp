@@ -3,6 +3,7 @@
 #include <array>
 #include <climits>
 #include <cstddef>
+#include <cstdint>
 
 #include "sandbox/kernel_protocol.hpp"
 
@@ -53,6 +54,16 @@ struct Change {
     int source;  // The enclosure that takes its place, or `reopen`.
 };
 
+// Shared memory of the template's, of which a fork makes a copy that only its own children share.
+// It makes one memfd, writes each mapping into that at its offset, and maps it over the original.
+struct Mapping {
+    std::uint64_t address;
+    std::uint64_t length;
+    std::uint64_t offset;
+    std::uint64_t protection;
+};
+constexpr std::size_t most_mappings = 256;
+
 // A confined fork is made so: the go-between enters the ruleset's domain, which then holds every
 // thread that the worker ever has. The worker calls setsid with its key, arms the kill pipe, and
 // applies the filter.
@@ -61,12 +72,14 @@ struct Order {
 
     Path temp_directory;  // For TMPDIR. Empty to leave that as it is.
     Path home;            // The same for HOME.
-    // For a runner, which cannot look these up.
-    int setsid_number;
-    int seccomp_number;
-    sandbox::kernel::Filter filter;    // Empty unless the fork is to be confined.
+    // For a runner, which cannot look them up: setsid, seccomp, memfd_create, mprotect, pwrite64
+    // and mmap.
+    std::array<int, 6> call_numbers;
+    sandbox::kernel::Filter filter;  // Empty unless the fork is to be confined.
+    std::uint64_t mapping_count;
+    std::array<Mapping, most_mappings> mappings;
     std::array<Change, 4096> changes;  // The message ends after the last.
 };
-static_assert(offsetof(Order, changes) == 11280, "the runners know the layout");
+static_assert(offsetof(Order, changes) == 19496, "the runners know the layout");
 
 }  // namespace procpool::worker::shim

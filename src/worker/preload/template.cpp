@@ -8,6 +8,7 @@
 #include "config/function.hpp"
 #include "io/socket.hpp"
 #include "worker/preload/company.hpp"
+#include "worker/preload/shared_memory.hpp"
 #include "worker/procfs.hpp"
 #include "worker/streams.hpp"
 
@@ -30,6 +31,11 @@ Outcome write_ahead(const Fd& stream, std::string_view bytes) {
     ::fcntl(stream.get(), F_SETFL, O_NONBLOCK);
     if (io::write_some(stream.get(), bytes).count == bytes.size()) return {};
     return Problem{"what the template printed as it loaded does not fit into a fork's stdout"};
+}
+
+Sharing sharing_of(const config::PoolSettings& settings) {
+    if (settings.confinement) return Sharing::nothing;
+    return settings.preload_anyway ? Sharing::anything : Sharing::harmless;
 }
 
 bool limits_openmp(const config::PoolSettings& settings) {
@@ -187,17 +193,19 @@ void Template::on_missed() {
 void Template::inspect(const Result<Description>& itself) {
     if (!itself) return refuse(itself.problem().message);
     inspection_ = host_.inspections.run(
-        [leader = pid(), itself = *itself, streams = streams_, may_share = settings_.preload_anyway,
+        [leader = pid(), itself = *itself, streams = streams_, sharing = sharing_of(settings_),
          limited = limits_openmp(settings_), confinement = settings_.confinement,
          directory = *directory_]() -> Result<Plan> {
             const auto alone = check_company(leader, itself.pid, itself.renewed_threads, limited);
             if (!alone) return alone.problem();
-            const auto changes = plan_forks(itself.files, streams, may_share);
+            const auto changes = plan_forks(itself.files, streams, sharing);
             if (!changes) return changes.problem();
-            if (!confinement) return Plan{*changes};
+            const auto copies = plan_copies(leader, itself.files, sharing);
+            if (!copies) return copies.problem();
+            if (!confinement) return Plan{*changes, *copies};
             auto rules = sandbox::ForkRules::open(*confinement, directory);
             if (!rules) return rules.problem();
-            return Plan{*changes, std::make_shared<sandbox::ForkRules>(std::move(*rules))};
+            return Plan{*changes, *copies, std::make_shared<sandbox::ForkRules>(std::move(*rules))};
         },
         [this](Result<Plan> plan) { on_plan(std::move(plan)); });
 }
@@ -304,7 +312,7 @@ Result<Fd> Template::fork(const Launch& launch, int kill_pipe_reader, int kill_p
         if (!settings_.env.contains("HOME")) own.home = launch.directory;
         own.filter = &settings_.confinement->fork_filter;
     }
-    const auto sent = control_.order(own, plan_.changes, enclosures);
+    const auto sent = control_.order(own, plan_.changes, plan_.mappings, enclosures);
     if (!sent) return sent.problem();
     return std::move(report->reader);
 }

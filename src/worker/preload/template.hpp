@@ -39,6 +39,7 @@ private:
     // What is done for each fork.
     struct Plan {
         std::vector<shim::Change> changes;
+        std::vector<shim::Mapping> mappings;
         std::shared_ptr<const sandbox::ForkRules> rules{};  // If it is confined.
     };
 
