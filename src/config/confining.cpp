@@ -42,12 +42,74 @@ Guarded guarded_paths(const Settings& settings) {
     return paths;
 }
 
-bool has_open_port(const Settings& settings) {
+// What no worker may read.
+Guarded secret_paths(const Settings& settings) {
+    const SupervisorSettings& own = settings.supervisor;
+    Guarded paths{{settings.file, "the settings"},
+                  {own.http.token_file, "--http-token-file"},
+                  {own.log_file.empty() ? "/proc/self/fd/2" : own.log_file, "the log"},
+                  {temp_directory(), "the directories of all workers, which are in TMPDIR"}};
+    // A pipe or a terminal keeps nothing.
+    std::erase_if(paths, [](const auto& secret) {
+        std::error_code ignored;
+        return secret.first.empty() || std::filesystem::is_other(secret.first, ignored);
+    });
+    return paths;
+}
+
+Outcome check_writing(const sandbox::Grant& grant, const Settings& settings) {
+    if (grant.access != sandbox::Access::write) return {};
+    for (const auto& [path, what] : guarded_paths(settings)) {
+        if (!sandbox::can_redirect(grant.path, path)) continue;
+        return Problem{
+            fmt::format("with --allow-write {}, a worker could replace {}; give it a folder that "
+                        "holds nothing else",
+                        quote(grant.path), what)};
+    }
+    return {};
+}
+
+// Landlock cannot take a file out of a folder that it allows.
+Outcome check_reading(const sandbox::Grant& grant, const Guarded& secrets) {
+    if (grant.access != sandbox::Access::read && grant.access != sandbox::Access::write) return {};
+    for (const auto& [path, what] : secrets) {
+        if (!sandbox::contains_path(grant.path, path)) continue;
+        return Problem{
+            fmt::format("a worker may read {}, and so could read {} ({}); move that, or allow "
+                        "only the files and folders that a worker needs",
+                        quote(grant.path), what, quote(sandbox::real_name(path)))};
+    }
+    return {};
+}
+
+bool has_tokenless_port(const HttpSettings& http) {
+    return !http.address.port().empty() && http.token_file.empty();
+}
+
+// Neither Landlock nor seccomp can refuse one port and allow the rest.
+Outcome check_own_ports(const Settings& settings) {
     const HttpSettings& http = settings.supervisor.http;
-    return (!http.address.port().empty() && http.token_file.empty()) ||
-           std::ranges::any_of(settings.pools, [](const PoolSettings& pool) {
-               return !pool.confinement && !(pool.gateway.port() + pool.listen.port()).empty();
-           });
+    if (has_tokenless_port(http) && !http.open) {
+        return Problem{
+            "with --allow-net a worker could call this supervisor's own --http port; give "
+            "--http-token-file, or put --http on a Unix socket"};
+    }
+    for (const PoolSettings& pool : settings.pools) {
+        if (pool.confinement || (pool.gateway.port() + pool.listen.port()).empty()) continue;
+        return Problem{
+            fmt::format("with --allow-net a worker could call the port of pool {}, which is not "
+                        "confined; put that pool on a Unix socket, or give it --sandbox",
+                        pool.name)};
+    }
+    return {};
+}
+
+Outcome check_pool(const PoolSettings& pool, const Settings& settings, const Guarded& secrets) {
+    for (const sandbox::Grant& grant : pool.confinement->grants) {
+        if (auto safe = check_writing(grant, settings); !safe) return safe;
+        if (auto safe = check_reading(grant, secrets); !safe) return safe;
+    }
+    return pool.allowed.network ? check_own_ports(settings) : Outcome();
 }
 
 }  // namespace
@@ -69,19 +131,17 @@ std::optional<Mistake> confine(PoolSettings& pool, const std::vector<Need>& need
     return std::nullopt;
 }
 
-Outcome check_grants(const Settings& settings) {
-    for (const PoolSettings& pool : settings.pools) {
+Outcome check_grants(Settings& settings) {
+    const Guarded secrets = secret_paths(settings);
+    std::vector<std::string> hidden{"/etc/procpool.toml"};  // It may be another supervisor's.
+    for (const auto& [path, what] : secrets) hidden.push_back(path);
+    for (PoolSettings& pool : settings.pools) {
         if (!pool.confinement) continue;
-        for (const auto& [folder, access] : pool.confinement->grants) {
-            if (access != sandbox::Access::write) continue;
-            for (const auto& [path, what] : guarded_paths(settings)) {
-                if (!sandbox::can_redirect(folder, path)) continue;
-                return Problem{
-                    fmt::format("pool {}: with --allow-write {}, a worker could replace "
-                                "{}; give it a folder that holds nothing else",
-                                pool.name, quote(folder), what)};
-            }
+        if (const auto safe = check_pool(pool, settings, secrets); !safe) {
+            return safe.problem().within("pool " + pool.name);
         }
+        pool.confinement =
+            std::make_shared<sandbox::Confinement>(sandbox::hiding(*pool.confinement, hidden));
     }
     return {};
 }
@@ -89,26 +149,10 @@ Outcome check_grants(const Settings& settings) {
 std::vector<std::string> warn_of_grants(const Settings& settings) {
     std::vector<std::string> warnings;
     for (const PoolSettings& pool : settings.pools) {
-        if (!pool.confinement) continue;
-        const auto warn = [&](const std::string& text) {
-            warnings.push_back(fmt::format("pool {}: {}", pool.name, text));
-        };
-        for (const sandbox::Grant& grant : pool.confinement->grants) {
-            if (sandbox::contains_path(grant.path, temp_directory())) {
-                warn(quote(grant.path) +
-                     " holds the directories of all workers, so each can read "
-                     "the others' files; allow less, or set TMPDIR");
-            }
-            if (grant.access == sandbox::Access::read &&
-                sandbox::contains_path(grant.path, settings.supervisor.http.token_file)) {
-                warn(quote(grant.path) + " holds --http-token-file, so a worker can read it");
-            }
-        }
-        if (pool.allowed.network && has_open_port(settings)) {
-            warn(
-                "with --allow-net a worker can call this supervisor's own ports; give --http a "
-                "token file, and put gateways on Unix sockets");
-        }
+        if (!pool.allowed.network || !has_tokenless_port(settings.supervisor.http)) continue;
+        warnings.push_back(fmt::format(
+            "pool {}: --http-open lets anyone call, and with --allow-net a worker can too",
+            pool.name));
     }
     return warnings;
 }

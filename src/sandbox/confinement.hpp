@@ -41,6 +41,9 @@ struct Confinement {
 // It reads the disk, so it is not for the loop. It fails if the kernel cannot enforce everything.
 Result<Confinement> prepare(const Wishes& wishes, const Program& program);
 
+// Takes these paths out of what is read only because everyone may. It reads the disk too.
+Confinement hiding(Confinement confinement, const std::vector<std::string>& paths);
+
 // What a worker may do, in lines for a person.
 std::string describe(const Confinement& confinement);
 

@@ -97,4 +97,19 @@ Result<Confinement> prepare(const Wishes& wishes, const Program& program) {
     return made;
 }
 
+Confinement hiding(Confinement confinement, const std::vector<std::string>& paths) {
+    std::vector<std::string> hidden(paths.size());
+    std::ranges::transform(paths, hidden.begin(), real_name);
+    std::vector<std::string>& parts = confinement.public_parts;
+    for (const std::string& part : std::exchange(parts, {})) {
+        const std::string real = real_name(part);
+        const bool touched = std::ranges::any_of(hidden, [&](const std::string& path) {
+            return real.starts_with(path) || path.starts_with(real + "/");
+        });
+        std::ranges::move(touched ? public_part_of(real, hidden) : std::vector{part},
+                          std::back_inserter(parts));
+    }
+    return confinement;
+}
+
 }  // namespace procpool::sandbox

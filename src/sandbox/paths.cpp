@@ -128,7 +128,15 @@ private:
 
 // True if all of it is public. A link needs no rule, since what it leads to decides.
 bool collect_public(const fs::path& path, const fs::file_status& status,
-                    std::vector<std::string>& parts) {
+                    const std::vector<std::string>& hidden, std::vector<std::string>& parts) {
+    const auto names_it = [&](const std::string& name) {
+        const std::string& text = path.native();
+        return text.starts_with(name) && (text == name || contains("~.-", {&text[name.size()], 1}));
+    };
+    const auto lies_within = [&](const auto& name) {
+        return name.starts_with(path.native() + "/");
+    };
+    if (std::ranges::any_of(hidden, names_it)) return false;
     const auto everyone = [&](fs::perms may) { return (status.permissions() & may) == may; };
     if (!fs::is_directory(status)) {
         if (!fs::is_regular_file(status) || !everyone(fs::perms::others_read)) return false;
@@ -137,13 +145,13 @@ bool collect_public(const fs::path& path, const fs::file_status& status,
     }
     if (!everyone(fs::perms::others_exec)) return false;
     const std::size_t before = parts.size();
-    bool whole = everyone(fs::perms::others_read);
+    bool whole = everyone(fs::perms::others_read) && std::ranges::none_of(hidden, lies_within);
     std::error_code error;
     std::error_code gone;
     for (fs::directory_iterator entry(path, error), end; !error && entry != end;
          entry.increment(error)) {
         if (entry->is_symlink(gone)) continue;
-        whole = collect_public(*entry, entry->symlink_status(gone), parts) && whole;
+        whole = collect_public(*entry, entry->symlink_status(gone), hidden, parts) && whole;
     }
     if (!whole || error) return false;
     parts.resize(before);
@@ -174,17 +182,23 @@ std::vector<std::string> needed_by(const std::vector<std::string>& command,
     return finder.found();
 }
 
-std::vector<std::string> public_part_of(const std::string& path) {
+std::vector<std::string> public_part_of(const std::string& path,
+                                        const std::vector<std::string>& hidden) {
     std::error_code ignored;
     std::vector<std::string> parts;
-    collect_public(path, fs::status(path, ignored), parts);
+    collect_public(path, fs::status(path, ignored), hidden, parts);
     return parts;
+}
+
+std::string real_name(const std::string& path) {
+    std::error_code ignored;
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
 }
 
 bool contains_path(const std::string& folder, const std::string& path) {
     std::error_code ignored;
     const fs::path outer = fs::canonical(folder, ignored);
-    const fs::path inner = fs::canonical(path, ignored);
+    const fs::path inner = real_name(path);
     return !outer.empty() && std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
 

@@ -16,10 +16,15 @@ std::string absolute_name(const std::filesystem::path& path);
 std::vector<std::string> needed_by(const std::vector<std::string>& command,
                                    const ProgramSearch& search);
 
-// The fewest paths that cover what everyone may read of a file or folder.
-std::vector<std::string> public_part_of(const std::string& path);
+// The fewest paths that cover what everyone may read of a file or folder. They leave out
+// `hidden`, even if it is made later, and copies with names such as NAME~ and NAME.1.
+std::vector<std::string> public_part_of(const std::string& path,
+                                        const std::vector<std::string>& hidden = {});
 
-// Whether `path` is `folder` or lies in it, once links have been followed.
+// With links followed, as far as the path exists.
+std::string real_name(const std::string& path);
+
+// Whether `path` is `folder` or lies in it, once links have been followed. It need not exist.
 bool contains_path(const std::string& folder, const std::string& path);
 
 // Whether one who can write to `folder` can make `path` lead elsewhere: a name on the way to it,

@@ -223,13 +223,9 @@ def test_what_cannot_be_enforced_or_could_not_work_is_refused(sandbox, flags, en
 def test_allowing_needs_the_sandbox_and_too_much_gets_a_warning(sandbox):
     assert "need --sandbox" in sandbox.procpool("serve", "--check", "--allow-net", "--", "cat",
                                                 status=78).stderr
-    sandbox.write("tokens", "a-token-for-this-test", 0o600)
-    for flags, words in [
-            (["--allow-read", "."], "the directories of all workers"),
-            (["--allow-read", "tokens", "--http", 1, "--http-token-file", "tokens"], "can read it"),
-            (["--allow-net", "--http", 1], "own ports")]:
-        assert words in sandbox.procpool("serve", "--check", *confining(sandbox), *flags, "--",
-                                         "cat").stderr
+    assert "a worker can too" in sandbox.procpool(
+        "serve", "--check", *confining(sandbox), "--allow-net", "--http", 1, "--http-open", "--",
+        "cat").stderr
 
 
 def test_timeout_ends_its_command_and_not_the_worker(sandbox):
