@@ -2,7 +2,7 @@ find_package(doctest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(unit-tests ${unit_sources})
+add_executable(unit-tests ${unit_sources} ../src/cli/map/job_queue.cpp)
 target_compile_definitions(unit-tests PRIVATE PROCPOOL_BINARY="$<TARGET_FILE:procpool>"
                                               FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 target_include_directories(unit-tests PRIVATE .)

@@ -25,9 +25,9 @@ struct Job {
     std::string digest{};
 
     std::size_t retries = 0;
-    // Once a batch of its has failed: the most jobs that may be sent together with it, itself
-    // included. That is how a client keeps the next batch small. 0 for no limit.
-    std::size_t company = 0;
+    // Set when a batch that held this job has failed: the most jobs that may be in flight while
+    // this one is, itself included. 0 for no limit.
+    std::size_t batch_limit = 0;
     std::optional<Clock::time_point> too_large_since{};
 
     std::string reply{};

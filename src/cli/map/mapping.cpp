@@ -19,6 +19,16 @@ constexpr std::size_t input_ahead = 8 * mebibyte;
 constexpr Duration longest_intake = 20ms;
 constexpr Duration tick = 100ms;
 
+JobQueue::Rules rules_for(const Plan& plan, const Route& route) {
+    // With --halt, no job may wait at the supervisor: it would run before the halt could reach it.
+    const std::size_t running_at_once = route.workers * route.batch * route.concurrency;
+    return {.places = plan.halt ? running_at_once : route.lanes * route.depth,
+            .workers = route.workers,
+            .batch = route.batch,
+            .retries = plan.retries,
+            .private_pool = route.socket.empty()};
+}
+
 }  // namespace
 
 Mapping::Mapping(const Plan& plan, Route route, PoolLog& log)
@@ -29,8 +39,8 @@ Mapping::Mapping(const Plan& plan, Route route, PoolLog& log)
                             : std::nullopt),
       input_(plan.separator, plan.raw, route.largest_request),
       files_{route.largest_request, route.textual, plan.raw},
-      // What is queued at the supervisor would run before a halt could reach it.
-      dispatcher_(std::move(route), plan.retries, !plan.halt),
+      jobs_(rules_for(plan, route)),
+      dispatcher_(std::move(route), jobs_),
       printer_(plan, bar_) {
     if (plan.output) outputs_.emplace(*plan.output);
 }
@@ -53,7 +63,7 @@ Mapping::Ending Mapping::run() {
         Intake intake = Intake::wants_none;
         attempt([&] { intake = take_lines(); });
         collect();
-        if (ending_ && dispatcher_.idle()) printer_.give_up_waiting();
+        if (ending_ && jobs_.idle()) printer_.give_up_waiting();
         if (is_over()) break;
         if (log_.until_due() == Duration()) {
             bar_.hide();
@@ -95,8 +105,8 @@ Mapping::Intake Mapping::take_lines() {
 
 bool Mapping::has_room() const {
     const std::size_t ahead = input_.count() + 1 - printer_.next_line();
-    return !ending_ && dispatcher_.wants_jobs() && !holds_too_much() &&
-           ahead < std::max(window_lines, 2 * dispatcher_.places()) &&
+    return !ending_ && jobs_.wants_jobs() && !holds_too_much() &&
+           ahead < std::max(window_lines, 2 * jobs_.places()) &&
            printer_.queue().size() < unread_output;
 }
 
@@ -114,7 +124,7 @@ void Mapping::begin(JobPointer job) {
     }
     if (!journal_ || !journal_->recall(*job)) {
         bar_.begin_work();
-        return dispatcher_.submit(std::move(job));
+        return jobs_.submit(std::move(job));
     }
     ++recalled_;
     conclude(std::move(job));
@@ -146,7 +156,7 @@ Outcome Mapping::assign_output(Job& job) {
 void Mapping::wait(Intake intake) {
     // The line that the others wait for must go, but not while stdout is what they wait for.
     const std::size_t awaited = printer_.queue().size() < unread_output ? printer_.next_line() : 0;
-    dispatcher_.send_up_to(holds_too_much() ? awaited : Dispatcher::every_line);
+    jobs_.send_up_to(holds_too_much() ? awaited : JobQueue::every_line);
 
     Duration longest = std::min(log_.until_due(), bar_.enabled() ? tick : forever);
     if (journal_) longest = std::min(longest, journal_->until_due());
@@ -165,7 +175,7 @@ void Mapping::wait(Intake intake) {
 // ---- From an outcome to the journal and the output
 
 void Mapping::collect() {
-    while (JobPointer job = dispatcher_.take_finished()) {
+    while (JobPointer job = jobs_.take_finished()) {
         ++progress_.new_lines;
         progress_.new_bytes += job->input_bytes;
         job->call_error ? log_.leave_out(*job->call_error) : log_.note_reply();
@@ -210,13 +220,13 @@ void Mapping::save(Job& job) {
 void Mapping::look_for_reasons_to_stop() {
     // Signals first, since Ctrl-C also ends the reader of stdout.
     const int signals = interrupts_.count();
-    if (signals > 0 && !ending_ && !dispatcher_.idle() && ::isatty(STDERR_FILENO) != 0) {
+    if (signals > 0 && !ending_ && !jobs_.idle() && ::isatty(STDERR_FILENO) != 0) {
         bar_.hide();
         complain("waiting for the running calls; press Ctrl-C again to end them");
     }
     if (signals > 0) stop(Interrupts::exit_status(), "");
     if (signals > 1) ending_->at_once = true;
-    if (const auto& fatal_error = dispatcher_.fatal_error()) {
+    if (const auto& fatal_error = jobs_.fatal_error()) {
         stop(exit_status(fatal_error->code()), in_lines(*fatal_error));
     }
     if (const int error = printer_.queue().error(); error != 0) {
@@ -232,14 +242,14 @@ void Mapping::stop(int status, const std::string& message) {
     if (!message.empty() && std::ranges::find(last_words_, message) == last_words_.end()) {
         last_words_.push_back(message);
     }
-    dispatcher_.stop();
+    jobs_.stop();
 }
 
 bool Mapping::is_over() const {
     if (ending_ && ending_->at_once) return true;
     // Replies that can be kept nowhere are not worth waiting for.
     if (printer_.queue().error() != 0 && !journal_ && !outputs_) return true;
-    return (ending_ || input_.exhausted()) && dispatcher_.idle() && printer_.queue().size() == 0;
+    return (ending_ || input_.exhausted()) && jobs_.idle() && printer_.queue().size() == 0;
 }
 
 void Mapping::summarize() {

@@ -60,6 +60,7 @@ private:
     std::optional<OutputFiles> outputs_;
     InputLines input_;
     InputFiles files_;
+    JobQueue jobs_;
     Dispatcher dispatcher_;
     ProgressBar bar_;
     Printer printer_;
