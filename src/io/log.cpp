@@ -13,7 +13,10 @@
 namespace procpool::io {
 namespace {
 
-const char* name(Level level) { return level_names.at(static_cast<std::size_t>(level)); }
+const char* name(Level level) {
+    constexpr std::array names{"debug", "info", "warn", "error"};
+    return names.at(static_cast<std::size_t>(level));
+}
 
 using WallTime = std::chrono::system_clock::time_point;
 
@@ -63,6 +66,7 @@ Outcome Log::configure(const config::SupervisorSettings& settings) {
     level_ = settings.log_level;
     wants_good_calls_ = settings.log_calls;
     format_.kind = settings.log_format;
+    format_.shows_ids = !avoids_repeats();  // No other line would have the same id.
     return {};
 }
 
@@ -125,16 +129,12 @@ void Log::write(const Record& record) {
 
 std::string Log::Format::operator()(const Record& record, const std::string& time) const {
     if (kind == config::LogFormat::json) return to_json(fields_at(record, time));
-    return as_text(record, time);
-}
-
-std::string as_text(const Record& record, std::string_view time) {
     std::string line = fmt::format("{} {:5} ", time, name(record.level));
     if (!record.pool.empty()) {
         line += record.pool;
         line += record.pid != 0 ? fmt::format("[{}] ", record.pid) : " ";
     }
-    if (!record.id.empty()) line += "id=" + printable(record.id) + ' ';
+    if (shows_ids && !record.id.empty()) line += "id=" + printable(record.id) + ' ';
     line += record.event;
     if (!record.reason.empty()) line += fmt::format(" ({})", record.reason);
     const CallEnd* ending = record.ending;

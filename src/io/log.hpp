@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -13,7 +12,6 @@
 namespace procpool::io {
 
 using Level = config::LogLevel;
-inline constexpr std::array level_names{"debug", "info", "warn", "error"};
 
 // How a call ended.
 struct CallEnd {
@@ -39,8 +37,6 @@ struct Record {
 // A record as JSON logs and events show it.
 using Fields = std::vector<std::pair<std::string_view, std::variant<std::string, std::int64_t>>>;
 Fields fields_of(const Record& record);
-// And as a line of a text log.
-std::string as_text(const Record& record, std::string_view time);
 
 // For a warning that may come with every request.
 class Throttle {
@@ -80,6 +76,9 @@ public:
     void call(const Record& record);
     // For a supervisor whose one client reports each failure itself, to the same person.
     void leave_calls_to_client() { client_reports_ = true; }
+    // Whether to leave out all else that this client reports too. Whoever asks for more than
+    // warnings wants the whole log.
+    [[nodiscard]] bool avoids_repeats() const { return client_reports_ && level_ >= Level::warn; }
     [[nodiscard]] bool wants_failed_calls() const { return !client_reports_ || wants_good_calls_; }
     [[nodiscard]] bool wants_good_calls() const { return wants_good_calls_; }
     // Whole lines that a worker printed. They cost the loop one copy, however many there are.
@@ -93,6 +92,7 @@ private:
     // Makes a line. It is copied to the writer's thread.
     struct Format {
         config::LogFormat kind = config::LogFormat::text;
+        bool shows_ids = true;  // In a text log.
 
         std::string operator()(const Record& record, const std::string& time) const;
     };

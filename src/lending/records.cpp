@@ -34,6 +34,7 @@ void Records::retired(const pool::Retire& retire, pid_t pid, const worker::Fault
     }
     if (retire.failed_start) ++stats_.failed_starts;
     if (retire.failed_start || retire.fails_reload) start_error_ = describe_fault(pid, fault);
+    if (log_.avoids_repeats() && client_reports(retire, fault)) return;
     log_.event({.level = level,
                 .event = "retire",
                 .pool = pool_,
@@ -43,7 +44,22 @@ void Records::retired(const pool::Retire& retire, pid_t pid, const worker::Fault
                 .id = fault.call_id});
 }
 
+// Whether the client learns of this retirement from a call's error.
+bool Records::client_reports(const pool::Retire& retire, const worker::Fault& fault) const {
+    // Once the program has worked, other workers may take all calls, so that none of them fails.
+    if (retire.failed_start) return !has_replied_;
+    switch (retire.reason) {
+        case Reason::crashed:
+        case Reason::call_timeout:
+        case Reason::bad_reply:
+        case Reason::stray_output:
+        case Reason::closed_stream: return true;
+        default: return !fault.call_id.empty();
+    }
+}
+
 void Records::replied(const Trace& call) {
+    has_replied_ = true;
     if (log_.wants_good_calls()) log_call(io::Level::info, call, {}, {.code = "OK"});
 }
 

@@ -50,6 +50,7 @@ public:
 
 private:
     void log(io::Level level, std::string_view event, pid_t pid);
+    [[nodiscard]] bool client_reports(const pool::Retire& retire, const worker::Fault& fault) const;
     bool admits(const Trace& call, io::Throttle& throttle, std::string_view what);
     void log_call(io::Level level, const Trace& call, std::string_view message, io::CallEnd ending);
 
@@ -60,6 +61,7 @@ private:
     std::string discreet_last_error_;
     Problem start_error_;
     Problem last_loss_;
+    bool has_replied_ = false;
     io::Throttle refusal_warnings_;
     io::Throttle refused_calls_{most_unsent_logged};
     io::Throttle left_waiters_{most_unsent_logged};

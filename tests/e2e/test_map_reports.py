@@ -43,6 +43,31 @@ def test_a_failure_has_no_second_copy_from_the_log(sandbox, framing):
                                                   status=70).stderr
 
 
+def test_a_failure_has_no_second_copy_whatever_bytes_the_worker_prints(sandbox):
+    script = r"read -r x && { printf '\tone: \377\\ \r\n  two output: \033' >&2; exit 3; }; :"
+    errors = Mapper(sandbox, worker=["--shell", script]).run(lines=["x"], status=70).stderr
+    assert (errors.count("one: "), errors.count("two output: ")) == (1, 1)
+
+
+def test_a_call_that_passes_a_limit_is_reported_once(sandbox):
+    script = "while read -r x; do for n in 1 2 3 4 5 6; do sleep 60 & done; wait; done"
+    mapper = Mapper(sandbox, worker=["--process-limit", "3", "--shell", script])
+    errors = mapper.run(lines=["x"], status=70).stderr
+    assert "line 1: CRASHED" in errors and "retire" not in errors
+
+
+def test_a_failed_start_is_logged_once_the_program_has_worked(sandbox):
+    sandbox.write("f.py", "import os\nassert not os.path.exists('broken')\n"
+                          "def f(n):\n    open('broken', 'w').close()\n    return n\n")
+    process = sandbox.spawn("procpool", "map", "-j1", "--max-uses", "1", "--function", "f.py:f",
+                            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                            text=True)
+    process.stdin.write("1\n")
+    process.stdin.flush()
+    assert any(re.search(r" error default\[\d+] retire", line) for line in process.stderr)
+    assert (process.communicate()[0], process.returncode) == ("1\n", 0)
+
+
 def test_many_different_failures_get_a_line_each_and_the_list_has_a_limit(sandbox):
     sandbox.write("f.py", "def f(n):\n    return n if n % 2 else {}['k' * n]\n")
     mapper = Mapper(sandbox, worker=["--interpreter", PYTHON, "--function", "f.py:f"])

@@ -178,7 +178,7 @@ void Mapping::collect() {
     while (JobPointer job = jobs_.take_finished()) {
         ++progress_.new_lines;
         progress_.new_bytes += job->input_bytes;
-        job->call_error ? log_.leave_out(*job->call_error) : log_.note_reply();
+        if (job->call_error) log_.leave_out(*job->call_error);
         record(*job);
         conclude(std::move(job));
     }

@@ -3,13 +3,10 @@
 #include <sysexits.h>
 
 #include <algorithm>
-#include <array>
-#include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
 #include "cli/command.hpp"
-#include "io/json.hpp"
-#include "io/log.hpp"
+#include "protocol/line_splitter.hpp"
 #include "worker/diagnostics.hpp"
 #include "worker/streams.hpp"
 
@@ -18,29 +15,15 @@ namespace {
 
 constexpr std::size_t most_remembered = 65536;
 
-// By way of JSON, in which the log has replaced the bytes that are not UTF-8.
-std::size_t hash_of_output(std::string_view line) {
-    return std::hash<std::string>()(io::text_to_json(trim(line)));
+std::size_t hash_of_output(std::string_view text) {
+    return std::hash<std::string_view>()(trim(text));
 }
 
-bool tells_of_a_call(const nlohmann::json& record) {
-    constexpr auto in_a_call = std::to_array<std::string_view>(
-        {"crashed", "call_timeout", "bad_reply", "stray_output", "closed_stream"});
-    const std::string kind = record.value("event", "");
-    if (kind == "call") return true;
-    // Any other error, such as a failed start, may fail no line.
-    if (record.value("level", "") == "error") return false;
-    // A limit that refuses calls is mostly map's own doing, when it takes them back.
-    return kind == "limit" ||
-           (kind == "retire" && std::ranges::count(in_a_call, record.value("reason", "")) > 0);
-}
-
-std::string as_log_text(const nlohmann::json& record) {
-    const auto text = [&](const char* field) { return record.value(field, ""); };
-    const auto level = std::ranges::find(io::level_names, text("level")) - io::level_names.begin();
-    return io::as_text({static_cast<io::Level>(level), text("event"), text("pool"),
-                        record.value("pid", 0), text("reason"), text("message")},
-                       text("time"));
+// The hash of TEXT, if the line is "TIME warn  default[PID] output: TEXT".
+std::optional<std::size_t> output_in(std::string_view line) {
+    const std::size_t colon = line.find(": ");
+    if (colon == std::string_view::npos || !line.substr(0, colon).ends_with(" output")) return {};
+    return hash_of_output(line.substr(colon + 2));
 }
 
 }  // namespace
@@ -62,26 +45,18 @@ void PoolLog::read() {
 }
 
 void PoolLog::take(std::string_view line) {
-    Entry entry{.due = Clock::now(), .line = std::string(line), .output = {}};
-    // What is not a record is the supervisor's last words.
-    if (const auto record = nlohmann::json::parse(line, nullptr, false); record.is_object()) {
-        const bool failed_start =
-            record.value("event", "") == "retire" && record.value("level", "") == "error";
-        if (tells_of_a_call(record) || (failed_start && !program_works_)) return;
-        entry.line = as_log_text(record);
-        if (record.value("event", "") == "output") {
-            entry.output = hash_of_output(record.value("message", ""));
-            entry.due += delay;
-        }
-    }
-    held_bytes_ += entry.line.size();
-    held_.push_back(std::move(entry));
+    const auto output = output_in(line);
+    held_.push_back({Clock::now() + (output ? delay : Duration()), std::string(line), output});
+    held_bytes_ += line.size();
 }
 
 void PoolLog::leave_out(const Error& reported) {
     const std::string_view said = reported.worker_stderr();
-    if (said.empty()) return;
-    for (const std::string_view line : split(said, '\n')) remember(hash_of_output(line));
+    // Cut and spelled as in the log.
+    const auto note = [this](std::string_view line) { remember(hash_of_output(printable(line))); };
+    protocol::LineSplitter lines;
+    lines.feed(said, note);
+    lines.finish(note);
     folds_output_ |= said.size() > worker::Diagnostics::tail_limit / 2;
 }
 

@@ -13,23 +13,23 @@
 
 namespace procpool::cli {
 
-// The log of a private pool, on its way to stderr. It leaves out what map itself says of a line
-// that failed. What a worker prints is held back for a moment, as it may turn out to be a part of
-// that.
+// Passes a private pool's log on to stderr, at moments when the progress bar is hidden.
+//
+// The supervisor leaves out the events that map reports itself. But when a worker prints, nobody
+// knows yet whether its call will fail and the error quote that text. So a worker's lines are held
+// for `delay`, and those that an error has quoted by then are dropped.
 class PoolLog {
 public:
     static constexpr Duration delay = 1s;
     static constexpr std::size_t most_held = 4 * mebibyte;
 
-    // The end to which the supervisor writes its log, as JSON. Without this call there is no log.
+    // The end to which the supervisor writes its log. Without this call, the class does nothing.
     Fd open();
 
     [[nodiscard]] pollfd wanted() const { return {pipe_.get(), POLLIN, 0}; }
     // Takes in what has come, and waits if nothing has.
     void read();
     void leave_out(const Error& reported);
-    // Until then, map itself says why the program does not start.
-    void note_reply() { program_works_ = true; }
 
     [[nodiscard]] Duration until_due() const;
     void print_due();
@@ -51,9 +51,9 @@ private:
     std::deque<Entry> held_;
     std::size_t held_bytes_ = 0;
     std::unordered_set<std::size_t> reported_;
-    // A failure had more stderr than an error holds. The rest is shown, but each line only once.
+    // Set once a failed call may have printed more than its error quotes. From then on, a line that
+    // workers print is shown only once, so that the rest is not repeated for each failure.
     bool folds_output_ = false;
-    bool program_works_ = false;
 };
 
 }  // namespace procpool::cli

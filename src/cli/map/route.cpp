@@ -49,10 +49,9 @@ Route start_private_pool(config::Settings settings, std::optional<PrivateSupervi
     const std::size_t largest_request = settings.supervisor.max_buffered;
     // All workers may reply at once, and none of that may be dropped for want of room.
     settings.supervisor.max_buffered += 2 * places * pool.framing.max_reply + largest_request;
-    // Whoever asks for more than warnings wants the whole log.
-    const bool sifted = settings.supervisor.log_level >= config::LogLevel::warn;
-    if (sifted) settings.supervisor.log_format = config::LogFormat::json;
-    supervisor.emplace(settings, sifted ? log.open() : Fd());
+    // Whoever asks for more than warnings gets the whole log, straight from the supervisor.
+    const bool whole_log = settings.supervisor.log_level < config::LogLevel::warn;
+    supervisor.emplace(settings, whole_log ? Fd() : log.open());
     return {.pool = pool.name,
             .identity = identity_of(pool),
             .textual = pool.textual(),
