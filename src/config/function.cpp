@@ -1,10 +1,14 @@
 #include "config/function.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <filesystem>
 
+#include "base/languages.hpp"
 #include "base/text.hpp"
 
 namespace procpool::config {
@@ -18,19 +22,16 @@ constexpr auto helpers = std::to_array<Script>({
 #include "helpers.inc"  // And this from embedded/helpers.
 });
 
-struct Language {
-    std::string_view extension;
-    std::string_view runner;
-    std::string_view interpreter;
-};
-
-constexpr auto languages = std::to_array<Language>({{".py", "runner.py", "python3"},
-                                                    {".js", "runner.mjs", "node"},
-                                                    {".mjs", "runner.mjs", "node"},
-                                                    {".cjs", "runner.mjs", "node"},
-                                                    {".rb", "runner.rb", "ruby"},
-                                                    {".R", "runner.R", "Rscript"},
-                                                    {".r", "runner.R", "Rscript"}});
+Problem no_runner_for(const std::string& file) {
+    std::vector<std::string_view> extensions;
+    for (const Language& each : languages) {
+        if (!each.runner.empty()) extensions.push_back(each.extension);
+    }
+    return {
+        fmt::format("{} does not end in one of {}; for another language, see --framing tagged in "
+                    "procpool-worker(7)",
+                    quote(file), fmt::join(extensions, ", "))};
+}
 
 std::string_view extension_of(const Script& script) {
     return script.name.substr(script.name.find('.'));
@@ -82,14 +83,11 @@ Result<Function> parse_function(const std::string& text) {
         return Problem{quote(text) + " is not FILE:NAME, as in model.py:predict"};
     }
     const std::string file = text.substr(0, colon);
-    const auto* language = std::ranges::find_if(
-        languages, [&](const Language& each) { return file.ends_with(each.extension); });
-    if (language == languages.end() && !is_python_module(file)) {
-        return Problem{quote(file) +
-                       " does not end in .py, .js, .mjs, .cjs, .rb or .R; for another "
-                       "language, see --framing tagged in procpool-worker(7)"};
+    const Language* language = language_of(file);
+    if (language == nullptr || language->runner.empty()) {
+        if (!is_python_module(file)) return no_runner_for(file);
+        language = language_of(".py");
     }
-    if (language == languages.end()) language = languages.begin();
     return Function{.file = file,
                     .name = text.substr(colon + 1),
                     .runner = *std::ranges::find(runners, language->runner, &Script::name),
@@ -117,15 +115,8 @@ bool forks_itself(const PoolSettings& pool) {
     return pool.preload && pool.function && companion(pool.function->runner, "forking") != nullptr;
 }
 
-std::span<const std::string_view> known_parameters(const PoolSettings& pool) {
-    static constexpr auto office =
-        std::to_array<std::string_view>({"name", "to", "pages", "pdfa", "landscape", "password"});
-    static constexpr auto html =
-        std::to_array<std::string_view>({"name", "to", "width", "height", "wait-for"});
-    const Script* helper = pool.function ? helper_at(pool.function->file) : nullptr;
-    if (helper != nullptr && helper->name == "office_pdf.py") return office;
-    if (helper != nullptr && helper->name == "html_pdf.py") return html;
-    return {};
+std::vector<std::string_view> known_parameters(const PoolSettings& pool) {
+    return {pool.parameters.begin(), pool.parameters.end()};
 }
 
 std::vector<Script> scripts_of(const PoolSettings& pool) {

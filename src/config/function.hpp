@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "config/settings.hpp"
@@ -19,8 +18,12 @@ void use_runner(PoolSettings& pool);
 // Whether the pool is preloaded by a runner that makes its own forks, and so needs no shim.
 bool forks_itself(const PoolSettings& pool);
 
-// The parameters that a preset's helper takes. Empty if only the worker knows.
-std::span<const std::string_view> known_parameters(const PoolSettings& pool);
+// The parameters that a call may have. Empty if only the worker knows.
+std::vector<std::string_view> known_parameters(const PoolSettings& pool);
+
+// In every pool, the parameter that is never stored. A client may not know its pool's settings, so
+// this cannot be one of them.
+constexpr std::string_view secret_parameter = "password";
 
 // What must be written into the directory of a pool's worker or template. The first is what runs.
 std::vector<Script> scripts_of(const PoolSettings& pool);

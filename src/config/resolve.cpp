@@ -57,6 +57,10 @@ Outcome apply(const Section& layer, Draft& draft) {
     }
     if (names_program) draft.pool.function.reset();
     if (!layer.command.empty()) draft.pool.command = layer.command;
+    // A list of parameters is for one worker, so it goes when a stronger layer names another.
+    if (names_program || function != nullptr || !layer.parameters.empty()) {
+        draft.pool.parameters = layer.parameters;
+    }
     for (const auto& [setting, value, origin] : layer.assignments) {
         const auto applied = setting->apply(draft, Argument(*setting, value));
         if (!applied) return applied.problem().within(origin);
@@ -109,6 +113,11 @@ Outcome check_kinds(const PoolSettings& pool, const Layers& layers) {
     const Assignment* framing = last_of(layers, "framing");
     if (pool.function && framing != nullptr && !pool.framing.tagged()) {
         return Problem{framing->origin + ": a --function always has the framing `tagged`"};
+    }
+    if (!pool.parameters.empty() && !pool.function && !pool.framing.tagged()) {
+        return Problem{
+            "`parameters` needs a worker that takes them: --function or --framing tagged"}
+            .within("pool " + printable(pool.name));
     }
     return {};
 }

@@ -73,6 +73,7 @@ struct PoolSettings {
     std::string interpreter;
     Data data = Data::json;
     bool vectorized = false;
+    std::vector<std::string> parameters;  // That a call may have. Empty for any.
     std::map<std::string, std::string> env;
     bool clear_env = false;
     std::string cwd;

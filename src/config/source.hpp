@@ -20,6 +20,7 @@ struct Section {
     std::vector<Assignment> assignments{};
     std::vector<std::string> command{};
     std::vector<Need> needs{};
+    std::vector<std::string> parameters{};
     // Where in a file it begins, and where its command stands.
     std::string origin{};
     std::string command_origin{};

@@ -61,7 +61,7 @@ bool takes_text(const Setting* setting) {
 }
 
 Problem unknown_key(std::string_view key) {
-    std::vector<std::string_view> known{"command", "needs", "pools"};
+    std::vector<std::string_view> known{"command", "needs", "parameters", "pools"};
     for (const Setting& setting : settings_table()) known.push_back(setting.name);
     return {"unknown key" + suggest_name(key, known, "")};
 }
@@ -73,6 +73,14 @@ Outcome read_needs(Section& section, const toml::node& node) {
         if (!package->is_string()) return misshapen;
         section.needs.push_back({std::string(*name), package->as_string()->get()});
     }
+    return {};
+}
+
+Outcome read_parameters(Section& section, const toml::node& node) {
+    if (!node.is_array() || !node.is_homogeneous<std::string>()) {
+        return Problem{R"(expected ["name", ...])"};
+    }
+    for (const auto& name : *node.as_array()) section.parameters.push_back(name.as_string()->get());
     return {};
 }
 
@@ -112,6 +120,7 @@ private:
     Outcome read_key(Section& section, std::string_view key, const toml::node& node,
                      const std::string& place) {
         if (key == "needs") return read_needs(section, node);
+        if (key == "parameters") return read_parameters(section, node);
         const Setting* setting = find_setting(key);
         if (setting == nullptr && key != "command") return unknown_key(key);
         auto arguments = as_arguments(node, takes_text(setting), place);

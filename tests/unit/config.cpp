@@ -85,6 +85,21 @@ TEST_CASE("flags win over the file, and that over a preset") {
     CHECK(!pool.reset);
 }
 
+TEST_CASE("a list of parameters lasts until another worker is named") {
+    const auto parameters = [](const FlagList& flags) {
+        const auto settings =
+            load("shell = 'cat'\nframing = 'tagged'\nparameters = ['to', 'name']", flags);
+        REQUIRE(settings);
+        return settings->pools[0].parameters;
+    };
+    CHECK(parameters({{"size", "1"}}) == std::vector<std::string>{"to", "name"});
+    CHECK(parameters({{"shell", "tac"}}).empty());
+    for (const std::string value : {"'to'", "[]", "['to', 1]", "{ to = 'pdf' }"}) {
+        CHECK(contains(complaint("parameters = " + value), ":1: parameters: expected ["));
+    }
+    CHECK(contains(complaint("shell = 'cat'\nparameters = ['to']"), "a worker that takes them"));
+}
+
 TEST_CASE("every preset is valid") {
     for (const Preset& preset : presets()) {
         for (const std::string_view toml : {preset.toml, separable_toml(preset)}) {

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
+#include "base/languages.hpp"
 #include "cli/output.hpp"
 
 namespace procpool::cli {
@@ -16,13 +16,10 @@ void warn_of_edits(const config::PoolSettings& pool, const std::string& journal)
     if (!fs::exists(journal, ignored)) return;
     const auto written = std::max(fs::last_write_time(journal, ignored),
                                   fs::last_write_time(journal + "-wal", ignored));
-    // Other arguments may name files that the program itself writes.
-    constexpr std::array scripts{".py", ".js", ".mjs", ".cjs", ".rb",
-                                 ".R",  ".r",  ".pl",  ".php", ".sh"};
     for (const std::string& word : pool.command) {
+        // Only code counts. Other arguments may name files that the program itself writes.
         const bool is_code =
-            (word == pool.command.front() && contains(word, "/")) ||
-            std::ranges::any_of(scripts, [&](auto end) { return word.ends_with(end); });
+            (word == pool.command.front() && contains(word, "/")) || language_of(word) != nullptr;
         if (!is_code || fs::last_write_time(fs::path(pool.cwd) / word, ignored) <= written)
             continue;
         return complain(

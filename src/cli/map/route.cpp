@@ -11,6 +11,7 @@
 #include "cli/map/identity.hpp"
 #include "cli/settings_flags.hpp"
 #include "cli/target.hpp"
+#include "config/function.hpp"
 #include "config/resolve.hpp"
 
 namespace procpool::cli {
@@ -114,9 +115,9 @@ Route find_route(const Arguments& arguments, std::optional<PrivateSupervisor>& s
                       : reach_shared_pool(arguments, jobs);
     route.params = options.params;
     for (const auto& [name, value] : route.params) {
-        if (name != "password")
-            route.identity +=
-                fmt::format(" with parameter {}={}", shell_quote(name), shell_quote(value));
+        if (name == config::secret_parameter) continue;
+        route.identity +=
+            fmt::format(" with parameter {}={}", shell_quote(name), shell_quote(value));
     }
     return route;
 }
