@@ -10,7 +10,8 @@ namespace {
 
 Mapping::Ending run_mapping(const Arguments& arguments) {
     const Plan plan(arguments);
-    // It is forked before the journal is opened, or it would hold the lock after this has died.
+    // The supervisor is forked before the journal is opened. Otherwise it would inherit the
+    // journal's lock, and hold it after map has died.
     std::optional<PrivateSupervisor> supervisor;
     PoolLog log;
     Mapping::Ending ending = Mapping(plan, find_route(arguments, supervisor, log), log).run();
@@ -20,7 +21,7 @@ Mapping::Ending run_mapping(const Arguments& arguments) {
 }
 
 int map(const Arguments& arguments) {
-    // Both come back as errors from write, so that what is finished can still be kept.
+    // With these signals ignored, a write fails instead, and finished lines can still be recorded.
     const auto on_broken_pipe = std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
     const Mapping::Ending ending = run_mapping(arguments);

@@ -8,7 +8,8 @@
 namespace procpool::cli {
 namespace {
 
-// Far more than are listed, since lines that end out of order leave gaps for a while.
+// The lowest ranges are kept, and far more than are listed: lines that end out of order leave gaps,
+// which close later.
 constexpr std::size_t most_ranges = 4096;
 
 // Failures are alike if they differ only in numbers, such as a pid or a row's.

@@ -37,7 +37,7 @@ void on_signal(int number) {
         arrived = 1;
     } else if (number != first_signal || Clock::now() - first_time.load() > echo_time) {
         arrived = 2;
-        handle_both(SIG_DFL);  // A third works even if this process is stuck.
+        handle_both(SIG_DFL);  // So a third signal ends this process even if it is stuck.
     }
     ::eventfd_write(event, 1);
     errno = saved_errno;

@@ -13,10 +13,10 @@ public:
     Interrupts();
     ~Interrupts();
 
-    // Ready when one has come since the last `count`.
+    // Ready when a signal has come since the last `count`.
     [[nodiscard]] pollfd wanted() const { return {event_.get(), POLLIN, 0}; }
     int count();
-    // As a shell would give it for the first.
+    // What a shell would report for the first signal: 128 plus its number.
     [[nodiscard]] static int exit_status();
 
 private:

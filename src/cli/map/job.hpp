@@ -20,7 +20,7 @@ struct Job {
     std::optional<std::string> content{};  // Of the file that the text names.
     std::string output{};                  // The file for its reply.
 
-    // What the journal knows it by, beside its text.
+    // The journal finds a job by its text, by which repeat of that text it is, and by a digest.
     std::int64_t repeat = 0;
     std::string digest{};
 
@@ -32,7 +32,7 @@ struct Job {
 
     std::string reply{};
     std::string error{};
-    std::optional<Error> call_error{};  // The same as a value, if a call failed.
+    std::optional<Error> call_error{};  // The same error with its fields, if a call failed.
 
     [[nodiscard]] const std::string& request() const { return content ? *content : text; }
     [[nodiscard]] bool failed() const { return !error.empty(); }

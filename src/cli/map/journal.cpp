@@ -37,7 +37,7 @@ void Journal::number(Job& job) { job.repeat = seen_.note(job.text, job.line).cou
 bool Journal::recall(Job& job) {
     if (job.content) job.digest = digest_of(*job.content);
     if (file_.was_empty() || job.text.size() > largest_row) return false;
-    begin();  // By itself, each lookup would take and drop a lock.
+    begin();  // Outside a transaction, each lookup would take and drop a lock.
     if (!select_.with(std::string_view(job.text), job.repeat, or_null(job.digest)).step()) {
         return false;
     }
@@ -60,7 +60,7 @@ void Journal::record(const Job& job) {
     }
     begin();
     const auto write = [&](auto reply) {
-        // One statement that does both would have SQLite prepare to undo each row.
+        // Not an upsert, for which SQLite would prepare to undo each row.
         for (sqlite::Statement* statement : {&insert_, &update_}) {
             statement->with(std::string_view(job.text), job.repeat,
                             static_cast<std::int64_t>(job.line), or_null(job.digest),

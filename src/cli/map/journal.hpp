@@ -11,7 +11,7 @@ namespace procpool::cli {
 // The outcomes of this run and of earlier ones. All methods throw Fatal.
 class Journal : Pinned {
 public:
-    // The most work that a kill can take from it.
+    // If map is killed, it loses at most the outcomes of this much time.
     static constexpr Duration commit_interval = 250ms;
 
     // `textual` replies are stored as text, so that they are easy to query.

@@ -36,7 +36,8 @@ CREATE TABLE outcomes (
 
 [[noreturn]] void refuse(const std::string& message) { throw Fatal(EX_CONFIG, message); }
 
-// Not through SQLite, which would finish another program's interrupted transaction as it looked.
+// Reads the file directly. If it is another program's database, SQLite would change it on opening,
+// by recovering an interrupted transaction.
 void check_header(const Fd& file, const std::string& name) {
     std::array<char, 100> header{};
     const ssize_t size = ::pread(file.get(), header.data(), header.size(), 0);
@@ -87,7 +88,8 @@ JournalFile::JournalFile(const std::string& path, const std::string& identity)
       path_(std::filesystem::canonical(path)),
       database_(path_, name_) {
     sqlite3_busy_timeout(database_.get(), patience_with_other_users_ms);
-    // If it is refused, a log that was there must stay, and one that this makes must go.
+    // A refused file must be left as it was: a write-ahead log that it had must stay, and one that
+    // we cause must go.
     const int has_log = ::access((path_ + "-wal").c_str(), F_OK) == 0 ? 1 : 0;
     sqlite3_db_config(database_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log, nullptr);
     if (Statement(database_, "SELECT 1 FROM sqlite_schema").step()) {
@@ -104,9 +106,9 @@ JournalFile::JournalFile(const std::string& path, const std::string& identity)
         PRAGMA cache_size = -8192)");
 }
 
-// With a write-ahead log, a commit does not wait for the disk, nor for someone's query. The file
-// stays in that mode, since the change to it does wait for every query, as it must for a journal
-// that release 1.1.0 left.
+// With a write-ahead log, a commit waits neither for the disk nor for someone's query. Changing to
+// that mode does wait for every query, so the file is left in it. Release 1.1.0 did not leave it
+// so.
 void JournalFile::use_log() {
     for (bool told = false;; told = true) {
         const int code =

@@ -6,8 +6,8 @@
 
 namespace procpool::cli {
 
-// The file of a journal: made, or found sound and ours, and locked against another `map`. Nothing
-// is written to one that is refused.
+// Creates a journal's file, or checks that an existing one is sound and ours, and locks it against
+// another `map`. Nothing is written to a file that is refused.
 class JournalFile : Pinned {
 public:
     static constexpr int format_version = 1;
@@ -17,7 +17,7 @@ public:
 
     sqlite::Database& database() { return database_; }
     [[nodiscard]] bool was_empty() const { return was_empty_; }
-    // Whether that names this file, or one that SQLite keeps beside it.
+    // Whether the path names this file, or one that SQLite keeps beside it.
     [[nodiscard]] bool includes(const std::string& path) const;
 
 private:

@@ -50,7 +50,8 @@ pollfd Lane::flush() {
 
 std::optional<Lane::Answer> Lane::receive() {
     while (auto reply = connection_.try_receive()) {
-        // An error with no number is a farewell, which says that no command on its way will run.
+        // An error without a command's number means that the supervisor is closing the connection,
+        // and will run none of the commands that are still on their way.
         if (reply->type == Value::Type::error) throw Error::parse(reply->text);
         if (!greeted()) {
             stage_ = Stage::open;

@@ -21,10 +21,10 @@ public:
 
     explicit Lane(Connection connection);
 
-    // Whether a supervisor has answered. Behind a balancer, a connection alone shows nothing.
+    // Whether a supervisor has answered. A balancer accepts a connection even with none behind it.
     [[nodiscard]] bool greeted() const { return stage_ != Stage::greeting; }
     [[nodiscard]] bool has_room(std::size_t depth) const;
-    // Its supervisor is stopping, and has answered all.
+    // Whether the supervisor is stopping, and has answered every job.
     [[nodiscard]] bool finished() const { return stage_ == Stage::closing && sent_.empty(); }
 
     void send(JobPointer job, const Route& route);
@@ -32,7 +32,7 @@ public:
     void withdraw();
     // Sends what it can, and says what to wait for.
     pollfd flush();
-    // The next answer that has come. Throws Error when no more can.
+    // The next answer, if one has come. Throws Error once the connection has ended.
     std::optional<Answer> receive();
     // For a lane whose `receive` has thrown.
     std::vector<JobPointer> take_unanswered();

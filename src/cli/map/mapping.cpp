@@ -13,9 +13,9 @@ namespace {
 
 // With this much unread by stdout's reader, no more lines are taken.
 constexpr std::size_t unread_output = mebibyte;
-// So much is read ahead, for the progress bar to learn where a pipe ends.
+// Up to this much input is read ahead, so that the progress bar can learn a pipe's length.
 constexpr std::size_t input_ahead = 8 * mebibyte;
-// Lines that need no worker must leave time for replies and signals.
+// A long run of lines that need no worker, as from the journal, must not delay replies or signals.
 constexpr Duration longest_intake = 20ms;
 constexpr Duration tick = 100ms;
 
@@ -154,7 +154,8 @@ Outcome Mapping::assign_output(Job& job) {
 }
 
 void Mapping::wait(Intake intake) {
-    // The line that the others wait for must go, but not while stdout is what they wait for.
+    // When too much output is held, send only the line that is next to be printed, since its reply
+    // frees the rest. If stdout's reader is the one that is behind, send nothing.
     const std::size_t awaited = printer_.queue().size() < unread_output ? printer_.next_line() : 0;
     jobs_.send_up_to(holds_too_much() ? awaited : JobQueue::every_line);
 
@@ -247,7 +248,7 @@ void Mapping::stop(int status, const std::string& message) {
 
 bool Mapping::is_over() const {
     if (ending_ && ending_->at_once) return true;
-    // Replies that can be kept nowhere are not worth waiting for.
+    // With stdout broken and no journal or --output, further replies would only be thrown away.
     if (printer_.queue().error() != 0 && !journal_ && !outputs_) return true;
     return (ending_ || input_.exhausted()) && jobs_.idle() && printer_.queue().size() == 0;
 }

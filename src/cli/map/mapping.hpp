@@ -22,7 +22,7 @@ public:
     struct Ending {
         int status = 0;
         bool at_once = false;                   // A second signal came.
-        bool reader_left = false;               // Of stdout.
+        bool reader_left = false;               // The reader of stdout did.
         std::vector<std::string> last_words{};  // For stderr, once nothing else can write there.
     };
 
@@ -70,7 +70,7 @@ private:
     std::size_t recalled_ = 0;
     Clock::time_point began_ = Clock::now();
     std::optional<Ending> ending_;         // Once it is stopping early.
-    std::vector<std::string> last_words_;  // Why.
+    std::vector<std::string> last_words_;  // Why it stopped, and the summary.
 };
 
 }  // namespace procpool::cli

@@ -17,7 +17,7 @@ public:
     explicit OutputFiles(std::string pattern) : pattern_(std::move(pattern)) {}
 
     [[nodiscard]] std::string path_for(std::size_t line, std::string_view text) const;
-    // Whether a line keeps its output when it moves.
+    // Whether an output's path depends only on the line's text, and not on its number.
     [[nodiscard]] bool go_by_text() const { return !contains(pattern_, "%{line}"); }
     // Gives the job its `output`, unless that is its input or belongs to an earlier line.
     Outcome assign(Job& job);

@@ -8,7 +8,7 @@ namespace procpool::cli {
 Printer::Printer(const Plan& plan, ProgressBar& bar)
     : plan_(plan),
       bar_(bar),
-      // Paths that may hold a newline leave as they came.
+      // Paths that came with NULs may hold a newline, so they are printed with NULs too.
       line_end_(plan.output && !plan.json ? plan.separator : '\n'),
       shares_terminal_(::isatty(STDOUT_FILENO) != 0),
       queue_(line_end_, spool_),

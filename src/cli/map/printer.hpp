@@ -22,7 +22,7 @@ public:
     void give_up_waiting();
     void write(Duration patience = {});
 
-    // The line that all others wait for, and how much they hold.
+    // The next line to be printed, and the size of the finished lines that wait behind it.
     [[nodiscard]] std::size_t next_line() const { return printed_ + 1; }
     [[nodiscard]] std::size_t waiting_bytes() const { return waiting_bytes_; }
     [[nodiscard]] const StdoutQueue& queue() const { return queue_; }

@@ -14,7 +14,8 @@ public:
         std::size_t lines = 0;
         std::size_t failed = 0;
         std::size_t input_bytes = 0;
-        // Of those, the ones that a worker had in this run. Only they show its pace.
+        // The lines that went to a worker in this run. Those from the journal would distort the
+        // pace.
         std::size_t new_lines = 0;
         std::size_t new_bytes = 0;
     };

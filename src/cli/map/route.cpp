@@ -61,8 +61,8 @@ Route start_private_pool(config::Settings settings, std::optional<PrivateSupervi
             .batch = traits.batch,
             .concurrency = traits.concurrency,
             .connection = supervisor->take_connection(),
-            // A batch with each worker and one ready for it. That is all that a supervisor reads,
-            // so one place is left for WITHDRAW.
+            // Each worker has one batch running and one waiting. The supervisor reads no more
+            // commands than that, so one place is left free for WITHDRAW.
             .depth = std::max(least_private_depth, 2 * places - 1)};
 }
 

@@ -10,7 +10,7 @@ namespace procpool::cli {
 class SeenTexts : Pinned {
 public:
     struct Seen {
-        std::int64_t count;  // With this time.
+        std::int64_t count;  // Including this one.
         std::int64_t first_line;
     };
 

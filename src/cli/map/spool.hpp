@@ -22,7 +22,7 @@ public:
     };
 
     Piece keep(std::string bytes);
-    // Each piece only once. Throws Fatal.
+    // A piece can be taken only once. Throws Fatal.
     std::string take(Piece piece);
 
 private:

@@ -8,7 +8,8 @@
 namespace procpool::cli::sqlite {
 
 Database::Database(const std::string& path, std::string name) : name_(std::move(name)) {
-    // Counting takes a lock for each allocation. Only the first call has an effect.
+    // SQLite's memory statistics take a lock for each allocation. Only the first call has an
+    // effect.
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     sqlite3* handle = nullptr;
     const int code =

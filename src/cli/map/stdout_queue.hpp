@@ -33,7 +33,7 @@ private:
     char line_end_;
     bool may_block_;
     Spool& spool_;
-    ByteQueue bytes_;  // The next to be written. It is empty only if all is.
+    ByteQueue bytes_;  // The next to be written. Empty only if the whole queue is.
     std::deque<Spool::Piece> spooled_;
     std::size_t spooled_bytes_ = 0;
     int error_ = 0;
