@@ -13,14 +13,23 @@ namespace procpool::io {
 
 struct Background::Shared {
     std::mutex mutex;
-    std::condition_variable rested;
+    std::condition_variable changed;
     std::deque<std::function<Callback()>> jobs;
     std::vector<Callback> results;
     uv_async_t* wake = nullptr;
-    bool working = false;
+    bool has_thread = false;
 
-    void work() {
+    void serve() {
         std::unique_lock lock(mutex);
+        while (wake != nullptr) {
+            changed.wait(lock, [this] { return !jobs.empty() || wake == nullptr; });
+            work(lock);
+        }
+        has_thread = false;
+        changed.notify_all();
+    }
+
+    void work(std::unique_lock<std::mutex>& lock) {
         while (!jobs.empty()) {
             const auto job = std::move(jobs.front());
             jobs.pop_front();
@@ -31,8 +40,6 @@ struct Background::Shared {
             results.push_back(std::move(result));
             uv_async_send(wake);
         }
-        working = false;
-        rested.notify_all();
     }
 
     std::vector<Callback> take_results() {
@@ -54,7 +61,8 @@ Background::~Background() {
     std::unique_lock lock(shared_->mutex);
     shared_->wake = nullptr;
     shared_->jobs.clear();
-    shared_->rested.wait_for(lock, 1s, [this] { return !shared_->working; });
+    shared_->changed.notify_all();
+    shared_->changed.wait_for(lock, 1s, [this] { return !shared_->has_thread; });
 }
 
 void Background::run(std::function<void()> work) {
@@ -65,26 +73,16 @@ void Background::run(std::function<void()> work) {
 }
 
 void Background::submit(std::function<Callback()> job) {
-    {
-        const std::lock_guard lock(shared_->mutex);
-        shared_->jobs.push_back(std::move(job));
-        if (std::exchange(shared_->working, true)) return;
-    }
-    try {
-        start_thread([shared = shared_] { shared->work(); }).detach();
-    } catch (const std::system_error&) {
-        shared_->work();  // With no thread to be had, a stall is better than never.
-    }
-}
-
-std::size_t Background::pending() const {
-    const std::lock_guard lock(shared_->mutex);
-    return shared_->jobs.size();
-}
-
-void Background::finish() {
     std::unique_lock lock(shared_->mutex);
-    shared_->rested.wait(lock, [this] { return !shared_->working; });
+    shared_->jobs.push_back(std::move(job));
+    try {
+        if (!shared_->has_thread) start_thread([shared = shared_] { shared->serve(); }).detach();
+        shared_->has_thread = true;
+    } catch (const std::system_error&) {
+        shared_->work(lock);  // With no thread to be had, a stall is better than never.
+    }
+    lock.unlock();
+    shared_->changed.notify_all();
 }
 
 }  // namespace procpool::io

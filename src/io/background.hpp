@@ -7,7 +7,7 @@
 
 namespace procpool::io {
 
-// Runs what may block for long, one job after another, on a thread that lives while there is work.
+// Runs what may block for long, one job after another, on a thread that starts with the first.
 // Not libuv's threads: if it cannot start those, it aborts.
 class Background : Pinned {
 public:
@@ -30,10 +30,6 @@ public:
         });
         return wanted;
     }
-
-    [[nodiscard]] std::size_t pending() const;
-    // Blocks until every job has run.
-    void finish();
 
 private:
     struct Shared;

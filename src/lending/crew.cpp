@@ -48,7 +48,10 @@ Crew::Crew(worker::Host& host, Member::Observer& observer, config::PoolSettings 
     : host_(host),
       observer_(observer),
       graveyard_(host.loop),
-      launcher_(host.loop, [this] { launch_one(); }) {
+      on_removed_(std::make_shared<io::Callback>([this] {
+          --unremoved_;
+          queue_launch();
+      })) {
     add_program({}, std::move(settings));
     adopt({});
 }
@@ -69,21 +72,36 @@ void Crew::wind_down() {
     for (const auto& [generation, program] : programs_) program->origin().wind_down();
 }
 
-void Crew::add(const pool::Start& start) {
+void Crew::add(const pool::Start& start, bool urgent) {
     worker::Identity identity{programs_.at(start.generation), start.slot, start.index.value_or(0)};
     members_.emplace(start.worker,
                      std::make_unique<Member>(host_, observer_, start.worker, std::move(identity)));
     unlaunched_.push_back(start.worker);
-    launcher_.schedule_next_turn();
+    if (urgent && !std::exchange(urgent_, true)) place_ = {};
+    queue_launch();
 }
 
-void Crew::remove(pool::WorkerId id) { graveyard_.bury(std::move(members_.extract(id).mapped())); }
+void Crew::remove(pool::WorkerId id) {
+    auto member = std::move(members_.extract(id).mapped());
+    ++unremoved_;
+    member->worker->remove_directory([receiver = std::weak_ptr(on_removed_)] {
+        if (const auto callback = receiver.lock()) (*callback)();
+    });
+    graveyard_.bury(std::move(member));
+}
 
-// One in each turn of the loop, since a fork holds everything else up.
+void Crew::queue_launch() {
+    if (place_ || unlaunched_.empty()) return;
+    place_ = host_.starts.join([this] { launch_one(); }, urgent_);
+}
+
 void Crew::launch_one() {
+    place_ = {};
+    if (unremoved_ >= most_unremoved) return;
     const auto found = members_.find(unlaunched_.front());
     unlaunched_.pop_front();
-    if (!unlaunched_.empty()) launcher_.schedule_next_turn();
+    urgent_ = urgent_ && !unlaunched_.empty();
+    queue_launch();
     if (found != members_.end()) found->second->start();
 }
 

@@ -87,8 +87,8 @@ public:
     void wind_down();
     [[nodiscard]] const worker::Program& program() const { return *current_; }
 
-    // It is launched in a later turn of the loop.
-    void add(const pool::Start& start);
+    // It is launched in a later turn of the loop, and sooner if callers may be waiting for it.
+    void add(const pool::Start& start, bool urgent);
     void remove(pool::WorkerId id);
     [[nodiscard]] Member& at(pool::WorkerId id) const { return *members_.at(id); }
     [[nodiscard]] Member* find(pid_t pid) const;
@@ -97,6 +97,10 @@ public:
     [[nodiscard]] std::vector<pid_t> pids() const;  // Of those that have one.
 
 private:
+    // With so many directories of its workers still to be removed, a pool starts no more.
+    static constexpr std::size_t most_unremoved = 4;
+
+    void queue_launch();
     void launch_one();
 
     worker::Host& host_;
@@ -106,7 +110,10 @@ private:
     std::unordered_map<pool::WorkerId, std::unique_ptr<Member>> members_;
     io::Graveyard<Member> graveyard_;
     std::deque<pool::WorkerId> unlaunched_;
-    io::Deferred launcher_;
+    bool urgent_ = false;
+    worker::StartQueue::Place place_;
+    std::size_t unremoved_ = 0;
+    std::shared_ptr<io::Callback> on_removed_;  // A removal can outlast the crew.
 };
 
 }  // namespace procpool::lending

@@ -10,14 +10,11 @@
 namespace procpool::lending {
 
 Pools::Pools(worker::Host& host, io::Callback all_stopped)
-    : host_(host),
-      all_stopped_(std::move(all_stopped)),
-      gauge_(host.loop),
-      sweep_(host.loop, [this] { sweep(); }) {}
+    : host_(host), all_stopped_(std::move(all_stopped)), sweep_(host.loop, [this] { sweep(); }) {}
 
 RunningPool& Pools::add(config::PoolSettings settings) {
-    return *named_.emplace_back(std::make_shared<RunningPool>(host_, gauge_, std::move(settings),
-                                                              [this] { sweep_.schedule(); }));
+    return *named_.emplace_back(
+        std::make_shared<RunningPool>(host_, std::move(settings), [this] { sweep_.schedule(); }));
 }
 
 void Pools::remove(std::string_view name, Time deadline) {

@@ -39,7 +39,6 @@ private:
 
     worker::Host& host_;
     io::Callback all_stopped_;
-    MemoryGauge gauge_;
     io::Deferred sweep_;
     List named_;
     List removed_;

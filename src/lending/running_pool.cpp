@@ -7,9 +7,8 @@
 
 namespace procpool::lending {
 
-RunningPool::RunningPool(worker::Host& host, MemoryGauge& gauge, config::PoolSettings settings,
-                         io::Callback emptied)
-    : gauge_(gauge),
+RunningPool::RunningPool(worker::Host& host, config::PoolSettings settings, io::Callback emptied)
+    : gauge_(host.census),
       emptied_(std::move(emptied)),
       crew_(host, *this, std::move(settings)),
       records_(host.log, name()),
@@ -21,9 +20,12 @@ RunningPool::RunningPool(worker::Host& host, MemoryGauge& gauge, config::PoolSet
                     pool_.advance(io::now());
                     act();
                 }),
-      memory_timer_(
-          host.loop,
-          [this] { memory_reading_ = gauge_.await_reading([this] { check_idle_memory(); }); }),
+      memory_timer_(host.loop,
+                    [this] {
+                        memory_reading_ =
+                            gauge_.await_reading(crew_.pids(), worker::Census::Detail::resident,
+                                                 [this] { check_idle_memory(); });
+                    }),
       progress_(host.loop, [this] { report_progress(); }) {
     act();
     check_idle_memory();
@@ -144,7 +146,9 @@ void RunningPool::act() {
 }
 
 void RunningPool::take(const pool::Start& start) {
-    crew_.add(start);
+    // A pool that is in use must not wait behind a reload of hundreds.
+    const bool urgent = last_ticket_ > 0 && pool_.roster().count(pool::Stage::starting) > 0;
+    crew_.add(start, urgent);
     if (pool_.waiting() > 0) hints_.overflow_started();
 }
 

@@ -6,7 +6,6 @@
 #include "lending/borrower.hpp"
 #include "lending/crew.hpp"
 #include "lending/hints.hpp"
-#include "lending/memory_gauge.hpp"
 #include "lending/records.hpp"
 #include "lending/slow_calls.hpp"
 #include "pool/pool.hpp"
@@ -20,8 +19,7 @@ using Done = std::function<void(const Outcome&)>;
 class RunningPool final : Pinned, Member::Observer {
 public:
     // `emptied` is called once it has been stopped and its last worker is gone.
-    RunningPool(worker::Host& host, MemoryGauge& gauge, config::PoolSettings settings,
-                io::Callback emptied);
+    RunningPool(worker::Host& host, config::PoolSettings settings, io::Callback emptied);
 
     // ---- For the operator, in running_pool.cpp
 
@@ -135,7 +133,7 @@ private:
     void report_progress();
     void check_idle_memory();
 
-    MemoryGauge& gauge_;
+    worker::Census& gauge_;
     io::Callback emptied_;
     Crew crew_;
     Records records_;

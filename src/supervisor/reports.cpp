@@ -70,7 +70,7 @@ io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper
 }
 
 std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
-                                       const lending::MemoryGauge& gauge) {
+                                       const worker::Census& census) {
     const pool::Roster& roster = pool.state().roster();
     auto ids = roster.ids();
     // Someone is sure to pass these pids to kill, so one that has none yet is left out.
@@ -88,8 +88,8 @@ std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
              {"age_ms", (io::now() - worker.started_at()) / 1ms},
              {"busy_ms", member.holders.empty() ? 0 : (io::now() - member.lent_at) / 1ms},
              {"holders", whole(member.holders.size())},
-             {"memory_bytes", whole(gauge.resident(worker.pid()))},
-             {"pss_bytes", number_or_null(whole(gauge.proportional(worker.pid())))},
+             {"memory_bytes", whole(census.resident(worker.pid()))},
+             {"pss_bytes", number_or_null(whole(census.proportional(worker.pid())))},
              {"address", worker.address().text()}});
     }
     return workers;

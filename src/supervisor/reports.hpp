@@ -11,6 +11,6 @@ namespace procpool::supervisor {
 
 io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper& keeper);
 std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
-                                       const lending::MemoryGauge& gauge);
+                                       const worker::Census& census);
 
 }  // namespace procpool::supervisor

@@ -122,7 +122,10 @@ void Supervisor::watch_signals(bool reloads) {
          {std::pair(SIGTERM, "SIGTERM"), {SIGINT, "SIGINT"}, {SIGQUIT, "SIGQUIT"}}) {
         signals_.emplace_back(host_.loop, number, [this, cause = name] {
             // A second signal ends the loop at once. The destructors then kill the workers.
-            if (stopping_) host_.loop.stop();
+            if (stopping_) {
+                host_.directories.set_deadline(io::now());
+                host_.loop.stop();
+            }
             stop(cause, {});
         });
     }
@@ -178,10 +181,9 @@ io::Fields Supervisor::status(const lending::RunningPool& pool) const {
 }
 
 io::Background::Job Supervisor::workers(std::shared_ptr<lending::RunningPool> pool, Workers done) {
-    const std::vector<pid_t> groups = pool->crew().pids();
-    return gauge_.await_reading([this, pool = std::move(pool),
-                                 done = std::move(done)] { done(report_workers(*pool, gauge_)); },
-                                groups);
+    return host_.census.await_reading(
+        pool->crew().pids(), worker::Census::Detail::proportional,
+        [this, pool, done = std::move(done)] { done(report_workers(*pool, host_.census)); });
 }
 
 void Supervisor::warn_of_shedding() {
@@ -200,6 +202,7 @@ void Supervisor::stop(std::string_view cause, io::Callback stopped) {
     host_.log.event({.level = io::Level::info, .event = "stopping", .message = cause});
     systemd::notify_stopping();
     stop_deadline_ = io::now() + settings_.shutdown_timeout;
+    host_.directories.set_deadline(stop_deadline_);
     reloader_.stop();
     const Address& http = settings_.http.address;
     if (http && listeners_.at(http.text()).leave_to_next_supervisor()) {

@@ -3,7 +3,6 @@
 #include <list>
 #include <memory>
 
-#include "lending/memory_gauge.hpp"
 #include "supervisor/descriptors.hpp"
 #include "supervisor/doors.hpp"
 #include "supervisor/listeners.hpp"
@@ -66,7 +65,6 @@ private:
     worker::Host host_;
     io::Edges edges_;
     lending::Pools pools_;
-    lending::MemoryGauge gauge_{host_.loop};  // For reports, which --max-memory never waits behind.
     lending::Budget budget_;
     lending::Leases leases_;
     lending::Keeper keeper_{host_.loop, host_.log, pools_};

@@ -4,8 +4,10 @@
 
 namespace procpool::worker {
 
-Diagnostics::Diagnostics(io::Loop& loop, Transcript::Reader& reader)
-    : pipe_(loop, [this](io::Readiness) { read(); }), transcript_(reader) {}
+Diagnostics::Diagnostics(io::Loop& loop, Transcript::Reader& reader, io::Callback forgotten)
+    : pipe_(loop, [this](io::Readiness) { read(); }),
+      transcript_(reader),
+      forgotten_(std::move(forgotten)) {}
 
 Result<Fd> Diagnostics::open() {
     auto pipe = make_pipe();
@@ -39,6 +41,7 @@ void Diagnostics::forget(bool always_drain) {
     // A reply can be read ahead of the stderr that came before it.
     if (in_use_ || always_drain) drain();
     tail_.clear();
+    if (in_use_ && forgotten_) forgotten_();
 }
 
 std::string Diagnostics::tail() const { return std::string(chomp(tail_)); }

@@ -12,7 +12,8 @@ class Diagnostics : Pinned {
 public:
     static constexpr std::size_t tail_limit = 2048;
 
-    Diagnostics(io::Loop& loop, Transcript::Reader& reader);
+    // `forgotten` is called by `forget`, so between one call's output and the next's.
+    Diagnostics(io::Loop& loop, Transcript::Reader& reader, io::Callback forgotten = {});
 
     // Returns the end for the worker to write to.
     Result<Fd> open();
@@ -34,6 +35,7 @@ private:
 
     io::Watch pipe_;
     Transcript transcript_;
+    io::Callback forgotten_;
     std::string tail_;
     bool in_use_ = false;
 };

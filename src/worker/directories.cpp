@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/socket_path.hpp"
@@ -14,6 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view root_prefix = "procpool-run.";
+// Directories take turns, so that a large one does not keep other pools' starts waiting.
+constexpr Duration removal_turn = 20ms;
 
 // The open directory, if it is ours and nobody else has locked it.
 Fd lock(const char* path) {
@@ -27,18 +30,25 @@ Fd lock(const char* path) {
 
 }  // namespace
 
-Directories::Directories(io::Loop& loop) : removals_(loop) {
+Directories::Directories(io::Loop& loop, io::Log& log) : log_(log), thread_(std::in_place, loop) {
+    const Time late = io::now() + 1s;
     std::error_code error;
     for (fs::directory_iterator entry(temp_directory(), error), end; !error && entry != end;
          entry.increment(error)) {
         if (!entry->path().filename().native().starts_with(root_prefix)) continue;
-        if (const Fd abandoned = lock(entry->path().c_str())) remove_tree(entry->path());
+        const auto abandoned = std::make_shared<Fd>(lock(entry->path().c_str()));
+        // The callback keeps it locked.
+        if (*abandoned && !remove_tree(entry->path(), late)) remove(entry->path(), [abandoned] {});
     }
 }
 
 Directories::~Directories() {
-    removals_.finish();
-    if (lock_) remove_tree(root_);
+    thread_.reset();
+    if (!lock_ || remove_tree(root_, std::max(deadline_, io::now() + 1s))) return;
+    log_.event({.level = io::Level::warn,
+                .event = "limit",
+                .message = "the stop had no time to remove all of " + root_ +
+                           "; the next procpool to start will remove the rest"});
 }
 
 Outcome Directories::make_root() {
@@ -117,8 +127,14 @@ Directories::Held Directories::remove_later(const std::string& directory) {
             }};
 }
 
-void Directories::remove(const std::string& directory) {
-    if (removals_.pending() < most_removals) removals_.run([directory] { remove_tree(directory); });
+void Directories::remove(const std::string& directory, io::Callback removed) {
+    const auto job = removals_.emplace(removals_.end());
+    *job = thread_->run([directory] { return remove_tree(directory, io::now() + removal_turn); },
+                        [this, job, directory, removed = std::move(removed)](bool done) {
+                            removals_.erase(job);
+                            if (!done) return remove(directory, removed);
+                            if (removed) removed();
+                        });
 }
 
 }  // namespace procpool::worker

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,6 +9,7 @@
 #include "base/pinned.hpp"
 #include "config/settings.hpp"
 #include "io/background.hpp"
+#include "io/log.hpp"
 
 namespace procpool::worker {
 
@@ -18,17 +20,17 @@ public:
     // A directory that is removed when the last copy of this goes.
     using Held = std::shared_ptr<const std::string>;
 
-    // With so many waiting to be removed, more are left until the supervisor stops.
-    static constexpr std::size_t most_removals = 10'000;
-
-    explicit Directories(io::Loop& loop);
+    Directories(io::Loop& loop, io::Log& log);
     ~Directories();
+
+    // What the destructor has not removed by then, or in a second, is left to the next supervisor.
+    void set_deadline(Time deadline) { deadline_ = deadline; }
 
     Result<std::string> make(const std::optional<config::User>& owner);
     // The same, in a folder that is made if it is not there.
     Result<std::string> make_in(Held& folder, const std::optional<config::User>& owner);
     // In the background: even an empty one is slow to go, if it once was large.
-    void remove(const std::string& directory);
+    void remove(const std::string& directory, io::Callback removed = {});
     // The same, once nobody holds the result.
     Held remove_later(const std::string& directory);
 
@@ -37,7 +39,10 @@ private:
     Result<std::string> make_in_root(mode_t mode);
     Result<std::string> give(const std::string& path, const std::optional<config::User>& owner);
 
-    io::Background removals_;
+    io::Log& log_;
+    std::optional<io::Background> thread_;
+    std::list<io::Background::Job> removals_;
+    Time deadline_ = forever;
     std::string root_;
     Fd lock_;
     std::uint64_t made_ = 0;

@@ -7,10 +7,11 @@
 #include "io/background.hpp"
 #include "io/log.hpp"
 #include "io/loop.hpp"
+#include "worker/census.hpp"
 #include "worker/directories.hpp"
 #include "worker/launcher.hpp"
-#include "worker/limiter.hpp"
 #include "worker/reaper.hpp"
+#include "worker/start_queue.hpp"
 
 namespace procpool::worker {
 
@@ -19,7 +20,8 @@ struct Host {
     io::Loop& loop;
     io::Log& log;
     Launcher launcher;
-    Directories directories{loop};  // Destroyed after the reaper, when nothing writes to them.
+    // Destroyed after the reaper, when nothing writes to them.
+    Directories directories{loop, log};
     Reaper reaper{loop};
     // The listeners of --listen, by address. The supervisor owns them.
     std::map<std::string, int> listeners{};
@@ -28,7 +30,9 @@ struct Host {
     // Of templates, whose workers should not wait for a scan.
     io::Background inspections{loop};
     io::Background surveys{loop};  // Of loop workers, for which a call may be waiting.
-    Limiter limiter{loop};
+    Census census{loop};
+    Limiter& limiter = census;
+    StartQueue starts{loop};
 };
 
 }  // namespace procpool::worker

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
@@ -99,7 +100,16 @@ void Process::on_exit(Exit exit) {
 void Process::await_group() {
     host_.reaper.reap();
     if (!signal_group(0)) return end();
-    recheck_.set_after(state_ == State::killed ? 1ms : 10ms);
+    recheck_.set_after(state_ == State::killed ? 1ms : time_to_recheck_);
+    time_to_recheck_ = std::min<Duration>(2 * time_to_recheck_, 10ms);
+    if (state_ != State::finishing || waits_for_sleepers_ || sleep_check_) return;
+    // One that is at work may be saving what the leader gave it.
+    sleep_check_ = host_.census.ask_if_asleep(pid(), [this](bool asleep) {
+        sleep_check_ = {};
+        if (!asleep || state_ != State::finishing) return;
+        escalate();
+        recheck_.set_after(time_to_recheck_ = 1ms);
+    });
 }
 
 void Process::end() {

@@ -24,6 +24,8 @@ public:
     // Leaves the group `patience` to end by itself. Then it gets the signal, and after `grace`
     // SIGKILL.
     void terminate(Duration patience, Duration grace, int signal = SIGTERM);
+    // The patience ends early, once the leader has exited and all the rest of the group sleeps.
+    void wait_for_no_sleepers() { waits_for_sleepers_ = false; }
     void kill();
     // In case it was stopped by a signal.
     void resume();
@@ -52,6 +54,9 @@ private:
     Pipe kill_pipe_;  // Closing it kills the group; see embedded/launcher_main_linux.cpp.
     io::Timer escalation_;
     io::Timer recheck_;
+    Duration time_to_recheck_ = 1ms;
+    io::Background::Job sleep_check_;
+    bool waits_for_sleepers_ = true;
     State state_ = State::unstarted;
     Duration grace_{};
     int stop_signal_ = SIGTERM;

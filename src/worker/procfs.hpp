@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <cstdint>
-#include <map>
 #include <string>
 #include <vector>
 
@@ -19,19 +18,8 @@ struct ProcessEntry {
 // Every process on the machine. It costs a few system calls for each, so it is not for the loop.
 std::vector<ProcessEntry> list_processes();
 
-// The members of every process group. It is ten times quicker, and still not for the loop.
-std::map<pid_t, std::vector<pid_t>> list_groups();
-
-// What these processes take together, if that is above the limit, and otherwise 0. It is never less
-// than what one of them has resident, and what they share counts once. It is not for the loop.
-std::uint64_t bytes_above(std::uint64_t limit, const std::vector<pid_t>& processes);
-
 // Of one process alone.
 std::uint64_t resident_bytes(pid_t pid);
-
-// The same, but a page that N processes share counts 1/N. The kernel visits every page for this,
-// so it is not for the loop. 0 if it may not be read.
-std::uint64_t proportional_bytes(pid_t pid);
 
 // Whether a child has exited or been killed, though we may not have been told yet.
 bool is_dying(pid_t child);

@@ -11,11 +11,12 @@ namespace procpool::worker {
 Worker::Worker(Host& host, Observer& observer, Identity identity)
     : host_(host),
       observer_(observer),
-      diagnostics_(host.loop, *this),
+      diagnostics_(host.loop, *this, [this] { output_limit_.renew(); }),
       identity_(std::move(identity)),
       process_(host, {.executed = [this] { on_executed(); },
                       .gone = [this](const Exit& exit) { on_gone(exit); },
                       .survived = [this] { on_survived(); }}),
+      output_limit_(host.loop, std::bind_front(&Worker::on_output_dropped, this)),
       start_timer_(host.loop, [this] { on_start_timeout(); }),
       advance_(host.loop, [this] { advance(); }),
       // A fork prints nothing: its template had to.
@@ -24,6 +25,11 @@ Worker::Worker(Host& host, Observer& observer, Identity identity)
 
 Worker::~Worker() {
     if (!directory_.empty()) host_.directories.remove(directory_);
+}
+
+void Worker::remove_directory(io::Callback removed) {
+    if (directory_.empty()) return removed();
+    host_.directories.remove(std::exchange(directory_, {}), std::move(removed));
 }
 
 Outcome Worker::start() {
@@ -51,10 +57,10 @@ void Worker::on_executed() {
         phase_ = Phase::loading;
         if (settings().preload) start_clock();
     }
-    limits_ =
-        host_.limiter.watch(pid(), settings().limits, [this](Reason reason, std::string what) {
-            stopping() ? process_.kill() : condemn(reason, std::move(what));
-        });
+    const auto exceeded = [this](Reason reason, std::string what) {
+        stopping() ? process_.kill() : condemn(reason, std::move(what));
+    };
+    limits_ = host_.census.watch(pid(), settings().limits, exceeded, settings().sandbox);
     advance_.schedule();
 }
 
@@ -69,6 +75,8 @@ void Worker::stop(bool healthy) {
     healthy = healthy && phase_ == Phase::ready;
     phase_ = Phase::stopping;
     start_timer_.cancel();
+    // Where workers are replaced all the time, a pool would spend its places on waiting.
+    if (settings().rules.traits.max_uses > 0) process_.wait_for_no_sleepers();
     process_.terminate(hang_up(healthy), settings().stop_timeout, settings().stop_signal);
 }
 
@@ -82,14 +90,26 @@ bool Worker::was_just_killed() {
 void Worker::on_lines(std::string_view lines) {
     // An interpreter that is signalled as it loads may print a traceback, and nothing is wrong.
     const bool our_doing = unneeded_ && process_.signalled();
-    host_.log.output(settings().name, pid(), lines, our_doing ? io::Level::debug : io::Level::warn,
-                     running_call());
+    const auto logged = settings().sandbox ? output_limit_.admit(lines, running_call()) : lines;
+    if (!logged.empty()) {
+        host_.log.output(settings().name, pid(), logged,
+                         our_doing ? io::Level::debug : io::Level::warn, running_call());
+    }
     if (!awaits_output_) return;
     protocol::LineSplitter().feed(lines, [this](std::string_view line) {
         awaits_output_ = awaits_output_ && !settings().ready_output->matches(line);
     });
     // Not at once: the lines that came with this one are banner too.
     if (!awaits_output_) advance_.schedule();
+}
+
+void Worker::on_output_dropped(const std::string& message, const std::string& call) {
+    host_.log.event({.level = io::Level::warn,
+                     .event = "limit",
+                     .pool = settings().name,
+                     .pid = pid(),
+                     .message = message,
+                     .id = call});
 }
 
 void Worker::advance() {
@@ -164,6 +184,7 @@ void Worker::on_gone(const Exit& exit) {
         fault.advice = pending_fault_->advice;
     }
     add_stderr(fault);
+    output_limit_.renew();
     observer_.on_gone(std::move(fault));
 }
 

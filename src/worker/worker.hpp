@@ -8,6 +8,7 @@
 #include "base/reason.hpp"
 #include "worker/channel.hpp"
 #include "worker/diagnostics.hpp"
+#include "worker/output_limit.hpp"
 #include "worker/process.hpp"
 #include "worker/program.hpp"
 #include "worker/request.hpp"
@@ -70,6 +71,8 @@ public:
     Outcome start();
     // One that is `healthy` may be given time to finish by itself.
     void stop(bool healthy);
+    // Once it is gone. Otherwise its directory goes when this is destroyed.
+    void remove_directory(io::Callback removed);
 
     // Whether a holder could find it at its address, if it has one.
     [[nodiscard]] virtual bool reachable() const { return true; }
@@ -147,6 +150,7 @@ private:
     [[nodiscard]] bool studies_lines() const final { return awaits_output_; }
     void advance();
     void on_survived();
+    void on_output_dropped(const std::string& message, const std::string& call);
     void on_executed();
     void start_clock();
     void on_start_timeout();
@@ -155,7 +159,8 @@ private:
 
     Identity identity_;
     Process process_;
-    Limiter::Watch limits_;
+    Census::Watch limits_;
+    OutputLimit output_limit_;
     io::Timer start_timer_;
     io::Deferred advance_;
     Phase phase_ = Phase::launching;

@@ -83,6 +83,21 @@ def test_the_program_behind_a_shell_gets_its_grace_period(sandbox):
     assert (sandbox.path / "tidied").exists()
 
 
+@pytest.mark.parametrize("child", ["sleep 999", "sleep 999 | cat"])
+def test_a_child_that_only_sleeps_does_not_keep_a_used_workers_place(serve, child):
+    pool = serve(*ONE, "--max-uses", 1, "--exit-timeout", "1h", "--stop-timeout", "1h",
+                 "--shutdown-timeout", "1s", "--", *PUPPET)
+    left = pool.call(f"sh ({child}) >/dev/null & echo $!")
+    assert pool.call("next") == "next" and not alive(left)
+
+
+def test_a_child_that_is_at_work_has_the_exit_timeout_of_a_used_worker(sandbox):
+    pool = sandbox.serve(*ONE, "--max-uses", 1, "--exit-timeout", "1h", "--", *PUPPET)
+    saver = sandbox.write("saver", "i=0; while [ $i -lt 300000 ]; do i=$((i+1)); done; : > saved")
+    pool.call(f"sh sh {saver} >/dev/null & echo started")
+    assert pool.call("next", "WAIT", "FOREVER") == "next" and (sandbox.path / "saved").exists()
+
+
 def test_as_pid_1_it_reaps_orphans(sandbox, need):
     unshare = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
     need("unshare", check=[*unshare, "true"])

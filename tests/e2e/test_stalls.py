@@ -1,9 +1,10 @@
 """What one pool does cannot stop the others. How little it slows them is for tools/bench."""
+import os
 import socket
 import subprocess
 
 import pytest
-from harness import (CAPPED, MEGABYTE, ONE, PUPPET, SANITIZED, Load, eventually, kill,
+from harness import (CAPPED, MEGABYTE, ONE, PUPPET, SANITIZED, STATIC, Load, eventually, kill,
                      peak_memory)
 from resp import Refusal, as_map, encode
 
@@ -57,6 +58,57 @@ def test_the_litter_of_many_workers_that_end_together_is_all_removed(sandbox):
     with Load(pool, 1, pool="quiet"):
         holder.close()
         eventually(lambda: not any(path.exists() for path in littered))
+
+
+SLOW_DISK = """
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+extern "C" int unlinkat(int parent, const char* name, int flags) {
+    if (!strncmp(name, "slow", 4) && access(getenv("SLOW_WHILE"), F_OK) == 0) usleep(50000);
+    return syscall(SYS_unlinkat, parent, name, flags);
+}
+"""
+LITTER = 'sh cd "$TMPDIR" && seq -f slow%g 2000 | xargs touch && echo done'
+
+
+@pytest.fixture
+def slow_disk(sandbox):
+    """Variables under which LITTER takes 100 s to remove, while the file `slow` exists."""
+    if STATIC:
+        pytest.skip("a static binary takes no LD_PRELOAD")
+    sandbox.run("c++", "-shared", "-fPIC", sandbox.write("disk.cpp", SLOW_DISK), "-o", "disk")
+    slow = sandbox.write("slow", "")
+    yield {"LD_PRELOAD": str(sandbox.path / "disk"), "SLOW_WHILE": str(slow),
+           "ASAN_OPTIONS": sandbox.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"}
+    slow.unlink(missing_ok=True)
+
+
+def test_only_the_pool_whose_litter_piles_up_waits_for_its_removal(sandbox, slow_disk):
+    pool = sandbox.serve("--max-uses", 1, *QUIET, "--pool", "default", *ONE, "--", *PUPPET,
+                         env=slow_disk)
+    for _ in range(4):
+        assert pool.call(LITTER) == "done"
+    waiter = pool.client().send("CALL", "default", "mine", "WAIT", "FOREVER")
+    for _ in range(10):
+        assert pool.call("x", pool="quiet") == "x"
+    status = pool.status()
+    assert (status["starts"], status["waiting"]) == (4, 1)
+    os.unlink(slow_disk["SLOW_WHILE"])
+    assert waiter.receive() == "mine"
+
+
+def test_a_stop_leaves_what_it_has_no_time_to_remove_to_the_next_start(sandbox, slow_disk):
+    flags = [*ONE, "--shutdown-timeout", "1s", "--", *PUPPET]
+    pool = sandbox.serve(*flags, env=slow_disk)
+    assert pool.call(LITTER) == "done"
+    left, = sandbox.temp.glob("procpool-run.*")
+    pool.stop()
+    assert f"no time to remove all of {left}" in pool.log()
+    assert sandbox.serve(*flags, env=slow_disk).call("mine") == "mine" and left.exists()
+    os.unlink(slow_disk["SLOW_WHILE"])
+    eventually(lambda: not left.exists())
 
 
 def test_a_call_just_after_a_kill_succeeds_though_another_pool_is_never_at_rest(sandbox):

@@ -82,6 +82,19 @@ TEST_CASE("background work leaves the loop running, and its result comes only if
     CHECK(results == std::vector{2});
 }
 
+TEST_CASE("background work has one thread, however long it has rested") {
+    Loop loop;
+    Background background(loop);
+    std::vector<pid_t> threads;
+    for (std::size_t round = 1; round <= 20; ++round) {
+        const auto job = background.run([] { return ::gettid(); },
+                                        [&](pid_t thread) { threads.push_back(thread); });
+        run_until(loop, [&] { return threads.size() == round; });
+    }
+    CHECK(threads == std::vector(20, threads[0]));
+    CHECK(threads[0] != ::gettid());
+}
+
 TEST_CASE("lines are written in order, wherever they are made") {
     const Pipe pipe = std::move(*make_pipe());
     {

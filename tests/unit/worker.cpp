@@ -3,6 +3,7 @@
 #include "io/transfer.hpp"
 #include "unit/loop_driver.hpp"
 #include "worker/first_read.hpp"
+#include "worker/start_queue.hpp"
 #include "worker/streams.hpp"
 #include "worker/transcript.hpp"
 
@@ -84,6 +85,24 @@ TEST_CASE("only a lone character after a banner is an echo") {
     CHECK(echo_in("loaded", 'x') == 0);
     CHECK(!echo_in("loaded", 'd'));
     CHECK(echo_in("loaded\n>", 'h') == 0);
+}
+
+TEST_CASE("a turn has one urgent start and one other, and none that was given up") {
+    io::Loop loop;
+    StartQueue queue(loop);
+    std::string story;
+    io::Deferred end_of_turn(loop, [&] { story += '|'; });
+    std::vector<StartQueue::Place> places;
+    for (const char name : std::string("abcdXY")) {
+        const auto start = [&, name] {
+            story += name;
+            end_of_turn.schedule();
+        };
+        places.push_back(queue.join(start, name < 'a'));
+    }
+    places[1] = {};
+    run_until(loop, [&] { return story.ends_with("d|"); });
+    CHECK(story == "Xa|Yc|d|");
 }
 
 TEST_CASE("a transcript passes on only whole lines, and many at once") {

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from .. import servers
 from ..checks import Failure, Skipped, expect
 from ..load import CONCURRENT, SINGLE
 from ..process import Command, one_core, output_of
@@ -17,8 +18,11 @@ from ..results import Result, Row, at_most, compare_speeds, ratio_at_least, rati
 from ..rig import PROGRAMS, REQUEST, Rig
 from ..servers import Server
 from .functions import function_pool
+from .neighbours import PROCESSES, crowd_machine
 
 FORKS = 100
+IDLE_SECONDS = 3
+LITTERING_CALLS = 500
 BUBBLEWRAP: Command = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/run",
                        "--unshare-all", "--die-with-parent"]
 
@@ -76,6 +80,46 @@ def limits(rig: Rig) -> Iterator[Result]:
         yield Row(f"From passing {flag} to the caller's error", "ms", at_most(100),
                   [each[0] for each in trials])
         yield Row(f"Taken past {flag}", unit, None, [each[1] for each in trials])
+
+
+def idle_limits(rig: Rig) -> Iterator[Result]:
+    """what --memory-limit costs for 100 idle workers, on a quiet machine and a crowded one"""
+    pool = servers.cat_pool(rig, "--memory-limit", "1G", size=100)
+
+    def cost() -> float:
+        before = used_seconds(pool.process.pid)
+        time.sleep(IDLE_SECONDS)
+        return (used_seconds(pool.process.pid) - before) * 1000 / IDLE_SECONDS
+
+    quiet, = rig.interleave(cost, rounds=3)
+    crowd_machine(rig)
+    crowded, = rig.interleave(cost, rounds=3)
+    yield Row(f"Processor time to watch 100 idle workers, among {PROCESSES:,} processes", "ms/s",
+              ratio_at_most(1.5), crowded, "without those", quiet)
+
+
+def used_seconds(pid: int) -> float:
+    """By the process's own clock, which also counts the threads that have ended."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def litter(outer: Rig) -> Iterator[Result]:
+    """confined calls that each leave 30 folders: how many pile up, and how long a stop takes"""
+    def trial() -> tuple[int, float]:
+        with outer.nested() as rig:
+            pool = function_pool(rig, "littering.py:leave_folders", "--preload", "--max-uses", "1",
+                                 "--sandbox")
+            with Client(pool.socket) as client:
+                for _ in range(LITTERING_CALLS):
+                    directory = Path(json.loads(client.ask("CALL", "default", "30")))
+            left = len(list(directory.parent.iterdir()))
+            began = time.perf_counter()
+        return left, time.perf_counter() - began
+
+    trials, = outer.interleave(trial, rounds=3)
+    label = f"After {LITTERING_CALLS} calls that leave 30 folders"
+    yield Row(f"{label}, on disk", "directories", at_most(16), [each[0] for each in trials])
+    yield Row(f"{label}, the stop", "s", at_most(1), [each[1] for each in trials])
 
 
 def overshoot(pool: Server, notes: Path, flag: str, limit: int) -> tuple[float, float]:

@@ -122,11 +122,15 @@ def litter(rig: Rig) -> Scene:
     return server, retire_all
 
 
-def crowded_machine(rig: Rig) -> Scene:
+def crowd_machine(rig: Rig) -> None:
     started = rig.directory() / "started"
     rig.start(["sh", "-c", f'for _ in $(seq {PROCESSES}); do sleep 600 & done; : > "$0"; wait',
                started])
     wait_until(f"{PROCESSES} processes", started.exists)
+
+
+def crowded_machine(rig: Rig) -> Scene:
+    crowd_machine(rig)
     server = beside_quiet_pool(rig, "--max-memory", "1G", "--", "cat")
     return server, partial(keep_calling, server)
 

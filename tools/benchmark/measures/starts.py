@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -11,12 +12,14 @@ from .. import fastcgi, servers
 from ..checks import PATIENCE, Failure, expect, wait_until
 from ..process import Process, is_readable, output_of
 from ..resp import Client, as_map, encode
-from ..results import Result, Row, at_most, ratio_at_most
+from ..results import Result, Row, at_most, ratio_at_least, ratio_at_most
 from ..rig import PROGRAMS, REQUEST, Rig
+from .functions import function_pool
 
 KILLS = 20
 MANY = 1000
 RELOADED = 64
+POOLS = 500
 
 
 def respawn(rig: Rig) -> Iterator[Result]:
@@ -74,6 +77,52 @@ def reload(rig: Rig) -> Iterator[Result]:
 
     (times,) = rig.interleave(seconds, rounds=3)
     yield Row(f"Reloading {RELOADED} workers", "s", at_most(5), times)
+
+
+def many_pools(rig: Rig) -> Iterator[Result]:
+    """a reload of 500 pools: the most starts between two PINGs, and the slowest PING"""
+    names = [word for number in range(1, POOLS) for word in ("--pool", f"pool{number}")]
+    pool = servers.procpool(rig, "--shell", "exec cat", *names, "--pool", "default", size=1)
+    client = rig.enter_context(Client(pool.socket))
+    admin = rig.enter_context(Client(Path(f"{pool.socket}.admin")))
+    children = Path(f"/proc/{pool.process.pid}/task/{pool.process.pid}/children")
+
+    def trial() -> tuple[int, float]:
+        most, slowest = 0, 0.0
+        with ThreadPoolExecutor(1) as thread:
+            known = set(children.read_text().split())
+            reloading = thread.submit(admin.ask, "RELOAD")
+            while not reloading.done():
+                began = time.perf_counter()
+                expect("the reply to PING", client.ask("PING"), "PONG")
+                slowest = max(slowest, time.perf_counter() - began)
+                started = set(children.read_text().split()) - known
+                known |= started
+                most = max(most, len(started))
+            expect("the reply to RELOAD", reloading.result(), "OK")
+        return most, slowest * 1000
+
+    trials, = rig.interleave(trial, rounds=3)
+    label = f"Reloading {POOLS} pools"
+    yield Row(f"{label}, between two PINGs", "starts", at_most(25), [each[0] for each in trials])
+    yield Row(f"{label}, the slowest PING", "ms", at_most(100), [each[1] for each in trials])
+
+
+def left_children(rig: Rig) -> Iterator[Result]:
+    """--max-uses 1 when one call in 25 leaves a child running, against when none does"""
+    pool = function_pool(rig, "littering.py:leave_child", "--preload", "--max-uses", "1", size=1)
+    client = rig.enter_context(Client(pool.socket))
+
+    def rate(leaving: bool) -> float:
+        requests = ["true" if leaving else "false", *["false"] * 24] * 4
+        began = time.perf_counter()
+        for request in requests:
+            expect("the reply", client.ask("CALL", "default", request), request.encode())
+        return len(requests) / (time.perf_counter() - began)
+
+    ours, theirs = rig.interleave(partial(rate, True), partial(rate, False))
+    yield Row("Fresh forks, of which one in 25 leaves a child", "calls/s", ratio_at_least(0.8),
+              ours, "none does", theirs)
 
 
 def thousand_workers(rig: Rig) -> Iterator[Result]:
