@@ -5,16 +5,17 @@ import select
 import shlex
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from resp import TIMEOUT, Client, as_map
+from resp import ROOT, TIMEOUT, Client, as_map  # First, since it puts `rigging` on the path.
+from rigging import procfs, signals, waiting
+from rigging.family import Family, strings
+from rigging.signals import kill
+from rigging.waiting import accepts, free_port  # noqa: F401
 
-ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("PROCPOOL_BINARY", ROOT / "build/procpool")).resolve()
 SANITIZED = b"__asan_init" in BINARY.read_bytes()
 STATIC = b"libuv.so.1\0" not in BINARY.read_bytes()
@@ -29,67 +30,26 @@ CAPPED = ["prlimit", *([] if SANITIZED else [f"--data={192 * MEGABYTE}"])]
 
 
 def eventually(condition, timeout=TIMEOUT):
-    """Waits until `condition()` is true and raises no AssertionError, and returns its value."""
-    deadline = time.monotonic() + timeout
-    while True:
-        try:
-            value = condition()
-            assert value, "the condition never came true"
-            return value
-        except AssertionError:
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(0.005)
+    return waiting.eventually(condition, timeout)
 
 
 def process_state(pid):
     """The letter that ps shows, or None."""
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    stat = procfs.stat(pid)
+    return stat and stat.state
 
 
 def alive(pid):
     return process_state(pid) not in (None, "Z", "X")
 
 
-def kill(pid, number=signal.SIGKILL):
-    assert int(pid) > 1
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(int(pid), number)
-
-
 def end(process):
     """Kills one that is too stuck to obey, so that its test fails and does not hang."""
-    process.terminate()
-    try:
-        process.wait(TIMEOUT)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        raise
+    assert signals.end(process, TIMEOUT), f"{process.args} did not obey SIGTERM"
 
 
 def peak_memory(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-
-
-def free_port():
-    """For a server that sets SO_REUSEADDR. Left in TIME_WAIT, it is given to no other test."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        with socket.create_connection(listener.getsockname()):
-            listener.accept()[0].close()
-        return listener.getsockname()[1]
-
-
-def accepts(address):
-    """Whether something listens on a path, or on a loopback port."""
-    by_port = isinstance(address, int)
-    with socket.socket(socket.AF_INET if by_port else socket.AF_UNIX) as probe:
-        return probe.connect_ex(("127.0.0.1", address) if by_port else str(address)) == 0
-
-
-def strings(words):
-    return [str(word) for word in words]
+    return procfs.peak_kib(pid) * 1024
 
 
 class Supervisor:
@@ -189,13 +149,14 @@ class Sandbox:
         self.temp.mkdir()
         self.temp.chmod(0o1777)
         self.socket = self.path / "sock"
+        self.family = Family("SANDBOX", str(self.path))
         self.env = {
             "PATH": f"{BINARY.parent}:/usr/bin:/bin:/usr/sbin:/sbin:{os.environ['PATH']}",
             "HOME": str(self.path),
             "LANG": "C.UTF-8",
             "TMPDIR": str(self.temp),
             "PROCPOOL_SOCKET": str(self.socket),
-            "SANDBOX": str(self.path),  # Marks every descendant.
+            **self.family.mark,
             "ASAN_OPTIONS": f"log_path={self.temp}/sanitizer",
             "UBSAN_OPTIONS": f"log_path={self.temp}/sanitizer:print_stacktrace=1",
         }
@@ -216,9 +177,8 @@ class Sandbox:
 
     def spawn(self, *command, env=None, **options):
         """Starts a program in the background. It is terminated when the test ends."""
-        options.setdefault("stdin", subprocess.DEVNULL)
         options.setdefault("cwd", self.path)
-        process = subprocess.Popen(strings(command), env={**self.env, **(env or {})}, **options)
+        process = self.family.start(command, {**self.env, **(env or {})}, **options)
         self.cleanup.enter_context(process)
         self.cleanup.callback(end, process)
         return process
@@ -253,13 +213,7 @@ class Sandbox:
 
     def processes(self):
         """All that were started from here and still run, however they were orphaned."""
-        mark = f"SANDBOX={self.path}\0".encode()
-        found = set()
-        for entry in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if mark in (entry / "environ").read_bytes():
-                    found.add(int(entry.name))
-        return found
+        return self.family.pids()
 
     def close(self):
         running = [each for each in self.supervisors if each.process.poll() is None]
@@ -275,8 +229,7 @@ class Sandbox:
             if all(each.process.returncode == 0 for each in self.supervisors):
                 assert not list(self.temp.glob("procpool-run.*"))
         finally:
-            for pid in self.processes():
-                kill(pid)
+            self.family.kill_all()
             shutil.rmtree(self.path, ignore_errors=True)
 
 

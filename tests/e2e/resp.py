@@ -2,13 +2,16 @@
 import sys
 from pathlib import Path
 
-PACKAGE = Path(__file__).resolve().parents[2] / "src/python"
+ROOT = Path(__file__).resolve().parents[2]
+PACKAGE = ROOT / "src/python"
 sys.path.insert(0, str(PACKAGE))
+sys.path.append(str(ROOT / "tools"))  # Last, so that no folder there hides a module.
 
 from procpool import Error as Refusal  # noqa: E402
 from procpool.wire import Connection, as_map, encode, read_reply  # noqa: E402, F401
+from rigging.waiting import PATIENCE  # noqa: E402
 
-TIMEOUT = 60
+TIMEOUT = PATIENCE
 
 
 def as_text(reply):

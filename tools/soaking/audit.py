@@ -1,16 +1,16 @@
 """What must hold when the load is over, and when the supervisor has stopped."""
 
 import asyncio
-import subprocess
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from procpool.wire import as_map
+from rigging import procfs, signals
+from rigging.waiting import PATIENCE
 
-from .checks import PATIENCE, Violation, require, until_none
+from .checks import require, until_none
 from .pools import ALL_POOLS, MAX_OVERFLOW, POOLS, SIZE, STDIO
-from .processes import Process, all_processes
 from .resp import Connection
 from .rig import Rig
 
@@ -49,11 +49,9 @@ class Audit:
 
     async def stop(self) -> None:
         rig = self._rig
-        rig.process.terminate()
-        try:
-            status = await asyncio.to_thread(rig.process.wait, PATIENCE)
-        except subprocess.TimeoutExpired:
-            raise Violation("the supervisor did not stop") from None
+        stopped = await asyncio.to_thread(signals.end, rig.process, PATIENCE)
+        require(stopped, "the supervisor did not stop")
+        status = rig.process.returncode
         require(status == 0, f"the supervisor exited with status {status}")
         require(not rig.sanitizer_reports(), "a sanitizer made a report")
         await until_none("processes outlived the supervisor", self._survivors)
@@ -80,18 +78,18 @@ class Audit:
         status = as_map(await self._admin.ask("STATUS", "preloaded"))
         return await self._workers() | {status["template_pid"] or 0}
 
-    async def _zombies(self) -> list[Process]:
-        return [process for process in all_processes()
+    async def _zombies(self) -> list[procfs.Stat]:
+        return [process for process in procfs.stats(procfs.all_pids())
                 if process.state == "Z" and process.parent == self._rig.process.pid]
 
-    async def _orphans(self) -> list[Process]:
+    async def _orphans(self) -> list[procfs.Stat]:
         groups = {self._rig.process.pid, *await self._leaders()}
         # One that left its group may live until the supervisor stops.
         return [process for process in self._rig.family.members() if process.group not in groups
                 and not (process.name == "sleep" and process.group == process.pid)]
 
     async def _ghosts(self) -> set[int]:
-        return await self._leaders() - {process.pid for process in self._rig.family.members()}
+        return await self._leaders() - self._rig.family.pids()
 
     async def _leaked_descriptors(self) -> dict[str, int]:
         # The supervisor keeps this file of a loop worker from when it first sees the worker wait.
@@ -104,5 +102,5 @@ class Audit:
         needed = len(await self._leaders()) + len(await self._workers(["preloaded"]))
         return max(0, len(list(self._rig.temp.glob("*/*"))) - needed)
 
-    async def _survivors(self) -> list[Process]:
+    async def _survivors(self) -> list[procfs.Stat]:
         return self._rig.family.members()

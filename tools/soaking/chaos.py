@@ -8,7 +8,6 @@ from procpool.wire import as_map
 
 from .checks import require
 from .pools import MAX_OVERFLOW, POOLS, SIZE
-from .processes import send_signal
 from .resp import Refusal, Word, connect
 from .rig import Rig
 
@@ -22,15 +21,15 @@ class Chaos:
 
     async def kill(self) -> bool:
         with self._rig.family.handle(await self._victim()) as handle:
-            return send_signal(handle, signal.SIGKILL)
+            return handle.send(signal.SIGKILL)
 
     async def freeze(self) -> bool:
         with self._rig.family.handle(await self._victim()) as handle:
-            frozen = send_signal(handle, signal.SIGSTOP)
+            frozen = handle.send(signal.SIGSTOP)
             # Some wake before their call times out, some after, and the rest never.
             if self._random.random() < 0.5:
                 await asyncio.sleep(self._random.uniform(0, 0.7))
-                send_signal(handle, signal.SIGCONT)
+                handle.send(signal.SIGCONT)
             return frozen
 
     async def kill_template(self) -> bool:
@@ -52,7 +51,7 @@ class Chaos:
         return self._random.choice(list(POOLS))
 
     async def _victim(self) -> int:
-        """The pid of a worker, or 0, which no handle can be had for."""
+        """The pid of a worker, or 0, whose handle sends nothing."""
         async with connect(self._rig.socket) as connection:
             workers = await connection.ask("WORKERS", self._pool())
         return self._random.choice([as_map(worker)["pid"] or 0 for worker in workers] or [0])
@@ -61,7 +60,7 @@ class Chaos:
         async with connect(self._rig.socket) as connection:
             status = as_map(await connection.ask("STATUS", "preloaded"))
         with self._rig.family.handle(status["template_pid"] or 0) as handle:
-            return send_signal(handle, number)
+            return handle.send(number)
 
     async def _order(self, *words: Word) -> bool:
         async with connect(self._rig.admin_socket) as connection:

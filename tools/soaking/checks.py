@@ -5,8 +5,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-# Far beyond every time limit of the pools, so that a slow machine is not taken for a fault.
-PATIENCE = 60
+from rigging.waiting import PATIENCE
 
 
 class Violation(Exception):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import worker
-from .processes import Family
 
 SIZE, MAX_OVERFLOW = 3, 2
 MAX_BUFFERED = 8 << 20  # Small enough that the load reaches it.
@@ -152,7 +151,7 @@ LEASED = tuple(name for name, pool in POOLS.items() if not pool.listens)
 ALL_POOLS = (*POOLS, *NEIGHBOURS, "liars")
 
 
-def settings(directory: Path, logbook: Path) -> str:
+def settings(directory: Path, logbook: Path, mark: dict[str, str]) -> str:
     lines = [f"max-buffered = {MAX_BUFFERED}", 'stop-timeout = "100ms"',
              f"http = '{http_door(directory)}'"]
     for name, pool in POOLS.items():
@@ -169,7 +168,7 @@ def settings(directory: Path, logbook: Path) -> str:
     for name, own_settings in NEIGHBOURS.items():
         lines += [f"[pools.{name}]", NEIGHBOUR_SETTINGS, own_settings]
     lines += ["[pools.liars]", LIAR_SETTINGS, f"allow-write = '{runs_of_liars(directory)}'"]
-    variables = {"RUNS": str(runs_of_liars(directory)), **Family(str(directory)).environment}
+    variables = {"RUNS": str(runs_of_liars(directory)), **mark}
     lines += [f"env.{name} = {quoted(value)}" for name, value in variables.items()]
     return "\n".join(lines)
 

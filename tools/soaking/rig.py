@@ -4,13 +4,16 @@ import os
 import re
 import subprocess
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
+from rigging import procfs
+from rigging.family import Family
+from rigging.waiting import PATIENCE
+
 from . import pools, worker
-from .checks import PATIENCE, require
-from .processes import Family
+from .checks import Violation
 
 
 class Rig:
@@ -21,7 +24,7 @@ class Rig:
         self.logbook = directory / "logbook"
         self._saved = directory / f"logbook{worker.SAVED_SUFFIX}"
         self.temp = directory / "tmp"
-        self.family = Family(str(directory))
+        self.family = Family("PROCPOOL_SOAK", str(directory))
         self.sanitized = b"__asan_init" in binary.read_bytes()
         self.end_of_log = ""  # Known once the `with` block has ended.
 
@@ -30,18 +33,19 @@ class Rig:
         self.temp.mkdir()
         pools.runs_of_liars(directory).mkdir()
         config = directory / "pools.toml"
-        config.write_text(pools.settings(directory, self.logbook))
+        config.write_text(pools.settings(directory, self.logbook, self.family.mark))
         reports = f"log_path={directory}/sanitizer"
-        self.process = subprocess.Popen(
+        self.process = self.family.start(
             [binary, "serve", "--config", config, "--socket", self.socket],
-            stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True,
+            stderr=subprocess.PIPE, start_new_session=True,
             env={"PATH": os.defpath, "TMPDIR": str(self.temp),
                  # So that large buffers go back at once, and resident memory shows what is held.
                  "MALLOC_MMAP_THRESHOLD_": "65536",
                  # By default it holds back so much freed memory that a runaway could hide in it.
                  "ASAN_OPTIONS": f"{reports}:quarantine_size_mb=32",
-                 "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1", **self.family.environment})
+                 "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1"})
         # The floods of a long run come to gigabytes. Read here, they would slow the clients.
+        # The reader is outside the family, since it must outlive the others to print the end.
         assert self.process.stderr
         with self.process.stderr as log:
             self._log_reader = subprocess.Popen(
@@ -65,19 +69,17 @@ class Rig:
 
     def descriptors(self) -> Counter[str]:
         """How many there are of each file, and of each kind that has no path, such as `pipe:`."""
-        found: Counter[str] = Counter()
-        for entry in Path(f"/proc/{self.process.pid}/fd").iterdir():
-            with suppress(FileNotFoundError):
-                found[re.sub(r"\[\d+\]$", "", os.readlink(entry))] += 1
-        return found
+        return Counter(re.sub(r"\[\d+\]$", "", name)
+                       for name in procfs.open_files(self.process.pid))
 
     def resident_kib(self) -> int:
-        return self._status("VmRSS")
+        return self._memory(procfs.resident_kib)
 
     def peak_kib(self) -> int:
-        return self._status("VmHWM")
+        return self._memory(procfs.peak_kib)
 
-    def _status(self, field: str) -> int:
-        _, found, rest = Path(f"/proc/{self.process.pid}/status").read_text().partition(f"{field}:")
-        require(found, "the supervisor died")
-        return int(rest.split()[0])
+    def _memory(self, read: Callable[[int], int]) -> int:
+        try:
+            return read(self.process.pid)
+        except OSError:
+            raise Violation("the supervisor died") from None
