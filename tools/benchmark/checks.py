@@ -1,10 +1,8 @@
 """What keeps a fast wrong answer, or no answer, out of the table."""
 
-import time
 from collections.abc import Callable
 
-# Seconds that any one step may take before the benchmark gives up on it.
-PATIENCE = 60
+from rigging.waiting import PATIENCE, eventually
 
 
 class Failure(Exception):
@@ -21,8 +19,7 @@ def expect(what: str, actual: object, wanted: object) -> None:
 
 
 def wait_until(what: str, condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        if time.monotonic() > deadline:
-            raise Failure(f"waited {PATIENCE} s for {what}")
-        time.sleep(0.002)
+    try:
+        eventually(condition, pause=0.002)  # Short, since some measures time the wait.
+    except AssertionError:
+        raise Failure(f"waited {PATIENCE} s for {what}") from None

@@ -13,6 +13,7 @@ from pathlib import Path
 from . import overview
 from .checks import Failure, Skipped
 from .measures import MEASURES
+from .process import FAMILY
 from .results import Latency, Result, Row
 from .rig import Rig
 from .table import markdown
@@ -55,7 +56,7 @@ def main() -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:15}{(measure.__doc__ or '').splitlines()[0]}"
+    listing = "\n".join(f"  {name:20}{(measure.__doc__ or '').splitlines()[0]}"
                         for name, measure in MEASURES.items())
     parser = argparse.ArgumentParser(
         description="Measures procpool against its peers and prints the results as Markdown.\n"
@@ -114,6 +115,7 @@ def take(name: str, rig: Rig, results: list[Result]) -> None:
     print(f"{name}: ", end="", file=sys.stderr, flush=True)
     began = time.monotonic()
     with rig:
+        rig.callback(FAMILY.kill_all)  # It runs last, for what has left its process group.
         for result in MEASURES[name](rig):
             results.append(result)
     print(f"{time.monotonic() - began:.0f} s", file=sys.stderr)

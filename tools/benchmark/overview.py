@@ -26,7 +26,7 @@ COMPARISONS = [
     Comparison("An echo of 1 MB over HTTP", "large-granian", "HTTP, an echo of 1 MB", "granian"),
     Comparison("An echo of 1 MB over HTTP", "large-fastapi", "HTTP, an echo of 1 MB",
                "FastAPI on uvicorn"),
-    Comparison("An async function that waits 20 ms", "async",
+    Comparison("An async function that waits 20 ms", "http-async",
                "HTTP, an async function, 200 connections", "uvicorn"),
     Comparison("A fresh, confined pandas process for each call", "sandbox-fork",
                "A call to a fresh, confined fork of a pandas function",
@@ -45,9 +45,10 @@ COMPARISONS = [
                "map, a million lines", "Pool.imap"),
     Comparison("Short lines through Python, --batch 1000", "map-batch",
                "map --batch 1000, a million lines", "Pool.imap, chunks of 1,000"),
-    Comparison("Calls to cat from 16 clients", "poolboy", "CALL, 16 clients", "poolboy"),
-    Comparison("A PHP hello world, --listen", "listen", "One listener, hello world", "php-fpm"),
-    Comparison("A PHP hello world, --gateway", "gateway", "Gateway, hello world", "php-fpm"),
+    Comparison("Calls to cat from 16 clients", "calls-poolboy", "CALL, 16 clients", "poolboy"),
+    Comparison("A PHP hello world, --listen", "php-listen", "One listener, hello world",
+               "php-fpm"),
+    Comparison("A PHP hello world, --gateway", "php-gateway", "Gateway, hello world", "php-fpm"),
 ]
 
 

@@ -1,16 +1,24 @@
-"""Child processes that are always cleaned up, and what Linux says about them."""
+"""A measure's child processes, each with a log for when it fails."""
 
 import os
-import select
 import signal
 import subprocess
 import tempfile
+import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Self
 
-from .checks import PATIENCE, Failure
+from rigging import procfs
+from rigging.family import Family
+from rigging.signals import Handle, end
+from rigging.waiting import PATIENCE
+
+from .checks import Failure
+
+FAMILY = Family("PROCPOOL_BENCH", uuid.uuid4().hex)
+STOP_SECONDS = 15
 
 Command = Sequence[str | int | Path]
 Stream = IO[bytes] | int
@@ -23,28 +31,20 @@ class Process:
                  stdout: Stream | None = None) -> None:
         self.name = Path(str(command[0])).name
         self._log = tempfile.TemporaryFile()
-        self._child = subprocess.Popen([str(word) for word in command], start_new_session=True,
-                                       stdin=stdin, stdout=stdout or self._log, stderr=self._log)
+        self._child = FAMILY.start(command, os.environ, start_new_session=True, stdin=stdin,
+                                   stdout=stdout or self._log, stderr=self._log)
         self.pid = self._child.pid
-        self._pidfd = os.pidfd_open(self.pid)
+        self._handle = Handle(self.pid)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # The leader is reaped last, so that its id cannot have passed to a stranger.
-        try:
-            signal.pidfd_send_signal(self._pidfd, signal.SIGTERM)
-            self.exits_within(15)
-        finally:
-            if self.pid > 1:
-                os.killpg(self.pid, signal.SIGKILL)
-            self._child.wait()
-            os.close(self._pidfd)
-            self._log.close()
+        with self._log, closing(self._handle):
+            end(self._child, STOP_SECONDS, with_group=True)
 
     def exits_within(self, seconds: float) -> bool:
-        return is_readable(self._pidfd, seconds)
+        return self._handle.exits_within(seconds)
 
     def finish(self) -> None:
         """Waits for a successful exit."""
@@ -60,31 +60,13 @@ class Process:
 
     def kill_child(self, pid: int) -> None:
         """Does `kill -9` to a child of this process, and returns once it is dead."""
-        pidfd = os.pidfd_open(pid)
-        try:
-            if status_field(Path(f"/proc/{pid}"), "PPid") != self.pid:
+        with closing(Handle(pid)) as handle:
+            stat = procfs.stat(pid)
+            if not stat or stat.parent != self.pid:
                 raise Failure(f"process {pid} is not a child of {self.name}")
-            signal.pidfd_send_signal(pidfd, signal.SIGKILL)
-            if not is_readable(pidfd, PATIENCE):
+            handle.send(signal.SIGKILL)
+            if not handle.exits_within(PATIENCE):
                 raise Failure(f"process {pid} survived SIGKILL")
-        finally:
-            os.close(pidfd)
-
-    def resident_kib(self) -> int:
-        return status_field(Path(f"/proc/{self.pid}"), "VmRSS")
-
-    def peak_kib(self) -> int:
-        """Zero once it has exited. Unlike getrusage, this leaves out its children and our fork."""
-        return status_field(Path(f"/proc/{self.pid}"), "VmHWM")
-
-    def cpu_seconds(self) -> float:
-        return sum(int((task / "schedstat").read_text().split()[0]) for task in self._tasks()) / 1e9
-
-    def wakeups(self) -> int:
-        return sum(status_field(task, "voluntary_ctxt_switches") for task in self._tasks())
-
-    def _tasks(self) -> Iterator[Path]:
-        return Path(f"/proc/{self.pid}/task").iterdir()
 
 
 def output_of(command: Command) -> str:
@@ -103,15 +85,3 @@ def one_core() -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, cores)
-
-
-def is_readable(descriptor: int, seconds: float) -> bool:
-    poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    return bool(poller.poll(seconds * 1000))
-
-
-def status_field(task: Path, name: str) -> int:
-    """A number from /proc/PID/status. Zero if absent, as memory is for a process that is ending."""
-    fields = dict(line.split(":", 1) for line in (task / "status").read_text().splitlines())
-    return int(fields.get(name, "0").split()[0])

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 from procpool import Error
 from procpool.wire import as_map as as_map, encode as encode, read_reply
+from rigging.waiting import PATIENCE
 
-from .checks import PATIENCE, Failure
+from .checks import Failure
 
 
 class Refusal(Failure):
@@ -48,10 +49,6 @@ class Client:
     def count(self, field: str) -> int:
         """One of the numbers in the default pool's STATUS."""
         return int(as_map(self.ask("STATUS", "default"))[field])
-
-    def worker_memory(self) -> int:
-        """In bytes, of the default pool's first worker."""
-        return int(as_map(self.ask("WORKERS", "default")[0])["memory_bytes"])
 
     def send(self, commands: bytes) -> None:
         self._socket.sendall(commands)

@@ -1,8 +1,9 @@
 """Starts procpool and its peers, each with the settings that it is fastest with."""
 
-import socket
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+
+from rigging.waiting import LOOPBACK, accepts, free_port
 
 from .checks import Skipped, expect, wait_until
 from .process import Command, Process, output_of
@@ -16,7 +17,7 @@ class Server:
     process: Process
     socket: Path
     # The words that, put before a request, have it sent back.
-    echo: tuple[str, ...] = ("CALL", "default")
+    echo = ("CALL", "default")
 
     def check_echo(self) -> None:
         """Pipelines distinct requests on several connections: a mixed-up reply cannot pass."""
@@ -49,10 +50,6 @@ def cat_pool(rig: Rig, *settings: str, size: int = WORKERS) -> Server:
     return checked(procpool(rig, *settings, "--", "cat", size=size))
 
 
-def baseline(rig: Rig) -> Server:
-    return replace(cat_pool(rig.of_baseline()), name="the baseline")
-
-
 def poolboy(rig: Rig) -> Server:
     rig.need("erl", "erlc")
     directory = rig.directory()
@@ -63,15 +60,6 @@ def poolboy(rig: Rig) -> Server:
     command: Command = ["erl", *tuning, "-noinput", "-env", "ERL_CRASH_DUMP_SECONDS", 0,
                         "-pa", directory, "-run", "poolboy_server", "main", path, WORKERS]
     return checked(Server("poolboy", listen(rig, command, path), path))
-
-
-def redis(rig: Rig) -> Server:
-    rig.need("redis-server")
-    directory = rig.directory()
-    path = directory / "redis.sock"
-    command: Command = ["redis-server", "--port", 0, "--unixsocket", path, "--dir", directory,
-                        "--save", "", "--latency-tracking", "no"]
-    return checked(Server("redis ECHO", listen(rig, command, path), path, echo=("ECHO",)))
 
 
 def php_fpm(rig: Rig, size: int = WORKERS) -> Server:
@@ -89,13 +77,12 @@ def php_fpm(rig: Rig, size: int = WORKERS) -> Server:
 def nginx(rig: Rig, fastcgi: Path) -> str:
     """Serves the PHP scripts in `programs` through a FastCGI socket, and returns their base URL."""
     rig.need("/usr/sbin/nginx")
-    with socket.create_server(("127.0.0.1", 0)) as vacancy:
-        host, port = vacancy.getsockname()
+    address = f"{LOOPBACK}:{free_port()}"
     directory = rig.directory()
-    config = render("nginx.conf", directory, address=f"{host}:{port}", fastcgi=fastcgi)
+    config = render("nginx.conf", directory, address=address, fastcgi=fastcgi)
     # nginx binds its sockets in order, so the Unix one shows that the port is ours as well.
     listen(rig, ["/usr/sbin/nginx", "-e", "stderr", "-c", config], directory / "nginx.sock")
-    return f"http://{host}:{port}"
+    return f"http://{address}"
 
 
 def checked(server: Server) -> Server:
@@ -103,15 +90,14 @@ def checked(server: Server) -> Server:
     return server
 
 
-def listen(rig: Rig, command: Command, path: Path) -> Process:
-    """Starts a server and waits until it accepts on `path`."""
+def listen(rig: Rig, command: Command, address: Path | int) -> Process:
+    """Starts a server and waits until it accepts on a path, or on a loopback port."""
     process = rig.start(command)
 
-    def accepts() -> bool:
+    def listens() -> bool:
         if process.exits_within(0):
             raise process.failure("exited at start")
-        with socket.socket(socket.AF_UNIX) as probe:
-            return probe.connect_ex(str(path)) == 0
+        return accepts(address)
 
-    wait_until(f"{process.name} to listen", accepts)
+    wait_until(f"{process.name} to listen on {address}", listens)
     return process

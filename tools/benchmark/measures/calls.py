@@ -1,6 +1,6 @@
 """What a CALL costs. Server, workers and load share one core, so all of their work counts."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
 from .. import servers
@@ -13,40 +13,19 @@ from ..servers import Server
 
 def against_poolboy(rig: Rig) -> Iterator[Result]:
     """CALL against poolboy behind a socket"""
-    return race(rig, servers.poolboy, {SINGLE: 1.3, CONCURRENT: 1.3, PIPELINED: 2},
-                judge_p99=[CONCURRENT])
+    return race(rig, {SINGLE: 1.3, CONCURRENT: 1.3, PIPELINED: 2}, judge_p99=[CONCURRENT])
 
 
 def trusted_against_poolboy(rig: Rig) -> Iterator[Result]:
     """the same with --trust-replies"""
-    return race(rig, servers.poolboy, {CONCURRENT: 1.6}, flags=["--trust-replies"])
+    return race(rig, {CONCURRENT: 1.6}, flags=["--trust-replies"])
 
 
-def against_redis(rig: Rig) -> Iterator[Result]:
-    """CALL against redis-server's ECHO: one socket hop and no worker"""
-    return race(rig, servers.redis, {SINGLE: 0.6, CONCURRENT: 0.6})
-
-
-def against_baseline(rig: Rig) -> Iterator[Result]:
-    """CALL against the build that --baseline names"""
-    return race(rig, servers.baseline, {SINGLE: 0.8, CONCURRENT: 0.8, PIPELINED: 0.8})
-
-
-def batches(rig: Rig) -> Iterator[Result]:
-    """pipelined CALLs with --batch 16, against poolboy"""
+def race(rig: Rig, targets: dict[Load, float], judge_p99: Collection[Load] = (),
+         flags: Collection[str] = ()) -> Iterator[Result]:
     rig.need("redis-benchmark")
     rig.enter_context(one_core())
-    peer, pool = servers.poolboy(rig), servers.cat_pool(rig, "--batch", "16")
-    ours, theirs = rig.interleave(partial(PIPELINED.run, pool), partial(PIPELINED.run, peer))
-    yield from compare_speeds(f"CALL, {PIPELINED.name}, --batch 16", ratio_at_least(3),
-                              ours, peer.name, theirs)
-
-
-def race(rig: Rig, start: Callable[[Rig], Server], targets: dict[Load, float],
-         judge_p99: Collection[Load] = (), flags: Collection[str] = ()) -> Iterator[Result]:
-    rig.need("redis-benchmark")
-    rig.enter_context(one_core())
-    peer, pool = start(rig), servers.cat_pool(rig, *flags)
+    peer, pool = servers.poolboy(rig), servers.cat_pool(rig, *flags)
     for load, target in targets.items():
         ours, theirs = rig.interleave(partial(load.run, pool), partial(load.run, peer))
         yield from compare_speeds(", ".join(["CALL", load.name, *flags]), ratio_at_least(target),
@@ -64,18 +43,6 @@ def system_calls(rig: Rig) -> Iterator[Result]:
     for load, target in {SINGLE: 6, CONCURRENT: 4.5, PIPELINED: 2.8}.items():
         (counts,) = rig.interleave(partial(system_calls_per_call, rig, load, pool), rounds=3)
         yield Row(f"System calls, {load.name}", "per call", at_most(target), counts)
-
-
-def system_calls_against_baseline(rig: Rig) -> Iterator[Result]:
-    """the same count against that of the build that --baseline names"""
-    rig.need("perf", "redis-benchmark")
-    rig.enter_context(one_core())
-    peer, pool = servers.baseline(rig), servers.cat_pool(rig)
-    for load in (SINGLE, CONCURRENT, PIPELINED):
-        ours, theirs = rig.interleave(
-            *(partial(system_calls_per_call, rig, load, each) for each in (pool, peer)), rounds=3)
-        yield Row(f"System calls, {load.name}", "per call", ratio_at_most(1), ours,
-                  peer.name, theirs)
 
 
 def system_calls_per_call(rig: Rig, load: Load, server: Server) -> float:

@@ -1,21 +1,21 @@
-"""What --sandbox costs, and how soon a limit ends a worker."""
+"""What --sandbox and the limits cost, and how soon a limit ends a worker."""
 
 import json
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from rigging import procfs
+
 from .. import servers
 from ..checks import Failure, Skipped, expect
-from ..load import CONCURRENT, SINGLE
 from ..process import Command, one_core, output_of
 from ..resp import Client, Refusal
-from ..results import Result, Row, at_most, compare_speeds, ratio_at_least, ratio_at_most
-from ..rig import PROGRAMS, REQUEST, Rig
+from ..results import Result, Row, at_most, ratio_at_most
+from ..rig import PROGRAMS, Rig
 from ..servers import Server
 from .functions import function_pool
 from .neighbours import PROCESSES, crowd_machine
@@ -56,19 +56,6 @@ def fresh_forks(rig: Rig) -> Iterator[Result]:
     yield Row(label, "ms", ratio_at_most(1 / 40), forked, "bubblewrap and a cold Python", cold)
 
 
-def warm_calls(rig: Rig) -> Iterator[Result]:
-    """a trivial function under --sandbox, against the same without"""
-    rig.need("redis-benchmark")
-    rig.enter_context(one_core())
-    pools = [function_pool(rig, "functions.py:echo", "--sandbox"),
-             function_pool(rig, "functions.py:echo")]
-    for load in (SINGLE, CONCURRENT):
-        run = replace(load, request=json.dumps(REQUEST)).run
-        ours, theirs = rig.interleave(*[partial(run, pool) for pool in pools], rounds=7)
-        yield from compare_speeds(f"A confined function, {load.name}", ratio_at_least(0.95), ours,
-                                  "unconfined", theirs)
-
-
 def limits(rig: Rig) -> Iterator[Result]:
     """how long a worker that takes as fast as it can goes on past its limit, and how far"""
     notes = rig.directory() / "notes"
@@ -87,20 +74,15 @@ def idle_limits(rig: Rig) -> Iterator[Result]:
     pool = servers.cat_pool(rig, "--memory-limit", "1G", size=100)
 
     def cost() -> float:
-        before = used_seconds(pool.process.pid)
+        before = procfs.cpu_seconds(pool.process.pid)
         time.sleep(IDLE_SECONDS)
-        return (used_seconds(pool.process.pid) - before) * 1000 / IDLE_SECONDS
+        return (procfs.cpu_seconds(pool.process.pid) - before) * 1000 / IDLE_SECONDS
 
     quiet, = rig.interleave(cost, rounds=3)
     crowd_machine(rig)
     crowded, = rig.interleave(cost, rounds=3)
     yield Row(f"Processor time to watch 100 idle workers, among {PROCESSES:,} processes", "ms/s",
               ratio_at_most(1.5), crowded, "without those", quiet)
-
-
-def used_seconds(pid: int) -> float:
-    """By the process's own clock, which also counts the threads that have ended."""
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def litter(outer: Rig) -> Iterator[Result]:

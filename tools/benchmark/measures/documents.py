@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from ..checks import PATIENCE, expect
+from rigging.waiting import PATIENCE
+
+from ..checks import expect
 from ..process import Command, output_of
 from ..results import Result, Row, ratio_at_most
 from ..rig import Rig

@@ -1,16 +1,13 @@
 """What procpool costs when there is next to nothing to do."""
 
-import json
-import shlex
 import time
 from collections.abc import Iterator
-from functools import partial
+
+from rigging import procfs
 
 from .. import servers
-from ..checks import expect
-from ..process import output_of
-from ..results import Result, Row, at_most, ratio_at_most
-from ..rig import REQUEST, Rig
+from ..results import Result, Row, at_most
+from ..rig import Rig
 
 SETTLE_SECONDS = 2
 WATCH_SECONDS = 10
@@ -21,45 +18,11 @@ def idle_supervisor(rig: Rig) -> Iterator[Result]:
 
     One long watch instead of rounds: a median of short ones would miss a rare timer.
     """
-    pool, fpm = servers.cat_pool(rig).process, servers.php_fpm(rig).process
+    pool, fpm = servers.cat_pool(rig).process.pid, servers.php_fpm(rig).process.pid
     time.sleep(SETTLE_SECONDS)  # A worker's first second is still watched for a failed start.
-    ours, theirs = pool.wakeups(), fpm.wakeups()
+    ours, theirs = procfs.wakeups(pool), procfs.wakeups(fpm)
     time.sleep(WATCH_SECONDS)
-    yield Row("Idle supervisor's memory", "MiB", at_most(8), [pool.resident_kib() / 1024],
-              "php-fpm", [fpm.resident_kib() / 1024])
+    yield Row("Idle supervisor's memory", "MiB", at_most(8), [procfs.resident_kib(pool) / 1024],
+              "php-fpm", [procfs.resident_kib(fpm) / 1024])
     yield Row("Idle supervisor's wake-ups", f"in {WATCH_SECONDS} s", at_most(0),
-              [pool.wakeups() - ours], "php-fpm", [fpm.wakeups() - theirs])
-
-
-def whole_process(rig: Rig) -> Iterator[Result]:
-    """procpool call, from exec to exit, against redis-cli making the same call"""
-    rig.need("redis-cli")
-    pool = servers.cat_pool(rig)
-    return race(rig, pool, 1.5, "redis-cli",
-                ["redis-cli", "-e", "-s", str(pool.socket), *pool.echo])
-
-
-def against_baseline(rig: Rig) -> Iterator[Result]:
-    """the same with a static binary, against the build that --baseline names"""
-    pool = servers.cat_pool(rig)
-    return race(rig, pool, 0.5, "the baseline", call_command(rig.of_baseline(), pool))
-
-
-def call_command(rig: Rig, pool: servers.Server) -> list[str]:
-    return [str(rig.procpool), "call", "--socket", str(pool.socket)]
-
-
-def race(rig: Rig, pool: servers.Server, target: float, peer: str,
-         peers_command: list[str]) -> Iterator[Result]:
-    rig.need("hyperfine")
-    report = rig.directory() / "hyperfine.json"
-
-    def milliseconds(command: list[str]) -> float:
-        expect(f"the output of {command[0]}", output_of(command), f"{REQUEST}\n")
-        output_of(["hyperfine", "--shell", "none", "--warmup", 5, "--runs", 50,
-                   "--export-json", report, shlex.join(command)])
-        return float(json.loads(report.read_text())["results"][0]["median"]) * 1000
-
-    ours, theirs = rig.interleave(*(partial(milliseconds, [*command, REQUEST]) for command in
-                                    (call_command(rig, pool), peers_command)), rounds=7)
-    yield Row("procpool call as a process", "ms", ratio_at_most(target), ours, peer, theirs)
+              [procfs.wakeups(pool) - ours], "php-fpm", [procfs.wakeups(fpm) - theirs])

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from urllib.request import ProxyHandler, build_opener
 
+from rigging.waiting import PATIENCE
+
 from .. import servers
-from ..checks import PATIENCE, expect
+from ..checks import expect
 from ..load import wrk
 from ..results import Result, compare_speeds, ratio_at_least
 from ..rig import Rig

@@ -1,7 +1,6 @@
 """Calls over HTTP, against the web servers that would otherwise stand in front of a function."""
 
 import json
-import socket
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -9,10 +8,12 @@ from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 
+from rigging.waiting import LOOPBACK, PATIENCE, free_port
+
 from .. import servers
-from ..checks import PATIENCE, Failure, Skipped, expect, wait_until
+from ..checks import Failure, Skipped, expect
 from ..load import CONCURRENT
-from ..process import Command, one_core, output_of
+from ..process import Command, output_of
 from ..results import Result, Speed, compare_speeds, ratio_at_least
 from ..rig import PROGRAMS, REQUEST, WORKERS, Rig
 
@@ -20,7 +21,6 @@ PYTHON = "/usr/bin/python3"
 # Threads within a worker would only take cores from the other workers.
 ENVIRONMENT = ["env", f"PYTHONPATH={PROGRAMS}", "PYTHONDONTWRITEBYTECODE=1", "OMP_NUM_THREADS=1",
                "OPENBLAS_NUM_THREADS=1"]
-HOST = "127.0.0.1"
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Traffic:
     path: str = "/call"
 
     def check(self, port: int) -> None:
-        with closing(HTTPConnection(HOST, port, timeout=PATIENCE)) as connection:
+        with closing(HTTPConnection(LOOPBACK, port, timeout=PATIENCE)) as connection:
             connection.request("POST", self.path, json.dumps(self.request),
                                {"Content-Type": "application/json"})
             expect(f"the reply on port {port}", json.load(connection.getresponse()), self.reply)
@@ -43,7 +43,7 @@ class Traffic:
     def command(self, port: int) -> Command:
         return ["wrk", "--threads", 1, "--connections", self.connections,
                 "--duration", f"{self.seconds}s", "--timeout", f"{PATIENCE}s",
-                "--script", PROGRAMS / "wrk_post.lua", f"http://{HOST}:{port}{self.path}",
+                "--script", PROGRAMS / "wrk_post.lua", f"http://{LOOPBACK}:{port}{self.path}",
                 "--", *self.body_words()]
 
     def run(self, port: int) -> Speed:
@@ -66,16 +66,6 @@ def against_flask(rig: Rig) -> Iterator[Result]:
     return race_sum(rig, "gunicorn with Flask", 5, gunicorn(rig, "total"))
 
 
-def against_uwsgi(rig: Rig) -> Iterator[Result]:
-    """the same against uWSGI with a bare WSGI app"""
-    rig.need("uwsgi_python3")
-    # Not --http11-socket: with keep-alive, each process serves one connection and starves the rest.
-    return race_sum(rig, "uWSGI", 1, web_server(rig, lambda port: [
-        "uwsgi_python3", "--http-socket", f"{HOST}:{port}", "--master", "--processes", WORKERS,
-        "--module", "web_sum", "--add-header", "Connection: close", "--disable-logging",
-        "--die-on-term", "--listen", 1024]))
-
-
 def against_granian(rig: Rig) -> Iterator[Result]:
     """the same against granian with a bare WSGI app"""
     return race_sum(rig, "granian", 1.2, granian(rig, "web_sum:application"))
@@ -94,15 +84,12 @@ def forest_against_flask(rig: Rig) -> Iterator[Result]:
     return race(rig, "HTTP, a forest", ROW, ours, "gunicorn with Flask", 10, peer)
 
 
-def against_resp(rig: Rig) -> Iterator[Result]:
-    """cat over HTTP against cat over RESP, on one core"""
-    rig.need("wrk", "redis-benchmark")
-    rig.enter_context(one_core())
-    port = vacant_port()
-    pool = servers.cat_pool(rig, "--http", str(port))
-    load = replace(CONCURRENT, calls=2 * CONCURRENT.calls)
-    ours, theirs = rig.interleave(partial(ECHO.run, port), partial(load.run, pool))
-    yield from compare_speeds("HTTP, cat", ratio_at_least(0.75), ours, "RESP", theirs)
+def against_uvicorn(rig: Rig) -> Iterator[Result]:
+    """an async function that sleeps 20 ms, against one uvicorn process on uvloop"""
+    peer = uvicorn(rig, "waiting:application", workers=1)
+    ours = function(rig, "waiting.py:nap", "--concurrency", "200", size=1)
+    return race(rig, "HTTP, an async function, 200 connections",
+                replace(ECHO, connections=200, seconds=3), ours, "uvicorn", 1, peer)
 
 
 def race_sum(rig: Rig, peer: str, target: float, port: int) -> Iterator[Result]:
@@ -122,31 +109,36 @@ def race(rig: Rig, label: str, traffic: Traffic, port: int, peer: str, target: f
 
 
 def function(rig: Rig, name: str, *settings: str, size: int = WORKERS) -> int:
-    port = vacant_port()
-    variables: list[str | Path] = [word for each in ENVIRONMENT[1:] for word in ("--env", each)]
-    servers.procpool(rig, "--http", str(port), "--function", PROGRAMS / name,
-                     "--interpreter", PYTHON, *variables, *settings, size=size)
+    port = free_port()
+    function_on(rig, port, name, *settings, size=size)
     return port
+
+
+def function_on(rig: Rig, port: int, name: str, *settings: str,
+                size: int = WORKERS) -> servers.Server:
+    variables: list[str | Path] = [word for each in ENVIRONMENT[1:] for word in ("--env", each)]
+    return servers.procpool(rig, "--http", str(port), "--function", PROGRAMS / name,
+                            "--interpreter", PYTHON, *variables, *settings, size=size)
 
 
 def gunicorn(rig: Rig, factory: str) -> int:
     rig.need("gunicorn")
     need_module("flask")
-    return web_server(rig, lambda port: ["gunicorn", "--bind", f"{HOST}:{port}", "--preload",
+    return web_server(rig, lambda port: ["gunicorn", "--bind", f"{LOOPBACK}:{port}", "--preload",
                                          "--workers", WORKERS, f"web_flask:{factory}()"])
 
 
 def granian(rig: Rig, application: str) -> int:
     rig.need("granian")
     return web_server(rig, lambda port: [
-        "granian", "--interface", "wsgi", "--host", HOST, "--port", port, "--workers", WORKERS,
+        "granian", "--interface", "wsgi", "--host", LOOPBACK, "--port", port, "--workers", WORKERS,
         "--blocking-threads", 1, "--http", 1, "--no-ws", application])
 
 
 def uvicorn(rig: Rig, application: str, workers: int = WORKERS) -> int:
     rig.need("uvicorn")
     return web_server(rig, lambda port: [
-        "uvicorn", "--host", HOST, "--port", port, "--loop", "uvloop", "--http", "httptools",
+        "uvicorn", "--host", LOOPBACK, "--port", port, "--loop", "uvloop", "--http", "httptools",
         "--workers", workers, "--lifespan", "off", "--no-access-log", application])
 
 
@@ -158,19 +150,6 @@ def need_module(name: str) -> None:
 
 
 def web_server(rig: Rig, command: Callable[[int], Command]) -> int:
-    port = vacant_port()
-    process = rig.start([*ENVIRONMENT, *command(port)])
-
-    def accepts() -> bool:
-        if process.exits_within(0):
-            raise process.failure("exited at start")
-        with socket.socket() as probe:
-            return probe.connect_ex((HOST, port)) == 0
-
-    wait_until(f"{command(port)[0]} to listen", accepts)
+    port = free_port()
+    servers.listen(rig, [*ENVIRONMENT, *command(port)], port)
     return port
-
-
-def vacant_port() -> int:
-    with socket.create_server((HOST, 0)) as vacancy:
-        return int(vacancy.getsockname()[1])

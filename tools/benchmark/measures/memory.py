@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
+from rigging import procfs
+from rigging.waiting import is_readable
+
 from .. import servers
 from ..checks import Failure, expect, wait_until
-from ..process import is_readable
 from ..resp import Client, Refusal, connect, encode
 from ..results import Result, Row, at_most
 from ..rig import PROGRAMS, REQUEST, Rig
@@ -78,7 +80,7 @@ def upload_peak_mib(outer: Rig, head: bytes, size: int) -> float:
                 if sending[client] == 0 or is_readable(client.fileno(), 0):
                     del sending[client]
         pool.check_echo()
-        peak_kib = pool.process.peak_kib()
+        peak_kib = procfs.peak_kib(pool.process.pid)
     return peak_kib / 1024
 
 
@@ -93,7 +95,7 @@ def peak_mib(outer: Rig, abuse: Abuse) -> float:
                        lambda: b"connected_clients:1\r" in client.ask("INFO"))
             wait_until("idle workers", lambda: client.count("idle") == LEASES)
             expect("the reply afterwards", client.ask(*pool.echo, REQUEST), REQUEST.encode())
-        peak_kib = pool.process.peak_kib()
+        peak_kib = procfs.peak_kib(pool.process.pid)
     return peak_kib / 1024
 
 

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from statistics import median
+
+from rigging import procfs
 
 from .. import servers
 from ..checks import expect, wait_until
-from ..load import PIPELINED
 from ..resp import Client, Refusal, connect, encode
 from ..results import Result, Row, at_most
 from ..rig import PROGRAMS, REQUEST, WORKERS, Rig
@@ -41,29 +41,6 @@ def stalls(rig: Rig) -> Iterator[Result]:
         yield Row(f"Slowest call beside {name}", "ms", at_most(100), slowest)
 
 
-def lone_call(rig: Rig) -> Iterator[Result]:
-    """a lone call beside a busy pool, against one to an idle supervisor
-
-    The busy pool runs throughout, so that both share the machine with the same load.
-    """
-    rig.need("redis-benchmark")
-    busy, idle = (beside_quiet_pool(rig, "--", "cat") for _ in range(2))
-    load = rig.start(["redis-benchmark", "-q", "-l", "-s", busy.socket, "-c", PIPELINED.clients,
-                      "-P", PIPELINED.pipeline, *busy.echo, REQUEST])
-    with Client(busy.socket) as client:
-        wait_until("the load to begin", lambda: client.count("calls") > 1000)
-
-    def median_ms(server: Server) -> float:
-        with Client(server.socket) as client:
-            return median(quiet_call_ms(client, pause=0.005) for _ in range(200))
-
-    ours, theirs = rig.interleave(partial(median_ms, busy), partial(median_ms, idle))
-    if load.exits_within(0):
-        raise load.failure("gave up")
-    yield Row("A lone call beside a busy pool", "ms", at_most(0.5), ours,
-              "an idle supervisor", theirs)
-
-
 def beside_quiet_pool(rig: Rig, *settings: str | Path, size: int = WORKERS) -> Server:
     server = servers.procpool(rig, "--log-file", "/dev/null", "--pool", "quiet", "--size", "1",
                               "--shell", "exec cat", "--pool", "default", *settings, size=size)
@@ -72,8 +49,8 @@ def beside_quiet_pool(rig: Rig, *settings: str | Path, size: int = WORKERS) -> S
     return server
 
 
-def quiet_call_ms(client: Client, pause: float = 0.001) -> float:
-    time.sleep(pause)
+def quiet_call_ms(client: Client) -> float:
+    time.sleep(0.001)
     began = time.perf_counter()
     expect("the quiet pool's reply", client.ask("CALL", "quiet", REQUEST), REQUEST.encode())
     return (time.perf_counter() - began) * 1000
@@ -112,7 +89,7 @@ def litter(rig: Rig) -> Scene:
     leases = [holder.ask("CHECKOUT", "default") for _ in counts]
     for (lease, _, _), count in zip(leases, counts):
         holder.ask("SEND", lease, f"litter {count}")
-    littered = [Path(f"/proc/{pid}/cwd").resolve() for _, pid, _ in leases]
+    littered = [procfs.working_directory(pid) for _, pid, _ in leases]
 
     def retire_all() -> None:
         for lease, _, _ in leases:

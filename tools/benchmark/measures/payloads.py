@@ -8,12 +8,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from http.client import HTTPConnection
 
+from rigging import procfs
+from rigging.waiting import LOOPBACK, PATIENCE, free_port
+
 from .. import servers
-from ..checks import PATIENCE, expect
+from ..checks import expect
 from ..process import Command, Process
 from ..results import Result, Row, at_most, ratio_at_most
 from ..rig import PROGRAMS, Rig
-from .http import ECHO, HOST, Traffic, function, granian, race, uvicorn, vacant_port
+from .http import ECHO, Traffic, function, granian, race, uvicorn
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Bytes(Traffic):
 
     def check(self, port: int) -> None:
         body = os.urandom(int(str(self.request)))
-        with closing(HTTPConnection(HOST, port, timeout=PATIENCE)) as connection:
+        with closing(HTTPConnection(LOOPBACK, port, timeout=PATIENCE)) as connection:
             connection.request("POST", self.path, body)
             expect(f"the reply on port {port}", connection.getresponse().read(), body)
 
@@ -65,7 +68,7 @@ def each_byte(rig: Rig) -> Iterator[Result]:
 def beside_large(rig: Rig) -> Iterator[Result]:
     """a small call's p99 beside a pool that echoes 16 MB, and the memory that stays afterwards"""
     rig.need("wrk")
-    port = vacant_port()
+    port = free_port()
     pools = servers.launch_procpool(
         rig, "--http", str(port), "--pool", "default", "--shell", "exec cat", "--pool", "large",
         "--data", "bytes", "--function", PROGRAMS / "web_echo.py:echo", size=2)
@@ -78,4 +81,4 @@ def beside_large(rig: Rig) -> Iterator[Result]:
               [speed.p99_ms for speed in speeds])
     time.sleep(4)
     yield Row("The supervisor's memory, 4 s after those", "MiB", at_most(12),
-              [pools.process.resident_kib() / 1024])
+              [procfs.resident_kib(pools.process.pid) / 1024])

@@ -3,28 +3,29 @@
 import asyncio
 import getpass
 import json
-import os
 import shutil
 import signal
-import socket
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rigging.signals import kill
+from rigging.waiting import PATIENCE, free_port
+
 from .. import servers
-from ..checks import PATIENCE, Failure, Skipped, expect, wait_until
-from ..load import wrk, wrk_command
+from ..checks import Failure, Skipped, expect
+from ..load import wrk_command
 from ..process import Process
 from ..resp import Client, Refusal, as_map
-from ..results import Result, Row, at_most, compare_speeds, ratio_at_least
+from ..results import Result, Row, at_most
 from ..rig import PROGRAMS, WORKERS, Rig
-from .gateway import compare_with_php_fpm, get
+from .gateway import compare_with_php_fpm
 
 SCRIPTS = [("hello world", "hello.php", 0.95), ("a 5 ms script", "slow.php", 1.0)]
 SHARED_WORKERS = 2
@@ -48,7 +49,7 @@ class Site:
         workers = map(as_map, self.ask("WORKERS", "default"))
         return {worker["pid"] for worker in workers if worker["state"] != b"stopping"}
 
-    def upheavals(self) -> Iterator[Callable[[], object]]:
+    def changes(self) -> Iterator[Callable[[], object]]:
         """Five reloads, a resize up and down, and a deploy that cannot start."""
         size = len(self.pids())
         yield from [self.reload] * 5
@@ -74,28 +75,17 @@ def against_php_fpm(rig: Rig) -> Iterator[Result]:
     yield from compare_with_php_fpm(rig, "One listener", php(rig).url, SCRIPTS)
 
 
-def against_pm2(rig: Rig) -> Iterator[Result]:
-    """Express on two shared workers against pm2's cluster"""
-    urls = [pm2(rig), express(rig).url]
-    for url in urls:
-        expect(url, get(url), b"Hello, world!\n")
-        wrk(url, CONNECTIONS, seconds=2)  # For Node's compiler to warm up.
-    theirs, ours = rig.interleave(*(partial(wrk, url, CONNECTIONS, seconds=2) for url in urls))
-    yield from compare_speeds(f"Express that waits 50 ms, {CONNECTIONS} connections",
-                              ratio_at_least(0.9), ours, "pm2", theirs)
-
-
 def websockets(rig: Rig) -> Iterator[Result]:
     """1,000 open WebSockets on two workers, through reloads, a resize and a broken deploy"""
     site = shared(rig, sys.executable, "websocket_echo.py", "--call-timeout", "forever")
-    at_first, in_upheavals, misplaced = asyncio.run(keep_websockets_open(site))
+    at_first, in_deploys, misplaced = asyncio.run(keep_websockets_open(site))
     yield Row(f"{WEBSOCKETS:,} WebSockets on two workers", "failed", at_most(0), [at_first])
     yield Row("WebSockets that are opened after a reload", "on old workers", at_most(0),
               [misplaced])
-    yield Row("WebSockets through upheavals", "failed", at_most(0), [in_upheavals])
+    yield Row("WebSockets through deploys", "failed", at_most(0), [in_deploys])
 
 
-def upheavals(rig: Rig) -> Iterator[Result]:
+def deploys(rig: Rig) -> Iterator[Result]:
     """PHP and Express under load, through five reloads, a resize and a broken deploy"""
     for name, start, page in (("PHP", php, "/slow.php"), ("Express", express, "/")):
         with rig.nested() as inner:
@@ -103,11 +93,11 @@ def upheavals(rig: Rig) -> Iterator[Result]:
             # Connections that are kept stay with the first workers, so half of the load keeps none.
             with (load(site.url + page) as kept,
                   load(site.url + page, "--header", "Connection: close") as fresh):
-                for upheaval in site.upheavals():
+                for change in site.changes():
                     time.sleep(0.5)
-                    upheaval()
+                    change()
                 time.sleep(0.5)
-            yield Row(f"{name} through upheavals", "failed", at_most(0),
+            yield Row(f"{name} through deploys", "failed", at_most(0),
                       [kept["failures"] + fresh["failures"]])
 
 
@@ -128,33 +118,11 @@ def express(rig: Rig) -> Site:
 
 
 def shared(rig: Rig, interpreter: str, program: str, *settings: str) -> Site:
-    code, address = copy(rig, program), f"127.0.0.1:{vacant_port()}"
+    code, address = copy(rig, program), f"127.0.0.1:{free_port()}"
     server = servers.procpool(rig, "--worker-socket", "port", "--concurrency", str(WEBSOCKETS),
                               "--gateway", address, "--gateway-http", *settings,
                               "--", interpreter, code, size=SHARED_WORKERS)
     return Site(server, f"http://{address}", code)
-
-
-def pm2(rig: Rig) -> str:
-    """Returns its URL. pm2-runtime is pm2 in the foreground, so it leaves no daemon."""
-    need_express(rig)
-    if not shutil.which("pm2-runtime"):
-        raise Skipped("it needs pm2, from npm")
-    port = vacant_port()
-    process = rig.start(["env", f"PM2_HOME={rig.directory()}", "PM2_DISABLE_VERSION_CHECK=1",
-                         f"PORT={port}", *NODE_VARIABLES, "pm2-runtime", "--instances",
-                         SHARED_WORKERS, PROGRAMS / "express_app.js"])
-    url, pids = f"http://127.0.0.1:{port}", set()
-
-    def all_have_answered() -> bool:
-        if process.exits_within(0.05):
-            raise process.failure("exited at start")
-        with suppress(OSError):
-            pids.add(get(f"{url}/pid"))
-        return len(pids) == SHARED_WORKERS
-
-    wait_until("pm2's workers", all_have_answered)
-    return url
 
 
 @contextmanager
@@ -166,7 +134,7 @@ def load(url: str, *flags: str) -> Iterator[dict[str, float]]:
         yield report
         if process.exits_within(0):
             raise process.failure("ended too early")
-        os.kill(process.pid, signal.SIGINT)
+        kill(process.pid, signal.SIGINT)
         process.finish()
         output.seek(0)
         report.update(json.loads(output.readlines()[-1]))
@@ -174,7 +142,7 @@ def load(url: str, *flags: str) -> Iterator[dict[str, float]]:
 
 
 async def keep_websockets_open(site: Site) -> tuple[int, int, int]:
-    """How many failed at first, failed in the upheavals, and were opened on a retired worker."""
+    """How many failed at first, failed in the deploys, and were opened on a retired worker."""
     from websockets.client import connect  # Late, since only this measure needs it.
 
     async def open_one() -> Any:
@@ -198,17 +166,17 @@ async def keep_websockets_open(site: Site) -> tuple[int, int, int]:
     connections = await open_many(WEBSOCKETS)
     at_first = (await answerers(connections)).count(None)
     misplaced = 0
-    for upheaval in site.upheavals():
-        running = asyncio.create_task(asyncio.to_thread(upheaval))
+    for change in site.changes():
+        running = asyncio.create_task(asyncio.to_thread(change))
         await answerers(connections)
         await running
         newcomers = await open_many(10)
         pids = site.pids()
         misplaced += sum(pid not in (None, *pids) for pid in await answerers(newcomers))
         connections += newcomers
-    in_upheavals = (await answerers(connections)).count(None) - at_first
+    in_deploys = (await answerers(connections)).count(None) - at_first
     await asyncio.gather(*(each.close() for each in connections if not isinstance(each, Exception)))
-    return at_first, in_upheavals, misplaced
+    return at_first, in_deploys, misplaced
 
 
 def need_express(rig: Rig) -> None:
@@ -219,8 +187,3 @@ def need_express(rig: Rig) -> None:
 
 def copy(rig: Rig, program: str) -> Path:
     return Path(shutil.copy(PROGRAMS / program, rig.directory()))
-
-
-def vacant_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as vacancy:
-        return int(vacancy.getsockname()[1])

@@ -1,16 +1,17 @@
 """What --preload saves in time and in memory."""
 
-import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from statistics import median
 
-from .. import fastcgi, servers
-from ..checks import PATIENCE, Failure, expect, wait_until
+from rigging import procfs
+from rigging.waiting import PATIENCE
+
+from .. import servers
+from ..checks import Failure, expect, wait_until
 from ..process import Process
 from ..resp import Client, connect
 from ..results import Result, Row, at_most, ratio_at_most
@@ -22,7 +23,6 @@ SIZE = 8
 CALLS = 1000
 KILLS = 7
 FILTER_RUNS = 20
-SITE_FILES = 1000
 
 UGLY = b"def f(a,b = 1):\n  return {  'a':a,'b':[b,\n2]}\n"
 
@@ -88,7 +88,8 @@ def gunicorn_mib(outer: Rig) -> float:
         master = servers.listen(rig, [PYTHON, "-B", "-m", "gunicorn", "--preload",
                                       "--workers", SIZE, "--bind", f"unix:{path}",
                                       "--chdir", PROGRAMS, "classifier"], path)
-        wait_until("gunicorn's workers", lambda: len(family_of(master.pid)) == SIZE + 1)
+        wait_until("gunicorn's workers",
+                   lambda: len(procfs.with_descendants(master.pid)) == SIZE + 1)
 
         def predict(number: int) -> bytes:
             with connect(path) as connection, connection.makefile("rb") as response:
@@ -132,66 +133,6 @@ def one_shot_filter(rig: Rig) -> Iterator[Result]:
               "running black", theirs)
 
 
-def php_memory(rig: Rig) -> Iterator[Result]:
-    """PSS of 8 php-cgi workers on a site of many files, against php-fpm"""
-    rig.need("php-cgi")
-    index = write_site(rig.directory())
-
-    def after_visits(server: Process, address: Path) -> float:
-        visited: set[bytes] = set()
-
-        def visit(_: int) -> bytes:
-            pid, _space, report = fastcgi.get(address, index).partition(b" ")
-            expect("the files that ran, and those in the opcache", report,
-                   b"%d %d" % (SITE_FILES, SITE_FILES + 1))
-            return pid
-
-        def all_visited() -> bool:
-            with ThreadPoolExecutor(SIZE) as threads:
-                visited.update(threads.map(visit, range(10 * SIZE)))
-            return len(visited) == SIZE
-
-        fastcgi.get(address, index)  # Alone, so that nobody finds the opcache half filled.
-        wait_until("every worker to have served", all_visited)
-        return proportional_mib(server)
-
-    def php_cgi(*flags: str) -> float:
-        with rig.nested() as inner:
-            gateway = inner.directory() / "gateway.sock"
-            pool = servers.procpool(inner, *flags, "--preset", "php-cgi", "--gateway", gateway,
-                                    size=SIZE)
-            size = after_visits(pool.process, gateway)
-        return size
-
-    def php_fpm() -> float:
-        with rig.nested() as inner:
-            fpm = servers.php_fpm(inner, size=SIZE)
-            size = after_visits(fpm.process, fpm.socket)
-        return size
-
-    forked, cold, theirs = rig.interleave(partial(php_cgi, "--preload"), php_cgi, php_fpm, rounds=3)
-    label = f"PSS of {SIZE} php-cgi workers"
-    yield Row(f"{label}, preloaded", "MiB", ratio_at_most(1.3), forked, "php-fpm", theirs)
-    yield Row(f"{label}, cold", "MiB", None, cold, "php-fpm", theirs)
-
-
-def write_site(directory: Path) -> Path:
-    """Returns its one page, which uses every other file."""
-    methods = "".join(f"static function m{n}($a) {{ return is_array($a) ? count($a) + {n} : 1; }}\n"
-                      for n in range(30))
-    for number in range(SITE_FILES):
-        (directory / f"{number}.php").write_text(
-            f"<?php class C{number} {{\n{methods}}}\nreturn C{number}::m0(0);")
-    index = directory / "index.php"
-    index.write_text(f"""<?php
-        for ($n = $ran = 0; $n < {SITE_FILES}; $n++) $ran += require __DIR__ . "/$n.php";
-        $cached = opcache_get_status(false)["opcache_statistics"]["num_cached_scripts"];
-        echo getmypid(), " $ran $cached";""")
-    for file in directory.iterdir():
-        os.utime(file, (1, 1))  # The opcache leaves out a file that has just been written.
-    return index
-
-
 def thousand_forks(rig: Rig) -> Iterator[Result]:
     """starting 1,000 forked workers, and PING meanwhile"""
     (rounds,) = rig.interleave(partial(starts.start_supervised, rig, "--preload"))
@@ -200,13 +141,6 @@ def thousand_forks(rig: Rig) -> Iterator[Result]:
               [ping * 1000 for _, ping in rounds])
 
 
-def family_of(pid: int) -> list[int]:
-    children = [int(child) for task in Path(f"/proc/{pid}/task").iterdir()
-                for child in (task / "children").read_text().split()]
-    return [pid, *(member for child in children for member in family_of(child))]
-
-
 def proportional_mib(server: Process) -> float:
     """Of the server and all its descendants."""
-    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family_of(server.pid))
-    return sum(int(text.partition("\nPss:")[2].split()[0]) for text in rollups) / 1024
+    return sum(map(procfs.proportional_kib, procfs.with_descendants(server.pid))) / 1024

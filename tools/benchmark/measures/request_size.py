@@ -1,17 +1,18 @@
 """Whether cost is linear in the size of a request: a byte should cost no more in a larger one.
 
 The cost is the server's own CPU time, which leaves out this client's copying. Quadratic code
-would show as 4 against a quarter of the size. Caches and page faults make large buffers dearer for
-any server, so a tenth of the size is shown too, with redis-server as a control.
+would show as 4 against a quarter of the size.
 """
 
 from collections.abc import Iterator
 from functools import partial
 
+from rigging import procfs
+
 from .. import servers
 from ..checks import expect
 from ..resp import Client, encode
-from ..results import Result, Row, Target, ratio_at_most
+from ..results import Result, Row, ratio_at_most
 from ..rig import Rig
 from ..servers import Server
 
@@ -35,26 +36,23 @@ def every_framing(outer: Rig) -> Iterator[Result]:
     for name, (settings, kept) in FRAMINGS.items():
         with outer.nested() as rig:
             pool = servers.procpool(rig, *settings, "--", "cat")
-            yield compare(rig, name, pool, 4, ratio_at_most(1.5), kept)
-    for name, server in (("line", servers.cat_pool(outer)), ("redis ECHO", servers.redis(outer))):
-        yield compare(outer, name, server, 1.6)
+            yield compare(rig, name, pool, kept)
 
 
-def compare(rig: Rig, name: str, server: Server, megabytes: float, target: Target | None = None,
-            kept: bytes = b"") -> Row:
+def compare(rig: Rig, name: str, server: Server, kept: bytes) -> Row:
     client = rig.enter_context(Client(server.socket))
 
     def nanoseconds_per_byte(size: int) -> float:
         request = b"x" * size  # One long line is the worst case for code that searches it again.
         call = encode(*server.echo, request)
-        before = server.process.cpu_seconds()
+        before = procfs.cpu_seconds(server.process.pid)
         for _ in range(CALLS):
             client.send(call)
             reply = client.receive()
             expect("the reply", reply.removesuffix(b"\n") if kept else reply, request + kept)
-        return (server.process.cpu_seconds() - before) * 1e9 / (CALLS * size)
+        return (procfs.cpu_seconds(server.process.pid) - before) * 1e9 / (CALLS * size)
 
     large, small = rig.interleave(partial(nanoseconds_per_byte, LARGEST),
-                                  partial(nanoseconds_per_byte, int(megabytes * 1e6)))
-    return Row(f"A 16 MB request, {name}", "ns of CPU per byte", target, large,
-               f"{megabytes} MB", small)
+                                  partial(nanoseconds_per_byte, LARGEST // 4))
+    return Row(f"A 16 MB request, {name}", "ns of CPU per byte", ratio_at_most(1.5), large,
+               "4 MB", small)

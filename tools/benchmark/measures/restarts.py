@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
-from ..checks import PATIENCE, wait_until
+from rigging.waiting import PATIENCE
+
+from ..checks import wait_until
 from ..process import Command, Process
 from ..results import Result, Row, at_most
 from ..rig import PROGRAMS, Rig

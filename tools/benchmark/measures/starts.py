@@ -2,81 +2,24 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from statistics import median
 
-from .. import fastcgi, servers
-from ..checks import PATIENCE, Failure, expect, wait_until
-from ..process import Process, is_readable, output_of
+from rigging import procfs
+from rigging.waiting import PATIENCE, is_readable
+
+from .. import servers
+from ..checks import expect, wait_until
+from ..process import Process, output_of
 from ..resp import Client, as_map, encode
 from ..results import Result, Row, at_most, ratio_at_least, ratio_at_most
-from ..rig import PROGRAMS, REQUEST, Rig
+from ..rig import PROGRAMS, Rig
 from .functions import function_pool
 
-KILLS = 20
 MANY = 1000
-RELOADED = 64
 POOLS = 500
-
-
-def respawn(rig: Rig) -> Iterator[Result]:
-    """from kill -9 of a worker until its replacement answers, against php-fpm"""
-    # With one worker each, only the replacement can answer.
-    pool, fpm = servers.cat_pool(rig, size=1), servers.php_fpm(rig, size=1)
-    client = rig.enter_context(Client(pool.socket))
-
-    def call_cat() -> None:
-        expect("the reply", client.ask(*pool.echo, REQUEST), REQUEST.encode())
-
-    def cat_pid() -> int:
-        (worker,) = client.ask("WORKERS", "default")
-        return int(as_map(worker)["pid"])
-
-    def php_pid() -> int:
-        return int(fastcgi.get(fpm.socket, PROGRAMS / "pid.php"))
-
-    ours, theirs = rig.interleave(partial(recovery_ms, pool.process, call_cat, cat_pid),
-                                  partial(recovery_ms, fpm.process, php_pid, php_pid), rounds=7)
-    yield Row("Replacing a killed worker", "ms", ratio_at_most(1.5), ours, fpm.name, theirs)
-
-
-def recovery_ms(supervisor: Process, call: Callable[[], object], pid: Callable[[], int]) -> float:
-    """Each victim has answered a call, so that its death is not taken for a failed start."""
-    delays = []
-    for _ in range(KILLS):
-        victim = pid()
-        began = time.perf_counter()
-        supervisor.kill_child(victim)
-        call()
-        delays.append((time.perf_counter() - began) * 1000)
-        if pid() == victim:
-            raise Failure(f"{supervisor.name} still names the killed worker {victim}")
-    return median(delays)
-
-
-def reload(rig: Rig) -> Iterator[Result]:
-    """a reload of 64 workers that have no readiness check"""
-    pool = servers.cat_pool(rig, size=RELOADED)
-    admin = rig.enter_context(Client(Path(f"{pool.socket}.admin")))
-
-    def serving() -> set[int]:
-        workers = map(as_map, admin.ask("WORKERS", "default"))
-        return {worker["pid"] for worker in workers if worker["state"] != b"stopping"}
-
-    def seconds() -> float:
-        before = serving()
-        began = time.perf_counter()
-        expect("the reply to RELOAD", admin.ask("RELOAD"), "OK")
-        taken = time.perf_counter() - began
-        expect("the number of new workers", len(serving() - before), RELOADED)
-        pool.check_echo()
-        return taken
-
-    (times,) = rig.interleave(seconds, rounds=3)
-    yield Row(f"Reloading {RELOADED} workers", "s", at_most(5), times)
 
 
 def many_pools(rig: Rig) -> Iterator[Result]:
@@ -85,18 +28,17 @@ def many_pools(rig: Rig) -> Iterator[Result]:
     pool = servers.procpool(rig, "--shell", "exec cat", *names, "--pool", "default", size=1)
     client = rig.enter_context(Client(pool.socket))
     admin = rig.enter_context(Client(Path(f"{pool.socket}.admin")))
-    children = Path(f"/proc/{pool.process.pid}/task/{pool.process.pid}/children")
 
     def trial() -> tuple[int, float]:
         most, slowest = 0, 0.0
         with ThreadPoolExecutor(1) as thread:
-            known = set(children.read_text().split())
+            known = set(procfs.children(pool.process.pid))
             reloading = thread.submit(admin.ask, "RELOAD")
             while not reloading.done():
                 began = time.perf_counter()
                 expect("the reply to PING", client.ask("PING"), "PONG")
                 slowest = max(slowest, time.perf_counter() - began)
-                started = set(children.read_text().split()) - known
+                started = set(procfs.children(pool.process.pid)) - known
                 known |= started
                 most = max(most, len(started))
             expect("the reply to RELOAD", reloading.result(), "OK")

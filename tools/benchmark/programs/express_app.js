@@ -3,5 +3,4 @@ const express = require("express");
 const app = express();
 // As if it waited for a database.
 app.get("/", (request, response) => setTimeout(() => response.send("Hello, world!\n"), 50));
-app.get("/pid", (request, response) => response.send(`${process.pid}`));
 app.listen(process.env.PORT, "127.0.0.1");

@@ -1,20 +1,13 @@
-"""Functions that wait, and the first of them as a bare ASGI app."""
+"""A function that waits, and the same as a bare ASGI app."""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
 from typing import Any
 
 
 async def nap(request: object) -> object:
     await asyncio.sleep(0.02)
     return request
-
-
-async def drip(count: int) -> AsyncIterator[int]:
-    for number in range(count):
-        yield number
-        await asyncio.sleep(0.1)
 
 
 async def application(_scope: object, receive: Any, send: Any) -> None:
