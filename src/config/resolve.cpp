@@ -133,6 +133,7 @@ void complete(PoolSettings& pool, const Layers& layers) {
     pool.preload = pool.preload || pool.preload_anyway;
     pool.clear_env = pool.clear_env || pool.sandbox;
     pool.drain_timeout_given = given("drain-timeout");
+    pool.call_timeout_is_final = pool.sandbox;
     pool.times_each_part = !pool.sandbox || given("lease-timeout");
     pool::Traits& traits = pool.rules.traits;
     // What one request leaves in a worker could spy on the next. A preset has made its own choice.

@@ -108,8 +108,9 @@ struct PoolSettings {
     Duration call_timeout{};
     Duration drain_timeout{};
     bool drain_timeout_given = false;
-    bool times_each_part = true;  // Of a stream, which otherwise has `call_timeout` in all.
-    Duration exit_timeout{};      // For stdio workers only.
+    bool call_timeout_is_final = false;  // No caller's timeout and no cancel adds to it.
+    bool times_each_part = true;         // Of a stream, which otherwise has `call_timeout` in all.
+    Duration exit_timeout{};             // For stdio workers only.
     Duration stop_timeout{};
     int stop_signal = SIGTERM;
     std::optional<Duration> keep_results;  // With 0, none are kept, and keys are ignored.

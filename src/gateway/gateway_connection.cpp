@@ -101,14 +101,9 @@ void GatewayConnection::on_refusal(const Failure& failure) {
     relay_.on_refusal(speaks_http_ ? http_refusal(failure.code) : "");
 }
 
-void GatewayConnection::on_loss(lending::Loss loss) {
+void GatewayConnection::on_loss(const lending::Loss& loss) {
     wait_for(Wait::nothing, forever);
     relay_.on_loss(loss.reason, loss.connection_unaccepted);
-}
-
-// Only the first line: the headers of a web request hold secrets.
-void GatewayConnection::note_request(std::string_view bytes) {
-    loan_->describe(bytes.substr(0, bytes.find_first_of("\r\n")));
 }
 
 bool GatewayConnection::worker_listens() { return io::accepts(worker_address_); }

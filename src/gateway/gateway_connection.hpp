@@ -45,7 +45,7 @@ private:
 
     void on_grant() override;
     void on_refusal(const Failure& failure) override;
-    void on_loss(lending::Loss loss) override;
+    void on_loss(const lending::Loss& loss) override;
 
     Endpoint& client() override { return client_; }
     Endpoint& worker() override { return worker_; }
@@ -54,7 +54,6 @@ private:
     void pump_soon() override { pump_.schedule_next_turn(); }
     bool worker_listens() override;
     void shut_worker() override { worker_.shut(); }
-    void note_request(std::string_view bytes) override;
     void note_reply() override { loan_->note_reply(); }
     void checkin() override { loan_->checkin(); }
     void give_up(Reason reason) override { loan_->give_up(reason); }

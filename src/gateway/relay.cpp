@@ -124,7 +124,6 @@ bool Relay::pump_up() {
     const bool flushed = up_.flush(around_.worker());
     Buffer buffer;
     const std::string_view bytes = up_.pass(around_.client(), around_.worker(), buffer);
-    if (!bytes.empty() && hold_ == Hold::held) around_.note_request(bytes);
     if (up_.was_reset()) down_.lose_sink();
     if (replay_.size() + bytes.size() > replay_limit) forgo_replay();
     if (phase_ == Phase::unanswered) replay_ += bytes;

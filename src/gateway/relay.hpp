@@ -30,7 +30,6 @@ public:
         // Whether anything takes connections at the worker's address.
         virtual bool worker_listens() = 0;
         virtual void shut_worker() = 0;
-        virtual void note_request(std::string_view bytes) = 0;
         virtual void note_reply() = 0;
         virtual void checkin() = 0;
         virtual void give_up(Reason reason) = 0;

@@ -1,30 +1,8 @@
 #pragma once
 
-#include "lending/parcel.hpp"
+#include "lending/loan.hpp"
 
 namespace procpool::lending {
-
-// Where a call's outcome goes. Exactly one of `on_reply` and `on_failure` comes, and it comes last.
-// None of them may destroy the call.
-class CallSink {
-public:
-    // Only for a call that streams, whose reply is then empty.
-    virtual void on_part(std::string&& /*part*/) {}
-    // A worker has the request; or it turned out never to have read it.
-    virtual void on_running(bool /*running*/) {}
-    virtual void on_reply(worker::Reply reply) = 0;
-    virtual void on_failure(const Failure& failure) = 0;
-
-protected:
-    ~CallSink() = default;
-};
-
-struct CallOptions {
-    pool::Checkout checkout{};          // Its `use` is a call or a stream.
-    std::optional<Duration> timeout{};  // In place of the pool's.
-    About about{};
-    std::optional<std::string> once{};  // A key, for the Keeper.
-};
 
 // A checkout, one request and a checkin. Destroying it gives it up, as when its client leaves.
 class Call final : Pinned, Borrower {
@@ -37,7 +15,7 @@ public:
     // The sink may hear the outcome before this returns.
     void start();
     // Refuses it, unless it already has a worker or its outcome.
-    void withdraw(const Failure& failure);
+    void withdraw(const Failure& failure) { loan_.withdraw(failure); }
     // The same, though a worker has it.
     void give_up(const Failure& failure);
     // Lets it go on though its client is paused.
@@ -46,27 +24,24 @@ public:
     void pause(bool paused) { loan_.pause_parts(paused); }
 
     [[nodiscard]] const RunningPool& pool() const { return loan_.pool(); }
-    [[nodiscard]] const std::string& id() const { return parcel_.trace().id; }
+    // Until it has its outcome.
+    [[nodiscard]] std::string_view id() const { return record_->id; }
     // Whether a worker has it.
     [[nodiscard]] bool running() const { return loan_.holding(); }
 
 private:
     void on_grant() override;
-    void on_refusal(const Failure& failure) override;
-    void on_part(std::string&& part) override { sink_.on_part(std::move(part)); }
+    void on_refusal(const Failure& failure) override { end(failure); }
     void on_answer(worker::Answer&& answer) override;
     void on_given_up(const Failure& failure) override;
-    void on_loss(Loss loss) override;
+    void on_loss(const Loss& loss) override;
 
-    void fail(const Failure& failure);
-    void end();
+    void end(worker::Answer outcome);
 
     Account& account_;
-    Parcel parcel_;
     pool::Checkout checkout_;
-    std::optional<Duration> timeout_;
-    bool ended_ = false;
-    CallSink& sink_;
+    // Dropped at the outcome: this object may wait long for the replies before its own to go out.
+    std::shared_ptr<CallRecord> record_;
     Loan loan_;
 };
 

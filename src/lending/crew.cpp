@@ -1,52 +1,10 @@
 #include "lending/crew.hpp"
 
-#include "worker/socket_worker.hpp"
-
 namespace procpool::lending {
 
-Member::Member(worker::Host& host, Observer& observer, pool::WorkerId own_id,
-               worker::Identity identity)
-    : id(own_id), observer_(observer) {
-    worker::Observer& self = *this;
-    if (identity.program->settings().worker_socket) {
-        worker = std::make_unique<worker::SocketWorker>(host, self, std::move(identity));
-    } else {
-        auto made = worker::StdioWorker::make(host, self, std::move(identity));
-        stdio = made.get();
-        worker = std::move(made);
-    }
-}
-
-void Member::start() {
-    if (const auto started = worker->start(); !started) {
-        return observer_.on_gone(*this, {Reason::start_failed, started.problem().message, true});
-    }
-    if (worker->pid() != 0) report_start();
-}
-
-// A fork has no pid until its template has answered.
-void Member::report_start() {
-    if (!std::exchange(start_reported_, true)) observer_.on_started(*this);
-}
-
-void Member::on_ready() {
-    report_start();
-    observer_.on_ready(*this);
-}
-
-void Member::on_fault(worker::Fault cause) {
-    report_start();
-    observer_.on_fault(*this, std::move(cause));
-}
-
-void Member::on_gone(worker::Fault cause) {
-    report_start();
-    observer_.on_gone(*this, std::move(cause));
-}
-
-Crew::Crew(worker::Host& host, Member::Observer& observer, config::PoolSettings settings)
+Crew::Crew(worker::Host& host, RunningPool& pool, config::PoolSettings settings)
     : host_(host),
-      observer_(observer),
+      pool_(pool),
       graveyard_(host.loop),
       on_removed_(std::make_shared<io::Callback>([this] {
           --unremoved_;
@@ -75,7 +33,7 @@ void Crew::wind_down() {
 void Crew::add(const pool::Start& start, bool urgent) {
     worker::Identity identity{programs_.at(start.generation), start.slot, start.index.value_or(0)};
     members_.emplace(start.worker,
-                     std::make_unique<Member>(host_, observer_, start.worker, std::move(identity)));
+                     std::make_unique<Member>(host_, pool_, start.worker, std::move(identity)));
     unlaunched_.push_back(start.worker);
     if (urgent && !std::exchange(urgent_, true)) place_ = {};
     queue_launch();

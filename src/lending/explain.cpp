@@ -78,6 +78,14 @@ Failure explain_loss(pid_t pid, const worker::Fault& fault) {
     return failure;
 }
 
+Failure with_sandbox_hint(Failure failure, const config::PoolSettings& settings) {
+    if (!settings.sandbox || failure.code != Code::failed) return failure;
+    const std::string hint = sandbox::hint_for(settings.confinement.get(),
+                                               failure.summary + failure.details + failure.output);
+    if (!hint.empty()) failure.summary += "; " + hint;
+    return failure;
+}
+
 std::string explain_retirement(Reason reason, const config::PoolSettings& settings, bool in_use) {
     switch (reason) {
         case Reason::overflow: return "was no longer needed";

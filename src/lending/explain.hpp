@@ -27,4 +27,7 @@ std::string explain_retirement(Reason reason, const config::PoolSettings& settin
 
 Outcome explain_reload(pool::Reloaded::Verdict verdict, const Problem& start_error);
 
+// Adds what to allow, if the failure looks like a refusal by the sandbox.
+Failure with_sandbox_hint(Failure failure, const config::PoolSettings& settings);
+
 }  // namespace procpool::lending

@@ -35,7 +35,16 @@ void Hints::overflow_started() {
          "raise --size");
 }
 
-void Hints::retired(const worker::Worker& worker, Reason reason) {
+void Hints::retired(const worker::Worker& worker, const pool::Retire& retire,
+                    const worker::Fault& fault) {
+    if (retire.reason == Reason::overflow) last_overflow_ = io::now();
+    if (retire.failed_start) return;
+    replaced(worker, retire.reason);
+    const pool::Traits& traits = worker.settings().rules.traits;
+    if (fault.never_served && !traits.server && !traits.has_readiness_check) died_late();
+}
+
+void Hints::replaced(const worker::Worker& worker, Reason reason) {
     const config::PoolSettings& settings = worker.settings();
     if (told_of_preload_ || settings.preload) return;
     if (settings.single_use_is_implied && reason == Reason::max_uses) {

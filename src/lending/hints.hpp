@@ -5,6 +5,7 @@
 
 #include "io/log.hpp"
 #include "io/loop.hpp"
+#include "pool/actions.hpp"
 #include "worker/worker.hpp"
 
 namespace procpool::lending {
@@ -22,22 +23,22 @@ public:
         passed_on_.clear();
     }
 
-    // A worker that was taken for ready while it loaded, and then died.
-    void died_late();
-
     // A limit on memory that the program is above before it has done anything.
     void too_large_unused(pid_t pid, std::uint64_t size, std::uint64_t limit);
 
     // Overflow workers that are killed, only to be started again.
-    void overflow_retired() { last_overflow_ = io::now(); }
     void overflow_started();
 
-    // Workers that are slow to load and are often replaced, which forks would not be.
-    void retired(const worker::Worker& worker, Reason reason);
+    void retired(const worker::Worker& worker, const pool::Retire& retire,
+                 const worker::Fault& fault);
 
 private:
     static constexpr std::size_t most_passed_on = 16;
 
+    // A worker that was taken for ready while it loaded, and then died.
+    void died_late();
+    // Workers that are slow to load and are often replaced, which forks would not be.
+    void replaced(const worker::Worker& worker, Reason reason);
     void give(pid_t pid, std::string_view hint);
 
     io::Log& log_;

@@ -58,13 +58,6 @@ void LeaseRequest::start() {
     sink_.on_failure({Code::bad_request, lendable.problem().message});
 }
 
-void LeaseRequest::withdraw(const Failure& failure) {
-    if (!loan_.waiting()) return;
-    loan_.close();
-    loan_.pool().records().count(failure.code);
-    sink_.on_failure(failure);
-}
-
 void LeaseRequest::on_grant() {
     worker::Worker& worker = loan_.worker();
     if (!worker.reachable()) {

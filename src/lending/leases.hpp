@@ -56,13 +56,13 @@ public:
 
     // As for a Call.
     void start();
-    void withdraw(const Failure& failure);
+    void withdraw(const Failure& failure) { loan_.withdraw(failure); }
     void urge() { loan_.urge(); }
 
 private:
     void on_grant() override;
     void on_refusal(const Failure& failure) override { sink_.on_failure(failure); }
-    void on_loss(Loss /*loss*/) override { loan_.retry(); }
+    void on_loss(const Loss& /*loss*/) override { loan_.retry(); }
 
     Leases& leases_;
     pool::Checkout checkout_;

@@ -2,48 +2,126 @@
 
 #include <memory>
 
+#include "lending/call_record.hpp"
 #include "lending/running_pool.hpp"
 
 namespace procpool::lending {
 
-// A borrower's place in a pool's queue, and then its worker. Destroying it gives up either, so
-// neither can be lost. See RunningPool for what each method does.
-class Loan : Pinned {
+// How a borrower lost its worker.
+struct Loss {
+    Reason reason;
+    const std::string& detail;  // What the worker did, or what was done to it.
+    const Failure& failure;     // For a caller whose request it may have run.
+    bool connection_unaccepted = false;
+};
+
+// Whoever waits for a worker or holds one: a call, a lease or a gateway connection. None of these
+// may destroy the loan that it is about.
+class Borrower {
 public:
-    Loan(std::shared_ptr<RunningPool> pool, Borrower& borrower)
-        : pool_(std::move(pool)), ticket_(pool_->open_loan(borrower)) {}
-    // Takes the other's worker.
-    Loan(Loan& other, Borrower& borrower)
-        : pool_(other.pool_), ticket_(std::exchange(other.ticket_, {})) {
-        pool_->hand_over(ticket_, borrower);
-    }
+    // Either may come before the checkout returns. A refusal closes the loan.
+    virtual void on_grant() = 0;
+    virtual void on_refusal(const Failure& failure) = 0;
+    // To the call that it sent. The worker is still held.
+    virtual void on_answer(worker::Answer&& /*answer*/) {}
+    // That call is out of time, but the worker is still at it. The borrower must abandon the loan,
+    // or give it up.
+    virtual void on_given_up(const Failure& /*failure*/) {}
+    // The worker is held no more. The borrower must retry, or close the loan.
+    virtual void on_loss(const Loss& loss) = 0;
+
+protected:
+    ~Borrower() = default;
+};
+
+// A borrower's place in a pool's queue, and then its worker. Destroying it gives up either, so
+// neither can be lost. It reports each step to the pool's rules, and keeps the pool's counters.
+//
+//     waiting -> holding -> closed
+//        ^          |
+//        +------ stranded     when it has lost its worker, or given it up
+class Loan final : Pinned, worker::Call::Listener {
+public:
+    Loan(std::shared_ptr<RunningPool> pool, Borrower& borrower);
+    // Takes over the other's worker. With no borrower, it only waits for the call to end.
+    Loan(Loan& other, Borrower* borrower);
     ~Loan() { close(); }
 
-    void checkout(const pool::Checkout& checkout) { pool_->checkout(ticket_, checkout); }
-    void urge() { pool_->urge(ticket_); }
-    void retry() { pool_->retry(ticket_); }
-    void close() { pool_->close_loan(std::exchange(ticket_, {})); }
+    // ---- While it waits
 
-    [[nodiscard]] Outcome send(worker::Request request) {
-        return pool_->send(ticket_, std::move(request));
-    }
-    void hurry() { pool_->hurry(ticket_); }
-    void pause_parts(bool paused) { pool_->pause_parts(ticket_, paused); }
-    void describe(std::string_view request) { pool_->describe(ticket_, request); }
-    void note_reply() { pool_->note_reply(ticket_); }
-    void checkin() { pool_->checkin(std::exchange(ticket_, {})); }
-    void give_up(Reason reason) { pool_->give_up(ticket_, reason); }
-    void abandon() { pool_->abandon(std::exchange(ticket_, {})); }
+    void checkout(const pool::Checkout& checkout);
+    // Lets it go on though its client is paused.
+    void urge();
+    // Refuses it, if it still waits.
+    void withdraw(const Failure& failure);
+    // Queues again, at the front, after losing a worker that had read nothing.
+    void retry();
 
-    [[nodiscard]] bool waiting() const { return pool_->waits(ticket_); }
-    [[nodiscard]] bool holding() const { return pool_->holds(ticket_); }
-    [[nodiscard]] bool spent() const { return pool_->is_spent(ticket_); }
-    [[nodiscard]] worker::Worker& worker() const { return pool_->worker_of(ticket_); }
-    [[nodiscard]] RunningPool& pool() const { return *pool_; }
+    // ---- While it holds a worker
+
+    // One call at a time. It refuses a request that this worker cannot take.
+    [[nodiscard]] Outcome send(std::shared_ptr<CallRecord> call);
+    // Gives that call only --drain-timeout more.
+    void hurry();
+    // Stops reading the parts of a stream, or goes on.
+    void pause_parts(bool paused);
+    // The worker has answered a gateway's client.
+    void note_reply();
+    // Leaves the worker in an unknown state; see Pool::give_up. The borrower gets no `on_loss`.
+    void give_up(Reason reason);
+    // These two close the loan. After `abandon`, the worker is checked in when it has answered.
+    void checkin();
+    void abandon();
+
+    // A worker that it still holds is retired, since its state is unknown.
+    void close();
+
+    [[nodiscard]] bool waiting() const { return stage_ == Stage::waiting; }
+    [[nodiscard]] bool holding() const { return stage_ == Stage::holding; }
+    // Whether its worker has had its one use.
+    [[nodiscard]] bool spent() const { return pool_.state().roster().at(member_->id).spent(); }
+    [[nodiscard]] worker::Worker& worker() const { return *member_->worker; }
+    [[nodiscard]] RunningPool& pool() const { return pool_; }
+
+    // ---- For the RunningPool
+
+    [[nodiscard]] pool::Ticket ticket() const { return ticket_; }
+    // Whether its worker has failed without reading its call.
+    [[nodiscard]] bool call_is_unread() const { return call_ && call_->unread; }
+    void on_grant(Member& member);
+    void on_refusal(const Failure& failure);
+    void on_loss(const Loss& loss);
 
 private:
-    std::shared_ptr<RunningPool> pool_;
+    enum class Stage { waiting, holding, stranded, closed };
+
+    void on_part(std::string part) override;
+    void on_answer(worker::Answer answer) override;
+    void on_given_up(const Failure& failure) override;
+    void on_dropped() override { checkin(); }
+    void on_stuck() override;
+
+    void log_if_slow(std::string what, std::string_view id);
+    void count_call();
+    Member& release_worker();
+    void finish();
+
+    // A borrower can outlive the removal of its pool. An abandoned loan belongs to the pool, so it
+    // does not have this.
+    std::shared_ptr<RunningPool> keeps_pool_;
+    RunningPool& pool_;
+    Borrower* borrower_;
     pool::Ticket ticket_;
+    Stage stage_ = Stage::waiting;
+    pool::ClientId client_{};
+    pool::Use use_{};
+    Time since_{};  // When it asked, and then when it got its worker.
+    bool retried_ = false;
+
+    Member* member_ = nullptr;
+    std::shared_ptr<CallRecord> call_;  // While the worker has it.
+    bool failure_counted_ = false;
+    std::unique_ptr<io::Timer> slow_;
 };
 
 }  // namespace procpool::lending

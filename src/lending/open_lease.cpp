@@ -8,44 +8,43 @@ struct Send::Turn {
     enum class Verb { send, checkin, fail, nothing };
 
     Verb verb;
-    Parcel parcel{};
-    std::optional<Duration> timeout{};
-    CallSink* sink = nullptr;  // Until it has heard, or its client has left.
+    std::shared_ptr<CallRecord> call{};  // Of a send, until its outcome.
     OpenLease::CheckedIn checked_in{};
     OpenLease* queued_on = nullptr;
 
-    void tell(const Failure& failure) {
-        parcel.clear();
-        if (sink != nullptr) std::exchange(sink, nullptr)->on_failure(failure);
-    }
+    [[nodiscard]] std::size_t charged() const { return call ? call->charged() : 0; }
 };
 
-Send::Send(Parcel parcel, std::optional<Duration> timeout, CallSink& sink)
-    : turn_(std::make_shared<Turn>(Turn{Turn::Verb::send, std::move(parcel), timeout, &sink})) {}
+Send::Send(Account& account, std::string request, CallOptions options, CallSink& sink)
+    : turn_(std::make_shared<Turn>(Turn{
+          Turn::Verb::send,
+          std::make_shared<CallRecord>(account, std::move(request), std::move(options), sink)})) {}
 
 Send::~Send() {
-    turn_->sink = nullptr;
-    if (OpenLease* lease = turn_->queued_on) turn_->parcel.charge_to(lease->abandoned_);
+    if (!turn_->call) return;
+    turn_->call->sink = nullptr;
+    if (OpenLease* lease = turn_->queued_on) turn_->call->charge_to(lease->abandoned_);
 }
 
 void Send::withdraw(const Failure& failure) {
     if (OpenLease* lease = turn_->queued_on) {
         lease->dequeue(*turn_);
         lease->fail(*turn_, failure);
-    } else if (turn_->verb == Turn::Verb::send) {
-        turn_->tell(failure);
+    } else if (turn_->verb == Turn::Verb::send && turn_->call) {
+        // It has met no lease, and so no pool whose log could name it.
+        std::exchange(turn_->call, nullptr)->sink->on_failure(failure);
     }
 }
 
 OpenLease::OpenLease(Loan& granted, Budget& budget, Ended ended)
     : abandoned_(budget, [this] { drop_abandoned(); }),
-      loan_(granted, *this),
+      loan_(granted, this),
       ended_(std::move(ended)) {}
 
 OpenLease::~OpenLease() {
     for (const auto& turn : queue_) {
         dequeue(*turn);
-        turn->parcel.clear();
+        turn->call.reset();
     }
 }
 
@@ -70,7 +69,7 @@ bool OpenLease::checkin(bool failed, CheckedIn done) {
 
 bool OpenLease::add(std::shared_ptr<Turn> turn) {
     if (queue_.size() >= most_queued || queued_bytes_ > most_queued_bytes) return false;
-    queued_bytes_ += turn->parcel.held();
+    queued_bytes_ += turn->charged();
     turn->queued_on = this;
     queue_.push_back(std::move(turn));
     run();
@@ -83,8 +82,8 @@ void OpenLease::orphan() {
     if (std::ranges::any_of(queue_, [](const auto& turn) { return turn->checked_in != nullptr; })) {
         return loan_.hurry();
     }
-    if (running_ && running_->sink == nullptr) {
-        loan_.pool().records().caller_left(running_->parcel.trace());
+    if (running_ && running_->call->sink == nullptr) {
+        loan_.pool().records().caller_left(running_->call->trace);
     } else if (running_) {
         fail(*running_, {Code::crashed, "the lease's connection closed mid-call"});
     }
@@ -108,7 +107,7 @@ void OpenLease::run() {
 
 void OpenLease::begin(std::shared_ptr<Turn> turn) {
     dequeue(*turn);
-    if (const auto sent = turn->parcel.send(loan_, {{}, turn->timeout}); !sent) {
+    if (const auto sent = loan_.send(turn->call); !sent) {
         return fail(*turn, {Code::bad_request, sent.problem().message});
     }
     running_ = std::move(turn);
@@ -119,22 +118,21 @@ void OpenLease::begin(std::shared_ptr<Turn> turn) {
 void OpenLease::dequeue(Turn& turn) {
     turn.verb = Turn::Verb::nothing;
     turn.queued_on = nullptr;
-    queued_bytes_ -= turn.parcel.held();
+    queued_bytes_ -= turn.charged();
 }
 
 void OpenLease::fail(Turn& turn, const Failure& failure) {
+    const auto call = std::exchange(turn.call, nullptr);
     Records& records = loan_.pool().records();
-    const Trace& trace = turn.parcel.trace();
-    turn.sink == nullptr && !trace.sent ? records.caller_left(trace)
-                                        : records.failed(trace, failure);
-    turn.tell(failure);
+    const bool unwanted = call->sink == nullptr && !call->trace.sent;
+    unwanted ? records.caller_left(call->trace) : call->end(records, failure);
 }
 
 // Drops every request whose client has left, since a later one may rely on an earlier one.
 void OpenLease::drop_abandoned() {
     bool dropped = false;
     for (const auto& turn : queue_) {
-        if (turn->verb == Turn::Verb::send && turn->sink == nullptr) {
+        if (turn->verb == Turn::Verb::send && turn->call->sink == nullptr) {
             dequeue(*turn);
             fail(*turn, Budget::refusal());
             dropped = true;
@@ -147,13 +145,7 @@ void OpenLease::drop_abandoned() {
 
 void OpenLease::on_answer(worker::Answer&& answer) {
     const auto turn = std::exchange(running_, nullptr);
-    if (answer) {
-        turn->parcel.clear();
-        loan_.pool().records().replied(turn->parcel.trace());
-        if (turn->sink != nullptr) std::exchange(turn->sink, nullptr)->on_reply(std::move(*answer));
-    } else {
-        fail(*turn, answer.problem());
-    }
+    std::exchange(turn->call, nullptr)->end(loan_.pool().records(), std::move(answer));
     run();
 }
 
@@ -164,7 +156,7 @@ void OpenLease::on_given_up(const Failure& failure) {
     end({});
 }
 
-void OpenLease::on_loss(Loss loss) {
+void OpenLease::on_loss(const Loss& loss) {
     if (running_) {
         fail(*running_, loss.failure);
         return end({});

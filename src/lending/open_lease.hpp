@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "base/units.hpp"
-#include "lending/call.hpp"
+#include "lending/loan.hpp"
 
 namespace procpool::lending {
 
@@ -14,7 +14,7 @@ class OpenLease;
 // A request under a lease. It keeps its turn when this is destroyed, as when its client leaves.
 class Send : Pinned {
 public:
-    Send(Parcel parcel, std::optional<Duration> timeout, CallSink& sink);
+    Send(Account& account, std::string request, CallOptions options, CallSink& sink);
     ~Send();
 
     // Refuses it, unless the worker already has it.
@@ -58,7 +58,7 @@ private:
     void on_refusal(const Failure& /*failure*/) override {}
     void on_answer(worker::Answer&& answer) override;
     void on_given_up(const Failure& failure) override;
-    void on_loss(Loss loss) override;
+    void on_loss(const Loss& loss) override;
 
     bool add(std::shared_ptr<Turn> turn);
     void run();

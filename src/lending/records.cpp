@@ -102,6 +102,15 @@ void Records::log_call(io::Level level, const Trace& call, std::string_view mess
                .ending = &ending});
 }
 
+void Records::slow(pid_t pid, std::string_view message, std::string_view id) {
+    log_.event({.level = io::Level::warn,
+                .event = "slow",
+                .pool = pool_,
+                .pid = pid,
+                .message = message,
+                .id = id});
+}
+
 void Records::closed_client(const Failure& failure) {
     if (!refusal_warnings_.allows(io::now())) return;
     const std::string message = "the gateway closed a client: " + one_line(failure);

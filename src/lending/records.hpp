@@ -11,7 +11,7 @@ namespace procpool::lending {
 
 // What the log says of a call, besides its outcome.
 struct Trace {
-    std::string id{};
+    std::string_view id{};
     Time asked{};
     std::optional<Time> sent{};  // To a worker that may have read it,
     pid_t pid = 0;               // which is this one.
@@ -38,6 +38,7 @@ public:
     void replied(const Trace& call);
     void failed(const Trace& call, const Failure& failure);
     void caller_left(const Trace& call);
+    void slow(pid_t pid, std::string_view message, std::string_view id);
     // For a client that cannot itself be told why it was refused.
     void closed_client(const Failure& failure);
 

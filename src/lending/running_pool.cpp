@@ -1,34 +1,35 @@
-// The pool's life and its workers' lives. Loans are in running_pool_loans.cpp.
-
 #include "lending/running_pool.hpp"
 
 #include "base/random.hpp"
 #include "lending/explain.hpp"
+#include "lending/loan.hpp"
 
 namespace procpool::lending {
 
 RunningPool::RunningPool(worker::Host& host, config::PoolSettings settings, io::Callback emptied)
-    : gauge_(host.census),
+    : loop_(host.loop),
+      census_(host.census),
       emptied_(std::move(emptied)),
       crew_(host, *this, std::move(settings)),
       records_(host.log, name()),
       hints_(host.log, name()),
-      slow_calls_(host.loop, host.log, name()),
       pool_(io::now(), this->settings().rules, static_cast<std::uint32_t>(random_number())),
-      deadline_(host.loop,
-                [this] {
-                    pool_.advance(io::now());
-                    act();
-                }),
+      deadline_(host.loop, [this] { report(&pool::Pool::advance); }),
+      closed_loans_(host.loop),
       memory_timer_(host.loop,
                     [this] {
                         memory_reading_ =
-                            gauge_.await_reading(crew_.pids(), worker::Census::Detail::resident,
-                                                 [this] { check_idle_memory(); });
+                            census_.await_reading(crew_.pids(), worker::Census::Detail::resident,
+                                                  [this] { check_idle_memory(); });
                     }),
       progress_(host.loop, [this] { report_progress(); }) {
     act();
     check_idle_memory();
+}
+
+RunningPool::~RunningPool() {
+    acting_ = true;  // No worker is started or lent any more.
+    while (!abandoned_.empty()) abandoned_.begin()->second->close();
 }
 
 // ---- The operator
@@ -40,8 +41,7 @@ void RunningPool::await_established(Done done, bool patient) {
 }
 
 void RunningPool::resize(std::size_t size, std::size_t max_overflow) {
-    pool_.resize(io::now(), size, max_overflow);
-    act();
+    report(&pool::Pool::resize, size, max_overflow);
 }
 
 void RunningPool::reload(config::PoolSettings settings, Done done) {
@@ -55,14 +55,14 @@ bool RunningPool::replace(pid_t pid, bool at_once, const Done& done) {
     const Member* member = crew_.find(pid);
     if (member == nullptr) return false;
     replacements_.emplace(member->id, done);
-    pool_.replace(io::now(), member->id, at_once);
-    act();
+    report(&pool::Pool::replace, member->id, at_once);
     return true;
 }
 
-void RunningPool::stop(Time deadline) {
-    pool_.stop(io::now(), deadline);
-    act();
+void RunningPool::stop(Time deadline) { report(&pool::Pool::stop, deadline); }
+
+void RunningPool::pause(pool::ClientId client, bool paused) {
+    report(&pool::Pool::pause, client, paused);
 }
 
 void RunningPool::report_progress() {
@@ -88,30 +88,8 @@ void RunningPool::report_progress() {
 
 // ---- Workers
 
-void RunningPool::on_started(Member& member) { records_.started(member.worker->pid()); }
-
-void RunningPool::on_ready(Member& member) {
-    records_.ready(member.worker->pid());
-    pool_.ready(io::now(), member.id);
-    act();
-}
-
-void RunningPool::on_doubt(Member& member, Reason reason) {
-    pool_.doubt(io::now(), member.id, reason);
-    act();
-}
-
-void RunningPool::on_fault(Member& member, worker::Fault fault) {
-    pool_.retire(io::now(), member.id, {fault.reason, fault.never_served});
-    member.fault = std::move(fault);
-    act();
-}
-
-void RunningPool::on_gone(Member& member, worker::Fault fault) {
-    pool_.exited(io::now(), member.id, {fault.reason, fault.never_served});
-    member.fault = std::move(fault);
-    act();
-    crew_.remove(member.id);
+void RunningPool::remove(pool::WorkerId id) {
+    crew_.remove(id);
     progress_.schedule();
 }
 
@@ -123,7 +101,7 @@ void RunningPool::check_idle_memory() {
     for (const pool::WorkerId id : pool_.roster().ids()) {
         if (pool_.roster().at(id).stage != pool::Stage::idle) continue;
         const pid_t pid = crew_.at(id).worker->pid();
-        const std::uint64_t size = gauge_.resident(pid);
+        const std::uint64_t size = census_.resident(pid);
         const pool::Weight weight = pool_.weighed(io::now(), id, size);
         if (weight == pool::Weight::too_large_unused) hints_.too_large_unused(pid, size, limit);
         if (weight == pool::Weight::outgrown) break;
@@ -152,35 +130,30 @@ void RunningPool::take(const pool::Start& start) {
     if (pool_.waiting() > 0) hints_.overflow_started();
 }
 
+void RunningPool::take(const pool::Grant& grant) {
+    const auto waiter = waiters_.extract(grant.ticket);
+    // Its loan may have been closed since the rules chose it.
+    if (!waiter) return pool_.checkin(io::now(), grant.worker, grant.ticket);
+    waiter.mapped()->on_grant(crew_.at(grant.worker));
+}
+
+void RunningPool::take(const pool::Refuse& refuse) {
+    if (const auto waiter = waiters_.extract(refuse.ticket)) {
+        waiter.mapped()->on_refusal(
+            explain_refusal(refuse.refusal, name(), pool_.rules(), records_));
+    }
+}
+
+void RunningPool::take(const pool::Evict& evict) { crew_.at(evict.worker).evict(evict.ticket); }
+
 void RunningPool::take(const pool::Tend& tend) {
     const Member& member = crew_.at(tend.worker);
-    if (tend.chore == pool::Chore::probe) return member.worker->probe();
-    member.stdio->send({}, {*member.worker->settings().reset}, io::now(), worker::Purpose::reset);
+    tend.chore == pool::Chore::probe ? member.worker->probe() : member.stdio->reset();
 }
 
 void RunningPool::take(const pool::Retire& retire) {
-    Member& member = crew_.at(retire.worker);
-    worker::Worker& worker = *member.worker;
-    const bool own_fault = member.fault.has_value();
-    const bool was_used = !member.holders.empty();
-    worker::Fault fault =
-        own_fault ? std::move(*member.fault)
-                  : worker::Fault{retire.reason,
-                                  explain_retirement(retire.reason, worker.settings(), was_used)};
-    if (!own_fault) fault.call_id = worker.running_call();
-    records_.retired(retire, worker.pid(), fault);
     start_timed_out_ |= retire.failed_start && retire.reason == Reason::start_timeout;
-    if (retire.reason == Reason::overflow) hints_.overflow_retired();
-    if (!retire.failed_start) hints_.retired(worker, retire.reason);
-    if (fault.never_served && !retire.failed_start && member.stdio != nullptr &&
-        !worker.settings().rules.traits.has_readiness_check) {
-        hints_.died_late();
-    }
-
-    worker.stop(!own_fault && !was_used && is_routine(retire.reason));
-    tell_holders(member, fault);
-    // One that was never launched has no exit to wait for.
-    if (!worker.started() && !own_fault) on_gone(member, {retire.reason});
+    crew_.at(retire.worker).retire(retire);
 }
 
 void RunningPool::take(const pool::Adopt& adopt) {

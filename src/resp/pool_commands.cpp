@@ -60,9 +60,8 @@ class PendingSend final : public PendingCommand, lending::CallSink {
 public:
     PendingSend(const Invocation& command, lending::CallOptions options)
         : to_(command.to),
-          send_(
-              {command.connection.account(), std::move(command.words[2]), std::move(options.about)},
-              options.timeout, *this) {
+          send_(command.connection.account(), std::move(command.words[2]), std::move(options),
+                *this) {
         command.door.context().leases.send(command.words[1], send_);
     }
 

@@ -139,8 +139,8 @@ void LoopWorker::await_gate() { vigil_.begin(time_left() / 2); }
 Duration LoopWorker::time_left() const {
     const Duration to_start = settings().rules.start_timeout;
     if (warming_up()) return started_at() + to_start - io::now();
-    if (awaits_first_read()) return time_to_load();
-    const auto own_limit = calls_.empty() ? std::nullopt : calls_.first().request.timeout;
+    if (awaits_first_read()) return clock_.time_to_load();
+    const auto own_limit = calls_.empty() ? std::nullopt : calls_.first().timeout;
     return std::min(own_limit.value_or(settings().call_timeout), to_start);
 }
 
@@ -177,7 +177,7 @@ void LoopWorker::send_requests() {
     const protocol::Framing& framing = settings().framing;
     const bool has_nonce = framing.has_nonce();
     calls_.each([&](Call& call) {
-        const std::string_view request = call.request.bytes;
+        const std::string_view request = call.request;
         const std::string_view nonce =
             has_nonce ? nonces_.emplace_back(fresh_nonce()) : std::string_view();
         enqueue(call, framing.before(request), framing.after(nonce));
@@ -378,7 +378,7 @@ bool LoopWorker::is_sound(std::string_view extra) {
 void LoopWorker::release_replies() {
     gate_.on_release();
     if (warming_up()) {
-        calls_.clear();
+        forget_calls();
         return become_ready();
     }
     // It may have taken that request for two, and nothing would see the second reply in time.
@@ -389,7 +389,7 @@ void LoopWorker::release_replies() {
         Call& call = calls_.first();
         Answer answer = judge_output(std::move(reply.bytes), reply.complaint);
         // The reply is a stream's one part, even if it is empty.
-        if (call.request.streams && answer && answer->bytes.empty()) pass_part(call, {});
+        if (call.streams && answer && answer->bytes.empty()) pass_part(call, {});
         if (!stopping()) pass_answer(call, std::move(answer));
     }
 }

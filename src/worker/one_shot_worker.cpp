@@ -68,7 +68,7 @@ void OneShotWorker::begin(CallNumber /*first*/) {
 
 void OneShotWorker::on_first_signs(const FirstRead::Signs& signs) {
     // It need never read, and its stream begins with its first output.
-    const bool streaming = !signs.output.empty() && calls_.first().request.streams;
+    const bool streaming = !signs.output.empty() && calls_.first().streams;
     const bool begun = signs.has_read || signs.input_changed || streaming;
     if (begun) {
         first_read_.finish();
@@ -103,7 +103,7 @@ void OneShotWorker::on_output(std::string_view bytes) {
         return banner_.feed(bytes);
     }
     Call& call = calls_.first();
-    if (call.request.streams) return pass_part(call, std::string(bytes));
+    if (call.streams) return pass_part(call, std::string(bytes));
     const std::size_t most = settings().framing.max_reply;
     if ((call.reply.bytes += bytes).size() <= most) return;
     fail(Reason::bad_reply, fmt::format("replied with more than --max-reply {}: {}",

@@ -92,7 +92,7 @@ void SocketWorker::on_listening() {
 void SocketWorker::on_verdict(const Outcome& outcome) {
     if (dying()) return;
     if (!warming_up()) {
-        return outcome ? observer_.on_answer({}, Reply{})
+        return outcome ? observer_.on_tended()
                        : report({Reason::probe_failed, outcome.problem().message});
     }
     if (outcome) return become_ready();

@@ -17,14 +17,6 @@ constexpr Duration time_to_exit = 250ms;
 // A worker that took longer to read its first request was still loading.
 constexpr Duration time_to_wake = 20ms;
 
-Failure with_hint(Failure failure, const sandbox::Confinement& confinement) {
-    if (failure.code != Code::failed) return failure;
-    const std::string hint =
-        sandbox::hint_for(&confinement, failure.summary + failure.details + failure.output);
-    if (!hint.empty()) failure.summary += "; " + hint;
-    return failure;
-}
-
 }  // namespace
 
 std::unique_ptr<StdioWorker> StdioWorker::make(Host& host, Observer& observer, Identity identity) {
@@ -53,13 +45,13 @@ StdioWorker::StdioWorker(Host& host, Observer& observer, Identity identity)
 
 void StdioWorker::confirm_ready() {
     if (!settings().probe) return become_ready();
-    send({}, {*settings().probe, forever}, io::now(), Purpose::probe);
+    send_chore(Purpose::probe, *settings().probe, forever);  // --start-timeout covers it.
 }
 
 Duration StdioWorker::hang_up(bool healthy) {
     const bool may_finish = healthy && calls_.empty() && !relayed_;
     discard();
-    calls_.clear();
+    forget_calls();
     if (!channel_.cut_short()) channel_.close_input();
     channel_.listen();  // So that last words do not block it.
     return may_finish ? settings().exit_timeout : Duration::zero();
@@ -93,18 +85,24 @@ std::optional<Streams> StdioWorker::connect() {
 
 // ---- Calls
 
-CallNumber StdioWorker::send(Owner owner, Request request, Time now, Purpose purpose) {
+void StdioWorker::send(std::shared_ptr<Call> call, Time now) {
     invariant(shared() || calls_.empty() || calls_.first().number >= first_new_,
               "a worker that is not shared has one batch at a time");
-    if (settings().sandbox && request.timeout > settings().call_timeout) request.timeout.reset();
-    if (calls_.empty()) {
-        abandoned_at_ = forever;
-        due_since_ = sent_at_ = now;
-    }
+    if (calls_.empty()) clock_.begin(now);
+    if (cancels()) clock_.lengthen_drain(load_time());
+    calls_.add(std::move(call));
     // After this turn's events, so that stray output or a death that has already happened is seen
     // while the request can still go to another worker.
     begin_soon_.schedule();
-    return calls_.add(owner, purpose, std::move(request)).number;
+}
+
+void StdioWorker::send_chore(Purpose purpose, std::string_view request,
+                             std::optional<Duration> timeout) {
+    auto call = std::make_shared<Call>();
+    call->purpose = purpose;
+    call->request = request;
+    call->timeout = timeout;
+    send(std::move(call), io::now());
 }
 
 void StdioWorker::begin_new_calls() {
@@ -113,14 +111,8 @@ void StdioWorker::begin_new_calls() {
     // When a caller's timeout passes, we send the worker `cancel`. A worker that has no such
     // message is killed, unless it is running other calls.
     if (cancels() || calls_.size() > 1) {
-        calls_.each(
-            [this](Call& call) {
-                call.own_limit = call.request.timeout;
-                if (shared()) call.own_limit = call.own_limit.value_or(settings().call_timeout);
-                if (!call.own_limit || call.abandoned) return;
-                calls_.set_deadline(call, io::now() + *call.own_limit);
-            },
-            first);
+        calls_.each([this, now = io::now()](Call& call) { clock_.start_own_limit(call, now); },
+                    first);
     }
     set_timeout();
     if (!closing()) begin(first);
@@ -139,88 +131,89 @@ void StdioWorker::enqueue(Call& call, std::string_view before, std::string_view 
     Outgoing& outgoing = channel_.outgoing();
     call.start = outgoing.end();
     outgoing.add(before);
-    outgoing.lend(call.request.bytes);
+    outgoing.lend(call.request);
     outgoing.add(after);
     call.end = outgoing.end();
 }
 
-void StdioWorker::abandon(CallNumber number) {
-    Call* call = calls_.find(number);
-    if (call == nullptr || call->abandoned || dying()) return;
-    calls_.abandon(*call);
-    calls_.set_deadline(*call, shared() ? io::now() + drain_timeout() : forever);
-    call->sent() ? tell(*call, Notice::cancel) : drop_soon_.schedule();
+bool StdioWorker::is_running(const Call& call) const {
+    return calls_.find(call.number) == &call && !call.abandoned && !dying();
+}
+
+void StdioWorker::abandon(Call& call) {
+    if (!is_running(call)) return;
+    calls_.abandon(call);
+    clock_.note_abandoned(call, io::now());
+    call.sent() ? tell(call, Notice::cancel) : drop_soon_.schedule();
     if (std::exchange(paused_, false)) channel_.listen();
-    if (calls_.all_abandoned()) abandoned_at_ = io::now();
     set_timeout();
 }
 
 // A request that nobody wants need not run, if the worker has yet to be ready for it.
 void StdioWorker::drop_unsent_calls() {
     if (calls_.empty() || calls_.first().sent() || !calls_.all_abandoned() || dying()) return;
-    std::vector<Owner> owners;
-    calls_.each([&](const Call& call) { owners.push_back(call.owner); });
-    calls_.clear();
+    std::vector<std::shared_ptr<Call>> dropped;
+    while (!calls_.empty()) dropped.push_back(calls_.remove(calls_.first()));
+    clock_.forget_all();
     stop_waiting();
     timeout_.cancel();
-    for (const Owner owner : owners) observer_.on_dropped(owner);
+    for (const auto& call : dropped) {
+        if (call->listener != nullptr) call->listener->on_dropped();
+    }
+}
+
+void StdioWorker::forget_calls() {
+    calls_.clear();
+    clock_.forget_all();
 }
 
 void StdioWorker::hurry() {
-    abandoned_at_ = std::min(abandoned_at_, io::now());
+    clock_.begin_drain(io::now());
     set_timeout();
 }
 
-void StdioWorker::pause(CallNumber number, bool paused) {
-    Call* call = calls_.find(number);
-    if (call == nullptr || call->abandoned || dying()) return;
-    if (std::exchange(call->paused, paused) == paused) return;
-    if (call->own_limit && settings().times_each_part)
-        calls_.set_deadline(*call, paused ? forever : io::now() + *call->own_limit);
-    call->overrun = 0;
+void StdioWorker::pause(Call& call, bool paused) {
+    if (!is_running(call) || std::exchange(call.paused, paused) == paused) return;
+    call.overrun = 0;
     if (!shared()) {
         paused_ = paused;
         if (!paused) channel_.listen();
-    } else if (call->sent()) {
-        tell(*call, paused ? Notice::pause : Notice::resume);
+    } else if (call.sent()) {
+        tell(call, paused ? Notice::pause : Notice::resume);
     }
-    if (settings().times_each_part) note_progress();
+    note_stream_progress(call);
 }
 
 void StdioWorker::pass_part(Call& call, std::string part) {
-    if (call.abandoned) return;
-    if (settings().times_each_part) {
-        if (call.own_limit && !call.paused) calls_.set_deadline(call, io::now() + *call.own_limit);
-        note_progress();
-    }
-    observer_.on_part(call.owner, std::move(part));
+    if (call.abandoned || call.listener == nullptr) return;
+    note_stream_progress(call);
+    call.listener->on_part(std::move(part));
 }
 
 void StdioWorker::pass_answer(Call& call, Answer answer) {
     note_reply();
     // What it printed comes by another pipe, and should be logged with the name of this call.
     if (calls_.size() == 1) diagnostics_.drain();
-    if (!answer && settings().sandbox)
-        answer = with_hint(answer.problem(), *settings().confinement);
-    if (call.request.streams && answer && !answer->bytes.empty()) {
-        observer_.on_part(call.owner, std::exchange(answer->bytes, {}));
+    if (call.streams && answer && !answer->bytes.empty()) {
+        pass_part(call, std::exchange(answer->bytes, {}));
         if (stopping()) return;
     }
-    const Owner owner = call.owner;
-    calls_.remove(call);
+    clock_.forget(call);
+    const auto answered = calls_.remove(call);
     if (std::exchange(paused_, false)) channel_.listen();
     if (calls_.empty()) {
         timeout_.suspend();
     } else if (!shared()) {
-        if (calls_.all_abandoned()) abandoned_at_ = std::min(abandoned_at_, io::now());
+        if (calls_.all_abandoned()) clock_.begin_drain(io::now());
         note_progress();
     }
-    observer_.on_answer(owner, std::move(answer));
+    if (answered->purpose != Purpose::call) return observer_.on_tended();
+    if (answered->listener != nullptr) answered->listener->on_answer(std::move(answer));
 }
 
 std::string_view StdioWorker::running_call() const {
     if (calls_.size() != 1 || !calls_.first().sent() || awaits_first_read()) return {};
-    return calls_.first().request.id;
+    return calls_.first().id;
 }
 
 std::optional<std::string> StdioWorker::probe_complaint(const Call& call,
@@ -250,69 +243,51 @@ Failure StdioWorker::failure(const std::string& what_it_did) {
 
 // ---- Time limits
 
-// Waiting for a call that was cancelled costs less than starting another worker.
-Duration StdioWorker::drain_timeout() const {
-    const Duration usual = settings().drain_timeout;
-    return cancels() && !settings().drain_timeout_given ? std::max(usual, load_time()) : usual;
-}
-
-// How long the worker may take over it, before the worker itself is given up.
-Duration StdioWorker::time_for(const Call& call) const {
-    if (!call.own_limit) return call.request.timeout.value_or(settings().call_timeout);
-    if (settings().sandbox) return settings().call_timeout;
-    return std::max(settings().call_timeout, *call.own_limit + drain_timeout());
-}
-
 void StdioWorker::note_first_read() {
     if (!warming_up()) diagnostics_.forget(true);
-    const Time now = io::now();
-    if (now - sent_at_ > time_to_wake) note_loaded();
-    if (!calls_.first().request.timeout) due_since_ = now;
-    if (abandoned_at_ < forever) abandoned_at_ = now;
+    if (clock_.note_first_read(io::now()) > time_to_wake) note_loaded();
     set_timeout();
 }
 
 void StdioWorker::note_progress() {
-    due_since_ = io::now();
+    clock_.note_progress(io::now());
     set_timeout();
+}
+
+void StdioWorker::note_stream_progress(Call& call) {
+    if (!settings().times_each_part) return;
+    clock_.renew_own_limit(call, io::now());
+    note_progress();
 }
 
 void StdioWorker::set_timeout() {
     if (calls_.empty() || discarded_) return;
-    // While the worker warms up, the start timer covers it.
-    Time due = forever;
-    if (awaits_first_read() && !warming_up()) {
-        // --call-timeout runs only from the first read, but a caller's own limit runs already.
-        const Call& call = calls_.first();
-        due = sent_at_ + std::min(call.request.timeout ? time_for(call) : forever, time_to_load());
-    } else if (!awaits_first_read() && !(paused_ && settings().times_each_part) && !shared()) {
-        due = std::min(due_since_ + time_for(calls_.first()), abandoned_at_ + drain_timeout());
-    }
-    timeout_.set(std::min(due, calls_.next_deadline()));
+    timeout_.set(std::min(clock_.deadline(loading()).time, clock_.next_own_deadline()));
 }
 
 void StdioWorker::on_timeout() {
     // The supervisor may have been the one that stalled, and the next call may now begin.
     take_last_signs();
-    if (dying() || closing()) return;
-    expire_calls();
-    if (calls_.empty() || dying()) return;
-    set_timeout();
-    if (timeout_.due() <= io::now() && timeout_.due() < calls_.next_deadline()) expire_worker();
+    if (closing()) return;
+    const Time now = io::now();
+    for (Call* call = nullptr; !dying() && (call = clock_.take_expired(now)) != nullptr;) {
+        expire(*call);
+    }
+    if (calls_.empty() || dying() || discarded_) return;
+    const auto [due, limit] = clock_.deadline(loading());
+    due <= now ? expire_worker(limit) : set_timeout();
 }
 
-void StdioWorker::expire_calls() {
-    for (const Time now = io::now(); calls_.next_deadline() <= now && !dying();) {
-        Call& call = calls_.first_to_expire();
-        calls_.set_deadline(call, forever);
-        if (call.purpose == Purpose::probe) {
-            fail(Reason::probe_failed, "did not answer --probe within " +
-                                           format_duration(call.own_limit.value_or(forever)));
-        } else if (call.abandoned) {
-            observer_.on_stuck(call.owner);
-        } else {
-            give_up(call);
-        }
+void StdioWorker::expire(Call& call) {
+    if (call.purpose == Purpose::probe) {
+        fail(Reason::probe_failed,
+             "did not answer --probe within " + format_duration(call.own_limit.value_or(forever)));
+    } else if (!call.abandoned) {
+        give_up(call);
+    } else if (call.listener != nullptr) {
+        call.listener->on_stuck();
+    } else {
+        observer_.on_doubt(Reason::drain_timeout);
     }
 }
 
@@ -320,36 +295,35 @@ void StdioWorker::give_up(const Call& call) {
     Failure timed_out =
         failure("did not reply within " + format_duration(call.own_limit.value_or(forever)));
     timed_out.code = Code::call_timeout;
-    observer_.on_given_up(call.owner, timed_out);
+    if (call.listener != nullptr) call.listener->on_given_up(timed_out);
 }
 
-void StdioWorker::expire_worker() {
-    Call& call = calls_.first();
-    if (awaits_first_read() && call.request.timeout.value_or(forever) > time_to_load()) {
+void StdioWorker::expire_worker(CallClock::Limit limit) {
+    if (limit == CallClock::Limit::loading) {
         discard();
         return condemn(Reason::start_timeout,
                        fmt::format("did not read its first request within {}, the longer of "
                                    "--start-timeout and --call-timeout",
-                                   format_duration(time_to_load())));
+                                   format_duration(clock_.time_to_load())));
     }
-    // One that is given the call can see that it is cancelled, so it gets the chance to end it.
-    if (takes_parameters() && !settings().sandbox && call.purpose == Purpose::call &&
-        !call.own_limit && !call.abandoned && abandoned_at_ == forever) {
+    if (limit == CallClock::Limit::drain) {
+        return fail(Reason::drain_timeout, "was still busy after its client had left");
+    }
+    Call& call = calls_.first();
+    // A worker that takes parameters can see that its call is cancelled, so it may yet end it.
+    if (takes_parameters() && !settings().call_timeout_is_final && call.purpose == Purpose::call &&
+        !call.own_limit && !call.abandoned && !clock_.draining()) {
         call.own_limit = settings().call_timeout;
         call.overdue = true;
         return give_up(call);
-    }
-    if (!awaits_first_read() && !call.overdue && abandoned_at_ + drain_timeout() <= io::now()) {
-        return fail(Reason::drain_timeout, "was still busy after its client had left");
     }
     const char* due = awaited() != nullptr             ? awaited()
                       : call.purpose == Purpose::call  ? "reply"
                       : call.purpose == Purpose::probe ? "answer --probe"
                                                        : "answer --reset";
+    const Duration time = call.overdue ? settings().call_timeout : clock_.time_for(call);
     fail(call.purpose == Purpose::probe ? Reason::probe_failed : Reason::call_timeout,
-         fmt::format("did not {} within {}", due,
-                     format_duration(call.overdue ? settings().call_timeout : time_for(call))),
-         silence_hint());
+         fmt::format("did not {} within {}", due, format_duration(time)), silence_hint());
 }
 
 // ---- Trouble
@@ -379,11 +353,11 @@ void StdioWorker::give_back_unread(Fault& fault) {
     calls_.each([&](Call& call) {
         if (call.purpose != Purpose::call) return;
         served = served || call.start < read;
-        if (call.start >= read) fault.unread.emplace_back(call.owner, std::move(call.request));
+        call.unread = call.start >= read;
     });
     fault.never_served = !served;
     fault.connection_unaccepted = true;
-    calls_.clear();
+    forget_calls();
 }
 
 void StdioWorker::on_closed(Channel::End end) {

@@ -2,32 +2,34 @@
 
 #include <memory>
 
-#include "worker/calls.hpp"
+#include "worker/call_clock.hpp"
 #include "worker/worker.hpp"
 
 namespace procpool::worker {
 
-// A worker that takes calls over a Channel. This has what its three kinds share: the calls, their
-// time limits, and what becomes of them when the worker fails. Each kind says when a request may be
-// written and what the output means.
+// A worker that takes calls over a Channel. This class takes each call from `send` to its answer,
+// or to the worker's fault. Each of its three kinds says when a request may be written, and what
+// the output means.
 class StdioWorker : public Worker, protected Channel::Listener {
 public:
     static std::unique_ptr<StdioWorker> make(Host& host, Observer& observer, Identity identity);
 
     // Each call ends in an answer or a fault. Those of one turn of the loop go out together.
-    CallNumber send(Owner owner, Request request, Time now, Purpose purpose = Purpose::call);
-    // Nobody wants its answer. Once that holds for all, the worker has only --drain-timeout more.
-    void abandon(CallNumber number);
+    void send(std::shared_ptr<Call> call, Time now);
+    void reset() { send_chore(Purpose::reset, *settings().reset); }
+    // Nobody wants the answer. Once that holds for all its calls, the worker has only
+    // --drain-timeout more.
+    void abandon(Call& call);
     // The same time, for a call that is still wanted: later ones of its lease may build on it.
     void hurry();
-    // While the reader of a stream is behind, no parts should come, and its time does not run.
-    void pause(CallNumber number, bool paused);
+    // While the reader of a stream is behind, no parts should come.
+    void pause(Call& call, bool paused);
 
     // Whether it is told of a call that is abandoned.
     [[nodiscard]] virtual bool cancels() const { return false; }
 
     std::optional<Streams> connect() override;
-    void probe() override { send({}, {*settings().probe}, io::now(), Purpose::probe); }
+    void probe() override { send_chore(Purpose::probe, *settings().probe); }
     [[nodiscard]] std::string_view running_call() const override;
 
 protected:
@@ -76,6 +78,8 @@ protected:
     Answer judge_output(std::string reply, const std::optional<std::string>& complaint);
     [[nodiscard]] Failure failure(const std::string& what_it_did);
 
+    void forget_calls();
+
     // The calls that it may have read are lost. The others can go to another worker.
     void fail(Reason reason, std::string detail, std::string advice = {});
     // The same for output that was not due, which is the fault of no call that is still unread.
@@ -87,25 +91,26 @@ protected:
     [[nodiscard]] bool discarded() const { return discarded_; }
     [[nodiscard]] bool paused() const { return paused_; }
     [[nodiscard]] bool closing() const { return closed_.has_value(); }
-    [[nodiscard]] Duration time_to_load() const {
-        return std::max(settings().rules.start_timeout, settings().call_timeout);
-    }
     // The worker has closed a stream, and lives on.
     virtual void on_lingering();
 
     Channel channel_;
     Calls calls_;
+    CallClock clock_{settings(), calls_};
 
 private:
+    void send_chore(Purpose purpose, std::string_view request,
+                    std::optional<Duration> timeout = {});
+    [[nodiscard]] bool is_running(const Call& call) const;
     void begin_new_calls();
     void drop_unsent_calls();
-    [[nodiscard]] Duration drain_timeout() const;
-    [[nodiscard]] Duration time_for(const Call& call) const;
+    void note_stream_progress(Call& call);
+    [[nodiscard]] bool loading() const { return awaits_first_read() && !warming_up(); }
     void set_timeout();
     void on_timeout();
-    void expire_calls();
+    void expire(Call& call);
     void give_up(const Call& call);
-    void expire_worker();
+    void expire_worker(CallClock::Limit limit);
 
     io::Deferred begin_soon_;
     io::Deferred drop_soon_;
@@ -116,9 +121,6 @@ private:
     bool relayed_ = false;  // Its streams are the gateway's.
     bool discarded_ = false;
     bool paused_ = false;
-    Time sent_at_{};
-    Time due_since_{};  // When the time for the next reply began.
-    Time abandoned_at_ = forever;
 };
 
 }  // namespace procpool::worker

@@ -68,12 +68,12 @@ void TaggedWorker::begin(CallNumber first) {
     calls_.each(
         [&](Call& call) {
             if (takes_parameters()) {
-                const std::string& about = call.request.about;
+                const std::string& about = call.about_json;
                 const std::string_view json = about.empty() ? std::string_view("{}") : about;
                 outgoing.add(tagged_header("about", call.number, json.size()));
                 outgoing.lend(json);
             }
-            enqueue(call, tagged_header("call", call.number, call.request.bytes.size()), {});
+            enqueue(call, tagged_header("call", call.number, call.request.size()), {});
         },
         first);
     calls_.each(
@@ -88,7 +88,7 @@ void TaggedWorker::begin(CallNumber first) {
 
 void TaggedWorker::tell(const Call& call, Notice notice) {
     const char* kind = std::array{"cancel", "pause", "resume"}.at(static_cast<std::size_t>(notice));
-    const std::string_view body = notice == Notice::cancel && call.request.streams ? "stream" : "";
+    const std::string_view body = notice == Notice::cancel && call.streams ? "stream" : "";
     channel_.outgoing().add(tagged_header(kind, call.number, body.size()).append(body));
     write_soon_.schedule();
 }
@@ -151,7 +151,7 @@ void TaggedWorker::take_message(Step step) {
     } else if (step == Step::part) {
         take_part(*call, std::move(bytes));
     } else {
-        if (step == Step::reply && !call->request.streams)
+        if (step == Step::reply && !call->streams)
             take_part(*call, std::exchange(bytes, {}));
         if (!discarded()) end_call(*call, judge(*call, step, std::move(bytes)));
     }
@@ -160,14 +160,14 @@ void TaggedWorker::take_message(Step step) {
 void TaggedWorker::take_part(Call& call, std::string bytes) {
     if (call.abandoned || bytes.empty()) return;
     const std::size_t most = settings().framing.max_reply;
-    if (call.request.streams) {
+    if (call.streams) {
         if (!call.paused || (call.overrun += bytes.size()) <= 2 * most + mebibyte) {
             return pass_part(call, std::move(bytes));
         }
-        return observer_.on_given_up(
-            call.owner, {Code::bad_reply, fmt::format("worker {} went on with a stream that it had "
-                                                      "been told to pause",
-                                                      pid())});
+        return call.listener->on_given_up(
+            {Code::bad_reply, fmt::format("worker {} went on with a stream that it had "
+                                          "been told to pause",
+                                          pid())});
     }
     std::string& reply = call.reply.bytes;
     if (reply.size() + bytes.size() <= most) {
@@ -182,7 +182,7 @@ Answer TaggedWorker::judge(Call& call, Step step, std::string bytes) {
     if (step == Step::reject) return read_rejection(pid(), bytes);
     if (step != Step::reply) return read_error(pid(), bytes, step == Step::batch_error);
     Reply reply = std::move(call.reply);
-    if (call.request.streams) reply.bytes = std::move(bytes);
+    if (call.streams) reply.bytes = std::move(bytes);
     if (reply.type.empty()) return reply;
     const std::string type = std::exchange(reply.type, {});
     if (type.size() <= longest_type && config::set_reply_type(reply.type, type)) return reply;
@@ -204,7 +204,7 @@ void TaggedWorker::end_call(Call& call, Answer answer) {
         return fail(Reason::probe_failed, std::move(*complaint));
     }
     if (!warming_up()) return pass_answer(call, std::move(answer));
-    calls_.clear();
+    forget_calls();
     become_ready();
 }
 

@@ -3,7 +3,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "base/reason.hpp"
 #include "worker/channel.hpp"
@@ -11,7 +10,6 @@
 #include "worker/output_limit.hpp"
 #include "worker/process.hpp"
 #include "worker/program.hpp"
-#include "worker/request.hpp"
 
 namespace procpool::worker {
 
@@ -23,24 +21,15 @@ struct Fault {
     std::string advice{};       // What to try. Unlike most details, it may quote the worker.
     std::string output{};       // The end of its stderr.
     std::string call_id{};      // Of the one call that it was running.
-    // The requests that it was given, and certainly never read.
-    std::vector<std::pair<Owner, Request>> unread{};
-    bool connection_unaccepted = false;  // The same for the gateway's connection.
+    bool connection_unaccepted = false;  // It certainly never took the gateway's connection.
 };
 
 // The methods of Worker never call these: only the event loop does.
 class Observer {
 public:
     virtual void on_ready() = 0;
-    // A piece of the reply to a request that streams.
-    virtual void on_part(Owner owner, std::string part) = 0;
-    virtual void on_answer(Owner owner, Answer answer) = 0;
-    // The call has failed, though the worker is still at it. It should be abandoned.
-    virtual void on_given_up(Owner owner, const Failure& failure) = 0;
-    // The call was abandoned before the worker saw it, and is over.
-    virtual void on_dropped(Owner owner) = 0;
-    // A shared worker is still at an abandoned call, past --drain-timeout.
-    virtual void on_stuck(Owner owner) = 0;
+    // It has passed a probe, or answered a reset.
+    virtual void on_tended() = 0;
     // It may finish what it has, but should not be lent again.
     virtual void on_doubt(Reason reason) = 0;
     // Advice for the operator, which other workers of the pool may give too.

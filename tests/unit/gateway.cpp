@@ -68,7 +68,6 @@ struct Stage final : Relay::Surroundings {
     void pump_soon() override { wants_pump = true; }
     bool worker_listens() override { return listens; }
     void shut_worker() override { story += "shut;"; }
-    void note_request(std::string_view /*bytes*/) override {}
     void note_reply() override {}
     void checkin() override { story += "checkin;"; }
     void give_up(Reason reason) override { story.append(name(reason)).append(";"); }

@@ -47,7 +47,7 @@ struct Rig {
         return std::exchange(sink.heard, {})[0];
     }
     std::unique_ptr<Send> send(const std::string& token, std::string request) {
-        auto made = std::make_unique<Send>(Parcel(account, std::move(request)), std::nullopt, sink);
+        auto made = std::make_unique<Send>(account, std::move(request), CallOptions(), sink);
         leases.send(token, *made);
         return made;
     }

@@ -33,8 +33,19 @@ public:
         settle();
     }
 
-    // The owner of each call is its number.
-    void call(Request request) { worker->send(Owner{++calls_}, std::move(request), io::now()); }
+    // What a test asks for. Each call is known by its number, from 1.
+    struct Wish {
+        std::string request;
+        std::optional<Duration> timeout{};
+        bool streams = false;
+        std::string about{};
+    };
+    void call(Wish wish) {
+        const auto made = std::make_shared<Caller>(*this, std::move(wish));
+        calls_.push_back(made);
+        worker->send(made, io::now());
+    }
+    Call& numbered(std::size_t number) { return *calls_.at(number - 1); }
 
     // ---- As the program
 
@@ -69,6 +80,31 @@ public:
     Seen seen = Seen::waiting;
 
 private:
+    struct Caller final : Call, Call::Listener {
+        Caller(Stage& its_stage, Wish wish) : stage(its_stage), bytes(std::move(wish.request)) {
+            request = bytes;
+            timeout = wish.timeout;
+            streams = wish.streams;
+            about_json = std::move(wish.about);
+            listener = this;
+        }
+        void note(const std::string& what) const {
+            stage.heard_.push_back(fmt::format("{} {}", number, what));
+        }
+        void on_part(std::string part) override { note("part " + part); }
+        void on_answer(Answer answer) override {
+            note(answer ? "reply " + answer->bytes + answer->type : one_line(answer.problem()));
+        }
+        void on_given_up(const Failure& failure) override {
+            note(std::string(name(failure.code)));
+            stage.worker->abandon(*this);
+        }
+        void on_dropped() override { note("dropped"); }
+        void on_stuck() override { note("stuck"); }
+
+        Stage& stage;
+        std::string bytes;
+    };
     struct Nobody final : Leader {
         [[nodiscard]] pid_t pid() const override { return 0; }
     };
@@ -110,26 +146,16 @@ private:
     void settle() {
         for (int turn = 0; turn < 8; ++turn) uv_run(&loop_.raw(), UV_RUN_NOWAIT);
     }
-    void note(Owner owner, const std::string& what) {
-        heard_.push_back(fmt::format("{} {}", static_cast<std::uint64_t>(owner), what));
-    }
 
     void on_ready() override {}
-    void on_part(Owner owner, std::string part) override { note(owner, "part " + part); }
-    void on_answer(Owner owner, Answer answer) override {
-        note(owner, answer ? "reply " + answer->bytes + answer->type : one_line(answer.problem()));
-    }
-    void on_given_up(Owner owner, const Failure& failure) override {
-        note(owner, std::string(name(failure.code)));
-        worker->abandon(static_cast<CallNumber>(owner));
-    }
-    void on_dropped(Owner owner) override { note(owner, "dropped"); }
-    void on_stuck(Owner owner) override { note(owner, "stuck"); }
+    void on_tended() override {}
     void on_doubt(Reason reason) override { heard_.emplace_back(name(reason)); }
     void on_hint(const std::string& hint) override { heard_.push_back("hint " + hint); }
     void on_fault(Fault fault) override {
         heard_.emplace_back(name(fault.reason));
-        for (const auto& [owner, request] : fault.unread) note(owner, "unread " + request.bytes);
+        for (const auto& call : calls_) {
+            if (std::exchange(call->unread, false)) call->note("unread " + call->bytes);
+        }
     }
     void on_gone(Fault fault) override { on_fault(std::move(fault)); }
 
@@ -138,7 +164,7 @@ private:
     Host host_{loop_, log_, std::move(*Launcher::load(1024))};
     Launch launch_;
     Leader::Observer* process_ = nullptr;
-    std::uint64_t calls_ = 0;
+    std::vector<std::shared_ptr<Caller>> calls_;
     Heard heard_;
 
 public:

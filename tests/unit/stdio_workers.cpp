@@ -26,7 +26,7 @@ TEST_CASE_FIXTURE(Stage, "a loop gets a request only when it waits for one") {
         CHECK(hear(2) == Heard{"stray_output", "2 unread b"});
     }
     SUBCASE("its caller leaves, and it never runs") {
-        worker->abandon(2);
+        worker->abandon(numbered(2));
         CHECK(hear(1) == Heard{"2 dropped"});
         seen = Seen::waiting;
         call({"c"});
@@ -122,8 +122,8 @@ TEST_CASE_FIXTURE(Stage, "the parts of a tagged reply are joined, up to --max-re
 TEST_CASE_FIXTURE(Stage, "tagged answers go by their numbers") {
     start(Kind::tagged);
     write("ready 2 params later\nhint 0 2\nhi");
-    call({.bytes = "a", .about = R"({"id":"x"})"});
-    call({.bytes = "b", .streams = true});
+    call({.request = "a", .about = R"({"id":"x"})"});
+    call({.request = "b", .streams = true});
     CHECK(read() == "batch 2 0\nabout 1 10\n{\"id\":\"x\"}call 1 1\naabout 2 2\n{}call 2 1\nb");
     CHECK(hear(1) == Heard{"hint hi"});
     SUBCASE("in any order") {
@@ -143,7 +143,7 @@ TEST_CASE_FIXTURE(Stage, "tagged answers go by their numbers") {
         CHECK(hear(1).at(0).starts_with("1 FAILED"));
     }
     SUBCASE("a call that is abandoned is cancelled, and its parts are dropped") {
-        worker->abandon(2);
+        worker->abandon(numbered(2));
         CHECK(read() == "cancel 2 6\nstream");
         write("part 2 1\nx");
         CHECK(hear(0).empty());
@@ -156,9 +156,9 @@ TEST_CASE_FIXTURE(Stage, "each call of a shared worker has its own time and pace
     settings.drain_timeout_given = true;
     start(Kind::tagged);
     write("ready 2 concurrent\n");
-    call({.bytes = "a", .streams = true});
+    call({.request = "a", .streams = true});
     CHECK(read() == "call 1 1\na");
-    worker->pause(1, true);
+    worker->pause(numbered(1), true);
     CHECK(read() == "pause 1 0\n");
     call({"b", 1ms});
     CHECK(hear(2) == Heard{"2 CALLTIMEOUT", "2 stuck"});

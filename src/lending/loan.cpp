@@ -1,0 +1,222 @@
+#include "lending/loan.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/units.hpp"
+#include "lending/explain.hpp"
+
+namespace procpool::lending {
+
+using pool::Pool;
+
+Loan::Loan(std::shared_ptr<RunningPool> pool, Borrower& borrower)
+    : keeps_pool_(std::move(pool)),
+      pool_(*keeps_pool_),
+      borrower_(&borrower),
+      ticket_(static_cast<pool::Ticket>(++pool_.last_ticket_)) {}
+
+Loan::Loan(Loan& other, Borrower* borrower)
+    : keeps_pool_(borrower != nullptr ? other.keeps_pool_ : nullptr),
+      pool_(other.pool_),
+      borrower_(borrower),
+      ticket_(other.ticket_),
+      stage_(std::exchange(other.stage_, Stage::closed)),
+      client_(other.client_),
+      use_(other.use_),
+      since_(other.since_),
+      member_(std::exchange(other.member_, nullptr)),
+      call_(std::move(other.call_)),
+      failure_counted_(other.failure_counted_),
+      slow_(std::move(other.slow_)) {
+    *std::ranges::find(member_->holders, &other) = this;
+    if (call_) call_->listener = this;
+}
+
+// ---- Waiting
+
+void Loan::checkout(const pool::Checkout& checkout) {
+    client_ = checkout.client;
+    use_ = checkout.use;
+    since_ = io::now();
+    pool_.waiters_.emplace(ticket_, this);
+    pool_.pool_.checkout(since_, ticket_, checkout);
+    pool_.act();
+}
+
+void Loan::urge() {
+    if (waiting()) pool_.report(&Pool::urge, ticket_, client_);
+}
+
+void Loan::withdraw(const Failure& failure) {
+    if (!waiting()) return;
+    close();
+    on_refusal(failure);
+}
+
+void Loan::retry() {
+    stage_ = Stage::waiting;
+    retried_ = true;
+    pool_.waiters_.emplace(ticket_, this);
+    pool_.report(&Pool::retry, ticket_);
+}
+
+void Loan::on_refusal(const Failure& failure) {
+    stage_ = Stage::closed;
+    pool_.records().count(failure.code);
+    borrower_->on_refusal(failure);
+}
+
+void Loan::on_grant(Member& member) {
+    const Time now = pool_.state().now();
+    if (!retried_) pool_.records().waited(now - since_);
+    since_ = now;
+    stage_ = Stage::holding;
+    member_ = &member;
+    if (member.holders.empty()) member.lent_at = now;
+    member.holders.push_back(this);
+    if (use_ == pool::Use::connection && worker().settings().slow_call < forever) {
+        log_if_slow("a connection", {});
+    }
+    borrower_->on_grant();
+}
+
+// ---- Holding
+
+Outcome Loan::send(std::shared_ptr<CallRecord> call) {
+    if (auto prepared = call->prepare_for(worker()); !prepared) return prepared;
+    const Time now = use_ == pool::Use::lease ? io::now() : since_;
+    call->trace.sent = now;
+    call->trace.pid = worker().pid();
+    call->listener = this;
+    if (worker().settings().slow_call < forever) {
+        log_if_slow(fmt::format("a request of {} bytes", call->request.size()), call->id);
+    }
+    call_ = call;
+    member_->stdio->send(std::move(call), now);
+    return {};
+}
+
+// It quotes nothing of the request, which may hold secrets.
+void Loan::log_if_slow(std::string what, std::string_view id) {
+    const Duration limit = worker().settings().slow_call;
+    slow_ = std::make_unique<io::Timer>(
+        pool_.loop_, [&records = pool_.records(), pid = worker().pid(), what = std::move(what),
+                      id = std::string(id), limit] {
+            records.slow(pid, fmt::format("{} has run for {}", what, format_duration(limit)), id);
+        });
+    slow_->set_after(limit);
+}
+
+void Loan::hurry() {
+    if (call_) member_->stdio->hurry();
+}
+
+void Loan::pause_parts(bool paused) {
+    if (call_) member_->stdio->pause(*call_, paused);
+}
+
+void Loan::note_reply() {
+    worker().note_reply();
+    member_->note_reply();
+    pool_.act();
+}
+
+void Loan::give_up(Reason reason) {
+    pool_.report(&Pool::give_up, release_worker().id, ticket_, reason);
+}
+
+void Loan::checkin() {
+    Member& member = release_worker();
+    finish();
+    member.weigh_after_use();
+    pool_.pool_.checkin(io::now(), member.id, ticket_);
+    member.note_if_deserted();
+    pool_.act();
+}
+
+void Loan::abandon() {
+    Member& member = *member_;
+    member.stdio->abandon(*call_);
+    pool_.abandoned_.emplace(ticket_, std::make_unique<Loan>(*this, nullptr));
+    ++member.abandoned_calls;
+    member.note_if_deserted();
+    pool_.act();
+}
+
+void Loan::close() {
+    if (holding()) give_up(Reason::holder_died);
+    if (stage_ == Stage::closed) return;
+    pool_.waiters_.erase(ticket_);
+    finish();
+    pool_.report(&Pool::cancel, ticket_, client_);
+}
+
+Member& Loan::release_worker() {
+    Member& member = *std::exchange(member_, nullptr);
+    stage_ = Stage::stranded;
+    slow_.reset();
+    // A shared worker goes on, and its answer is for nobody.
+    if (const auto call = std::exchange(call_, nullptr)) {
+        call->listener = nullptr;
+        member.stdio->abandon(*call);
+    }
+    auto& holders = member.holders;
+    holders.erase(holders.back() == this ? holders.end() - 1 : std::ranges::find(holders, this));
+    if (use_ == pool::Use::connection) pool_.records().relayed(io::now() - since_);
+    if (borrower_ == nullptr) --member.abandoned_calls;
+    return member;
+}
+
+void Loan::finish() {
+    stage_ = Stage::closed;
+    if (borrower_ != nullptr) return;
+    pool_.closed_loans_.bury(std::move(pool_.abandoned_.extract(ticket_).mapped()));
+}
+
+// ---- What the worker does
+
+void Loan::on_part(std::string part) {
+    if (call_->sink != nullptr) call_->sink->on_part(std::move(part));
+}
+
+void Loan::on_answer(worker::Answer answer) {
+    member_->note_reply();
+    count_call();
+    call_.reset();
+    slow_.reset();
+    // A call that was cancelled may well end in an error.
+    const bool expected = borrower_ == nullptr && (failure_counted_ || member_->stdio->cancels());
+    if (!answer && !expected) pool_.records().count(answer.problem().code);
+    if (!answer) answer = with_sandbox_hint(answer.problem(), worker().settings());
+    borrower_ != nullptr ? borrower_->on_answer(std::move(answer)) : checkin();
+    if (holding()) pool_.act();
+}
+
+void Loan::on_given_up(const Failure& failure) {
+    if (borrower_ == nullptr) return;
+    failure_counted_ = true;
+    pool_.records().count(failure.code);
+    borrower_->on_given_up(failure);
+}
+
+// The call gives up its place, so that the worker can retire once its other calls are done.
+void Loan::on_stuck() {
+    pool_.pool_.doubt(io::now(), member_->id, Reason::drain_timeout);
+    count_call();
+    checkin();
+}
+
+void Loan::on_loss(const Loss& loss) {
+    if (call_ && !call_->unread) {
+        count_call();
+        if (!failure_counted_) pool_.records().count(loss.failure.code);
+    }
+    release_worker();
+    borrower_ != nullptr ? borrower_->on_loss(loss) : close();
+}
+
+void Loan::count_call() { pool_.records().called(io::now() - call_->trace.sent.value_or(since_)); }
+
+}  // namespace procpool::lending
