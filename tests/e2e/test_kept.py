@@ -230,14 +230,14 @@ def test_a_second_signal_ends_a_supervisor_that_has_them(sandbox, pool):
     pool.stop()
 
 
-def test_without_the_setting_the_commands_name_it_and_the_headers_are_ignored(sandbox):
+def test_without_the_setting_the_commands_name_it_and_prefer_is_ignored(sandbox):
     site = Site(sandbox, *ONE, "--", *PUPPET)
     for code, words in [("BADREQUEST", ["CALL", "default", "x", "ONCE", "k"]),
                         ("BADREQUEST", ["SUBMIT", "default", "x"]),
                         ("NOCALL", ["RESULT", "t"]), ("NOCALL", ["CANCEL", "t"])]:
         assert "--keep-results" in site.pool.client().refused(code, *words)
     for _ in range(2):
-        assert site.call("note ran", headers={"Idempotency-Key": "k", **ASYNC}).text == "done"
+        assert site.call("note ran", headers=ASYNC).text == "done"
     assert runs(sandbox) == 2
 
 

@@ -145,6 +145,7 @@ EXPECTED = {
         (["ruby"], r'^{"a":2,"b":1}\n$'),
         (["Rscript"], r"^2\n$"),
         ([], r"^3\n5\n$"),
+        (["node"], r"^HELLO\n$"),
         (["bc"], r"^\n42\n$"),
         ([], r'^{\n    "a": 1\n}\n$'),
         ([], r"^HELLO\n\nWORLD\none line failed\n$"),
