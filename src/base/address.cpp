@@ -66,6 +66,11 @@ Result<Address> Address::of_socket(int fd) {
     return Address(&storage, size);
 }
 
+bool Address::is_loopback_port() const {
+    return family() != AF_UNIX && (text_.starts_with("127.") || text_.starts_with("[::1]") ||
+                                   text_.starts_with("[::ffff:127."));
+}
+
 std::string Address::port() const {
     return family() == AF_UNIX ? "" : text_.substr(text_.rfind(':') + 1);
 }

@@ -31,6 +31,7 @@ public:
     [[nodiscard]] const std::string& text() const { return text_; }
     // Empty for a path.
     [[nodiscard]] std::string port() const;
+    [[nodiscard]] bool is_loopback_port() const;
 
 private:
     Address(const void* address, socklen_t size);

@@ -15,12 +15,6 @@ namespace {
 
 bool is_visible(char c) { return c > ' ' && c <= '~'; }
 
-bool is_local(const Address& address) {
-    const std::string& text = address.text();
-    return address.family() == AF_UNIX || text.starts_with("127.") || text.starts_with("[::1]") ||
-           text.starts_with("[::ffff:127.");
-}
-
 }  // namespace
 
 Outcome add_origin(std::vector<std::string>& origins, std::string_view text) {
@@ -109,7 +103,7 @@ Outcome complete_http(HttpSettings& http) {
     }
     if (has_token && http.open) return Problem{"give --http-token-file or --http-open, not both"};
     if (!has_token) {
-        if (http.open || is_local(http.address)) return {};
+        if (http.open || http.address.port().empty() || http.address.is_loopback_port()) return {};
         return Problem{"--http " + http.address.text() +
                        " can be reached from other machines; give --http-token-file, or to let "
                        "anyone call, --http-open"};

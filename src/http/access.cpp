@@ -19,12 +19,6 @@ bool matches(std::string_view given, std::string_view secret) {
     return difference == 0;
 }
 
-bool is_loopback_port(const Address& address) {
-    const std::string& text = address.text();
-    return address.family() != AF_UNIX && (text.starts_with("127.") || text.starts_with("[::1]") ||
-                                           text.starts_with("[::ffff:127."));
-}
-
 std::string_view without_port(std::string_view host) {
     return host.substr(0, host.find(':', host.starts_with('[') ? host.find(']') : 0));
 }
@@ -72,7 +66,7 @@ std::optional<Response> check_host(const Head& head, const Address& listener,
     const auto has_name = [name](std::string_view origin) {
         return same_word(without_port(origin.substr(origin.find("://") + 3)), name);
     };
-    if (!is_loopback_port(listener) || !is_public_name(name) ||
+    if (!listener.is_loopback_port() || !is_public_name(name) ||
         std::ranges::any_of(settings.origins, has_name)) {
         return std::nullopt;
     }

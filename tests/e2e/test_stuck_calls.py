@@ -18,8 +18,7 @@ def test_a_stuck_call_is_found_and_ended(sandbox):
     everyone = pool.pids()
     stuck = pool.client().send("CALL", "default", "sleep 999; " + "x" * 1000)
     event, = eventually(lambda: slow_events(pool))
-    assert event["message"].startswith('has run for 200ms: "sleep 999; xxx')
-    assert len(event["message"]) < 200
+    assert event["message"] == "a request of 1011 bytes has run for 200ms"
     busy, = (worker for worker in pool.workers() if worker["busy_ms"])
     assert busy["pid"] == event["pid"] and busy["busy_ms"] >= 200
     header, *rows = sandbox.procpool("status", "--workers").stdout.split("\n\n")[1].splitlines()
@@ -40,16 +39,17 @@ def test_a_lease_that_is_only_held_is_not_slow_but_its_request_can_be(serve):
     eventually(lambda: pool.workers()[0]["busy_ms"] > 100)
     assert not slow_events(pool)
     client.send("SEND", lease, "sleep 999")
-    assert "sleep 999" in eventually(lambda: slow_events(pool))[0]["message"]
+    assert "9 bytes" in eventually(lambda: slow_events(pool))[0]["message"]
     client.close()
 
 
-def test_a_slow_connection_shows_only_its_first_line(sandbox):
+def test_a_slow_connection_shows_nothing_that_was_sent(sandbox):
     gateway = sandbox.path / "gateway"
     pool = sandbox.serve(*ONE, "--slow-call", "500ms", "--log-format", "json", "--gateway", gateway,
                          "--gateway-http", *server("systemd"))
     with dial(gateway, "sleep 999\r\nCookie: secret"):
-        assert eventually(lambda: slow_events(pool))[0]["message"].endswith('"sleep 999"')
+        event, = eventually(lambda: slow_events(pool))
+    assert event["message"] == "a connection has run for 500ms"
 
 
 @pytest.mark.parametrize("busy", [False, True])
