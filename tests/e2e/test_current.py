@@ -159,9 +159,9 @@ def test_replies_are_those_of_a_direct_call(sandbox, name):
 
 @pytest.mark.parametrize("kind", ["function", "program"])
 @pytest.mark.parametrize("environment, language, loading, draw", [
-    ("python", PYTHON, "import torch; torch.manual_seed(1)", "torch.rand(1).item()"),
-    ("newest-python", PYTHON, "import numpy; numpy.random.seed(1)", "numpy.random.rand()"),
-    ("ruby", RUBY, "srand 1", "rand"),
+    ("python", PYTHON, "import torch; torch.rand(1)", "torch.rand(1).item()"),
+    ("newest-python", PYTHON, "import numpy; numpy.random.rand()", "numpy.random.rand()"),
+    ("ruby", RUBY, "rand", "rand"),
     ("r", R, "set.seed(1)", "runif(1)")], ids=["torch", "numpy", "ruby", "R"])
 def test_forks_draw_different_numbers(sandbox, kind, environment, language, loading, draw):
     worker = evaluating(sandbox, kind, language.extension, loading,
