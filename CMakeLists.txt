@@ -120,7 +120,7 @@ embed(presets NAME_WE)
 embed(runners NAME)
 
 # What runs on the event loop.
-file(GLOB server_sources CONFIGURE_DEPENDS src/io/*.cpp src/worker/*.cpp src/worker/preload/*.cpp
+file(GLOB server_sources CONFIGURE_DEPENDS src/io/*.cpp src/worker/*.cpp src/worker/*/*.cpp
      src/lending/*.cpp src/resp/*.cpp src/http/*.cpp src/gateway/*.cpp src/supervisor/*.cpp)
 add_library(procpool-server STATIC ${server_sources})
 target_compile_definitions(procpool-server PUBLIC PROCPOOL_VERSION="${PROJECT_VERSION}")
@@ -142,7 +142,7 @@ if(PROCPOOL_STATIC)
 endif()
 set(launcher_file ${PROJECT_BINARY_DIR}/procpool-launcher)
 set(shim_file ${PROJECT_BINARY_DIR}/libprocpool-shim.so)
-set_source_files_properties(src/worker/launcher_linux.cpp PROPERTIES
+set_source_files_properties(src/worker/launching/launcher_linux.cpp PROPERTIES
     COMPILE_DEFINITIONS "LAUNCHER_FILE=\"${launcher_file}\";SHIM_FILE=\"${shim_file}\""
     COMPILE_OPTIONS -fno-lto  # Which would part the assembly from the code that uses it.
     OBJECT_DEPENDS "${launcher_file};${shim_file}")

@@ -17,7 +17,7 @@
 
 #include "kill_pipe_linux.hpp"
 #include "sandbox/kernel_protocol.hpp"
-#include "worker/launcher_protocol.hpp"
+#include "worker/launching/launcher_protocol.hpp"
 #include "worker/preload/shim_protocol.hpp"
 
 namespace {

@@ -17,8 +17,8 @@ Outcome check_request(const config::PoolSettings& settings, std::string_view req
 
 Outcome check_ready(const RunningPool& pool, ColdPool cold) {
     if (pool.state().stopping()) return Problem{"pool " + pool.name() + " is stopping"};
-    const pool::Census census = pool.state().census();
-    if (census.idle + census.busy > 0) return {};
+    const pool::Counts counts = pool.state().counts();
+    if (counts.idle + counts.busy > 0) return {};
     const pool::Rules& rules = pool.state().rules();
     const bool is_cold = rules.size == 0 && rules.capacity() > 0 && !pool.state().backing_off();
     if (is_cold && cold == ColdPool::ready) return {};

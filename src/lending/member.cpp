@@ -4,7 +4,7 @@
 
 #include "lending/explain.hpp"
 #include "lending/loan.hpp"
-#include "worker/socket_worker.hpp"
+#include "worker/speaking/socket_worker.hpp"
 
 namespace procpool::lending {
 

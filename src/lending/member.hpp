@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "pool/actions.hpp"
-#include "worker/stdio_worker.hpp"
+#include "worker/speaking/stdio_worker.hpp"
 
 namespace procpool::lending {
 

@@ -116,7 +116,7 @@ Time Pool::next_deadline() const {
     return next;
 }
 
-Census Pool::census() const {
+Counts Pool::counts() const {
     const std::size_t idle = roster_.count(Stage::idle);
     const std::size_t busy = roster_.busy();
     std::string_view state = busy < rules_.size ? "starting" : "overflow";

@@ -16,7 +16,7 @@
 
 namespace procpool::pool {
 
-struct Census {
+struct Counts {
     std::size_t starting, idle, busy, stopping, overflow, waiting;
     std::string_view state;  // ready, full, starting or overflow.
 };
@@ -97,7 +97,7 @@ public:
     [[nodiscard]] Time now() const { return now_; }
     [[nodiscard]] const Rules& rules() const { return rules_; }
     [[nodiscard]] const Roster& roster() const { return roster_; }
-    [[nodiscard]] Census census() const;
+    [[nodiscard]] Counts counts() const;
     [[nodiscard]] std::size_t waiting() const { return queue_.size(); }
     [[nodiscard]] bool backing_off() const { return backoff_.failing(); }
     [[nodiscard]] bool stopping() const { return stop_deadline_.has_value(); }

@@ -13,7 +13,8 @@ namespace {
 constexpr std::size_t per_worker = 7;
 // Until it has been forked, we hold its own ends of its streams too.
 constexpr std::size_t per_fork = 9;
-// The files in /proc that show whether a stdio worker waits. There is usually one.
+// The files in /proc that show whether a stdio worker waits or has been killed. There is usually
+// one.
 constexpr std::size_t per_look = 2;
 // As a worker, with the reports of its forks. In a reload there are two.
 constexpr std::size_t per_template = 12;

@@ -71,20 +71,20 @@ void add_gauges(Page& page) {
     page.per_pool("max_overflow", "Extra workers allowed under load.",
                   [&](auto& pool) { page.sample(pool.state().rules().max_overflow); });
     page.per_pool("workers", "Workers in each state.", [&](auto& pool) {
-        const pool::Census census = pool.state().census();
-        page.sample(census.starting, "state", "starting");
-        page.sample(census.idle, "state", "idle");
-        page.sample(census.busy, "state", "busy");
-        page.sample(census.stopping, "state", "stopping");
+        const pool::Counts counts = pool.state().counts();
+        page.sample(counts.starting, "state", "starting");
+        page.sample(counts.idle, "state", "idle");
+        page.sample(counts.busy, "state", "busy");
+        page.sample(counts.stopping, "state", "stopping");
     });
     page.per_pool("overflow", "Idle and busy workers beyond the size.",
-                  [&](auto& pool) { page.sample(pool.state().census().overflow); });
+                  [&](auto& pool) { page.sample(pool.state().counts().overflow); });
     page.per_pool("concurrency", "Calls or connections that a worker takes at once.",
                   [&](auto& pool) { page.sample(pool.state().rules().traits.concurrency); });
     page.per_pool("holders", "Calls, leases and connections that have a worker.",
                   [&](auto& pool) { page.sample(pool.crew().holders()); });
     page.per_pool("waiting", "Callers in the queue.",
-                  [&](auto& pool) { page.sample(pool.state().census().waiting); });
+                  [&](auto& pool) { page.sample(pool.state().counts().waiting); });
 }
 
 void add_counters(Page& page) {

@@ -31,19 +31,19 @@ const char* state_of(const pool::WorkerRecord& worker) {
 }  // namespace
 
 io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper& keeper) {
-    const pool::Census census = pool.state().census();
+    const pool::Counts counts = pool.state().counts();
     const pool::Rules& rules = pool.state().rules();
     const config::PoolSettings& settings = pool.settings();
     const lending::Stats& stats = pool.records().stats();
-    return {{"state", std::string(census.state)},
+    return {{"state", std::string(counts.state)},
             {"size", whole(rules.size)},
             {"max_overflow", whole(rules.max_overflow)},
-            {"idle", whole(census.idle)},
-            {"busy", whole(census.busy)},
-            {"overflow", whole(census.overflow)},
-            {"waiting", whole(census.waiting)},
-            {"starting", whole(census.starting)},
-            {"stopping", whole(census.stopping)},
+            {"idle", whole(counts.idle)},
+            {"busy", whole(counts.busy)},
+            {"overflow", whole(counts.overflow)},
+            {"waiting", whole(counts.waiting)},
+            {"starting", whole(counts.starting)},
+            {"stopping", whole(counts.stopping)},
             {"kind", std::string(name(config::kind_of(settings)))},
             {"framing", std::string(settings.worker_socket ? "" : settings.framing.name())},
             {"data", std::string(settings.function ? name(settings.data) : "")},
@@ -70,7 +70,7 @@ io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper
 }
 
 std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
-                                       const worker::Census& census) {
+                                       const worker::Census& counts) {
     const pool::Roster& roster = pool.state().roster();
     auto ids = roster.ids();
     // Someone is sure to pass these pids to kill, so one that has none yet is left out.
@@ -88,8 +88,8 @@ std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
              {"age_ms", (io::now() - worker.started_at()) / 1ms},
              {"busy_ms", member.holders.empty() ? 0 : (io::now() - member.lent_at) / 1ms},
              {"holders", whole(member.holders.size())},
-             {"memory_bytes", whole(census.resident(worker.pid()))},
-             {"pss_bytes", number_or_null(whole(census.proportional(worker.pid())))},
+             {"memory_bytes", whole(counts.resident(worker.pid()))},
+             {"pss_bytes", number_or_null(whole(counts.proportional(worker.pid())))},
              {"address", worker.address().text()}});
     }
     return workers;

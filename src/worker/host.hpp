@@ -7,11 +7,11 @@
 #include "io/background.hpp"
 #include "io/log.hpp"
 #include "io/loop.hpp"
-#include "worker/census.hpp"
-#include "worker/directories.hpp"
-#include "worker/launcher.hpp"
-#include "worker/reaper.hpp"
-#include "worker/start_queue.hpp"
+#include "worker/launching/directories.hpp"
+#include "worker/launching/launcher.hpp"
+#include "worker/launching/reaper.hpp"
+#include "worker/launching/start_queue.hpp"
+#include "worker/observing/census.hpp"
 
 namespace procpool::worker {
 

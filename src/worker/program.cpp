@@ -1,6 +1,6 @@
 #include "worker/program.hpp"
 
-#include "worker/exec_origin.hpp"
+#include "worker/launching/exec_origin.hpp"
 #include "worker/preload/fork_origin.hpp"
 
 namespace procpool::worker {

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "worker/gate.hpp"
 #include "worker/host.hpp"
-#include "worker/origin.hpp"
+#include "worker/launching/origin.hpp"
+#include "worker/speaking/gate.hpp"
 
 namespace procpool::worker {
 

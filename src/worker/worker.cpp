@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "worker/procfs.hpp"
+#include "worker/observing/procfs.hpp"
 
 namespace procpool::worker {
 
@@ -84,7 +84,7 @@ void Worker::stop(bool healthy) {
 // would then look as if it had crashed the worker. Looking costs as much as a call, so it stops
 // while calls follow without pause: a kill could then as well have hit one mid-request.
 bool Worker::was_just_killed() {
-    return identity_.program->follows_pause(host_.loop.turn_began()) && is_dying(pid());
+    return identity_.program->follows_pause(host_.loop.turn_began()) && is_dying(pid(), stat_file_);
 }
 
 void Worker::on_lines(std::string_view lines) {

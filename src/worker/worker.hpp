@@ -5,11 +5,11 @@
 #include <string>
 
 #include "base/reason.hpp"
-#include "worker/channel.hpp"
-#include "worker/diagnostics.hpp"
-#include "worker/output_limit.hpp"
-#include "worker/process.hpp"
+#include "worker/launching/process.hpp"
+#include "worker/printing/diagnostics.hpp"
+#include "worker/printing/output_limit.hpp"
 #include "worker/program.hpp"
+#include "worker/speaking/channel.hpp"
 
 namespace procpool::worker {
 
@@ -148,6 +148,7 @@ private:
 
     Identity identity_;
     Process process_;
+    Fd stat_file_;
     Census::Watch limits_;
     OutputLimit output_limit_;
     io::Timer start_timer_;

@@ -274,11 +274,11 @@ void World::wind_down() {
         behave();
         pass(250ms);
         behave();
-        const Census census = pool_.census();
+        const Counts counts = pool_.counts();
         const std::size_t wanted =
             stopped_ ? 0 : std::clamp(rules_.spares, rules_.size, rules_.capacity());
         const bool settled = callers_.empty() && awaiting_replacement_.empty() && !reloading_ &&
-                             !has_outdated() && census.idle == wanted &&
+                             !has_outdated() && counts.idle == wanted &&
                              workers_.size() == wanted && (stopped_ || pool_.established());
         rounds_at_size = settled ? rounds_at_size + 1 : 0;
     }

@@ -145,16 +145,16 @@ void World::see(const Replaced& replaced) {
 void World::check() const {
     require(pool_.rules().size == rules_.size && pool_.rules().max_overflow == rules_.max_overflow,
             "a resize stands until the settings name another size");
-    const Census census = pool_.census();
-    callers_.check_queue(census.waiting, rules_);
-    require(census.waiting == 0 || census.idle == 0, "no waiter waits beside an idle worker");
-    require(census.busy + draining() == count(State::lent) + count(State::tending) &&
-                census.stopping == count(State::stopping) + draining() &&
-                census.starting + census.idle == count(State::starting) + count(State::ready),
+    const Counts counts = pool_.counts();
+    callers_.check_queue(counts.waiting, rules_);
+    require(counts.waiting == 0 || counts.idle == 0, "no waiter waits beside an idle worker");
+    require(counts.busy + draining() == count(State::lent) + count(State::tending) &&
+                counts.stopping == count(State::stopping) + draining() &&
+                counts.starting + counts.idle == count(State::starting) + count(State::ready),
             "no worker is lost or invented");
     for (const WorkerRecord& worker : pool_.roster().in(Stage::serving)) {
         const Process& known = workers_.at(worker.id);
-        require(census.waiting == 0 || !known.traits.shared() ||
+        require(counts.waiting == 0 || !known.traits.shared() ||
                     known.holders.size() == known.traits.concurrency,
                 "no waiter waits beside a free place");
     }

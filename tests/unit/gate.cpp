@@ -1,4 +1,4 @@
-#include "worker/gate.hpp"
+#include "worker/speaking/gate.hpp"
 
 #include <doctest/doctest.h>
 
@@ -11,21 +11,21 @@ namespace {
 using Step = Gate::Step;
 
 // Thread 7 reads. The numbers are the bytes that it and thread 8 have written.
-Sighting in_read(std::uint64_t by_reader = 0, std::optional<std::uint64_t> by_other = {}) {
-    Sighting sighting{
-        .seen = Seen::waiting, .posts = {{7, 7}}, .plain = true, .writes = {{7, by_reader}}};
-    if (by_other) sighting.writes.push_back({8, by_other});
-    return sighting;
+Survey in_read(std::uint64_t by_reader = 0, std::optional<std::uint64_t> by_other = {}) {
+    Survey survey{
+        .seen = Seen::waiting, .waits = {{7, 7}}, .plain = true, .writes = {{7, by_reader}}};
+    if (by_other) survey.writes.push_back({8, by_other});
+    return survey;
 }
 
-Sighting waiting_in(Post::Way way) { return {.seen = Seen::waiting, .posts = {{7, 7, way}}}; }
+Survey waiting_in(Wait::Way way) { return {.seen = Seen::waiting, .waits = {{7, 7, way}}}; }
 
-const Sighting in_poll = waiting_in(Post::Way::poll);
-const Sighting in_event_loop = waiting_in(Post::Way::event_loop);
-const Sighting behind_closed_proc{.seen = Seen::unknown, .closed = true, .hidden = true};
+const Survey in_poll = waiting_in(Wait::Way::poll);
+const Survey in_event_loop = waiting_in(Wait::Way::event_loop);
+const Survey behind_closed_proc{.seen = Seen::unknown, .closed = true, .hidden = true};
 
 // A gate whose worker was seen like this, and has given a first reply of 5 bytes at 40 seconds.
-Gate after_first_reply(Precedent& precedent, const Sighting& first) {
+Gate after_first_reply(Precedent& precedent, const Survey& first) {
     Gate gate(true, precedent);
     gate.begin_wait(0s, 30s);
     REQUIRE(gate.on_survey(first, 31s) == Step::open);
@@ -62,7 +62,7 @@ public:
         }
     }
 
-    [[nodiscard]] Sighting sighting() {
+    [[nodiscard]] Survey survey() {
         if (lines_left_ == 0 && input.empty() && !exited) return in_read();
         // While it loads it only computes. Later it may nap, sleep, or run a hidden child.
         const unsigned way = current_ > 0 ? random_() % 4 : 0;
@@ -117,8 +117,8 @@ private:
             REQUIRE_MESSAGE(step != Step::refuse, "a loop that blocks in a read is never refused");
             pass_time();
             if (worker_.exited || (random_() % 2 == 0 && !take_output())) return false;
-            step = step == Step::survey ? gate_.on_survey(worker_.sighting(), now_)
-                                        : gate_.on_look(worker_.sighting().seen, now_);
+            step = step == Step::survey ? gate_.on_survey(worker_.survey(), now_)
+                                        : gate_.on_look(worker_.survey().seen, now_);
         }
         pass_time();
         return take_output();
@@ -194,7 +194,7 @@ TEST_CASE("a first request is kept back while the worker loads, but not for ever
         CHECK(gate.on_survey({.has_alarm = true}, 11001ms) == Step::open);
     }
     SUBCASE("the start of its pipeline waits, and the rest is slow") {
-        CHECK(gate.on_survey({.posts = {{7, 7}}}, 29s) == Step::wait);
+        CHECK(gate.on_survey({.waits = {{7, 7}}}, 29s) == Step::wait);
     }
     SUBCASE("it never rests") { CHECK(gate.on_survey({.running = true}, 31s) == Step::open); }
     SUBCASE("it is in an event loop") {
@@ -204,7 +204,7 @@ TEST_CASE("a first request is kept back while the worker loads, but not for ever
 }
 
 TEST_CASE("only positive evidence after the first reply refuses a loop") {
-    const auto step = [](const Sighting& first, const Sighting& second) {
+    const auto step = [](const Survey& first, const Survey& second) {
         Precedent precedent;
         return after_first_reply(precedent, first).on_survey(second, 80s);
     };
@@ -216,7 +216,7 @@ TEST_CASE("only positive evidence after the first reply refuses a loop") {
     CHECK(step(in_read(), {.seen = Seen::unknown, .hidden = true}) == Step::wait);
     CHECK(step(in_read(), in_poll) == Step::refuse);
     CHECK(step(in_read(), behind_closed_proc) == Step::refuse);
-    CHECK(step(in_read(), {.seen = Seen::waiting, .posts = {{7, 7}}, .relayed = true}) ==
+    CHECK(step(in_read(), {.seen = Seen::waiting, .waits = {{7, 7}}, .relayed = true}) ==
           Step::refuse);
 
     CHECK(step(in_read(10, 7), in_read(15, 7)) == Step::open);
@@ -231,11 +231,11 @@ TEST_CASE("only positive evidence after the first reply refuses a loop") {
 TEST_CASE("a thread that runs may not have counted its write yet") {
     Precedent precedent;
     Gate gate = after_first_reply(precedent, in_read(0, 0));
-    Sighting sighting = in_read(9, 0);
-    sighting.writes[1].running = true;
-    CHECK(gate.on_survey(sighting, 40001ms) == Step::wait);
+    Survey survey = in_read(9, 0);
+    survey.writes[1].running = true;
+    CHECK(gate.on_survey(survey, 40001ms) == Step::wait);
     SUBCASE("it wrote the reply") { CHECK(gate.on_survey(in_read(9, 5), 40002ms) == Step::refuse); }
-    SUBCASE("it only computes") { CHECK(gate.on_survey(sighting, 41s) == Step::open); }
+    SUBCASE("it only computes") { CHECK(gate.on_survey(survey, 41s) == Step::open); }
 }
 
 TEST_CASE("what one worker has shown counts for the next") {

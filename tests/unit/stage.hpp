@@ -6,8 +6,8 @@
 
 #include "io/transfer.hpp"
 #include "unit/loop_driver.hpp"
-#include "worker/loop_worker.hpp"
-#include "worker/streams.hpp"
+#include "worker/launching/streams.hpp"
+#include "worker/speaking/loop_worker.hpp"
 
 namespace procpool::worker {
 
@@ -118,17 +118,16 @@ private:
         }
         Stage& stage;
     };
-    struct Eyes final : Watcher {
+    struct Eyes final : ReadWatch {
         explicit Eyes(Stage& its_stage) : stage(its_stage) {}
         [[nodiscard]] Seen look() const override { return stage.seen; }
         io::Background::Job survey(pid_t /*leader*/, StreamNames /*streams*/, Done done) override {
             const bool waits = stage.seen == Seen::waiting;
-            const Sighting sighting{.seen = stage.seen,
-                                    .posts = std::vector<Post>(waits ? 1 : 0),
-                                    .plain = waits,
-                                    .running = !waits};
-            return stage.host_.surveys.run([sighting] { return Sighting(sighting); },
-                                           std::move(done));
+            const Survey found{.seen = stage.seen,
+                               .waits = std::vector<Wait>(waits ? 1 : 0),
+                               .plain = waits,
+                               .running = !waits};
+            return stage.host_.surveys.run([found] { return Survey(found); }, std::move(done));
         }
         Stage& stage;
     };

@@ -2,10 +2,10 @@
 
 #include "io/transfer.hpp"
 #include "unit/loop_driver.hpp"
-#include "worker/first_read.hpp"
-#include "worker/start_queue.hpp"
-#include "worker/streams.hpp"
-#include "worker/transcript.hpp"
+#include "worker/launching/start_queue.hpp"
+#include "worker/launching/streams.hpp"
+#include "worker/printing/transcript.hpp"
+#include "worker/speaking/first_read.hpp"
 
 namespace procpool::worker {
 namespace {

@@ -7,8 +7,8 @@
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "protocol/line_splitter.hpp"
-#include "worker/diagnostics.hpp"
-#include "worker/streams.hpp"
+#include "worker/launching/streams.hpp"
+#include "worker/printing/diagnostics.hpp"
 
 namespace procpool::cli {
 namespace {

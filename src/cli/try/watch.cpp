@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/try/watched_process.hpp"
-#include "worker/first_read.hpp"
+#include "worker/speaking/first_read.hpp"
 
 namespace procpool::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <sysexits.h>
 
 #include "cli/command.hpp"
-#include "worker/gate.hpp"
-#include "worker/streams.hpp"
+#include "worker/launching/streams.hpp"
+#include "worker/speaking/gate.hpp"
 
 namespace procpool::cli {
 namespace {
@@ -63,26 +63,25 @@ WatchedProcess::Pause WatchedProcess::await_rest(Duration limit, Duration patien
         const Duration passed = io::now() - last_look;
         last_look += passed;
         const bool has_read = has_read_all();
-        const worker::Sighting sighting = survey();
+        const worker::Survey found = survey();
         const bool printing = std::exchange(printed, output_.size()) != output_.size();
         // An event loop that has finished need not poll its input, so only time can tell.
-        const bool at_work =
-            sighting.running || (sighting.seen == worker::Seen::busy && !sighting.polls);
+        const bool at_work = found.running || (found.seen == worker::Seen::busy && !found.polls);
         const bool still = has_read && !printing && !at_work;
         if (!has_read || printing) silence = {};
         if (still) silence += passed;
         // More than once, since the threads are not all seen at the same moment.
-        const bool idle = still && sighting.plain && !sighting.polls && !sighting.has_alarm;
+        const bool idle = still && found.plain && !found.polls && !found.has_alarm;
         idle_looks = idle ? idle_looks + 1 : 0;
         if (idle_looks == 3) return Pause::wants_input;
         return silence > patience ? std::optional(Pause::quiet) : std::nullopt;
     });
 }
 
-worker::Sighting WatchedProcess::survey() const {
+worker::Survey WatchedProcess::survey() const {
     using worker::stream_name;
-    return worker::survey(process_.pid(), {stream_name(stdin_.fd()), stream_name(stdout_.fd()),
-                                           stream_name(errors_.fd())});
+    return worker::take_survey(process_.pid(), {stream_name(stdin_.fd()), stream_name(stdout_.fd()),
+                                                stream_name(errors_.fd())});
 }
 
 template <class Look> WatchedProcess::Pause WatchedProcess::await(Duration limit, Look look) {

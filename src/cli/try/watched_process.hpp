@@ -3,10 +3,10 @@
 #include <optional>
 #include <string>
 
-#include "worker/diagnostics.hpp"
-#include "worker/exec_origin.hpp"
-#include "worker/process.hpp"
-#include "worker/sighting.hpp"
+#include "worker/launching/exec_origin.hpp"
+#include "worker/launching/process.hpp"
+#include "worker/observing/survey.hpp"
+#include "worker/printing/diagnostics.hpp"
 
 namespace procpool::cli {
 
@@ -53,7 +53,7 @@ private:
     void on_lines(std::string_view) override {}
     [[nodiscard]] bool studies_lines() const override { return false; }
 
-    [[nodiscard]] worker::Sighting survey() const;
+    [[nodiscard]] worker::Survey survey() const;
     template <class Look> Pause await(Duration limit, Look look);
     void turn();
     std::size_t read_output();

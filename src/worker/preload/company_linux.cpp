@@ -9,9 +9,9 @@
 
 #include "base/text.hpp"
 #include "base/time.hpp"
+#include "worker/observing/proc_files.hpp"
+#include "worker/observing/procfs.hpp"
 #include "worker/preload/company.hpp"
-#include "worker/proc_files.hpp"
-#include "worker/procfs.hpp"
 
 namespace procpool::worker {
 namespace {

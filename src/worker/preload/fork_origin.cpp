@@ -8,8 +8,8 @@
 #include "base/units.hpp"
 #include "io/transfer.hpp"
 #include "io/watch.hpp"
+#include "worker/launching/streams.hpp"
 #include "worker/preload/template.hpp"
-#include "worker/streams.hpp"
 
 namespace procpool::worker {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "io/graveyard.hpp"
 #include "io/log.hpp"
-#include "worker/origin.hpp"
+#include "worker/launching/origin.hpp"
+#include "worker/launching/reaper.hpp"
 #include "worker/preload/forkable.hpp"
-#include "worker/reaper.hpp"
 
 namespace procpool::worker {
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "worker/directories.hpp"
-#include "worker/origin.hpp"
+#include "worker/launching/directories.hpp"
+#include "worker/launching/origin.hpp"
 
 namespace procpool::worker {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "worker/host.hpp"
-#include "worker/sighting.hpp"
+#include "worker/observing/survey.hpp"
 
 namespace procpool::worker {
 
@@ -38,7 +38,7 @@ public:
 private:
     // What the program was doing at one moment.
     struct Glimpse {
-        std::optional<Post> post{};  // Where it waits for work, if it does.
+        std::optional<Wait> wait{};  // Where it waits for work, if it does.
         bool freezable = false;      // That is in a read or an accept, on its first thread.
         bool hidden = false;
         bool has_shim = true;

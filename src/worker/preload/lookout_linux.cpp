@@ -5,10 +5,10 @@
 #include <csignal>
 
 #include "base/text.hpp"
+#include "worker/observing/proc_files.hpp"
 #include "worker/preload/company.hpp"
 #include "worker/preload/lookout.hpp"
 #include "worker/preload/shim_protocol.hpp"
-#include "worker/proc_files.hpp"
 
 namespace procpool::worker {
 namespace {
@@ -51,17 +51,17 @@ void Lookout::stop() {
 }
 
 Result<Lookout::Glimpse> Lookout::glimpse(pid_t pid, const std::string& work) {
-    const Sighting sighting = survey(pid, {.requests = work});
-    if (sighting.posts.empty()) {
+    const Survey survey = take_survey(pid, {.requests = work});
+    if (survey.waits.empty()) {
         // Its children may be hidden: they must be gone by the time that it waits.
-        return Glimpse{.hidden = sighting.hidden && SystemCall(pid).error != 0,
+        return Glimpse{.hidden = survey.hidden && SystemCall(pid).error != 0,
                        .has_shim = catches_freeze_signal(pid)};
     }
-    const Post& post = sighting.posts.front();
+    const Wait& wait = survey.waits.front();
     // A poll may be no more than a glance, and a read may follow.
-    if (post.process != pid && post.way != Post::Way::poll)
-        return refuse_wrapper(pid, post.process);
-    if (post.thread == pid && post.way == Post::Way::event_loop) {
+    if (wait.process != pid && wait.way != Wait::Way::poll)
+        return refuse_wrapper(pid, wait.process);
+    if (wait.thread == pid && wait.way == Wait::Way::event_loop) {
         return Problem{
             "waits for work in an event loop, as Node does, and not in a read or an accept, so it "
             "cannot be forked; leave out --preload, and keep workers warm with --spares"};
@@ -69,8 +69,8 @@ Result<Lookout::Glimpse> Lookout::glimpse(pid_t pid, const std::string& work) {
     // The runtime of Go catches every signal, so that alone proves nothing.
     const bool mapped = contains(read_proc_file(pid, "maps"), shim::image_name);
     // After a signal's handler the kernel restarts a read, on whatever the descriptor is by then.
-    return Glimpse{.post = post,
-                   .freezable = post.thread == pid && post.way == Post::Way::read,
+    return Glimpse{.wait = wait,
+                   .freezable = wait.thread == pid && wait.way == Wait::Way::read,
                    .has_shim = mapped && catches_freeze_signal(pid)};
 }
 
@@ -95,7 +95,7 @@ Outcome Lookout::send_freeze_signal() const {
     siginfo_t signal{};
     signal.si_signo = shim::freeze_signal;
     signal.si_code = SI_QUEUE;
-    signal.si_value = std::bit_cast<sigval>(last_.post.value_or(Post()).stack);
+    signal.si_value = std::bit_cast<sigval>(last_.wait.value_or(Wait()).stack);
     if (::syscall(SYS_rt_tgsigqueueinfo, pid_, pid_, shim::freeze_signal, &signal) == 0) return {};
     return system_problem("cannot be signalled");
 }
@@ -109,11 +109,11 @@ Outcome Lookout::check_shim() const {
 }
 
 const char* Lookout::advice() const {
-    if (!last_.post || last_.freezable) {
+    if (!last_.wait || last_.freezable) {
         return "if it is still loading, raise that; if it waits in another way, leave out "
                "--preload";
     }
-    return last_.post->way == Post::Way::poll
+    return last_.wait->way == Wait::Way::poll
                ? "it is in poll or select, where it cannot be frozen, so leave out --preload"
                : "it waits on a second thread, which no fork would have, so leave out --preload";
 }

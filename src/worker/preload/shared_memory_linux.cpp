@@ -11,8 +11,8 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "worker/observing/proc_files.hpp"
 #include "worker/preload/shared_memory.hpp"
-#include "worker/proc_files.hpp"
 
 namespace procpool::worker {
 namespace {

@@ -7,10 +7,10 @@
 #include "base/units.hpp"
 #include "config/function.hpp"
 #include "io/socket.hpp"
+#include "worker/launching/streams.hpp"
+#include "worker/observing/procfs.hpp"
 #include "worker/preload/company.hpp"
 #include "worker/preload/shared_memory.hpp"
-#include "worker/procfs.hpp"
-#include "worker/streams.hpp"
 
 namespace procpool::worker {
 namespace {

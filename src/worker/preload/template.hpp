@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "sandbox/fork_rules.hpp"
-#include "worker/diagnostics.hpp"
-#include "worker/exec_origin.hpp"
+#include "worker/launching/exec_origin.hpp"
+#include "worker/launching/process.hpp"
 #include "worker/preload/control_socket.hpp"
 #include "worker/preload/forkable.hpp"
 #include "worker/preload/lookout.hpp"
-#include "worker/process.hpp"
+#include "worker/printing/diagnostics.hpp"
 
 namespace procpool::worker {
 

@@ -1,0 +1,128 @@
+#include "worker/launching/exec_origin.hpp"
+
+#include <sys/stat.h>
+
+#include "base/argv.hpp"
+#include "config/function.hpp"
+#include "io/transfer.hpp"
+#include "io/watch.hpp"
+#include "worker/launching/launcher_protocol.hpp"
+#include "worker/launching/streams.hpp"
+
+namespace procpool::worker {
+namespace {
+
+uv_stdio_container_t inherit(const Fd& fd) {
+    return {.flags = fd ? UV_INHERIT_FD : UV_IGNORE, .data = {.fd = fd.get()}};
+}
+
+Outcome write_script(const config::Script& script, const Launch& launch) {
+    const std::string path = script_path(script, launch);
+    // Only the worker's user can enter the directory, and may not be ours.
+    const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
+    if (file && ::fchmod(file.get(), 0444) == 0 && write_all(file.get(), script.source)) return {};
+    return system_problem("cannot write " + path);
+}
+
+class SpawnedLeader final : public Leader {
+public:
+    SpawnedLeader(Host& host, Observer& observer)
+        : host_(host),
+          observer_(observer),
+          report_(host.loop, [this](io::Readiness) { on_report(); }) {}
+    ~SpawnedLeader() override { let_go(); }
+
+    [[nodiscard]] pid_t pid() const override { return pid_; }
+
+    Outcome spawn(const config::PoolSettings& settings, const Launch& launch,
+                  const Pipe& kill_pipe) {
+        auto report = make_pipe();
+        if (!report) return report.problem();
+        const std::string path = host_.launcher.path();
+        auto arguments = host_.launcher.arguments(settings, launch);
+        auto environment = Launcher::environment(settings, launch);
+        auto argv = as_argv(arguments);
+        auto envp = as_argv(environment);
+        std::array<uv_stdio_container_t, launcher::fd_count> streams{
+            inherit(launch.input),
+            inherit(launch.output ? launch.output : launch.errors),
+            inherit(launch.errors ? launch.errors : launch.output),
+            inherit(launch.listener ? launch.listener : launch.requests),
+            inherit(launch.answers),
+            inherit(report->writer),
+            inherit(launch.shim),
+            inherit(launch.template_control),
+            inherit(kill_pipe.reader),
+            inherit(kill_pipe.writer)};
+
+        uv_process_options_t options{};
+        options.file = path.c_str();
+        options.args = argv.data();
+        options.env = envp.data();
+        options.flags = UV_PROCESS_DETACHED;  // Its own session and process group.
+        options.stdio_count = streams.size();
+        options.stdio = streams.data();
+        options.exit_cb = [](uv_process_t* handle, std::int64_t status, int signal) noexcept {
+            io::owner_of<SpawnedLeader>(handle).on_exit(static_cast<int>(status), signal);
+        };
+        if (const int error = handle_.open(this, uv_spawn, host_.loop.raw(), &options)) {
+            handle_.close();
+            return system_problem("cannot start a process", -error);
+        }
+        pid_ = handle_.get()->pid;
+        host_.reaper.leave_alone(pid_);
+        report_.open(std::move(report->reader));
+        report_.want({.read = true});
+        return {};
+    }
+
+private:
+    // False if the launcher has not finished.
+    bool read_report() {
+        const io::Chunk report(report_.fd());
+        if (report.count == 0 && !report.ended) return false;
+        report_.close();
+        failure_ = report.bytes();
+        return true;
+    }
+
+    void on_report() {
+        if (read_report() && failure_.empty()) observer_.on_executed();
+    }
+
+    void on_exit(int status, int signal) {
+        let_go();
+        if (report_) read_report();
+        report_.close();
+        observer_.on_exit({status, signal, failure_});
+    }
+
+    void let_go() {
+        if (handle_.get() != nullptr) host_.reaper.forget(pid_);
+        handle_.close();
+    }
+
+    Host& host_;
+    Observer& observer_;
+    io::Handle<uv_process_t> handle_;
+    io::Watch report_;
+    pid_t pid_ = 0;
+    std::string failure_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Leader>> ExecOrigin::start(Launch launch, const Pipe& kill_pipe,
+                                                  Leader::Observer& observer) {
+    if (const auto given = give_streams_to_user(settings_, launch); !given) return given.problem();
+    for (const config::Script& script : config::scripts_of(settings_)) {
+        if (const auto written = write_script(script, launch); !written) return written.problem();
+    }
+    auto leader = std::make_unique<SpawnedLeader>(host_, observer);
+    if (const auto spawned = leader->spawn(settings_, launch, kill_pipe); !spawned) {
+        return spawned.problem();
+    }
+    return std::unique_ptr<Leader>(std::move(leader));
+}
+
+}  // namespace procpool::worker

@@ -1,0 +1,374 @@
+#include "worker/speaking/stdio_worker.hpp"
+
+#include <fmt/format.h>
+
+#include "base/invariant.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "worker/speaking/loop_worker.hpp"
+#include "worker/speaking/one_shot_worker.hpp"
+#include "worker/speaking/tagged_worker.hpp"
+
+namespace procpool::worker {
+namespace {
+
+// A stream mostly closes because the worker is exiting, and its status says more than that.
+constexpr Duration time_to_exit = 250ms;
+// A worker that took longer to read its first request was still loading.
+constexpr Duration time_to_wake = 20ms;
+
+}  // namespace
+
+std::unique_ptr<StdioWorker> StdioWorker::make(Host& host, Observer& observer, Identity identity) {
+    const config::PoolSettings& settings = identity.program->settings();
+    if (settings.framing.tagged()) {
+        return std::make_unique<TaggedWorker>(host, observer, std::move(identity));
+    }
+    if (settings.one_shot()) {
+        return std::make_unique<OneShotWorker>(host, observer, std::move(identity));
+    }
+    return std::make_unique<LoopWorker>(host, observer, identity,
+                                        std::make_unique<ProcReadWatch>(host.surveys));
+}
+
+StdioWorker::StdioWorker(Host& host, Observer& observer, Identity identity)
+    : Worker(host, observer, std::move(identity)),
+      channel_(host.loop, *this),
+      begin_soon_(host.loop, [this] { begin_new_calls(); }),
+      drop_soon_(host.loop, [this] { drop_unsent_calls(); }),
+      timeout_(host.loop, [this] { on_timeout(); }),
+      closed_timer_(host.loop, [this] {
+          if (!dying()) on_lingering();
+      }) {}
+
+// ---- Start and end
+
+void StdioWorker::confirm_ready() {
+    if (!settings().probe) return become_ready();
+    send_chore(Purpose::probe, *settings().probe, forever);  // --start-timeout covers it.
+}
+
+Duration StdioWorker::hang_up(bool healthy) {
+    const bool may_finish = healthy && calls_.empty() && !relayed_;
+    discard();
+    forget_calls();
+    if (!channel_.cut_short()) channel_.close_input();
+    channel_.listen();  // So that last words do not block it.
+    return may_finish ? settings().exit_timeout : Duration::zero();
+}
+
+void StdioWorker::discard() {
+    discarded_ = true;
+    paused_ = false;
+    timeout_.cancel();
+    channel_.stop_writing();
+}
+
+void StdioWorker::conclude(const Exit& exit, Fault& fault) {
+    if (relayed_) {
+        if (exit.clean()) fault.reason = Reason::spent;
+        return;
+    }
+    paused_ = false;
+    // The exit can be seen before the last output. If that completes a reply, the pool may hand
+    // this worker its next request at once, which is then given back.
+    channel_.drain();
+}
+
+std::optional<Streams> StdioWorker::connect() {
+    // If it has just died, the connection is better off with another worker.
+    if (dying() || was_just_killed()) return std::nullopt;
+    relayed_ = true;
+    discard();
+    return channel_.release();
+}
+
+// ---- Calls
+
+void StdioWorker::send(std::shared_ptr<Call> call, Time now) {
+    invariant(shared() || calls_.empty() || calls_.first().number >= first_new_,
+              "a worker that is not shared has one batch at a time");
+    if (calls_.empty()) clock_.begin(now);
+    if (cancels()) clock_.lengthen_drain(load_time());
+    calls_.add(std::move(call));
+    // After this turn's events, so that stray output or a death that has already happened is seen
+    // while the request can still go to another worker.
+    begin_soon_.schedule();
+}
+
+void StdioWorker::send_chore(Purpose purpose, std::string_view request,
+                             std::optional<Duration> timeout) {
+    auto call = std::make_shared<Call>();
+    call->purpose = purpose;
+    call->request = request;
+    call->timeout = timeout;
+    send(std::move(call), io::now());
+}
+
+void StdioWorker::begin_new_calls() {
+    const CallNumber first = std::exchange(first_new_, calls_.next_number());
+    if (calls_.empty() || dying()) return;
+    // When a caller's timeout passes, we send the worker `cancel`. A worker that has no such
+    // message is killed, unless it is running other calls.
+    if (cancels() || calls_.size() > 1) {
+        calls_.each([this, now = io::now()](Call& call) { clock_.start_own_limit(call, now); },
+                    first);
+    }
+    set_timeout();
+    if (!closing()) begin(first);
+}
+
+bool StdioWorker::is_fit_to_send() {
+    if (!was_just_killed()) return true;
+    on_closed(Channel::End::input);
+    return false;
+}
+
+void StdioWorker::enqueue(Call& call, std::string_view before, std::string_view after) {
+    // Until the worker has shown that it works, what it said may explain a failed start.
+    if (!calls_.first().sent() && !warming_up() && !awaits_first_read())
+        diagnostics_.forget(!has_replied());
+    Outgoing& outgoing = channel_.outgoing();
+    call.start = outgoing.end();
+    outgoing.add(before);
+    outgoing.lend(call.request);
+    outgoing.add(after);
+    call.end = outgoing.end();
+}
+
+bool StdioWorker::is_running(const Call& call) const {
+    return calls_.find(call.number) == &call && !call.abandoned && !dying();
+}
+
+void StdioWorker::abandon(Call& call) {
+    if (!is_running(call)) return;
+    calls_.abandon(call);
+    clock_.note_abandoned(call, io::now());
+    call.sent() ? tell(call, Notice::cancel) : drop_soon_.schedule();
+    if (std::exchange(paused_, false)) channel_.listen();
+    set_timeout();
+}
+
+// A request that nobody wants need not run, if the worker has yet to be ready for it.
+void StdioWorker::drop_unsent_calls() {
+    if (calls_.empty() || calls_.first().sent() || !calls_.all_abandoned() || dying()) return;
+    std::vector<std::shared_ptr<Call>> dropped;
+    while (!calls_.empty()) dropped.push_back(calls_.remove(calls_.first()));
+    clock_.forget_all();
+    stop_waiting();
+    timeout_.cancel();
+    for (const auto& call : dropped) {
+        if (call->listener != nullptr) call->listener->on_dropped();
+    }
+}
+
+void StdioWorker::forget_calls() {
+    calls_.clear();
+    clock_.forget_all();
+}
+
+void StdioWorker::hurry() {
+    clock_.begin_drain(io::now());
+    set_timeout();
+}
+
+void StdioWorker::pause(Call& call, bool paused) {
+    if (!is_running(call) || std::exchange(call.paused, paused) == paused) return;
+    call.overrun = 0;
+    if (!shared()) {
+        paused_ = paused;
+        if (!paused) channel_.listen();
+    } else if (call.sent()) {
+        tell(call, paused ? Notice::pause : Notice::resume);
+    }
+    note_stream_progress(call);
+}
+
+void StdioWorker::pass_part(Call& call, std::string part) {
+    if (call.abandoned || call.listener == nullptr) return;
+    note_stream_progress(call);
+    call.listener->on_part(std::move(part));
+}
+
+void StdioWorker::pass_answer(Call& call, Answer answer) {
+    note_reply();
+    // What it printed comes by another pipe, and should be logged with the name of this call.
+    if (calls_.size() == 1) diagnostics_.drain();
+    if (call.streams && answer && !answer->bytes.empty()) {
+        pass_part(call, std::exchange(answer->bytes, {}));
+        if (stopping()) return;
+    }
+    clock_.forget(call);
+    const auto answered = calls_.remove(call);
+    if (std::exchange(paused_, false)) channel_.listen();
+    if (calls_.empty()) {
+        timeout_.suspend();
+    } else if (!shared()) {
+        if (calls_.all_abandoned()) clock_.begin_drain(io::now());
+        note_progress();
+    }
+    if (answered->purpose != Purpose::call) return observer_.on_tended();
+    if (answered->listener != nullptr) answered->listener->on_answer(std::move(answer));
+}
+
+std::string_view StdioWorker::running_call() const {
+    if (calls_.size() != 1 || !calls_.first().sent() || awaits_first_read()) return {};
+    return calls_.first().id;
+}
+
+std::optional<std::string> StdioWorker::probe_complaint(const Call& call,
+                                                        std::string_view reply) const {
+    const std::optional<Regex>& expected = settings().probe_reply;
+    if (call.purpose != Purpose::probe || !expected || expected->matches(reply))
+        return std::nullopt;
+    return "answered --probe with " + quote(reply);
+}
+
+Answer StdioWorker::judge_output(std::string reply, const std::optional<std::string>& complaint) {
+    if (complaint) return failure(*complaint);
+    if (settings().stderr_use == config::Stderr::fail) {
+        diagnostics_.drain();
+        if (!diagnostics_.silent()) return failure("wrote to stderr, which --stderr fail forbids");
+    }
+    return Reply{std::move(reply)};
+}
+
+Failure StdioWorker::failure(const std::string& what_it_did) {
+    diagnostics_.drain();
+    return {.code = Code::failed,
+            .summary = fmt::format("worker {} {}", pid(), what_it_did),
+            // Among several calls, there is no telling whose it is.
+            .output = settings().rules.traits.batch == 1 && !shared() ? diagnostics_.tail() : ""};
+}
+
+// ---- Time limits
+
+void StdioWorker::note_first_read() {
+    if (!warming_up()) diagnostics_.forget(true);
+    if (clock_.note_first_read(io::now()) > time_to_wake) note_loaded();
+    set_timeout();
+}
+
+void StdioWorker::note_progress() {
+    clock_.note_progress(io::now());
+    set_timeout();
+}
+
+void StdioWorker::note_stream_progress(Call& call) {
+    if (!settings().times_each_part) return;
+    clock_.renew_own_limit(call, io::now());
+    note_progress();
+}
+
+void StdioWorker::set_timeout() {
+    if (calls_.empty() || discarded_) return;
+    timeout_.set(std::min(clock_.deadline(loading()).time, clock_.next_own_deadline()));
+}
+
+void StdioWorker::on_timeout() {
+    // The supervisor may have been the one that stalled, and the next call may now begin.
+    take_last_signs();
+    if (closing()) return;
+    const Time now = io::now();
+    for (Call* call = nullptr; !dying() && (call = clock_.take_expired(now)) != nullptr;) {
+        expire(*call);
+    }
+    if (calls_.empty() || dying() || discarded_) return;
+    const auto [due, limit] = clock_.deadline(loading());
+    due <= now ? expire_worker(limit) : set_timeout();
+}
+
+void StdioWorker::expire(Call& call) {
+    if (call.purpose == Purpose::probe) {
+        fail(Reason::probe_failed,
+             "did not answer --probe within " + format_duration(call.own_limit.value_or(forever)));
+    } else if (!call.abandoned) {
+        give_up(call);
+    } else if (call.listener != nullptr) {
+        call.listener->on_stuck();
+    } else {
+        observer_.on_doubt(Reason::drain_timeout);
+    }
+}
+
+void StdioWorker::give_up(const Call& call) {
+    Failure timed_out =
+        failure("did not reply within " + format_duration(call.own_limit.value_or(forever)));
+    timed_out.code = Code::call_timeout;
+    if (call.listener != nullptr) call.listener->on_given_up(timed_out);
+}
+
+void StdioWorker::expire_worker(CallClock::Limit limit) {
+    if (limit == CallClock::Limit::loading) {
+        discard();
+        return condemn(Reason::start_timeout,
+                       fmt::format("did not read its first request within {}, the longer of "
+                                   "--start-timeout and --call-timeout",
+                                   format_duration(clock_.time_to_load())));
+    }
+    if (limit == CallClock::Limit::drain) {
+        return fail(Reason::drain_timeout, "was still busy after its client had left");
+    }
+    Call& call = calls_.first();
+    // A worker that takes parameters can see that its call is cancelled, so it may yet end it.
+    if (takes_parameters() && !settings().call_timeout_is_final && call.purpose == Purpose::call &&
+        !call.own_limit && !call.abandoned && !clock_.draining()) {
+        call.own_limit = settings().call_timeout;
+        call.overdue = true;
+        return give_up(call);
+    }
+    const char* due = awaited() != nullptr             ? awaited()
+                      : call.purpose == Purpose::call  ? "reply"
+                      : call.purpose == Purpose::probe ? "answer --probe"
+                                                       : "answer --reset";
+    const Duration time = call.overdue ? settings().call_timeout : clock_.time_for(call);
+    fail(call.purpose == Purpose::probe ? Reason::probe_failed : Reason::call_timeout,
+         fmt::format("did not {} within {}", due, format_duration(time)), silence_hint());
+}
+
+// ---- Trouble
+
+void StdioWorker::fail(Reason reason, std::string detail, std::string advice) {
+    Fault fault{reason, std::move(detail), warming_up(), std::move(advice)};
+    fault.call_id = running_call();
+    discard();
+    // What it has not read can go to another worker, once it can read no more.
+    if (calls_.size() > 1) return condemn(reason, fault.detail, fault.advice);
+    report(std::move(fault));
+}
+
+void StdioWorker::fail_unbidden(std::string detail) {
+    Fault fault{Reason::stray_output, std::move(detail)};
+    discard();
+    if (!calls_.empty() && calls_.first().sent()) return condemn(fault.reason, fault.detail);
+    give_back_unread(fault);
+    report(std::move(fault));
+}
+
+void StdioWorker::give_back_unread(Fault& fault) {
+    const std::uint64_t read = channel_.read_at_most();
+    bool served = has_replied();
+    if (!calls_.empty() && calls_.first().start < read) fault.call_id = running_call();
+    discard();
+    calls_.each([&](Call& call) {
+        if (call.purpose != Purpose::call) return;
+        served = served || call.start < read;
+        call.unread = call.start >= read;
+    });
+    fault.never_served = !served;
+    fault.connection_unaccepted = true;
+    forget_calls();
+}
+
+void StdioWorker::on_closed(Channel::End end) {
+    if (closed_) return;
+    closed_ = end;
+    closed_timer_.set_after(time_to_exit);
+}
+
+void StdioWorker::on_lingering() {
+    condemn(Reason::closed_stream,
+            closed_ == Channel::End::input ? "closed its stdin" : "closed its stdout");
+}
+
+}  // namespace procpool::worker
