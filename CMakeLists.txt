@@ -135,8 +135,7 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(procpool ${cli_sources})
 target_include_directories(procpool SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${SQLITE_INCLUDE_DIR}
                                                    ${XXHASH_INCLUDE_DIR})
-target_link_libraries(procpool PRIVATE procpool-server nlohmann_json::nlohmann_json
-                                       ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
+target_link_libraries(procpool PRIVATE procpool-server ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
 if(PROCPOOL_STATIC)
     target_link_options(procpool PRIVATE -static-pie -s -Wl,--gc-sections)
 endif()

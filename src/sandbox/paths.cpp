@@ -5,6 +5,8 @@
 #include <fstream>
 #include <set>
 
+#include "base/languages.hpp"
+
 namespace procpool::sandbox {
 namespace {
 
@@ -42,7 +44,8 @@ bool is_interpreter(const fs::path& program) {
 }
 
 bool is_javascript(const fs::path& file) {
-    return std::ranges::count(split(".js .mjs .cjs", ' '), file.extension().native()) > 0;
+    const Language* language = language_of(file.native());
+    return language != nullptr && language->interpreter == "node";
 }
 
 class Finder {
