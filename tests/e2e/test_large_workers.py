@@ -2,6 +2,7 @@
 import contextlib
 import http.client
 import json
+import os
 import socket
 
 import pytest
@@ -43,7 +44,7 @@ def offline():
 
 def test_two_offices_convert_at_the_same_time(sandbox, serve, need):
     need("soffice", check=HAS_UNO)
-    pool = serve("--preset", "libreoffice", *TWO)
+    pool = serve("--preset", "libreoffice", "--user", os.geteuid(), *TWO)
     offices = pool.pids()  # Not always the first two: one may lose its port while it starts.
     # Neither begins until both hold a worker.
     convert = 'until [ -e go ]; do sleep 0.01; done; exec "$0" "$@"'
@@ -60,7 +61,7 @@ def test_two_offices_convert_at_the_same_time(sandbox, serve, need):
 
 def test_two_browsers_answer_on_their_own_ports(offline, sandbox, serve, need):
     need("chromium")
-    pool = serve("--preset", "chromium", *TWO, env=offline)
+    pool = serve("--preset", "chromium", "--user", os.geteuid(), *TWO, env=offline)
     holder = pool.client()
     leases = [holder.ask("CHECKOUT", "default") for _ in range(2)]
     first, second = (address for _, _, address in leases)

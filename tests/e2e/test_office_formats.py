@@ -2,6 +2,7 @@
 import base64
 import functools
 import json
+import os
 import re
 
 import pytest
@@ -48,7 +49,8 @@ def offices(shared_sandbox):
         *ONE, "--http", "web.sock", "--log-calls", "--pool", "default", "--preset", "office-pdf",
         "--pool", "confined", "--preset", "office-pdf", "--sandbox", "--memory-limit", "2G",
         "--allow-read", secrets,  # Even so, no document may read them.
-        "--pool", "plain", "--preset", "libreoffice", "--start-timeout", "1m")
+        "--pool", "plain", "--preset", "libreoffice", "--user", os.geteuid(),
+        "--start-timeout", "1m")
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 """The preset office-pdf, with the real LibreOffice."""
+import os
 import random
 import re
 
@@ -30,7 +31,8 @@ def trusting_office(sandbox, extension, documents):
 @pytest.fixture
 def two_offices(serve):
     return serve(*ONE, "--pool", "default", "--preset", "office-pdf",
-                 "--pool", "trusting", "--preset", "libreoffice", "--start-timeout", "1m")
+                 "--pool", "trusting", "--preset", "libreoffice", "--user", os.geteuid(),
+                 "--start-timeout", "1m")
 
 
 def test_two_hundred_callers_at_once_each_get_their_own_pdf(sandbox):

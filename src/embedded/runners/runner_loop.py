@@ -98,9 +98,14 @@ class Tasks:
                 self.wait(task)
         return task.result()
 
+    def has_work(self) -> bool:
+        """Running the loop for nothing would double the cost of a call. uvloop hides its timers."""
+        return bool(getattr(self.loop, "_scheduled", True) or self.loop._ready
+                    or self.asyncio.all_tasks(self.loop))
+
     def read(self, fd: int, size: int) -> bytes:
         """As os.read, but the loop runs while there is nothing to read."""
-        if usable(self.loop):
+        if usable(self.loop) and self.has_work():
             readable = self.loop.create_future()
             self.loop.add_reader(fd, self.stop_at_once, readable)
             self.wait(readable)

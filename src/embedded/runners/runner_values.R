@@ -100,6 +100,11 @@ marked_digits <- function(value) {
   texts
 }
 
+# predict() and its like name each value by its row's number, which its place tells already.
+has_labels <- function(value) {
+  !is.null(names(value)) && !identical(names(value), as.character(seq_along(value)))
+}
+
 # What jsonlite must get in place of the value, or NULL if the value will do. Left alone, it would
 # round numbers, drop a vector's names, and turn Inf into null and a function into its source.
 # `place` names the value, and is only worked out for an error.
@@ -108,7 +113,7 @@ prepare <- function(value, place = "result", is_column = FALSE) {
     if (!inherits(value, "POSIXlt")) prepare_list(value, place)
   } else if (is.function(value) || (is.environment(value) && !is.object(value))) {
     stop("JSON has no ", class(value)[1], ", at ", place)
-  } else if (is.atomic(value) && !is.null(names(value)) && !is_column) {
+  } else if (is.atomic(value) && has_labels(value) && !is_column) {
     items <- as.list(if (is.double(value)) replace(value, is.nan(value), NA) else value)
     prepared <- prepare_list(items, place)
     if (is.null(prepared)) items else prepared
