@@ -31,7 +31,6 @@ struct Host {
     io::Background inspections{loop};
     io::Background surveys{loop};  // Of loop workers, for which a call may be waiting.
     Census census{loop};
-    Limiter& limiter = census;
     StartQueue starts{loop};
 };
 

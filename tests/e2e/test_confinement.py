@@ -164,7 +164,7 @@ TRIES = {
 def test_forks_in_each_language_are_kept_apart(sandbox, need, kind, extension, kernel):
     need("ruby", "Rscript")
     loading, code = TRIES[extension]
-    pool = confined(sandbox, "--size", 2, "--preload",
+    pool = confined(sandbox, "--size", 2, "--preload", "--max-uses", 0,
                     *evaluating(sandbox, kind, extension, loading), env=kernel)
     first_home = ask(pool, code % ("/nowhere", template_of(pool)))[0]
     first_pid = next(each["pid"] for each in pool.workers() if each["uses"])

@@ -89,6 +89,4 @@ private:
     io::Timer timer_;
 };
 
-using Limiter = Census;
-
 }  // namespace procpool::worker

@@ -102,7 +102,11 @@ ForkOrigin::ForkOrigin(Host& host, const config::PoolSettings& settings)
                                                             std::move(callbacks));
                       },
                   .follow = std::bind_front(&Reaper::follow, &host.reaper),
-                  .forget = std::bind_front(&Reaper::forget, &host.reaper)}) {}
+                  .forget = std::bind_front(&Reaper::forget, &host.reaper)}) {
+    // A reload may bring hundreds of templates at once.
+    restart_.cancel();
+    first_start_ = host.starts.join([this] { restart_template(); });
+}
 
 ForkOrigin::ForkOrigin(io::Loop& loop, io::Log& log, const config::PoolSettings& settings,
                        Processes processes)
@@ -146,6 +150,7 @@ void ForkOrigin::wind_down() {
 
 Outcome ForkOrigin::start_template() {
     restart_.cancel();
+    first_start_ = {};
     template_ =
         processes_.make_template({.frozen = [this] { on_frozen(); },
                                   .ended = [this](const Exit& exit) { on_template_ended(exit); }});

@@ -7,6 +7,7 @@
 #include "io/log.hpp"
 #include "worker/launching/origin.hpp"
 #include "worker/launching/reaper.hpp"
+#include "worker/launching/start_queue.hpp"
 #include "worker/preload/forkable.hpp"
 
 namespace procpool::worker {
@@ -66,6 +67,7 @@ private:
     io::Graveyard<Forkable> graveyard_;
     Time frozen_at_ = forever;
     bool winding_down_ = false;
+    StartQueue::Place first_start_;
     io::Timer restart_;
 
     std::list<ForkedLeader*> unordered_;  // In the order in which they were started.

@@ -164,8 +164,8 @@ void Template::on_lines(std::string_view lines) {
 
 void Template::on_executed() {
     if (state_ != State::loading) return;
-    limits_ = host_.limiter.watch(pid(), settings_.limits,
-                                  [this](Reason, const std::string& what) { fail(what); });
+    limits_ = host_.census.watch(pid(), settings_.limits,
+                                 [this](Reason, const std::string& what) { fail(what); });
     if (!config::forks_itself(settings_)) lookout_.start(pid(), work_);
 }
 

@@ -91,7 +91,7 @@ private:
     Lookout lookout_;
     io::Timer start_timer_;
     io::Background::Job inspection_;
-    Limiter::Watch limits_;  // While it loads.
+    Census::Watch limits_;  // While it loads.
 };
 
 }  // namespace procpool::worker
