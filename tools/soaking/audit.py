@@ -92,9 +92,9 @@ class Audit:
         return await self._leaders() - self._rig.family.pids()
 
     async def _leaked_descriptors(self) -> dict[str, int]:
-        # The supervisor keeps this file of a loop worker from when it first sees the worker wait.
-        # For one that has had no call, that is a matter of timing.
-        watched = Counter(f"/proc/{pid}/syscall" for pid in await self._workers())
+        # The supervisor keeps these files of a worker open once it has had to look at it.
+        watched = Counter(f"/proc/{pid}/{name}" for pid in await self._workers()
+                          for name in ("syscall", "stat"))
         return dict(self._rig.descriptors() - (self._descriptors | watched))
 
     async def _leaked_directories(self) -> int:
