@@ -43,7 +43,7 @@ PrivateSupervisor::PrivateSupervisor(const config::Settings& settings, Fd errors
     std::exit(supervise(settings, std::move(server)));
 }
 
-// Two of one kind could arrive as one.
+// The kernel merges two pending signals of one number, so the second is a different signal.
 void PrivateSupervisor::kill_workers() const {
     for (const int number : {SIGTERM, SIGINT}) ::kill(pid_, number);
 }

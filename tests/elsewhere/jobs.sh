@@ -10,6 +10,6 @@ ldd --version | sed -n 1p
 python3 --version
 tools/quickstart $PROCPOOL_BINARY >/dev/null
 cd tests/e2e
-python3 -m pytest -q --tb=short test_preload.py test_processes.py test_worker_limits.py \
-    test_python.py test_confinement.py -k "${1:-}"
+python3 -m pytest -q --tb=short preload/test_preload.py pools/test_processes.py \
+    sandbox/test_worker_limits.py sandbox/test_confinement.py clients/test_python.py -k "${1:-}"
 echo "The trial passed."

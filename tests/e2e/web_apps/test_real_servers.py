@@ -21,7 +21,7 @@ from web import UnixHTTPConnection, start_nginx
 
 pytestmark = pytest.mark.large
 
-APPS = Path(__file__).parent / "servers"
+APPS = Path(__file__).parents[1] / "servers"
 VISITORS = 4
 
 

@@ -12,7 +12,7 @@ from harness import MEGABYTE, ONE, PYTHON, eventually, kill
 from queueing import queued
 from resp import Refusal
 
-FUNCTIONS = Path(__file__).parent / "functions"
+FUNCTIONS = Path(__file__).parents[1] / "functions"
 
 
 class Language(NamedTuple):

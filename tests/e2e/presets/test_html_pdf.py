@@ -144,7 +144,7 @@ def test_a_page_cannot_reach_the_network(sandbox, pool, site):
 def test_without_user_namespaces_the_error_says_how_to_run(sandbox, need, root):
     """As in a default container."""
     need("chromium", "pdftotext")
-    command = [PYTHON, Path(__file__).parent / "programs/without_namespaces.py", BINARY, "map",
+    command = [PYTHON, Path(__file__).parents[1] / "programs/without_namespaces.py", BINARY, "map",
                "-j", 1, "--preset", "html-pdf", "--user", "nobody"]
     said = sandbox.run(*command, input="hello", status=None).stderr
     for advice in ["--sandbox"], ["--env", "CHROMIUM_SANDBOX=off"]:

@@ -62,7 +62,7 @@ def test_its_name_is_only_a_name(sandbox, name):
 
 def test_a_journal_of_format_1_is_still_read(sandbox):
     """Its worker replied in capitals. This one has the same command line, and does not."""
-    shutil.copy(Path(__file__).parent / "journals/format_1.db", sandbox.path / "done.db")
+    shutil.copy(Path(__file__).parents[1] / "journals/format_1.db", sandbox.path / "done.db")
     sandbox.write("worker", "#!/bin/sh\nexec cat\n", 0o755)
     mapper = Mapper(sandbox, worker=["--shell", "./worker"])
     result = mapper.run(*JOURNAL, lines=["one", "two", "one", "one", "crash"])
@@ -73,7 +73,7 @@ def test_a_journal_of_format_1_is_still_read(sandbox):
 
 def test_a_journal_that_holds_the_text_of_the_sqlite3_preset_is_resumed(sandbox, need):
     need("sqlite3")
-    shutil.copy(Path(__file__).parent / "journals/sqlite3_of_1_1_0.db", sandbox.path / "done.db")
+    shutil.copy(Path(__file__).parents[1] / "journals/sqlite3_of_1_1_0.db", sandbox.path / "done.db")
     command = ["map", "--preset", "sqlite3", *JOURNAL]
     result = sandbox.procpool(*command, input="select random()\nselect 7\n")
     assert result.stdout.split() == ["5906165481841674621", "7"]
