@@ -41,16 +41,19 @@ Subject read_subject(const Arguments& arguments) {
 }
 
 int try_program(const Arguments& arguments) {
-    const Subject subject = read_subject(arguments);
+    Subject subject = read_subject(arguments);
     const bool json = arguments.has("json");
     io::take_charge_of_signals();
     complain("running the program several times; it gets each sample more than once");
 
-    std::vector<std::string> findings;
-    const Result<Advice> advice =
-        Search(subject, [&](const std::string& finding) {
-            json ? findings.push_back(finding) : print(as_finding(finding));
-        }).run();
+    Texts findings;
+    subject.tell = [&](const std::string& finding) {
+        // The search may come to one finding twice.
+        if (std::ranges::count(findings, finding) > 0) return;
+        findings.push_back(finding);
+        if (!json) print(as_finding(finding));
+    };
+    const Result<Advice> advice = find_settings(subject);
     if (json) print(outcome_as_json(subject, findings, advice) + "\n");
     if (!advice) throw Fatal(EX_SOFTWARE, advice.problem().message);
     if (!json) print(advice_as_text(subject, *advice));

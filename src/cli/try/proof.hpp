@@ -1,29 +1,56 @@
 #pragma once
 
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "base/result.hpp"
-#include "cli/try/subject.hpp"
+#include "cli/try/alone.hpp"
 
-// Runs the samples on a private pool. A problem is the first error that a call got.
+// Tries settings on a private pool.
 namespace procpool::cli {
 
-constexpr std::size_t proof_workers = 2;
-constexpr std::size_t proof_rounds = 3;
+// Of the program when it is run alone. Each time is counted from its start.
+struct Timing {
+    explicit Timing(const Runs& runs);
 
-// Each sample's replies, when all are sent in shuffled order. `longest` is the most time that the
-// program has been seen to need, to load and reply.
-Result<std::vector<std::vector<std::string>>> call_shuffled(const Subject& subject,
-                                                            const FlagList& flags,
-                                                            Duration longest);
+    Duration load;       // To its first read.
+    Duration first;      // To the end of its work on the first sample.
+    Duration slowest{};  // The same, for the slowest sample.
+    bool exits;          // At the end of its input.
+};
 
-// Of the first sample, sent a few times, each time to a worker that must first be started.
-struct NewWorkers {
-    Duration quickest{};
+// Settings, and what a pool with them must reply.
+struct Advice {
+    FlagList flags;  // To follow the given ones.
+    Texts outputs;   // What the program prints for each sample alone.
+    Timing timing;
+    bool varies = false;  // The outputs differ from run to run, so no reply can be compared.
+    Texts replies{};      // Those that the pool gave in the proof.
+    // Where `flags` give each request a new worker only to be safe: those that would not.
+    std::optional<FlagList> reuse_flags{};
+
+    [[nodiscard]] Advice with(const FlagList& more) const {
+        Advice other = *this;
+        other.flags = flags + more;
+        return other;
+    }
+};
+
+struct Proof {
+    std::optional<Advice> advice{};
+    std::string failure{};
+    bool only_differs = false;  // A reply was wrong, but no call got an error.
+};
+
+// Sends each sample three times to a pool of two workers, in shuffled order.
+Proof prove(const Subject& subject, Advice claim);
+
+struct TimedCalls {
+    Duration quickest = forever;
     bool replies_differ = false;
 };
-Result<NewWorkers> call_new_workers(const Subject& subject, const FlagList& flags,
-                                    Duration longest);
+
+// Sends the first sample a few times to a pool of one worker.
+Result<TimedCalls> time_calls(const Subject& subject, const Advice& advice);
 
 }  // namespace procpool::cli

@@ -8,27 +8,23 @@
 namespace procpool::cli {
 namespace {
 
-using Outputs = std::vector<std::string>;
-
 constexpr std::size_t longest_marker = 80;
-constexpr const char* only_at_the_end =
-    "That must hold for every request, and only at the end of its reply.";
 
-// Without its line end. It is the unfinished one, if there is such a line.
+// Without its line end. A line that has no end, such as a prompt, counts too.
 std::string_view last_line(std::string_view output) {
     if (output.ends_with('\n')) output = chomp(output);
     return output.substr(output.rfind('\n') + 1);
 }
 
 // Whether each output has the marker at its end, and nowhere else.
-bool ends_each(const Outputs& outputs, const std::string& marker) {
+bool ends_each(const Texts& outputs, const std::string& marker) {
     return std::ranges::all_of(outputs, [&](const std::string& output) {
         return output.ends_with(marker) && output.find(marker) == output.size() - marker.size();
     });
 }
 
 // The same, for a line that begins with `start`, or that is `start` if it must be `whole`.
-bool ends_each_as_line(const Outputs& outputs, std::string_view start, bool whole) {
+bool ends_each_as_line(const Texts& outputs, std::string_view start, bool whole) {
     const auto matches = [&](std::string_view line) {
         return whole ? chomp(line) == start : line.starts_with(start);
     };
@@ -39,42 +35,37 @@ bool ends_each_as_line(const Outputs& outputs, std::string_view start, bool whol
     });
 }
 
-std::vector<ReplyEnd> find_last_lines(const Outputs& samples, const Outputs& outputs) {
+std::vector<FlagList> find_last_lines(const Texts& samples, const Texts& outputs) {
     const std::string_view line = last_line(outputs[0]);
-    if (line.empty() && ends_each_as_line(outputs, "", true)) {
-        return {{{{"until-line", "^$"}}, "ends with an empty line", only_at_the_end}};
-    }
+    if (line.empty() && ends_each_as_line(outputs, "", true)) return {{{"until-line", "^$"}}};
     // One sample cannot show which part of a reply is always there.
     if (outputs.size() == 1) return {};
     const auto usable = [&](std::string_view text) {
-        // What it only passes on from the samples, such as a closing brace, marks nothing.
+        // Text that is only copied from the samples, such as a closing brace, is no marker.
         const auto has_it = [&](std::string_view sample) {
             return trim(last_line(sample)).starts_with(text);
         };
         return !trim(text).empty() && text.size() <= longest_marker && printable(text) == text &&
                !std::ranges::all_of(samples, has_it);
     };
-    std::vector<ReplyEnd> ends;
+    std::vector<FlagList> ends;
     if (usable(line) && ends_each_as_line(outputs, line, true)) {
-        ends.push_back({{{"until-line", "^" + as_regex(line) + "$"}},
-                        "ends with the line " + quote(line),
-                        only_at_the_end});
+        ends.push_back({{"until-line", "^" + as_regex(line) + "$"}});
     }
     const std::string_view word = line.substr(0, line.find_first_of(" \t0123456789"));
     if (usable(word) && word.size() > 1 && word != line &&
         ends_each_as_line(outputs, word, false)) {
-        ends.push_back({{{"until-line", "^" + as_regex(word)}},
-                        "ends with a line that begins with " + quote(word),
-                        only_at_the_end});
+        ends.push_back({{"until-line", "^" + as_regex(word)}});
     }
     return ends;
 }
 
-std::vector<ReplyEnd> find_markers(const Outputs& outputs) {
+// A control character, such as a form feed, or else a prompt.
+std::vector<FlagList> find_markers(const Texts& outputs) {
     const std::string last_byte(1, outputs[0].back());
     if (std::iscntrl(static_cast<unsigned char>(last_byte[0])) != 0 &&
         ends_each(outputs, last_byte)) {
-        return {{{{"until", fold(last_byte)}}, "ends with " + quote(last_byte), only_at_the_end}};
+        return {{{"until", fold(last_byte)}}};
     }
     const std::string prompt(last_line(outputs[0]));
     const auto ends_in_prompt = [&](std::string_view output) {
@@ -82,33 +73,24 @@ std::vector<ReplyEnd> find_markers(const Outputs& outputs) {
     };
     if (prompt.size() > longest_marker || !std::ranges::all_of(outputs, ends_in_prompt)) return {};
     // At the start of a line, a prompt is less likely to be part of a reply.
-    for (const std::string& marker : {"\n" + prompt, prompt}) {
-        if (!ends_each(outputs, marker) || (marker == prompt && outputs.size() == 1)) continue;
-        return {{{{"until", fold(marker)}},
-                 "ends with the prompt " + quote(prompt),
-                 "A reply that holds the prompt would be cut short."}};
-    }
+    if (ends_each(outputs, "\n" + prompt)) return {{{"until", fold("\n" + prompt)}}};
+    if (outputs.size() > 1 && ends_each(outputs, prompt)) return {{{"until", fold(prompt)}}};
     return {};
 }
 
 }  // namespace
 
-std::vector<ReplyEnd> find_reply_ends(const Outputs& samples, const Outputs& outputs) {
-    if (ends_each(outputs, "\n")) {
-        return {{{}, "is one line", "That must hold for every request, also for a bad one."}};
-    }
+std::vector<FlagList> find_reply_ends(const Texts& samples, const Texts& outputs) {
+    if (ends_each(outputs, "\n")) return {FlagList{}};
     return outputs[0].ends_with('\n') ? find_last_lines(samples, outputs) : find_markers(outputs);
 }
 
-std::optional<Outputs> as_replies(const protocol::Framing& framing, const Outputs& outputs) {
-    Outputs replies;
-    for (std::string_view output : outputs) {
-        protocol::ReplyCollector collector(framing, protocol::stand_in_nonce);
-        const auto step = collector.feed(output);
-        if (step != protocol::ReplyCollector::Step::complete || !output.empty()) return {};
-        replies.push_back(collector.take());
-    }
-    return replies;
+std::optional<std::string> as_reply(const protocol::Framing& framing, std::string_view output) {
+    if (!framing.delimited()) return std::string(output);
+    protocol::ReplyCollector collector(framing, protocol::stand_in_nonce);
+    const auto step = collector.feed(output);
+    if (step != protocol::ReplyCollector::Step::complete || !output.empty()) return std::nullopt;
+    return collector.take();
 }
 
 std::string as_regex(std::string_view text) {

@@ -8,21 +8,12 @@
 
 namespace procpool::cli {
 
-// How a pool can tell where each reply of a program ends.
-struct ReplyEnd {
-    FlagList flags;
-    std::string description;  // It follows "Each reply ".
-    std::string caveat;       // What a request that is unlike the samples would do.
-};
+// Each set of flags by which a pool could tell where all these outputs end, the strictest first.
+// There is an output for each sample. None is empty, and no two samples are the same.
+std::vector<FlagList> find_reply_ends(const Texts& samples, const Texts& outputs);
 
-// Those that fit all that it printed for each sample, the strictest first. No output is empty, and
-// no two samples were the same.
-std::vector<ReplyEnd> find_reply_ends(const std::vector<std::string>& samples,
-                                      const std::vector<std::string>& outputs);
-
-// The replies that a pool would make of the outputs. None, unless each is exactly one reply.
-std::optional<std::vector<std::string>> as_replies(const protocol::Framing& framing,
-                                                   const std::vector<std::string>& outputs);
+// The reply that a pool would make of an output. None, unless that is exactly one reply.
+std::optional<std::string> as_reply(const protocol::Framing& framing, std::string_view output);
 
 // An expression that matches this text.
 std::string as_regex(std::string_view text);

@@ -13,14 +13,12 @@
 namespace procpool::cli {
 namespace {
 
-using Words = std::vector<std::string>;
-
 bool is_switch(const Arguments::Flag& flag) {
     return config::find_setting(flag.name)->metavar.empty();
 }
 
-Words as_words(const FlagList& flags) {
-    Words words;
+Texts as_words(const FlagList& flags) {
+    Texts words;
     for (const Arguments::Flag& flag : flags) {
         words.push_back(fmt::format("--{}", flag.name));
         if (!is_switch(flag)) words.push_back(flag.value);
@@ -28,7 +26,7 @@ Words as_words(const FlagList& flags) {
     return words;
 }
 
-std::string for_shell(const Words& words) {
+std::string for_shell(const Texts& words) {
     const auto plain = [](char c) {
         return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains("-_./:,+@=", {&c, 1});
     };
@@ -40,16 +38,16 @@ std::string for_shell(const Words& words) {
     return line;
 }
 
-// TOML reads it too.
-std::string as_json_array(const Words& texts) {
-    Words items;
+// A JSON array of strings is a TOML array too.
+std::string as_json_array(const Texts& texts) {
+    Texts items;
     for (const std::string& text : texts) items.push_back(io::text_to_json(text));
     return fmt::format("[{}]", fmt::join(items, ", "));
 }
 
 std::string as_toml(const Subject& subject, const FlagList& flags) {
     std::string toml = fmt::format("command = {}\n", as_json_array(subject.command));
-    Words variables;
+    Texts variables;
     for (auto flag = flags.begin(); flag != flags.end(); ++flag) {
         const bool overridden = std::ranges::find(flag + 1, flags.end(), flag->name,
                                                   &Arguments::Flag::name) != flags.end();
@@ -64,7 +62,7 @@ std::string as_toml(const Subject& subject, const FlagList& flags) {
     return variables.empty() ? toml : toml + fmt::format("env = {}\n", as_json_array(variables));
 }
 
-// Its first lines, each with a mark in front.
+// The first lines of a text, each with a mark in front.
 std::string excerpt(std::string_view mark, std::string_view text) {
     constexpr std::size_t most_lines = 8;
     constexpr std::size_t most_columns = 100;
@@ -116,7 +114,7 @@ std::string advice_as_text(const Subject& subject, const Advice& advice) {
     return text;
 }
 
-std::string outcome_as_json(const Subject& subject, const Words& findings,
+std::string outcome_as_json(const Subject& subject, const Texts& findings,
                             const Result<Advice>& advice) {
     if (!advice) {
         return fmt::format(R"({{"flags": null, "findings": {}, "error": {}}})",

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "cli/try/search.hpp"
+#include "cli/try/proof.hpp"
 
 // What `try` prints.
 namespace procpool::cli {
 
-// It follows the words that say for which sample a program printed nothing.
+// The rest of a message that begins "it prints nothing for ...".
 constexpr std::string_view how_to_mark = R"(, so a pool could not tell when it has finished.
 It needs a printed marker. Follow each request with the program's own command
 for printing a line, in place of PRINT, and try again with these flags:
@@ -26,7 +25,7 @@ std::string as_finding(std::string_view text);
 // The replies, and the settings as a command and as TOML.
 std::string advice_as_text(const Subject& subject, const Advice& advice);
 
-std::string outcome_as_json(const Subject& subject, const std::vector<std::string>& findings,
+std::string outcome_as_json(const Subject& subject, const Texts& findings,
                             const Result<Advice>& advice);
 
 }  // namespace procpool::cli

@@ -11,8 +11,8 @@ config::Settings Subject::settings(const FlagList& flags) const {
     return require(config::resolve(source.source(), ""), EX_CONFIG);
 }
 
-std::vector<std::string> Subject::requests(const config::PoolSettings& pool) const {
-    std::vector<std::string> requests = samples;
+Texts Subject::requests(const config::PoolSettings& pool) const {
+    Texts requests = samples;
     for (std::string& request : requests) {
         if (from_files && pool.textual() && request.ends_with('\n')) request.pop_back();
     }

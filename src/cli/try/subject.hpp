@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -8,6 +10,7 @@
 
 namespace procpool::cli {
 
+using Texts = std::vector<std::string>;
 using FlagList = std::vector<Arguments::Flag>;
 
 inline FlagList operator+(FlagList flags, const FlagList& more) {
@@ -15,18 +18,27 @@ inline FlagList operator+(FlagList flags, const FlagList& more) {
     return flags;
 }
 
+inline bool has_flag(const FlagList& flags, std::string_view name) {
+    return std::ranges::find(flags, name, &Arguments::Flag::name) != flags.end();
+}
+
 // What `try` is asked about.
 struct Subject {
-    std::vector<std::string> command;
+    Texts command;
     FlagList given;
-    std::vector<std::string> samples;  // At least one, and none is empty.
+    Texts samples;  // At least one, and none is empty.
     bool from_files = false;
+    // Gets each finding, as a sentence or two, when it is made.
+    std::function<void(const std::string&)> tell{};
 
-    // Those of a pool with the given flags, and then these.
+    // With the given flags, and then these.
     [[nodiscard]] config::Settings settings(const FlagList& flags = {}) const;
+    [[nodiscard]] config::PoolSettings pool(const FlagList& flags = {}) const {
+        return settings(flags).pools[0];
+    }
     // The samples as `procpool call` would send them to that pool: a file from its stdin, and any
     // other as its argument.
-    [[nodiscard]] std::vector<std::string> requests(const config::PoolSettings& pool) const;
+    [[nodiscard]] Texts requests(const config::PoolSettings& pool) const;
 };
 
 }  // namespace procpool::cli

@@ -60,6 +60,7 @@ EOF_FRAMING = ["--framing", "eof"]
     (["sed", "s/a/b/"], ["f {\n}", "g {\na\n}"], EOF_FRAMING, {"a\n}\na\n}": "b\n}\nb\n}"}),
     (["sh", "-c", 'echo up; while read -r x; do echo "$x"; echo ${#x}; done'], ["a", "bc"],
      [*EOF_FRAMING, "--suffix", r"\n"], {"other": "up\nother\n5\n"}),
+    (["xargs", "-n1", "echo"], ["a b", "c"], EOF_FRAMING, {"x y": "x\ny\n"}),
     (["wc", "-c"], WORDS, EOF_FRAMING, {"other": "5\n"}),
     (["head", "-1"], WORDS, EOF_FRAMING, {"a\nb": "a\n"}),
     (["sh", "-c", 'read -r x && echo "<$x>"'], WORDS, [*EOF_FRAMING, "--suffix", r"\n"],
@@ -82,6 +83,19 @@ LOOPS = {
     "farewell": (python(SHOUT, "import atexit; atexit.register(print, 'bye')"), [], "OTHER"),
     "lazy banner": (python(f"seen or print('loaded'); seen = True; {SHOUT}", "seen = False"),
                     ["--probe", "one", "--probe-reply", "^ONE$"], "OTHER"),
+    "lazy banner with a pid": (
+        python(f"seen or print('pid', os.getpid()); seen = True; {SHOUT}", "seen = False"),
+        ["--probe", "one", "--probe-reply", "^ONE$"], "OTHER"),
+    "complaint at no input": (
+        python(SHOUT, "import atexit; word = ''; atexit.register(lambda: word or print('none'))"),
+        [], "OTHER"),
+    "answers the end for ever": (
+        ["perl", "-e", 'while (1) { $_ = <STDIN>; chomp; print uc, "!" x 999, "\\n" }'],
+        ["--pty"], "OTHER" + "!" * 999),
+    "drops its work at the end": (
+        ["node", "-e", """require('readline').createInterface({input: process.stdin})
+        .on('line', (line) => setTimeout(console.log, 100, line)).on('close', process.exit)"""],
+        ["--trust-replies"], "other"),
     "last line": (python("print(*word, '[end]', sep='\\n')"), ["--until-line", r"^\[end]$"],
                   "o\nt\nh\ne\nr\n[end]\n"),
     "first word": (python("print('thinking'); time.sleep(0.1); print('best', word)"),
@@ -117,6 +131,21 @@ def test_scripts(sandbox, need, name):
     advice = advise(sandbox, WORDS, program)
     check(sandbox, advice, program, flags, {"other": reply})
     assert name != "node" or "--preload does not work" in str(advice["findings"])
+
+
+@LARGE
+def test_a_loop_that_never_exits(sandbox):
+    program = python(SHOUT, "import atexit; atexit.register(time.sleep, 999)")
+    check(sandbox, advise(sandbox, WORDS, program), program, [], {"other": "OTHER"})
+
+
+def test_trust_is_not_advised_for_a_loop_with_a_late_line_that_marks_nothing(sandbox, need):
+    need("node")
+    program = ["node", "-e", """require('readline').createInterface({input: process.stdin})
+        .on('line', (line) => { console.log(line); setTimeout(console.log, 200, line) })"""]
+    advice = advise(sandbox, WORDS, program)
+    assert advice["flags"] == EOF_FRAMING
+    assert advice["replies"] == ["one\none\n", "two\ntwo\n"] and advice["reuse_flags"] is None
 
 
 def test_preload_is_chosen_for_a_slow_start(sandbox):
@@ -227,6 +256,8 @@ def test_a_silent_sample_needs_a_marker_which_can_then_be_tried(sandbox, need):
     ([], ["1", "one"], python("print(int(word))"), "invalid literal"),
     (["--start-timeout", "200ms"], WORDS, ["sleep", "999"], "--worker-socket"),
     (["--call-timeout", "200ms"], WORDS, python("time.sleep(999)"), "--call-timeout 200ms"),
+    (["--call-timeout", "2s"], WORDS, python(f"word == 'two' and time.sleep(999); {SHOUT}"),
+     'given "two", it was not done'),
     (["--max-reply", "1k"], WORDS, ["sh", "-c", "read -r x; yes"], "--max-reply 1k"),
     (["--until", "END"], WORDS, ["cat"], "marker that was given"),
 ], ids=lambda value: value if isinstance(value, str) else "")
