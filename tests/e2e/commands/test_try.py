@@ -233,7 +233,9 @@ def test_replies_that_vary_are_said_not_to_be_compared(sandbox):
 
 
 def test_preload_is_not_chosen_if_forks_would_share_a_generator(sandbox):
-    program = python("print(own.random())", "time.sleep(0.3); own = random.Random()")
+    # A fork reseeds each random.Random, but cannot know of a generator like this one.
+    program = python("state = state * 48271 % (2**31 - 1); print(state)",
+                     "time.sleep(0.3); state = random.randrange(1, 2**31 - 1)")
     advice = advise(sandbox, WORDS, program)
     assert advice["flags"] == [] and "same random numbers" in str(advice["findings"])
 
