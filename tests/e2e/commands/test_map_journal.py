@@ -73,7 +73,8 @@ def test_a_journal_of_format_1_is_still_read(sandbox):
 
 def test_a_journal_that_holds_the_text_of_the_sqlite3_preset_is_resumed(sandbox, need):
     need("sqlite3")
-    shutil.copy(Path(__file__).parents[1] / "journals/sqlite3_of_1_1_0.db", sandbox.path / "done.db")
+    shutil.copy(Path(__file__).parents[1] / "journals/sqlite3_of_1_1_0.db",
+                sandbox.path / "done.db")
     command = ["map", "--preset", "sqlite3", *JOURNAL]
     result = sandbox.procpool(*command, input="select random()\nselect 7\n")
     assert result.stdout.split() == ["5906165481841674621", "7"]

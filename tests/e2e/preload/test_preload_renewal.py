@@ -1,6 +1,7 @@
 """What a fork makes anew, in a function and in an unmodified program.
 
-Where Debian's version of a library lacks a fault, a few lines stand in for it. test_current_libraries.py has
+Where Debian's version of a library lacks a fault, a few lines stand in for it.
+test_current_libraries.py has
 the real ones.
 """
 import ctypes
