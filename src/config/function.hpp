@@ -15,7 +15,7 @@ Result<Function> parse_function(const std::string& text);
 // Gives a pool that has a function the command and the framing that run it.
 void use_runner(PoolSettings& pool);
 
-// Whether the pool is preloaded by a runner that makes its own forks, and so needs no shim.
+// Whether the pool is preloaded by a runner that calls the shim itself, and so is not watched.
 bool forks_itself(const PoolSettings& pool);
 
 // The parameters that a call may have. Empty if only the worker knows.

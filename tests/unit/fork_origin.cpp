@@ -8,8 +8,8 @@
 
 #include "base/text.hpp"
 #include "unit/loop_driver.hpp"
-#include "worker/preload/company.hpp"
 #include "worker/preload/fork_plan.hpp"
+#include "worker/preload/other_tasks.hpp"
 
 namespace procpool::worker {
 namespace {

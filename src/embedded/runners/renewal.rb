@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # Forks a template. forking.rb requires this, and the preload shim runs it in a Ruby program that it
-# has frozen. Ruby's own fork gives the child new timers.
+# has frozen. Only Ruby's own fork gives the child new timers. The shim defines ProcpoolShim.
 module ProcpoolRenewal
   # Libraries hook this method to hear of forks.
   HOOKED = Process.respond_to?(:_fork) ? :_fork : :fork
@@ -65,7 +65,7 @@ module ProcpoolRenewal
   end
 
   class << self
-    # Puts a hook beneath all others, so that it is the first to run in a child.
+    # Puts a hook beneath all others, so that it is the nearest to the fork.
     def prepare
       # A fork would flush these too, but when the supervisor no longer keeps what comes.
       [$stdout, $stderr].each(&:flush)
@@ -77,29 +77,27 @@ module ProcpoolRenewal
       Process.define_singleton_method(HOOKED) { |&block| ProcpoolRenewal.plain_fork(&block) }
     end
 
-    def plain_fork(&block)
-      first_in_child = @first_in_child
-      @first_in_child = nil
-      @plain.call(&block).tap { |child| first_in_child&.call if child.to_i.zero? }
-    end
-
-    # As fork(2). The block runs in the child, before any hook of the program's.
-    def fork(&first_in_child)
-      @first_in_child = first_in_child
-      Process.fork || 0
-    end
-
-    # The worker is the child of a go-between that exits at once, so that the supervisor adopts it.
-    def fork_worker(in_between)
-      fork do
-        in_between.call
-        Process.exit!(0) unless @plain.call.to_i.zero?
-        yield
-        Generators.renew
-      rescue SystemCallError => e
-        warn e.message
-        Process.exit!(127)
+    # The loop of shim/fork_server.hpp. It returns only in a worker, where the block has run before
+    # any hook of the program's.
+    def serve(&first_in_worker)
+      @template = Process.pid
+      @first_in_worker = first_in_worker
+      while (child = fork_with_hooks)
+        ProcpoolShim.await_order(child)
       end
+    rescue StandardError => e
+      warn e.full_message(highlight: false)
+      raise
+    ensure
+      exit!(1) if Process.pid == @template # The program's exit handlers are for its workers.
+    end
+
+    def plain_fork(&block)
+      return @plain.call(&block) unless @forking # It is one of the program's own.
+
+      @forking = false
+      ProcpoolShim.divert_fork
+      @plain.call.tap { |child| enter_worker if child.to_i.zero? }
     end
 
     # Those that a fork does not miss: Ruby's timer, that of the library `timeout`, and spare ones.
@@ -108,6 +106,21 @@ module ProcpoolRenewal
     end
 
     private
+
+    def fork_with_hooks
+      @forking = true
+      Process.fork
+    rescue SystemCallError => e
+      raise if Process.pid != @template # It comes from a hook of the program's, in the worker.
+
+      -e.errno
+    end
+
+    def enter_worker
+      ProcpoolShim.enter_fork
+      @first_in_worker&.call
+      Generators.renew
+    end
 
     def timers = (RUBY_VERSION.split('.').map(&:to_i) <=> [3, 3]).negative? ? 0 : 1
     def unknown_threads = [Dir.children('/proc/self/task').size - Thread.list.size - timers, 0].max

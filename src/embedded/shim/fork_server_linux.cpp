@@ -1,13 +1,3 @@
-// The heart of the preload shim: a signal handler that the template never leaves.
-//
-// The signal interrupts the program's wait for work. Each fork puts its own streams in place and
-// returns from the handler, and the kernel then restarts the wait, on the new stream. Wrapping
-// `read` would not do, since stdio calls it inside the C library.
-//
-// The program is known to be in that one system call, so the handler may call malloc. But the
-// program is often inside stdio, and has the lock of the stream that it reads; see
-// stream_locks.hpp.
-
 #include "fork_server.hpp"
 
 #include <dirent.h>
@@ -16,7 +6,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <ucontext.h>
 
 #include <cerrno>
 #include <cstdint>
@@ -37,13 +26,14 @@ namespace kernel = sandbox::kernel;
 // What a fork of this process is.
 enum class NextFork {
     ordinary,
-    worker,
-    by_hook,  // A hook of the program's makes it, in a worker that has yet to report.
+    diverted,  // It is to be made by a go-between.
+    worker,    // The go-between makes it.
+    by_hook,   // A hook of the program's makes it, in a worker that has yet to report.
 };
 
-bool frozen = false;
+bool on_trial = true;  // Until the first order.
 NextFork next_fork = NextFork::ordinary;
-sigset_t blocked_signals;  // By the program, where it waits.
+sigset_t blocked_signals;  // By the program.
 Order order;
 std::size_t change_count = 0;
 std::array<int, most_enclosures> enclosures;
@@ -59,20 +49,22 @@ void require(bool done, const char* what) {
     ::_exit(127);
 }
 
-template <class... Values>
-void tell(Message kind, [[maybe_unused]] const char* format = "", Values... values) {
+// Before the first order there is no report to write to.
+[[noreturn]] void give_up(const char* what) {
+    ::dprintf(STDERR_FILENO, "cannot %s: %s\n", what, std::strerror(errno));
+    ::_exit(1);
+}
+
+template <class... Values> void tell(Message kind, const char* format, Values... values) {
     std::array<char, longest_message> text{static_cast<char>(kind)};
-    if constexpr (sizeof...(values) > 0)
-        std::snprintf(&text[1], text.size() - 1, format, values...);
-    ::send(control_fd, text.data(), std::strlen(text.data()), MSG_NOSIGNAL);
+    std::snprintf(&text[1], text.size() - 1, format, values...);
+    if (::send(control_fd, text.data(), std::strlen(text.data()), MSG_NOSIGNAL) < 0)
+        give_up("write to the descriptor that --preload needs");
 }
 
 void describe_descriptors() {
     DIR* const listing = ::opendir("/proc/self/fd");
-    if (listing == nullptr) {
-        ::dprintf(STDERR_FILENO, "cannot list /proc/self/fd: %s\n", std::strerror(errno));
-        ::_exit(1);
-    }
+    if (listing == nullptr) give_up("list /proc/self/fd");
     while (const dirent* entry = ::readdir(listing)) {
         std::array<char, longest_message / 2> name{};
         if (::readlinkat(::dirfd(listing), entry->d_name, name.data(), name.size() - 1) < 0)
@@ -144,12 +136,6 @@ void copy_shared_memory() {
 
 bool is_confined() { return order.filter.length > 0; }
 
-// In the go-between.
-void enter_domain() {
-    require(!is_confined() || kernel::enter_domain(enclosures[enclosure_count - 1]),
-            "confine a fork with Landlock");
-}
-
 // Comes before the program's fork hooks, so that they find what they would after a plain fork. It
 // must not call malloc, which may have a hook of its own.
 void settle() {
@@ -159,7 +145,6 @@ void settle() {
             "arm the kill pipe");
     require(!is_confined() || kernel::apply_filter(order.filter), "confine a fork with seccomp");
     ::close(control_fd);
-    ::signal(freeze_signal, SIG_DFL);
     for (std::size_t i = 0; i < change_count; ++i) {
         const auto [fd, source] = order.changes[i];
         source == Change::reopen ? reopen(fd) : replace(fd, enclosures[source]);
@@ -180,108 +165,26 @@ void first_in_child() {
     if (next_fork == NextFork::worker) settle();
 }
 
-void become_worker() {
-    const runtimes::Variables own{
-        {{"TMPDIR", order.temp_directory.data()}, {"HOME", order.home.data()}}};
-    for (const auto& [name, value] : own) {
-        if (*value != '\0') ::setenv(name, value, 1);
-    }
-    runtimes::after_fork_in_worker(own);
-    if (next_fork != NextFork::by_hook) return;
-    ::dprintf(enclosures[report], "%d", ::getpid());
-    close_report();
-}
-
-// Returns 0 in the worker. That is the child of a go-between that exits at once, so that the
-// supervisor adopts it. The go-between borrows our memory, which saves copying the page tables.
-[[gnu::noinline]] pid_t fork_twice() {
+// In the go-between, which exits so that the supervisor adopts the worker. Landlock holds only the
+// calling thread and what that starts, so entering the domain here confines all of the worker.
+void leave_worker_behind(Fork plain) {
+    require(!is_confined() || kernel::enter_domain(enclosures[enclosure_count - 1]),
+            "confine a fork with Landlock");
     next_fork = NextFork::worker;
-    const pid_t between = ::vfork();
-    if (between == 0) {
-        enter_domain();
-        const pid_t worker = ::fork();
-        if (worker == 0) return 0;
-        require(worker > 0, "fork the template");
-        ::_exit(0);
-    }
-    next_fork = NextFork::ordinary;
-    return between;
+    const pid_t worker = plain();
+    if (worker == 0) return;
+    require(worker > 0, "fork the template");
+    ::_exit(0);
 }
 
-// Some libraries end their threads at a fork, so the supervisor counts them after this one.
-void fork_on_trial() {
-    runtimes::before_fork();
-    const pid_t child = ::fork();
-    if (child == 0) ::_exit(0);
-    if (child > 0) ::waitpid(child, nullptr, 0);
-    runtimes::after_fork_in_template();
-}
-
-// Returns only in a worker.
-void serve_orders() {
-    for (;;) {
-        if (receive_order()) {
-            runtimes::before_fork();
-            const pid_t between = runtimes::does_own_forks()
-                                      ? runtimes::fork_twice(enter_domain, settle)
-                                      : fork_twice();
-            if (between == 0) return become_worker();
-            // A hook has raised an exception in the worker, which must not go on as a template.
-            if (next_fork == NextFork::by_hook) ::_exit(1);
-            if (between < 0) complain("fork the template");
-            if (between > 0) ::waitpid(between, nullptr, 0);
-            runtimes::after_fork_in_template();
-        } else {
-            errno = EMFILE;
-            complain("give a fork its descriptors");
-        }
-        close_all_but_report();
-        ::close(enclosures[report]);
-    }
-}
-
-// A handler of the program's own may have run since the supervisor looked.
-bool still_waits([[maybe_unused]] const mcontext_t& machine,
-                 [[maybe_unused]] std::uintptr_t stack) {
-#if defined(__x86_64__)
-    return static_cast<std::uintptr_t>(machine.gregs[REG_RSP]) == stack;
-#elif defined(__aarch64__)
-    return machine.sp == stack;
-#else
-    return true;
-#endif
-}
-
-void on_freeze_signal(int /*number*/, siginfo_t* info, void* context) {
-    const int interrupted_errno = errno;
-    const auto& interrupted = *static_cast<ucontext_t*>(context);
-    if (still_waits(interrupted.uc_mcontext,
-                    reinterpret_cast<std::uintptr_t>(info->si_value.sival_ptr))) {
-        frozen = true;
-        blocked_signals = interrupted.uc_sigmask;
-        ::close(image_fd);
-        note_stream_locks();
-        runtimes::freeze();
-        fork_on_trial();
-        describe_descriptors();
-        tell(Message::frozen, " %d %ld", ::getpid(), runtimes::renewed_threads());
-        serve_orders();
-    } else {
-        tell(Message::missed);
-    }
-    errno = interrupted_errno;
+void close_order() {
+    close_all_but_report();
+    close_report();
 }
 
 }  // namespace
 
-void await_freeze() {
-    runtimes::watch();
-    struct sigaction action {};
-    action.sa_sigaction = on_freeze_signal;
-    action.sa_flags = SA_SIGINFO | SA_RESTART;
-    // No handler of the program's may run in the template: Ruby's for SIGCHLD would end the wait.
-    ::sigfillset(&action.sa_mask);
-    ::sigaction(freeze_signal, &action, nullptr);
+void register_fork_hook() {
     // glibc exports only the first, and musl the second. Hooks run in the order of their making.
     using Hook = void (*)();
     void* at_fork = ::dlsym(RTLD_DEFAULT, "__register_atfork");
@@ -290,6 +193,66 @@ void await_freeze() {
                                                                 nullptr);
 }
 
-bool is_frozen() { return frozen; }
+void block_signals() {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::sigprocmask(SIG_BLOCK, &all, &blocked_signals);
+}
+
+void restore_signals_in_forks(const sigset_t& mask) { blocked_signals = mask; }
+
+void divert_fork() {
+    if (!on_trial) next_fork = NextFork::diverted;
+}
+
+// The go-between borrows our memory and stack, so only the worker costs a copy of the page tables.
+// It is the worker that returns from here, on its own copy of the stack.
+[[gnu::noinline]] pid_t fork_or_divert(Fork plain) {
+    if (next_fork != NextFork::diverted) return plain();
+    const pid_t between = ::vfork();
+    if (between == 0) leave_worker_behind(plain);
+    if (between > 0) next_fork = NextFork::ordinary;  // After a failure, Ruby tries again.
+    return between;
+}
+
+void await_order(pid_t child) {
+    if (child > 0) ::waitpid(child, nullptr, 0);
+    if (on_trial) {
+        on_trial = false;
+        describe_descriptors();
+        tell(Message::frozen, " %d %ld", ::getpid(), runtimes::renewed_threads());
+    } else {
+        errno = -child;
+        if (child < 0) complain("fork the template");
+        close_order();
+    }
+    while (!receive_order()) {
+        errno = EMFILE;
+        complain("give a fork its descriptors");
+        close_order();
+    }
+}
+
+void enter_fork() {
+    if (on_trial) ::_exit(0);
+    // The fork did not come through the shim, as in a Python with file capabilities, which ignores
+    // LD_PRELOAD. So this copy has to be the go-between.
+    if (next_fork == NextFork::diverted) leave_worker_behind(::fork);
+    const auto [temp_directory, home] = own_variables();
+    for (const auto& [name, value] : {temp_directory, home}) {
+        if (*value != '\0') ::setenv(name, value, 1);
+    }
+    ::sigprocmask(SIG_SETMASK, &blocked_signals, nullptr);  // Ruby's fork undoes that of `settle`.
+}
+
+void report_fork() {
+    if (next_fork != NextFork::by_hook) return;  // This is a hook's fork, and not the worker.
+    ::dprintf(enclosures[report], "%d", ::getpid());
+    close_report();
+}
+
+Variables own_variables() {
+    return {{"TMPDIR", order.temp_directory.data()}, {"HOME", order.home.data()}};
+}
 
 }  // namespace procpool::worker::shim

@@ -5,12 +5,15 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <climits>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
+
+#include "fork_server.hpp"
 
 namespace procpool::worker::shim::runtimes {
 namespace {
@@ -136,7 +139,8 @@ void freeze_python() {
 
 void renew_python(const Variables& own) {
     python.after_fork_in_child.call();
-    if (python.call_function.call(python.resume, "yy", own[0].value, own[1].value) == nullptr) {
+    if (python.call_function.call(python.resume, "yy", own.temp_directory.value, own.home.value) ==
+        nullptr) {
         call<void>("PyErr_Print");
         ::_exit(1);
     }
@@ -147,11 +151,7 @@ void renew_python(const Variables& own) {
 
 constexpr const char* ruby_renewal = source_of("renewal.rb");
 
-struct {
-    bool present = false;
-    void (*in_between)() = nullptr;
-    void (*settle)() = nullptr;
-} ruby;
+bool ruby_serves = false;
 
 using RubyValue = std::uintptr_t;
 
@@ -175,9 +175,19 @@ long run_ruby(const char* source) {
     return result;
 }
 
+template <void (*step)()> RubyValue ruby_step(RubyValue self) {
+    step();
+    return self;
+}
+
+RubyValue await_order_in_ruby(RubyValue self, RubyValue child) {
+    await_order(static_cast<pid_t>(call<long>("rb_num2long", child)));
+    return self;
+}
+
 void freeze_ruby() {
-    ruby.present = call<int>("ruby_native_thread_p") != 0;
-    if (!ruby.present) return;
+    if (call<int>("ruby_native_thread_p") == 0) return;
+    define_ruby_steps();
     char* source = nullptr;
     if (::asprintf(&source, "::TOPLEVEL_BINDING.eval(<<'END')\n%sEND\n::ProcpoolRenewal.prepare; 0",
                    ruby_renewal) < 0 ||
@@ -186,14 +196,6 @@ void freeze_ruby() {
         ::_exit(1);
     }
     std::free(source);
-    const auto define = [](const char* name, RubyValue (*method)(RubyValue)) {
-        call<void>("rb_define_singleton_method",
-                   call<RubyValue>("rb_path2class", "ProcpoolRenewal"), name, method, 0);
-    };
-    with_ruby_lock([&] {
-        define("in_between", [](RubyValue self) { return ruby.in_between(), self; });
-        define("settle", [](RubyValue self) { return ruby.settle(), self; });
-    });
 }
 
 // ---- Perl. It has a copy of the environment, and a generator that loading may have seeded.
@@ -231,7 +233,7 @@ void set_in_perl(const Variable& variable) {
 
 void renew_perl(const Variables& own) {
     run_perl("CORE::srand()");
-    for (const Variable& variable : own) {
+    for (const Variable& variable : {own.temp_directory, own.home}) {
         if (*variable.value != '\0') set_in_perl(variable);
     }
 }
@@ -266,44 +268,65 @@ void renew_r() {
     call_r("set.seed", static_cast<int>(new_seed() >> 1U));
 }
 
+// ---- The loop, for every runtime but Ruby
+
+// Returns only in a worker.
+void fork_for_orders() {
+    for (;;) {
+        if (python.present) python.before_fork.call();
+        divert_fork();
+        const pid_t child = ::fork();
+        if (child == 0) return enter_fork();
+        const int failure = errno;
+        if (python.present) python.after_fork_in_parent.call();
+        await_order(child > 0 ? child : -failure);
+    }
+}
+
 }  // namespace
 
 void watch() { call<int>("PySys_AddAuditHook", on_python_event, nullptr); }
 
-void freeze() {
+void serve() {
     freeze_python();
     freeze_ruby();
     freeze_perl();
     seed_php.find("php_mt_srand");
     freeze_r();
-}
 
-long renewed_threads() { return ruby.present ? run_ruby("::ProcpoolRenewal.renewed_threads") : 0; }
+    if (!ruby_serves) {
+        fork_for_orders();
+    } else if (run_ruby("::ProcpoolRenewal.serve; 0") < 0) {
+        ::_exit(1);  // A hook has raised an exception in the worker.
+    }
 
-bool renews(int fd) { return ruby.present && call<int>("rb_reserved_fd_p", fd) != 0; }
-
-void before_fork() {
-    if (python.present) python.before_fork.call();
-}
-
-bool does_own_forks() { return ruby.present; }
-
-pid_t fork_twice(void (*in_between)(), void (*settle)()) {
-    ruby.in_between = in_between;
-    ruby.settle = settle;
-    return static_cast<pid_t>(
-        run_ruby("::ProcpoolRenewal.then { |r| r.fork_worker(-> { r.in_between }) { r.settle } }"));
-}
-
-void after_fork_in_template() {
-    if (python.present) python.after_fork_in_parent.call();
-}
-
-void after_fork_in_worker(const Variables& own) {
-    if (python.present) renew_python(own);
-    if (perl != nullptr) renew_perl(own);
+    if (python.present) renew_python(own_variables());
+    if (perl != nullptr) renew_perl(own_variables());
     if (seed_php.call != nullptr) seed_php.call(new_seed());
     if (r_temp_directory != nullptr) renew_r();
 }
+
+bool has_python() { return ::dlsym(RTLD_DEFAULT, "Py_IsInitialized") != nullptr; }
+
+bool has_ruby() { return ::dlsym(RTLD_DEFAULT, "ruby_native_thread_p") != nullptr; }
+
+void define_ruby_steps() {
+    ruby_serves = true;
+    with_ruby_lock([] {
+        const auto shim = call<RubyValue>("rb_define_module", "ProcpoolShim");
+        const auto define = [&](const char* name, auto method, int argument_count = 0) {
+            call<void>("rb_define_singleton_method", shim, name, method, argument_count);
+        };
+        define("block_signals", ruby_step<block_signals>);
+        define("divert_fork", ruby_step<divert_fork>);
+        define("await_order", await_order_in_ruby, 1);
+        define("enter_fork", ruby_step<enter_fork>);
+        define("report_fork", ruby_step<report_fork>);
+    });
+}
+
+long renewed_threads() { return ruby_serves ? run_ruby("::ProcpoolRenewal.renewed_threads") : 0; }
+
+bool renews(int fd) { return ruby_serves && call<int>("rb_reserved_fd_p", fd) != 0; }
 
 }  // namespace procpool::worker::shim::runtimes

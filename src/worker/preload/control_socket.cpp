@@ -36,14 +36,18 @@ Outcome send_with_descriptors(int socket, iovec body, const std::vector<int>& de
 ControlSocket::ControlSocket(io::Loop& loop, Callbacks callbacks)
     : callbacks_(std::move(callbacks)), socket_(loop, [this](io::Readiness) { read(); }) {}
 
-Result<Fd> ControlSocket::open() {
+Result<Fd> ControlSocket::open(bool for_runner) {
     std::array<int, 2> ends{};
     if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
         return system_problem("cannot make a socket for the template");
     }
     socket_.open(Fd(ends[1]));
     socket_.want({.read = true});
-    return Fd(ends[0]);
+    Fd theirs(ends[0]);
+    if (for_runner && ::send(socket_.fd(), &shim::runner_notice, 1, MSG_NOSIGNAL) != 1) {
+        return system_problem("cannot write to the template's socket");
+    }
+    return theirs;
 }
 
 void ControlSocket::read() {
@@ -83,8 +87,6 @@ Outcome ControlSocket::order(const Belongings& own, const std::vector<shim::Chan
     order.temp_directory = order.home = {};
     own.temp_directory.copy(order.temp_directory.data(), order.temp_directory.size() - 1);
     own.home.copy(order.home.data(), order.home.size() - 1);
-    order.call_numbers = {SYS_setsid,   SYS_seccomp,  SYS_memfd_create,
-                          SYS_mprotect, SYS_pwrite64, SYS_mmap};
     order.mapping_count = mappings.size();
     order.mappings = {};
     std::ranges::copy(mappings, order.mappings.begin());

@@ -29,8 +29,8 @@ public:
 
     ControlSocket(io::Loop& loop, Callbacks callbacks);
 
-    // Returns the template's end.
-    Result<Fd> open();
+    // Returns the template's end. `for_runner` if the template will call the shim by itself.
+    Result<Fd> open(bool for_runner);
     void close() { socket_.close(); }
     explicit operator bool() const { return static_cast<bool>(socket_); }
 

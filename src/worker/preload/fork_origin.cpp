@@ -14,7 +14,7 @@
 namespace procpool::worker {
 namespace {
 
-// Enough to keep the template busy. These are the starts that fail if it dies.
+// Enough to keep the template busy. If it dies, the starts that it was sent fail.
 constexpr std::size_t most_orders = 4;
 constexpr std::size_t longest_report = 512;
 // Past this, the template may have been stopped, or may hang.
@@ -222,7 +222,7 @@ bool ForkOrigin::can_order() const {
     return !late && orders_.size() < most_orders && template_ && template_->can_fork();
 }
 
-// The template makes one fork after another, and each has its own time.
+// The template makes one fork after another, so an order's time begins when the last one ended.
 Duration ForkOrigin::time_in_oldest_order() const {
     return io::now() - std::max(orders_.front().sent_at, last_report_);
 }
@@ -261,7 +261,7 @@ void ForkOrigin::watch_orders() {
     if (auto* leader = std::exchange(oldest.leader, nullptr)) leader->fail(exit);
 }
 
-// If it is forked all the same, its kill pipe ends it.
+// If the template makes this fork all the same, the closed kill pipe ends the fork.
 void ForkOrigin::forget(ForkedLeader& leader) {
     unordered_.remove(&leader);
     for (Order& order : orders_) {

@@ -14,14 +14,15 @@ namespace procpool::worker {
 
 struct Host;
 
-// Forks each worker from a template, which it starts at once, and again if that dies. If one fails
-// to load, the next waits for a start, so the pool's back-off is the only one.
+// Forks each worker from a template, which it starts at once, and again if that dies. After a
+// template fails to load, the next is started only when the pool asks for a worker. So the pool's
+// back-off is the only one.
 class ForkOrigin final : public Origin {
 public:
     // All its dealings with real processes.
     struct Processes {
         std::function<std::unique_ptr<Forkable>(Forkable::Callbacks)> make_template;
-        // As the Reaper's.
+        // Reaper::follow and Reaper::forget.
         std::function<bool(pid_t, Reaper::Exited)> follow;
         std::function<void(pid_t)> forget;
     };

@@ -20,7 +20,7 @@ bool is_memory_device(const OpenFile& file) {
 
 bool is_harmless(const OpenFile& file, bool writable) {
     if (S_ISCHR(file.mode)) return !writable || is_memory_device(file);
-    if (S_ISFIFO(file.mode)) return !writable;  // As a child that has finished leaves it.
+    if (S_ISFIFO(file.mode)) return !writable;  // Often left over from a child's output.
     // An eventfd only wakes a process.
     return file.name == "anon_inode:[eventfd]" || is_opcache_lock(file);
 }
@@ -79,7 +79,7 @@ Result<std::vector<shim::Change>> plan_forks(const std::vector<OpenFile>& files,
     std::vector<shim::Change> changes;
     std::vector<std::string> shared;
     for (const OpenFile& file : files) {
-        // One that only names a file holds no state, but a pipe or memfd can be opened through it.
+        // O_PATH holds no state, but a pipe or a memfd could be opened again through it.
         const bool only_a_name = (file.flags & O_PATH) != 0 && file.name.starts_with('/') &&
                                  !file.name.starts_with("/memfd:");
         if (file.fd == shim::control_fd || only_a_name) continue;

@@ -33,7 +33,7 @@ public:
     virtual Result<Fd> fork(const Launch& launch, int kill_pipe_reader, int kill_pipe_writer) = 0;
 
     [[nodiscard]] virtual pid_t pid() const = 0;
-    // The program may have noted its TMPDIR, so that stays for as long as a fork keeps this.
+    // The program may have noted the template's TMPDIR, so each fork holds that directory.
     [[nodiscard]] virtual Directories::Held directory() const = 0;
 };
 

@@ -27,8 +27,8 @@ struct Region {
     std::string name;
 };
 
-// Without CAP_SYS_PTRACE, root can read another user's only with that user's ids for files. They
-// change for this thread alone, but that stops the whole process from dumping core.
+// Without CAP_SYS_PTRACE, root can read another user's smaps only with that user's file system ids.
+// The ids change for this thread alone, but the change stops the whole process from dumping core.
 std::string read_smaps(pid_t pid) {
     std::string text = read_proc_file(pid, "smaps");
     if (!text.empty()) return text;
@@ -83,7 +83,7 @@ bool is_named_semaphore(const Region& region) {
     return false;
 }
 
-// What has a name or a System V key, cold workers would share as well.
+// Memory with a name or a System V key is not copied, since cold workers would share it too.
 bool is_nameless(const Region& region) {
     const std::string& name = region.name;
     if (name.starts_with("[anon_shmem:")) return true;

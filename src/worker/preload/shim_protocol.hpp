@@ -7,13 +7,12 @@
 
 #include "sandbox/kernel_protocol.hpp"
 
-// What the supervisor and a template agree on. A template is a program with the preload shim in it,
-// or a runner that forks itself: embedded/runners/forking.py and forking.rb follow this file too.
+// What the supervisor and the preload shim in a template agree on.
 //
 // When a program waits for work, the supervisor sends `freeze_signal`, whose value is the stack
-// pointer that it saw. A runner needs no signal. The template then makes a trial fork, describes
-// its descriptors on the control socket, and says that it is frozen. It makes a fork for each
-// Order.
+// pointer that it saw. The runner of a Python or Ruby function calls the shim by itself instead.
+// The template then makes a trial fork, describes its descriptors on the control socket, and says
+// that it is frozen. It makes a fork for each Order.
 namespace procpool::worker::shim {
 
 // Above those that shell scripts name.
@@ -24,6 +23,9 @@ constexpr const char* image_name = "procpool-shim";
 
 // A real-time signal. Programs that use any count from the ends of the range.
 constexpr int freeze_signal = 53;
+
+// If a runner is going to call the shim, this packet is on the control socket from the start.
+constexpr char runner_notice = 'r';
 
 // Each packet from a template is one of these letters, and then fields that each follow a space.
 enum class Message : char {
@@ -37,8 +39,8 @@ constexpr std::size_t longest_message = 1024;  // The rest of a name is cut off.
 
 // The descriptors that come with an order.
 enum Enclosure : int {
-    // The fork writes its pid here, or whoever fails writes why. It ends once the fork is the
-    // supervisor's child and has its own streams, and the template holds nothing of it.
+    // The fork writes its pid here, or whoever fails writes why. The pipe closes once the fork is
+    // the supervisor's child and has its own streams, and the template has closed its copies.
     report,
     kill_pipe_reader,
     kill_pipe_writer,
@@ -70,16 +72,12 @@ constexpr std::size_t most_mappings = 256;
 struct Order {
     using Path = std::array<char, PATH_MAX>;
 
-    Path temp_directory;  // For TMPDIR. Empty to leave that as it is.
-    Path home;            // The same for HOME.
-    // For a runner, which cannot look them up: setsid, seccomp, memfd_create, mprotect, pwrite64
-    // and mmap.
-    std::array<int, 6> call_numbers;
+    Path temp_directory;             // For TMPDIR. Empty to leave that as it is.
+    Path home;                       // The same for HOME.
     sandbox::kernel::Filter filter;  // Empty unless the fork is to be confined.
     std::uint64_t mapping_count;
     std::array<Mapping, most_mappings> mappings;
     std::array<Change, 4096> changes;  // The message ends after the last.
 };
-static_assert(offsetof(Order, changes) == 19496, "the runners know the layout");
 
 }  // namespace procpool::worker::shim

@@ -9,7 +9,7 @@
 #include "io/socket.hpp"
 #include "worker/launching/streams.hpp"
 #include "worker/observing/procfs.hpp"
-#include "worker/preload/company.hpp"
+#include "worker/preload/other_tasks.hpp"
 #include "worker/preload/shared_memory.hpp"
 
 namespace procpool::worker {
@@ -61,8 +61,8 @@ Template::Template(Host& host, const config::PoolSettings& settings, Origin& own
                            .closed = [this] { on_control_closed(); }}),
       diagnostics_(host.loop, *this),
       awaits_output_(settings.ready_output.has_value()),
-      lookout_(host, {.waits = [this] { freeze(); },
-                      .refused = [this](const std::string& why) { refuse(why); }}),
+      load_watch_(host, {.waits = [this] { freeze(); },
+                         .refused = [this](const std::string& why) { refuse(why); }}),
       start_timer_(host.loop, [this] { on_start_timeout(); }) {}
 
 // ---- Start
@@ -80,12 +80,10 @@ Outcome Template::start() {
                                        : launch.input;
     work_ = stream_name(work.get());
 
-    if (!config::forks_itself(settings_)) {
-        auto image = Launcher::load_shim();
-        if (!image) return image.problem();
-        launch.shim = std::move(*image);
-    }
-    auto control = control_.open();
+    auto image = Launcher::load_shim();
+    if (!image) return image.problem();
+    launch.shim = std::move(*image);
+    auto control = control_.open(config::forks_itself(settings_));
     if (!control) return control.problem();
     launch.template_control = std::move(*control);
 
@@ -166,7 +164,7 @@ void Template::on_executed() {
     if (state_ != State::loading) return;
     limits_ = host_.census.watch(pid(), settings_.limits,
                                  [this](Reason, const std::string& what) { fail(what); });
-    if (!config::forks_itself(settings_)) lookout_.start(pid(), work_);
+    if (!config::forks_itself(settings_)) load_watch_.start(pid(), work_);
 }
 
 void Template::freeze() {
@@ -179,15 +177,15 @@ void Template::freeze() {
     }
     drain();
     if (state_ != State::loading) return;
-    if (awaits_output_) return lookout_.look_again();
+    if (awaits_output_) return load_watch_.look_again();
     state_ = State::freezing;
-    if (const auto sent = lookout_.send_freeze_signal(); !sent) fail(sent.problem().message);
+    if (const auto sent = load_watch_.send_freeze_signal(); !sent) fail(sent.problem().message);
 }
 
 void Template::on_missed() {
     if (state_ != State::freezing) return;
     state_ = State::loading;
-    lookout_.look_again();
+    load_watch_.look_again();
 }
 
 void Template::inspect(const Result<Description>& itself) {
@@ -196,7 +194,8 @@ void Template::inspect(const Result<Description>& itself) {
         [leader = pid(), itself = *itself, streams = streams_, sharing = sharing_of(settings_),
          limited = limits_openmp(settings_), confinement = settings_.confinement,
          directory = *directory_]() -> Result<Plan> {
-            const auto alone = check_company(leader, itself.pid, itself.renewed_threads, limited);
+            const auto alone =
+                check_other_tasks(leader, itself.pid, itself.renewed_threads, limited);
             if (!alone) return alone.problem();
             const auto changes = plan_forks(itself.files, streams, sharing);
             if (!changes) return changes.problem();
@@ -235,21 +234,22 @@ std::string Template::explain_delay(const std::string& limit) const {
         return fmt::format("was not frozen {}; it may block signal {}, or hang when it forks",
                            limit, shim::freeze_signal);
     }
-    if (const auto shim = lookout_.check_shim(); !shim) return shim.problem().message;
+    if (const auto shim = load_watch_.check_shim(); !shim) return shim.problem().message;
     if (awaits_output_) return "did not print a line that matches --ready-output " + limit;
     const char* wait =
         settings_.worker_socket ? "an accept on its listener" : "a read of its requests";
-    return fmt::format("did not wait in {} {}; {}", wait, limit, lookout_.advice());
+    return fmt::format("did not wait in {} {}; {}", wait, limit, load_watch_.advice());
 }
 
 // ---- End
 
-// It could never fork again. If it is exiting already, its status stands.
+// Without its socket the template can never fork again. If it is exiting already, the kill does not
+// change its status.
 void Template::on_control_closed() {
     if (state_ == State::frozen) process_.kill();
 }
 
-// If it has exited, that is the better explanation, and follows.
+// If the template has exited, `on_gone` is about to give that as the better explanation.
 void Template::refuse(const std::string& why) {
     if (!process_.exited()) fail(why);
 }
@@ -257,6 +257,9 @@ void Template::refuse(const std::string& why) {
 void Template::on_gone(const Exit& exit) {
     if (!exit.launch_failure.empty()) return end(exit);
     drain();
+    // forking.rb sends itself this signal, which only the shim catches.
+    const bool calls_shim = state_ == State::loading && config::forks_itself(settings_);
+    if (calls_shim && exit.signal == shim::freeze_signal) return fail(LoadWatch::lacks_shim);
     fail(exit.describe() + (state_ == State::frozen ? "" : " before it could be forked"));
 }
 
@@ -277,7 +280,7 @@ void Template::end(Exit exit) {
 // Never with SIGTERM: what the program does at its exit is for its workers to do.
 void Template::kill() {
     state_ = State::ended;
-    lookout_.stop();
+    load_watch_.stop();
     start_timer_.cancel();
     inspection_ = {};
     limits_ = {};
@@ -319,7 +322,7 @@ Result<Fd> Template::fork(const Launch& launch, int kill_pipe_reader, int kill_p
 
 Result<Fd> Template::make_ruleset(const std::string& directory) {
     if (folder_of(directory) == folder_of(*directory_)) return plan_.rules->ruleset_for(directory);
-    // Its domain allows only the old folder, so none of its forks could write anything again.
+    // The template's Landlock domain allows only the old folder, so no fork could write in the new.
     process_.kill();
     return Problem{"the template's directory was removed, so the template is started again"};
 }

@@ -9,20 +9,20 @@
 #include "worker/launching/process.hpp"
 #include "worker/preload/control_socket.hpp"
 #include "worker/preload/forkable.hpp"
-#include "worker/preload/lookout.hpp"
+#include "worker/preload/load_watch.hpp"
 #include "worker/printing/diagnostics.hpp"
 
 namespace procpool::worker {
 
-// One run of a program that is frozen once it has loaded, and is then forked. A runner freezes
-// itself, and any other program is frozen by the shim. It has streams like a worker's, but nothing
-// is ever sent to them.
+// One run of a program that is frozen once it has loaded, and is then forked. A runner calls the
+// shim by itself, and any other program is sent a signal. A template has streams like a worker's,
+// but nothing is ever sent to them.
 class Template final : public Forkable, Transcript::Reader {
 public:
     // What a pipe holds: each fork's stream must take it all before the fork exists.
     static constexpr std::size_t most_early_output = 65536;
 
-    // The origin gives it a directory, as it does its forks.
+    // `owner` makes the template's directory, beside those of its forks.
     Template(Host& host, const config::PoolSettings& settings, Origin& owner, Callbacks callbacks);
 
     Outcome start() override;
@@ -76,7 +76,7 @@ private:
     ExecOrigin origin_;
     Process process_;
 
-    Fd input_;  // Kept open, so that it goes on waiting.
+    Fd input_;  // Kept open, so that the program goes on waiting.
     io::Watch output_;
     ControlSocket control_;
     Diagnostics diagnostics_;
@@ -88,7 +88,7 @@ private:
     std::vector<FileId> streams_;
     Plan plan_;
 
-    Lookout lookout_;
+    LoadWatch load_watch_;
     io::Timer start_timer_;
     io::Background::Job inspection_;
     Census::Watch limits_;  // While it loads.

@@ -23,13 +23,12 @@ def function(request, sandbox, need):
     return flags
 
 
-def test_a_fork_is_a_whole_worker_with_no_shim(sandbox, function):
+def test_a_fork_is_a_whole_worker(sandbox, function):
     pool = preloaded(sandbox, *function())
     pid, = pool.pids()
     assert ask(pool, function.choose(py="os.getpid()", rb="Process.pid")) == pid
     assert (os.getpgid(pid), os.getsid(pid), int(status_field(pid, "PPid"))) == (pid, pid, pool.pid)
     assert int(status_field(pid, "SigBlk"), 16) == 0
-    assert "procpool-shim" not in Path(f"/proc/{pid}/maps").read_text()
 
     def held(process):
         return {os.readlink(fd) for fd in Path(f"/proc/{process}/fd").iterdir()}
@@ -76,10 +75,76 @@ def test_what_cannot_be_forked_is_refused(sandbox, function, cause, loading):
     assert cause in refusal(sandbox, *limit, *function(**loading))
 
 
-def test_an_interpreter_that_is_not_started_with_exec(sandbox):
-    wrapper = sandbox.write("wrapper", f'#!/bin/sh\n{PYTHON} "$@"\nexit', 0o755)
-    error = refusal(sandbox, *evaluator(sandbox, "py", interpreter=wrapper))
-    assert 'its child "python3"' in error and "with exec" in error
+@pytest.mark.parametrize("extension, interpreter", [("py", PYTHON), ("rb", "ruby")])
+def test_an_interpreter_that_is_not_started_with_exec(sandbox, need, extension, interpreter):
+    need(interpreter)
+    wrapper = sandbox.write("wrapper", f'#!/bin/sh\n{interpreter} "$@"\nexit', 0o755)
+    error = refusal(sandbox, *evaluator(sandbox, extension, interpreter=wrapper))
+    assert f'its child "{Path(interpreter).name}"' in error and "with exec" in error
+
+
+@pytest.mark.parametrize("start, preload", [
+    ("exec", None), ("exec env -i PATH=$PATH", None),
+    ("LD_PRELOAD=libanl.so.1 exec", "libanl.so.1"),
+    ("LD_PRELOAD=libanl.so.1:$LD_PRELOAD exec", "libanl.so.1:")],
+    ids=["plain", "cleared", "own", "extended"])
+def test_the_shim_passes_through_a_wrapper_but_reaches_no_child(sandbox, function, start, preload):
+    interpreter = function.choose(py=PYTHON, rb="ruby")
+    wrapper = sandbox.write("wrapper", f'#!/bin/sh\n{start} {interpreter} "$@"', 0o755)
+    look = "echo ${LD_PRELOAD-None}; ls /proc/self/fd"
+    child = function.choose(py=f"os.popen('{look}').read().split()", rb=f"`{look}`.split")
+    pool = preloaded(sandbox, *evaluator(sandbox, function.choose(py="py", rb="rb"),
+                                         f"EARLY = {child}", wrapper))
+    assert ask(pool, "EARLY") == ask(pool, child) == [str(preload), *"0123"]
+
+
+def started_with_execl(sandbox, interpreter, first=""):
+    """A wrapper whose exec the shim does not see."""
+    words = ", ".join([f'"{interpreter}"'] * 2 + [f"v[{n}]" for n in range(1, 6)])
+    source = f"""#include <stdlib.h>
+        #include <unistd.h>
+        int main(int, char** v) {{ {first}; execlp({words}, nullptr); }}"""
+    sandbox.run("c++", sandbox.write("wrapper.cpp", source), "-o", "wrapper")
+    return sandbox.path / "wrapper"
+
+
+def test_a_wrapper_may_start_ruby_with_execl(sandbox, need):
+    need("ruby")
+    wrapper = started_with_execl(sandbox, "ruby")
+    assert ask(preloaded(sandbox, *evaluator(sandbox, "rb", interpreter=wrapper)), "6 * 7") == 42
+
+
+def test_a_python_that_starts_without_the_shim_has_whole_workers(sandbox):
+    wrapper = started_with_execl(sandbox, PYTHON, 'unsetenv("LD_PRELOAD")')
+    pool = preloaded(sandbox, "--max-uses", 1, *evaluator(sandbox, "py", interpreter=wrapper))
+    for _ in range(2):
+        assert ask(pool, "[os.getppid(), os.getsid(0) == os.getpid()]") == [pool.pid, True]
+
+
+def test_a_ruby_that_starts_without_the_shim_is_refused(sandbox, need):
+    need("ruby")
+    wrapper = started_with_execl(sandbox, "ruby", 'unsetenv("LD_PRELOAD")')
+    error = refusal(sandbox, *evaluator(sandbox, "rb", interpreter=wrapper))
+    assert "did not load the library" in error and "execl" in error
+
+
+COUNT_FORKS = """
+#include <pthread.h>
+int copies = 0;
+int hooked = pthread_atfork(nullptr, nullptr, [] { ++copies; });
+extern "C" int count_copies() { return copies; }
+"""
+
+
+def test_a_worker_is_one_copy_of_the_template(sandbox, need, function):
+    need(check=function.choose(py=["true"], rb=["ruby", "-rfiddle", "-e", ""]))
+    sandbox.run("c++", "-shared", "-fPIC", sandbox.write("count.cpp", COUNT_FORKS), "-o", "count")
+    pool = preloaded(sandbox, *function(
+        py="import ctypes; count = ctypes.CDLL('./count').count_copies",
+        rb="""require 'fiddle'; LIBRARY = Fiddle.dlopen('./count')
+            def count = Fiddle::Function.new(LIBRARY['count_copies'], [], Fiddle::TYPE_INT).call"""
+    ))
+    assert ask(pool, "count()") == 1
 
 
 def test_preload_anyway_shares_a_log_and_what_was_buffered_is_written(sandbox, function):

@@ -9,21 +9,26 @@
 
 namespace procpool::worker {
 
-// Looks at an unmodified program until it waits for work, which is where the shim can freeze it.
-// Its words continue the sentence "the template ...".
-class Lookout : Pinned {
+// Watches an unmodified program load, until it waits for work, which is where the shim can freeze
+// it. Each text that it gives continues the sentence "the template ...".
+class LoadWatch : Pinned {
 public:
-    // Either ends the looking.
+    static constexpr const char* lacks_shim =
+        "did not load the library that --preload needs, as no static, setuid or Go program does, "
+        "nor one that a wrapper starts with execl; name a dynamically linked program, or leave out "
+        "--preload";
+
+    // After either of these, the watch pauses.
     struct Callbacks {
         io::Callback waits;
         std::function<void(const std::string&)> refused;
     };
 
-    Lookout(Host& host, Callbacks callbacks);
+    LoadWatch(Host& host, Callbacks callbacks);
 
     // `work` is the stream_name of its requests or its listener.
     void start(pid_t pid, std::string work);
-    // After `waits`, if it was not frozen then.
+    // After `waits`, if the program was not frozen after all.
     void look_again();
     void stop();
 
@@ -37,17 +42,17 @@ public:
 
 private:
     // What the program was doing at one moment.
-    struct Glimpse {
+    struct Progress {
         std::optional<Wait> wait{};  // Where it waits for work, if it does.
-        bool freezable = false;      // That is in a read or an accept, on its first thread.
-        bool hidden = false;
+        bool freezable = false;      // It waits in a read or an accept, on its first thread.
+        bool hidden = false;         // Its /proc/PID/syscall cannot be read.
         bool has_shim = true;
     };
 
     // Not for the loop. A problem if it has begun to wait in a way that can never be frozen.
-    static Result<Glimpse> glimpse(pid_t pid, const std::string& work);
+    static Result<Progress> read_progress(pid_t pid, const std::string& work);
     void start_survey();
-    void judge(const Result<Glimpse>& seen);
+    void judge(const Result<Progress>& seen);
 
     Host& host_;
     Callbacks callbacks_;
@@ -55,7 +60,7 @@ private:
     std::string work_;
     Time started_at_{};
     Time hidden_since_ = forever;
-    Glimpse last_;
+    Progress last_;
     io::Timer next_survey_;
     io::Background::Job look_;
 };

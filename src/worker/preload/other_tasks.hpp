@@ -8,7 +8,7 @@
 #include "base/result.hpp"
 
 // A fork has only the thread that made it, and none of the template's children. So a template must
-// have no other thread or process. Anyone may see these in /proc, even in another user's process.
+// have no other thread or process. /proc shows both to anyone, even for another user's process.
 // A problem continues the sentence "the template ...".
 namespace procpool::worker {
 
@@ -24,8 +24,9 @@ Problem refuse_wrapper(pid_t wrapper, pid_t child);
 // Names the threads, and says how to be rid of them.
 Problem refuse_threads(const Threads& threads);
 
-// Not for the loop. `loader` is the process that has loaded the program.
-Outcome check_company(pid_t leader, pid_t loader, std::size_t renewed_threads,
-                      bool openmp_is_limited);
+// Not for the loop. `leader` is the process that we started, and `loader` the one that has loaded
+// the program. They differ under a wrapper that lacks `exec`.
+Outcome check_other_tasks(pid_t leader, pid_t loader, std::size_t renewed_threads,
+                          bool openmp_is_limited);
 
 }  // namespace procpool::worker

@@ -11,7 +11,7 @@
 #include "base/time.hpp"
 #include "worker/observing/proc_files.hpp"
 #include "worker/observing/procfs.hpp"
-#include "worker/preload/company.hpp"
+#include "worker/preload/other_tasks.hpp"
 
 namespace procpool::worker {
 namespace {
@@ -37,7 +37,7 @@ std::vector<std::string_view> cures_for(const Threads& threads) {
     const auto named = [&](std::string_view start) {
         return std::ranges::any_of(others, [&](const auto& one) { return one.starts_with(start); });
     };
-    // A thread that is given no name has its maker's, so only the libraries hint at whose it is.
+    // An unnamed thread inherits the program's name. Then the loaded libraries are the only hint.
     const bool nameless = std::ranges::count(others, threads.names[0]) > 0;
     const auto may_be_from = [&](std::string_view library) {
         return nameless && (threads.maps.empty() || contains(threads.maps, library));
@@ -75,7 +75,7 @@ std::vector<std::string> thread_names(pid_t pid) {
 }
 
 Outcome check_threads(pid_t pid, std::size_t renewed, bool openmp_is_limited) {
-    // One that has been joined is still counted for a moment.
+    // A thread that has been joined is still counted for a moment.
     for (int looks = 0; looks < 20; ++looks) {
         if (proc_field(read_proc_file(pid, "status"), "Threads", 10) <= 1 + renewed) return {};
         std::this_thread::sleep_for(10ms);
@@ -113,8 +113,8 @@ Problem refuse_threads(const Threads& threads) {
         advice.empty() ? "" : "or else ", last_resort)};
 }
 
-Outcome check_company(pid_t leader, pid_t loader, std::size_t renewed_threads,
-                      bool openmp_is_limited) {
+Outcome check_other_tasks(pid_t leader, pid_t loader, std::size_t renewed_threads,
+                          bool openmp_is_limited) {
     if (loader != leader) return refuse_wrapper(leader, loader);
     if (auto alone = check_alone(leader); !alone) return alone;
     return check_threads(leader, renewed_threads, openmp_is_limited);

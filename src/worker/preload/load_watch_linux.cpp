@@ -6,8 +6,8 @@
 
 #include "base/text.hpp"
 #include "worker/observing/proc_files.hpp"
-#include "worker/preload/company.hpp"
-#include "worker/preload/lookout.hpp"
+#include "worker/preload/load_watch.hpp"
+#include "worker/preload/other_tasks.hpp"
 #include "worker/preload/shim_protocol.hpp"
 
 namespace procpool::worker {
@@ -29,36 +29,36 @@ bool catches_freeze_signal(pid_t pid) {
 
 }  // namespace
 
-Lookout::Lookout(Host& host, Callbacks callbacks)
+LoadWatch::LoadWatch(Host& host, Callbacks callbacks)
     : host_(host),
       callbacks_(std::move(callbacks)),
       next_survey_(host.loop, [this] { start_survey(); }) {}
 
-void Lookout::start(pid_t pid, std::string work) {
+void LoadWatch::start(pid_t pid, std::string work) {
     pid_ = pid;
     work_ = std::move(work);
     started_at_ = io::now();
     look_again();
 }
 
-void Lookout::look_again() {
+void LoadWatch::look_again() {
     next_survey_.set_after(std::clamp<Duration>((io::now() - started_at_) / 20, 1ms, 20ms));
 }
 
-void Lookout::stop() {
+void LoadWatch::stop() {
     next_survey_.cancel();
     look_ = {};
 }
 
-Result<Lookout::Glimpse> Lookout::glimpse(pid_t pid, const std::string& work) {
+Result<LoadWatch::Progress> LoadWatch::read_progress(pid_t pid, const std::string& work) {
     const Survey survey = take_survey(pid, {.requests = work});
     if (survey.waits.empty()) {
-        // Its children may be hidden: they must be gone by the time that it waits.
-        return Glimpse{.hidden = survey.hidden && SystemCall(pid).error != 0,
-                       .has_shim = catches_freeze_signal(pid)};
+        // A hidden child does not matter, since a template may have no child once it waits.
+        return Progress{.hidden = survey.hidden && SystemCall(pid).error != 0,
+                        .has_shim = catches_freeze_signal(pid)};
     }
     const Wait& wait = survey.waits.front();
-    // A poll may be no more than a glance, and a read may follow.
+    // A child that polls the requests may only be checking them, before the program reads.
     if (wait.process != pid && wait.way != Wait::Way::poll)
         return refuse_wrapper(pid, wait.process);
     if (wait.thread == pid && wait.way == Wait::Way::event_loop) {
@@ -66,20 +66,20 @@ Result<Lookout::Glimpse> Lookout::glimpse(pid_t pid, const std::string& work) {
             "waits for work in an event loop, as Node does, and not in a read or an accept, so it "
             "cannot be forked; leave out --preload, and keep workers warm with --spares"};
     }
-    // The runtime of Go catches every signal, so that alone proves nothing.
+    // Go catches every signal, so a handler alone does not prove that the shim is there.
     const bool mapped = contains(read_proc_file(pid, "maps"), shim::image_name);
     // After a signal's handler the kernel restarts a read, on whatever the descriptor is by then.
-    return Glimpse{.wait = wait,
-                   .freezable = wait.thread == pid && wait.way == Wait::Way::read,
-                   .has_shim = mapped && catches_freeze_signal(pid)};
+    return Progress{.wait = wait,
+                    .freezable = wait.thread == pid && wait.way == Wait::Way::read,
+                    .has_shim = mapped && catches_freeze_signal(pid)};
 }
 
-void Lookout::start_survey() {
-    look_ = host_.inspections.run([pid = pid_, work = work_] { return glimpse(pid, work); },
-                                  [this](const Result<Glimpse>& seen) { judge(seen); });
+void LoadWatch::start_survey() {
+    look_ = host_.inspections.run([pid = pid_, work = work_] { return read_progress(pid, work); },
+                                  [this](const Result<Progress>& seen) { judge(seen); });
 }
 
-void Lookout::judge(const Result<Glimpse>& seen) {
+void LoadWatch::judge(const Result<Progress>& seen) {
     if (!seen) return callbacks_.refused(seen.problem().message);
     last_ = *seen;
     const Time now = io::now();
@@ -91,7 +91,7 @@ void Lookout::judge(const Result<Glimpse>& seen) {
 }
 
 // To its first thread, which is the one that was seen waiting.
-Outcome Lookout::send_freeze_signal() const {
+Outcome LoadWatch::send_freeze_signal() const {
     siginfo_t signal{};
     signal.si_signo = shim::freeze_signal;
     signal.si_code = SI_QUEUE;
@@ -100,15 +100,12 @@ Outcome Lookout::send_freeze_signal() const {
     return system_problem("cannot be signalled");
 }
 
-Outcome Lookout::check_shim() const {
+Outcome LoadWatch::check_shim() const {
     if (last_.has_shim) return {};
-    return Problem{
-        "did not load the library that --preload needs, as no static, setuid or Go program does, "
-        "nor one that a wrapper starts with execl; name a dynamically linked program, or leave out "
-        "--preload"};
+    return Problem{lacks_shim};
 }
 
-const char* Lookout::advice() const {
+const char* LoadWatch::advice() const {
     if (!last_.wait || last_.freezable) {
         return "if it is still loading, raise that; if it waits in another way, leave out "
                "--preload";
