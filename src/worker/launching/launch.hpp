@@ -22,7 +22,7 @@ struct Launch {
     // Under `tagged` framing, in place of `input` and `output`.
     Fd requests{};
     Fd answers{};
-    // Of a template: its end of the control socket, and the shim's file unless it forks itself.
+    // Of a template: its end of the control socket, and the shim's file.
     Fd template_control{};
     Fd shim{};
 
