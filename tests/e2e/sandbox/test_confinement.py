@@ -196,8 +196,8 @@ os.register_at_fork(after_in_child=hook)"""
 @pytest.mark.usefixtures("both_ways")
 @each_kernel
 def test_nothing_outlives_a_confined_worker(sandbox, kernel):
-    pool = confined(sandbox, *evaluating(sandbox, "function", "py", "import subprocess"),
-                    env=kernel)
+    pool = confined(sandbox, "--max-uses", 0,
+                    *evaluating(sandbox, "function", "py", "import subprocess"), env=kernel)
     child = ask(pool, "subprocess.Popen(['sleep', '999'], start_new_session=True).pid")
     assert child in sandbox.processes()
     pool.kill()
