@@ -36,7 +36,7 @@ find_path(SECCOMP_INCLUDE_DIR seccomp.h REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(SQLITE_INCLUDE_DIR sqlite3.h REQUIRED)
-# Static where there is the choice, so that commands other than `map` have no more to load.
+# Static where there is the choice, so that `procpool call` has no more to load.
 find_library(SQLITE_LIBRARY NAMES libsqlite3.a sqlite3 REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
@@ -121,21 +121,22 @@ embed(runners NAME)
 
 # What runs on the event loop.
 file(GLOB server_sources CONFIGURE_DEPENDS src/io/*.cpp src/worker/*.cpp src/worker/*/*.cpp
-     src/lending/*.cpp src/resp/*.cpp src/http/*.cpp src/gateway/*.cpp src/supervisor/*.cpp)
+     src/sqlite/*.cpp src/lending/*.cpp src/lending/*/*.cpp
+     src/resp/*.cpp src/http/*.cpp src/gateway/*.cpp src/supervisor/*.cpp)
 add_library(procpool-server STATIC ${server_sources})
 target_compile_definitions(procpool-server PUBLIC PROCPOOL_VERSION="${PROJECT_VERSION}")
-target_include_directories(procpool-server SYSTEM PUBLIC ${LIBUV_INCLUDE_DIR}
+target_include_directories(procpool-server SYSTEM PUBLIC ${LIBUV_INCLUDE_DIR} ${SQLITE_INCLUDE_DIR}
                                                   PRIVATE ${BEAST_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_link_libraries(procpool-server PUBLIC procpool-core ${LIBUV_LIBRARY} Threads::Threads
+                                             ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS}
                                       PRIVATE nlohmann_json::nlohmann_json)
 # Only this file needs Beast.
 set_source_files_properties(src/http/request_reader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(procpool ${cli_sources})
-target_include_directories(procpool SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${SQLITE_INCLUDE_DIR}
-                                                   ${XXHASH_INCLUDE_DIR})
-target_link_libraries(procpool PRIVATE procpool-server ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS})
+target_include_directories(procpool SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_link_libraries(procpool PRIVATE procpool-server)
 if(PROCPOOL_STATIC)
     target_link_options(procpool PRIVATE -static-pie -s -Wl,--gc-sections)
 endif()

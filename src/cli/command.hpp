@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fatal.hpp"
 #include "base/result.hpp"
 #include "cli/wording.hpp"
 
@@ -69,16 +70,6 @@ Command completion_command();
 std::vector<Command> all_commands();
 
 Result<Arguments> parse_arguments(const Command& command, std::span<char*> words);
-
-// Ends a command with a message and an exit status.
-class Fatal : public std::runtime_error {
-public:
-    Fatal(int status, const std::string& message) : runtime_error(message), status_(status) {}
-    [[nodiscard]] int status() const { return status_; }
-
-private:
-    int status_;
-};
 
 template <class T> T require(Result<T> result, int status) {
     if (!result) throw Fatal(status, in_lines(result.problem()));

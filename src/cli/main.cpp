@@ -120,7 +120,7 @@ int main(int argc, char** argv) {
     cli::use_built_in_name_services();
     try {
         return cli::run({argv + 1, argv + argc});
-    } catch (const cli::Fatal& fatal) {
+    } catch (const Fatal& fatal) {
         cli::complain(fatal.what());
         return fatal.status();
     } catch (const Error& error) {

@@ -11,6 +11,7 @@
 #include "cli/settings_flags.hpp"
 #include "config/check.hpp"
 #include "config/confining.hpp"
+#include "config/keeping.hpp"
 #include "config/resolve.hpp"
 #include "supervisor/supervisor.hpp"
 
@@ -55,7 +56,9 @@ Setup read_setup(const Arguments& arguments) {
         if (own.log_file.empty() && detached) own.log_file = socket + ".log";
         if (const auto checked = config::check_addresses(*settings); !checked)
             return checked.problem();
-        // Again, now that the socket and the log are known.
+        if (const auto chosen = config::choose_keep_path(*settings); !chosen)
+            return chosen.problem();
+        // Again, now that the socket and the files are known.
         if (const auto safe = config::check_grants(*settings); !safe) return safe.problem();
         return settings;
     };

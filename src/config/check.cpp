@@ -17,14 +17,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Names go into metric labels and log lines as they are.
+}  // namespace
+
 bool is_name(std::string_view name) {
     return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, [](unsigned char c) {
         return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
     });
 }
-
-}  // namespace
 
 bool mentions(const PoolSettings& pool, std::string_view text) {
     return std::ranges::any_of(pool.command, [&](auto& word) { return contains(word, text); }) ||

@@ -23,4 +23,7 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool, const std::vector<
 // Refuses an address that is too long, or given twice.
 Outcome check_addresses(const Settings& settings);
 
+// For a pool or a caller. Names go into metric labels and log lines as they are.
+bool is_name(std::string_view name);
+
 }  // namespace procpool::config

@@ -25,6 +25,7 @@ Guarded guarded_paths(const Settings& settings) {
     guard_whole(settings.file, "the settings");
     guard_whole(own.socket, "the socket");
     guard_whole(own.log_file, "the log");
+    guard_whole(own.keep_path, "the kept calls");
     guard_whole(own.http.token_file, "--http-token-file");
     guard_socket(own.http.address);
     for (const PoolSettings& pool : settings.pools) {
@@ -47,6 +48,7 @@ Guarded secret_paths(const Settings& settings) {
     const SupervisorSettings& own = settings.supervisor;
     Guarded paths{{settings.file, "the settings"},
                   {own.http.token_file, "--http-token-file"},
+                  {own.keep_path, "the kept calls"},
                   {own.log_file.empty() ? "/proc/self/fd/2" : own.log_file, "the log"},
                   {temp_directory(), "the directories of all workers, which are in TMPDIR"}};
     // A pipe or a terminal keeps nothing.

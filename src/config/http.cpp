@@ -5,15 +5,33 @@
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
+#include <iterator>
+#include <sstream>
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "config/check.hpp"
 
 namespace procpool::config {
 namespace {
 
 bool is_visible(char c) { return c > ' ' && c <= '~'; }
+
+// No message quotes a word, since a misplaced one may be a secret.
+Result<Token> parse_token(const std::vector<std::string>& words) {
+    if (!std::ranges::all_of(words[0], is_visible)) {
+        return Problem{"a token is ASCII; if the file is UTF-16, save it as UTF-8"};
+    }
+    if (words.size() == 1) return Token{words[0]};
+    if (same_word(words[0], "Bearer")) return Problem{"leave out the word Bearer"};
+    if (!std::all_of(words.begin() + 1, words.end(), is_name)) {
+        return Problem{
+            "it is not TOKEN [NAME [POOL...]], with blanks between them, and names of up to 64 "
+            "letters, digits, '.', '-' or '_'"};
+    }
+    return Token{words[0], words[1], {words.begin() + 2, words.end()}};
+}
 
 }  // namespace
 
@@ -67,25 +85,30 @@ std::optional<ProbeTarget> parse_probe_target(std::string_view text) {
     return ProbeTarget{std::string(host), (text.starts_with('/') ? "" : "/") + std::string(text)};
 }
 
-Result<std::vector<std::string>> parse_tokens(std::string_view text) {
-    std::vector<std::string> tokens;
+Result<std::vector<Token>> parse_tokens(std::string_view text) {
+    std::vector<Token> tokens;
     std::size_t number = 0;
     for (const std::string_view line : split(without_byte_order_mark(text), '\n')) {
-        ++number;
-        const std::string_view token = trim(line);
-        if (!std::ranges::all_of(token, is_visible)) {
-            return Problem{
-                fmt::format("line {} is not a token, which is ASCII with no spaces; if "
-                            "the file is UTF-16, save it as UTF-8",
-                            number)};
+        const std::string place = fmt::format("line {}", ++number);
+        std::istringstream stream{std::string(line)};
+        const std::vector<std::string> words{std::istream_iterator<std::string>(stream), {}};
+        // Or a comment's first word would be a token that anyone can guess.
+        if (words.empty() || words[0] == "#" || (words.size() > 1 && words[0].starts_with('#'))) {
+            continue;
         }
-        if (!token.empty()) tokens.emplace_back(token);
+        auto token = parse_token(words);
+        if (!token) return token.problem().within(place);
+        const auto same = std::ranges::find(tokens, token->secret, &Token::secret);
+        if (same != tokens.end() && *same != *token) {
+            return Problem{place + " has the token of an earlier line, with another name or pools"};
+        }
+        tokens.push_back(std::move(*token));
     }
     if (tokens.empty()) return Problem{"there is no token in it"};
     return tokens;
 }
 
-Result<std::vector<std::string>> read_tokens(const std::string& path) {
+Result<std::vector<Token>> read_tokens(const std::string& path) {
     if (std::error_code ignored; std::filesystem::is_other(path, ignored)) {
         return Problem{printable(path) + " is not a regular file, which can be read again"};
     }

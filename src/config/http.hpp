@@ -25,8 +25,8 @@ struct ProbeTarget {
 std::optional<ProbeTarget> parse_probe_target(std::string_view text);
 
 // One on each line that is not blank. A problem never quotes the text.
-Result<std::vector<std::string>> parse_tokens(std::string_view text);
-Result<std::vector<std::string>> read_tokens(const std::string& path);
+Result<std::vector<Token>> parse_tokens(std::string_view text);
+Result<std::vector<Token>> read_tokens(const std::string& path);
 
 // Reads the tokens, and refuses settings that do not go together.
 Outcome complete_http(HttpSettings& http);

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <algorithm>
 #include <bitset>
 #include <csignal>
 #include <map>
@@ -122,6 +123,7 @@ struct PoolSettings {
     }
     // Where its own clients connect, if anywhere.
     [[nodiscard]] const Address& address() const { return listen ? listen : gateway; }
+    [[nodiscard]] bool keeps_calls() const { return keep_results > Duration::zero(); }
     [[nodiscard]] bool has_probe() const { return probe || !probe_http.empty(); }
     [[nodiscard]] bool one_shot() const { return framing.kind == protocol::Framing::Kind::eof; }
     // Whether a loop's replies wait until it is seen to have finished.
@@ -134,6 +136,18 @@ struct PoolSettings {
     }
 };
 
+// A line of --http-token-file.
+struct Token {
+    std::string secret;
+    std::string name{};                // Of its caller. It may be empty.
+    std::vector<std::string> pools{};  // Empty for all.
+
+    [[nodiscard]] bool allows(std::string_view pool) const {
+        return pools.empty() || std::ranges::find(pools, pool) != pools.end();
+    }
+    bool operator==(const Token&) const = default;
+};
+
 struct HttpSettings {
     Address address;
     Duration timeout{};
@@ -141,7 +155,7 @@ struct HttpSettings {
     bool open = false;
     bool private_errors = false;
     std::string token_file;
-    std::vector<std::string> tokens;  // From that file. None is empty.
+    std::vector<Token> tokens;  // From that file.
 };
 
 struct SupervisorSettings {
@@ -154,6 +168,8 @@ struct SupervisorSettings {
     bool log_calls = false;
     std::size_t max_buffered = 0;
     std::size_t max_kept = 0;
+    std::string keep_file;  // As it was given.
+    std::string keep_path;  // The file to use. Empty for none.
     Duration shutdown_timeout{};
     Address metrics_listen;
     HttpSettings http;

@@ -42,14 +42,18 @@ std::optional<Response> check_origin(const Head& head, const config::HttpSetting
                    "--http-origin does not list " + quote(*head.origin) + ", whose page sent this");
 }
 
-std::optional<Response> check_token(const Head& head, const config::HttpSettings& settings) {
-    if (settings.tokens.empty()) return std::nullopt;
+Result<const config::Token*, Response> check_token(const Head& head,
+                                                   const config::HttpSettings& settings) {
+    const config::Token* found = nullptr;
+    if (settings.tokens.empty()) return found;
     constexpr std::string_view scheme = "Bearer ";
     const std::string_view header = head.authorization ? *head.authorization : std::string_view();
     const bool bearer = same_word(header.substr(0, scheme.size()), scheme);
     const std::string_view given = bearer ? trim(header.substr(scheme.size())) : "";
-    const auto is_given = [given](const std::string& token) { return matches(given, token); };
-    if (std::ranges::count_if(settings.tokens, is_given) > 0) return std::nullopt;
+    for (const config::Token& token : settings.tokens) {
+        if (matches(given, token.secret)) found = &token;
+    }
+    if (found != nullptr) return found;
 
     Response refusal = problem(401, Code::denied,
                                bearer ? "the token is not one of --http-token-file"

@@ -72,16 +72,12 @@ void Connection::begin_call(CallRoute route) {
 }
 
 void Connection::serve_kept_call(const KeptRoute& route) {
-    if (route.cancels) {
-        const auto failure = door_.context().keeper.cancel(route.token);
-        return respond_to_head(failure ? word(*failure, {}) : Response{.status = 204});
-    }
     skip_body();
     door_.list(*this, false);
     door_.note_call();
     stage_ = Stage::calling;
     PendingCall::Responder& self = *this;
-    result_ = std::make_unique<PendingResult>(door_.context(), route.token, route.patience, self);
+    result_ = std::make_unique<PendingResult>(door_.context(), route, self);
 }
 
 void Connection::respond_to_head(Response response) {

@@ -24,9 +24,10 @@ Response ready(const PageRoute& route, const lending::Pools& pools, const Backen
     return {.type = "text/plain", .body = "ready\n"};
 }
 
-Response status(const lending::Pools& pools, const Backend& backend) {
+Response status(const config::Token* token, const lending::Pools& pools, const Backend& backend) {
     std::string objects;
     for (const auto& pool : pools.list()) {
+        if (token != nullptr && !token->allows(pool->name())) continue;
         io::Fields fields = backend.status(*pool);
         for (auto& [key, value] : fields) {
             if (!key.starts_with("last_error")) continue;
@@ -43,7 +44,7 @@ Response status(const lending::Pools& pools, const Backend& backend) {
 Response render_page(const PageRoute& route, const lending::Pools& pools, const Backend& backend) {
     switch (route.page) {
         case PageRoute::Page::ready: return ready(route, pools, backend);
-        case PageRoute::Page::status: return status(pools, backend);
+        case PageRoute::Page::status: return status(route.token, pools, backend);
         case PageRoute::Page::metrics:
             return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = backend.metrics()};
         case PageRoute::Page::health: break;

@@ -55,7 +55,7 @@ Outcome PendingCall::keep_if_asked(const Head& head, const lending::Context& con
                        " keeps no calls, so it cannot honour Idempotency-Key; give it "
                        "--keep-results 1h, or to ignore the header, --keep-results 0"};
     }
-    if (!lending::keeps_calls(settings()) || (head.keys.empty() && !head.prefers_async)) return {};
+    if (!settings().keeps_calls() || (head.keys.empty() && !head.prefers_async)) return {};
     if (head.keys.size() > 1) return Problem{"Idempotency-Key is given twice"};
     if (!head.keys.empty()) {
         // The header's draft puts it in quotes, and most clients do not.
@@ -65,7 +65,8 @@ Outcome PendingCall::keep_if_asked(const Head& head, const lending::Context& con
     }
     keeper_ = &context.keeper;
     lending::CallSink& self = *this;
-    if (!head.prefers_async) follower_.emplace(context.loop, self);
+    submitted_ = head.prefers_async;
+    follower_.emplace(context.loop, self);
     return {};
 }
 
@@ -95,21 +96,19 @@ void PendingCall::start(lending::Account& account, std::string body) {
         return responder_.respond(too_large(settings()));
     }
     if (follower_) {
-        return keeper_->call_once(pool_, std::move(body), std::exchange(options_, {}), *follower_);
+        return keeper_->keep(pool_, std::move(body), std::exchange(options_, {}), submitted_,
+                             *follower_);
     }
-    if (keeper_ != nullptr) return submit(std::move(body));
     lending::CallSink& self = *this;
     call_.emplace(pool_, account, std::move(body), std::move(options_), self).start();
 }
 
-void PendingCall::submit(std::string body) {
-    const auto token = keeper_->submit(pool_, std::move(body), std::exchange(options_, {}));
-    if (!token) return responder_.respond(responder_.word(token.problem(), {}));
+void PendingCall::give_token(const std::string& token) {
     responder_.respond({.status = 202,
                         .type = "application/json",
-                        .body = io::to_json({{"token", *token}}) + '\n',
+                        .body = io::to_json({{"token", token}}) + '\n',
                         .headers = "Preference-Applied: respond-async\r\n",
-                        .location = "/calls/" + *token});
+                        .location = "/calls/" + token});
 }
 
 void PendingCall::withdraw(const Failure& failure) {
@@ -137,6 +136,7 @@ void PendingCall::send_part(std::optional<Event> event) {
 }
 
 void PendingCall::on_reply(worker::Reply reply) {
+    if (submitted_) return give_token(reply.bytes);
     if (streams()) {
         send_part(events().rest());
         return end_stream({.name = "done"});
@@ -165,13 +165,15 @@ EventMaker& PendingCall::events() {
     return events_ ? *events_ : events_.emplace(parts_of(settings()));
 }
 
-PendingResult::PendingResult(const lending::Context& context, const std::string& token,
-                             Duration patience, PendingCall::Responder& responder)
-    : responder_(responder), follower_(context.loop, *this) {
-    context.keeper.follow(token, patience, follower_);
+PendingResult::PendingResult(const lending::Context& context, const KeptRoute& route,
+                             PendingCall::Responder& responder)
+    : responder_(responder), cancels_(route.cancels), follower_(context.loop, *this) {
+    cancels_ ? context.keeper.cancel(route.token, follower_)
+             : context.keeper.follow(route.token, route.patience, follower_);
 }
 
 void PendingResult::on_reply(worker::Reply reply) {
+    if (cancels_) return responder_.respond({.status = 204});
     responder_.respond({.type = std::move(reply.type), .body = std::move(reply.bytes)});
 }
 

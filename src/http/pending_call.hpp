@@ -4,6 +4,7 @@
 #include "http/form.hpp"
 #include "http/head.hpp"
 #include "http/response.hpp"
+#include "http/route.hpp"
 #include "lending/context.hpp"
 
 namespace procpool::http {
@@ -53,7 +54,7 @@ private:
     void on_failure(const Failure& failure) override;
 
     Outcome keep_if_asked(const Head& head, const lending::Context& context);
-    void submit(std::string body);
+    void give_token(const std::string& token);
     EventMaker& events();
     void send_part(std::optional<Event> event);
     void end_stream(Event last);
@@ -66,15 +67,16 @@ private:
     std::optional<EventMaker> events_;  // From the first event on.
     bool stream_ended_ = false;         // The call may go on until the end of this turn.
     std::optional<lending::Call> call_;
-    // Only for a kept call, which has a follower unless it is submitted.
+    // Only for a kept call.
     lending::Keeper* keeper_ = nullptr;
+    bool submitted_ = false;
     std::optional<lending::Follower> follower_;
 };
 
-// One GET of /calls/TOKEN. The response may come before the constructor returns.
+// One GET or DELETE of /calls/TOKEN. The response may come before the constructor returns.
 class PendingResult final : Pinned, lending::CallSink {
 public:
-    PendingResult(const lending::Context& context, const std::string& token, Duration patience,
+    PendingResult(const lending::Context& context, const KeptRoute& route,
                   PendingCall::Responder& responder);
 
 private:
@@ -82,6 +84,7 @@ private:
     void on_failure(const Failure& failure) override;
 
     PendingCall::Responder& responder_;
+    bool cancels_;
     lending::Follower follower_;
 };
 

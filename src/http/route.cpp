@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "config/resolve.hpp"
 #include "http/access.hpp"
 #include "http/percent.hpp"
 #include "http/problems.hpp"
 #include "http/query.hpp"
+#include "lending/keeping/application.hpp"
 
 namespace procpool::http {
 namespace {
@@ -52,16 +54,30 @@ Destination to_page(const Head& head, PageRoute page) {
     return wrong_method("use GET or HEAD", "Allow: GET, HEAD\r\n");
 }
 
-Destination to_call(const Head& head, const Target& target) {
+Destination to_call(const Head& head, const Target& target, const config::Token* token) {
     if (head.method != Method::post) {
         return wrong_method("use POST, with the request as the body", "Allow: POST\r\n");
     }
     auto options = parse_query(target.query);
     if (!options) return bad_request(400, options.problem().message);
-    return CallRoute{target.pool, std::move(*options)};
+    CallRoute route{target.pool, std::move(*options)};
+    if (token == nullptr) return route;
+    if (!token->pools.empty() && route.pool.empty()) {
+        route.pool = token->pools.size() == 1 ? token->pools[0] : config::default_pool;
+    }
+    // The same whether that pool exists or not, so that it tells nothing of other callers' pools.
+    if (!token->allows(route.pool)) {
+        return problem(403, Code::denied, "this token is not for pool " + quote(route.pool));
+    }
+    route.options.about.caller = token->name;
+    if (token->name.empty()) route.options.nameless_token = token->secret;
+    return route;
 }
 
-Destination to_kept_call(const Head& head, const Target& target) {
+Destination to_kept_call(const Head& head, const Target& target, const config::Token* token) {
+    if (token != nullptr && !token->allows(lending::pool_of_token(target.pool))) {
+        return problem(404, Code::no_call, "no such call in the pools of this token");
+    }
     if (head.method == Method::erase) return KeptRoute{target.pool, true};
     if (head.method != Method::get && head.method != Method::head) {
         return wrong_method("use GET or DELETE", "Allow: GET, HEAD, DELETE\r\n");
@@ -95,14 +111,21 @@ Destination among_everything(const Head& head, const Target& target,
     if (head.origin && head.method == Method::options) return preflight();
     if (is("/health")) return to_page(head, {Page::health});
     if (target.name == "/ready") return to_ready(head, target);
-    if (auto refusal = check_token(head, settings)) return std::move(*refusal);
-    if (target.name == "/call") return to_call(head, target);
-    if (target.name == "/calls" && !target.pool.empty()) return to_kept_call(head, target);
+    const auto checked = check_token(head, settings);
+    if (!checked) return checked.problem();
+    const config::Token* token = *checked;
+    if (target.name == "/call") return to_call(head, target, token);
+    if (target.name == "/calls" && !target.pool.empty()) return to_kept_call(head, target, token);
+    if (is("/metrics") && token != nullptr && !token->pools.empty()) {
+        return problem(403, Code::denied,
+                       "/metrics tells of every pool, and this token is for some");
+    }
     if (is("/status") || is("/metrics")) {
         auto refusal =
             settings.tokens.empty() ? check_host(head, settings.address, settings) : std::nullopt;
         if (refusal) return std::move(*refusal);
-        return to_page(head, {is("/status") ? Page::status : Page::metrics});
+        return to_page(head,
+                       {.page = is("/status") ? Page::status : Page::metrics, .token = token});
     }
     return bad_request(
         404,

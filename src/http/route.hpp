@@ -17,6 +17,7 @@ struct PageRoute {
     Page page;
     std::string pool{};  // Empty for all.
     lending::ColdPool cold = lending::ColdPool::not_ready;
+    const config::Token* token = nullptr;  // Only its pools are shown.
 };
 
 struct CallRoute {

@@ -37,6 +37,7 @@ Fields fields_at(const Record& record, const std::string& time) {
     if (!record.reason.empty()) fields.emplace_back("reason", std::string(record.reason));
     if (!record.message.empty()) fields.emplace_back("message", std::string(record.message));
     if (const CallEnd* ending = record.ending) {
+        if (!ending->caller.empty()) fields.emplace_back("caller", ending->caller);
         fields.emplace_back("code", std::string(ending->code));
         fields.emplace_back("wait_ms", ending->waited / 1ms);
         fields.emplace_back("run_ms", ending->ran / 1ms);
@@ -139,6 +140,7 @@ std::string Log::Format::operator()(const Record& record, const std::string& tim
     if (!record.reason.empty()) line += fmt::format(" ({})", record.reason);
     const CallEnd* ending = record.ending;
     if (ending != nullptr) {
+        if (!ending->caller.empty()) line += " caller=" + ending->caller;
         line += fmt::format(" code={} wait_ms={} run_ms={}", ending->code, ending->waited / 1ms,
                             ending->ran / 1ms);
     }

@@ -20,6 +20,7 @@ struct CallEnd {
     Duration ran{};
     std::string details{};
     std::string output{};  // The end of the worker's stderr.
+    std::string caller{};  // The name of its token.
 };
 
 // Something that happened. Empty fields are left out.

@@ -100,7 +100,7 @@ std::size_t Parameters::held() const {
 }
 
 std::size_t About::held() const {
-    return id.size() + parameters.held() + headers.capacity() +
+    return id.size() + caller.size() + parameters.held() + headers.capacity() +
            (form && *form ? (*form)->fields.held() : 0);
 }
 
@@ -125,6 +125,7 @@ Result<std::string> About::to_json(std::span<const std::string_view> known) cons
     std::string json = "{";
     json.reserve(2 * held() + 64);
     append_member(json, "id", id);
+    if (!caller.empty()) append_member(json, "caller", caller);
     json += R"(,"params":{)";
     for (const auto& each : (with_fields ? *with_fields : parameters).list()) {
         if (!known.empty() && !each.offered && std::ranges::count(known, each.name) == 0) {

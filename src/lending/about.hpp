@@ -51,7 +51,8 @@ struct Form {
 };
 
 struct About {
-    std::string id{};  // The call makes one if there is none.
+    std::string id{};      // The call makes one if there is none.
+    std::string caller{};  // The name of its token, if it has one.
     Parameters parameters{};
     std::string headers{};  // Lines of "Name:value\n", without the credentials.
     // What is wrong with a form matters only to a worker that takes parameters.

@@ -1,5 +1,7 @@
 #include "lending/call.hpp"
 
+#include <algorithm>
+
 namespace procpool::lending {
 
 Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string request,
@@ -8,6 +10,7 @@ Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string requ
       checkout_(options.checkout),
       record_(std::make_shared<CallRecord>(account, std::move(request), std::move(options), sink)),
       loan_(std::move(pool), *this) {
+    wait_until_ = record_->trace.asked + checkout_.patience.limit;
     checkout_.bytes = record_->request.size();
     checkout_.timed = record_->timeout.has_value();
     checkout_.may_split = loan_.pool().settings().framing.may_split(record_->request);
@@ -16,7 +19,7 @@ Call::Call(std::shared_ptr<RunningPool> pool, Account& account, std::string requ
 Call::~Call() {
     if (!record_) return;
     record_->sink = nullptr;
-    loan_.pool().records().caller_left(record_->trace);
+    if (!suspended_) loan_.pool().records().caller_left(record_->trace);
     if (loan_.holding()) loan_.abandon();
 }
 
@@ -28,10 +31,41 @@ void Call::start() {
 }
 
 void Call::give_up(const Failure& failure) {
-    loan_.holding() ? on_given_up(failure) : withdraw(failure);
+    if (record_->trace.sent) return on_given_up(failure);
+    suspend();
+    loan_.pool().records().count(failure.code);
+    end(failure);
 }
 
-void Call::on_grant() {
+void Call::proceed() {
+    loan_.restart_clock();
+    send();
+}
+
+void Call::suspend() {
+    suspended_ = true;
+    loan_.holding() ? loan_.checkin() : loan_.close();
+}
+
+void Call::resume(bool pauses) {
+    suspended_ = false;
+    checkout_.pauses = pauses;
+    checkout_.accepted = true;
+    auto& [kind, limit] = checkout_.patience;
+    if (kind == pool::Patience::Kind::named && limit < forever) {
+        limit = std::max(wait_until_ - io::now(), Duration());
+    }
+    start();
+}
+
+void Call::on_refusal(const Failure& failure) {
+    suspended_ = record_->sink->puts_up_with(failure);
+    if (!suspended_) end(failure);
+}
+
+void Call::on_grant() { checkout_.pauses ? record_->sink->on_worker() : send(); }
+
+void Call::send() {
     const Outcome sent = loan_.send(record_);
     if (sent) return record_->sink->on_running(true);
     loan_.checkin();
@@ -50,7 +84,7 @@ void Call::on_given_up(const Failure& failure) {
 }
 
 void Call::on_loss(const Loss& loss) {
-    if (!record_->unread) {
+    if (record_->trace.sent && !record_->unread) {
         loan_.close();
         return end(loss.failure);
     }
@@ -58,7 +92,7 @@ void Call::on_loss(const Loss& loss) {
     record_->trace.pid = 0;
     record_->charge_to(account_);
     record_->sink->on_running(false);
-    loan_.retry();
+    if (!suspended_) loan_.retry();
 }
 
 void Call::end(worker::Answer outcome) {

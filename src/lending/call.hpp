@@ -23,6 +23,16 @@ public:
     // For a stream whose reader is behind. A few parts that were already read may still come.
     void pause(bool paused) { loan_.pause_parts(paused); }
 
+    // ---- For a kept call
+
+    // Sends the request, after CallSink::on_worker.
+    void proceed();
+    // Gives up its place in the queue, or a worker that has not been sent the request.
+    void suspend();
+    // Queues again, however long the queue is. See Checkout::pauses.
+    void resume(bool pauses);
+    [[nodiscard]] bool pauses() const { return checkout_.pauses; }
+
     [[nodiscard]] const RunningPool& pool() const { return loan_.pool(); }
     // Until it has its outcome.
     [[nodiscard]] std::string_view id() const { return record_->id; }
@@ -31,15 +41,18 @@ public:
 
 private:
     void on_grant() override;
-    void on_refusal(const Failure& failure) override { end(failure); }
+    void on_refusal(const Failure& failure) override;
     void on_answer(worker::Answer&& answer) override;
     void on_given_up(const Failure& failure) override;
     void on_loss(const Loss& loss) override;
 
+    void send();
     void end(worker::Answer outcome);
 
     Account& account_;
     pool::Checkout checkout_;
+    Time wait_until_{};  // If its caller named a limit.
+    bool suspended_ = false;
     // Dropped at the outcome: this object may wait long for the replies before its own to go out.
     std::shared_ptr<CallRecord> record_;
     Loan loan_;

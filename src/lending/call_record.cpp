@@ -9,7 +9,7 @@ CallRecord::CallRecord(Account& account, std::string body, CallOptions&& options
                        CallSink& its_sink)
     : sink(&its_sink), body_(std::move(body)), about_(std::move(options.about)) {
     if (about_.id.empty()) about_.id = fresh_id();
-    trace = {.id = about_.id, .asked = io::now()};
+    trace = {.id = about_.id, .caller = about_.caller, .asked = io::now()};
     id = about_.id;
     request = body_;
     timeout = options.timeout;

@@ -14,6 +14,10 @@ class CallSink {
 public:
     // Only for a call that streams, whose reply is then empty.
     virtual void on_part(std::string&& /*part*/) {}
+    // Only for a checkout that pauses: it holds a worker, and waits for Call::proceed.
+    virtual void on_worker() {}
+    // True if the call is to be suspended, and not to end with this refusal.
+    virtual bool puts_up_with(const Failure& /*refusal*/) { return false; }
     // A worker has the request; or it turned out never to have read it.
     virtual void on_running(bool /*running*/) {}
     virtual void on_reply(worker::Reply reply) = 0;
@@ -28,6 +32,8 @@ struct CallOptions {
     std::optional<Duration> timeout{};  // In place of the pool's.
     About about{};
     std::optional<std::string> once{};  // A key, for the Keeper.
+    // The secret of a caller who has no name. Only that caller may repeat the key.
+    std::string nameless_token{};
 };
 
 // All that there is of one call, from its door to its worker and back. The worker points to it, so

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "io/edges.hpp"
-#include "lending/keeper.hpp"
+#include "lending/keeping/keeper.hpp"
 #include "lending/leases.hpp"
 #include "lending/pools.hpp"
 

@@ -37,6 +37,7 @@ Loan::Loan(Loan& other, Borrower* borrower)
 // ---- Waiting
 
 void Loan::checkout(const pool::Checkout& checkout) {
+    stage_ = Stage::waiting;
     client_ = checkout.client;
     use_ = checkout.use;
     since_ = io::now();

@@ -61,6 +61,8 @@ public:
 
     // One call at a time. It refuses a request that this worker cannot take.
     [[nodiscard]] Outcome send(std::shared_ptr<CallRecord> call);
+    // For a call that is sent some time after its grant.
+    void restart_clock() { since_ = io::now(); }
     // Gives that call only --drain-timeout more.
     void hurry();
     // Stops reading the parts of a stream, or goes on.
@@ -87,7 +89,7 @@ public:
 
     [[nodiscard]] pool::Ticket ticket() const { return ticket_; }
     // Whether its worker has failed without reading its call.
-    [[nodiscard]] bool call_is_unread() const { return call_ && call_->unread; }
+    [[nodiscard]] bool call_is_unread() const { return !call_ || call_->unread; }
     void on_grant(Member& member);
     void on_refusal(const Failure& failure);
     void on_loss(const Loss& loss);

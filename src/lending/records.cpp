@@ -91,6 +91,7 @@ bool Records::admits(const Trace& call, io::Throttle& throttle, std::string_view
 void Records::log_call(io::Level level, const Trace& call, std::string_view message,
                        io::CallEnd ending) {
     const Time now = io::now();
+    ending.caller = call.caller;
     ending.waited = call.sent.value_or(now) - call.asked;
     ending.ran = now - call.sent.value_or(now);
     log_.call({.level = level,

@@ -12,6 +12,7 @@ namespace procpool::lending {
 // What the log says of a call, besides its outcome.
 struct Trace {
     std::string_view id{};
+    std::string_view caller{};
     Time asked{};
     std::optional<Time> sent{};  // To a worker that may have read it,
     pid_t pid = 0;               // which is this one.

@@ -93,7 +93,7 @@ void Pool::admit(const Caller& caller) {
     if (has_vacancy() && queue_.empty()) return lend(caller);
     const std::size_t taken =
         roster_.busy() - roster_.count(Stage::tending) + in_workers(queue_.size());
-    const bool full = !caller.retried && taken >= rules_.capacity();
+    const bool full = !caller.retried && !caller.checkout.accepted && taken >= rules_.capacity();
     if (full && patience == Patience::Kind::none) return refuse(caller.ticket, Refusal::full);
     if (full && queue_.size() >= rules_.max_waiting) {
         return refuse(caller.ticket, Refusal::queue_full);
@@ -210,14 +210,16 @@ void Pool::fill_batch(WorkerRecord& worker) {
     const Traits& traits = worker.traits;
     const std::size_t most =
         traits.max_uses == 0 ? traits.batch : std::min(traits.batch, traits.max_uses - worker.uses);
-    const ClientId client = worker.holders.all().front().checkout.client;
-    if (!traits.mixes_clients && client == ClientId{}) return;
-    std::size_t bytes = worker.holders.all().front().checkout.bytes;
+    const Checkout first = worker.holders.all().front().checkout;
+    if (!traits.mixes_clients && first.client == ClientId{}) return;
+    std::size_t bytes = first.bytes;
     while (worker.holders.size() < most && !queue_.empty()) {
         const Checkout& checkout = queue_.next().checkout;
         bytes += checkout.bytes;
         if (!traits.may_batch(checkout) || bytes > largest_batch) return;
-        if (!traits.mixes_clients && checkout.client != client) return;
+        if (!traits.mixes_clients && checkout.client != first.client) return;
+        // A batch is sent at one time.
+        if (checkout.pauses != first.pauses) return;
         const Caller caller = take_next_waiter();
         worker.holders.add(caller);
         actions_.emplace_back(Grant{caller.ticket, worker.id});

@@ -40,6 +40,8 @@ struct Checkout {
     std::size_t bytes = 0;               // Of a call's request.
     bool timed = false;                  // The call has a timeout of its own.
     bool may_split = false;              // Some loop workers would take its request for two.
+    bool pauses = false;                 // Its request is sent some time after its grant.
+    bool accepted = false;  // It was let in before, and stepped aside. No queue is too full for it.
 };
 
 // A checkout, from when it was asked for until it is over.

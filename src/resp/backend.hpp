@@ -13,7 +13,8 @@ public:
     using Ended = std::function<void(const std::optional<Failure>&)>;
     using Workers = std::function<void(const std::vector<io::Fields>&)>;
 
-    [[nodiscard]] virtual bool stopping() const = 0;
+    // Whether a stop has come so far that calls are refused.
+    [[nodiscard]] virtual bool refusing() const = 0;
     [[nodiscard]] virtual std::string metrics() const = 0;
     [[nodiscard]] virtual io::Fields status(const lending::RunningPool& pool) const = 0;
     // Calls back now or later, unless the job is dropped first.

@@ -17,7 +17,7 @@ constexpr std::string_view redis_version = "7.0.0";
 void ping(const Invocation& command) {
     if (command.words.size() > 1) return command.to.text(command.words[1]);
     // A health check that passes would keep a balancer sending callers to be refused.
-    if (command.door.backend().stopping()) {
+    if (command.door.backend().refusing()) {
         return command.to.fail({Code::stopping, "the supervisor is stopping"});
     }
     command.to.reply([](protocol::Writer& out) { out.simple("PONG"); });

@@ -78,16 +78,18 @@ private:
 
 class PendingResult final : public PendingCommand, lending::CallSink {
 public:
-    explicit PendingResult(const Invocation& command)
-        : follower(command.door.context().loop, *this), to_(command.to) {}
+    // If it `cancels`, its reply is OK.
+    explicit PendingResult(const Invocation& command, bool cancels = false)
+        : follower(command.door.context().loop, *this), to_(command.to), cancels_(cancels) {}
 
     lending::Follower follower;
 
 private:
-    void on_reply(worker::Reply reply) override { to_.text(reply.bytes); }
+    void on_reply(worker::Reply reply) override { cancels_ ? to_.ok() : to_.text(reply.bytes); }
     void on_failure(const Failure& failure) override { to_.fail(failure); }
 
     ReplyTo to_;
+    bool cancels_;
 };
 
 // If there are none, the reply has been given.
@@ -103,12 +105,14 @@ std::optional<lending::CallOptions> options_from(const Invocation& command, std:
     return std::move(*options);
 }
 
-void call_once(const Invocation& command, std::shared_ptr<lending::RunningPool> pool,
-               lending::CallOptions options) {
-    if (command.connection.stalled()) return command.to.fail(ClientConnection::unread_replies());
+void keep(const Invocation& command, std::shared_ptr<lending::RunningPool> pool,
+          lending::CallOptions options, bool submitted) {
+    if (!submitted && command.connection.stalled()) {
+        return command.to.fail(ClientConnection::unread_replies());
+    }
     auto pending = std::make_unique<PendingResult>(command);
-    command.door.context().keeper.call_once(std::move(pool), std::move(command.words[2]),
-                                            std::move(options), pending->follower);
+    command.door.context().keeper.keep(std::move(pool), std::move(command.words[2]),
+                                       std::move(options), submitted, pending->follower);
     command.connection.add_pending(command.to, std::move(pending));
 }
 
@@ -120,7 +124,7 @@ void queue_for_worker(const Invocation& command, pool::Use use, std::size_t firs
         options_from(command, first_option, {.checkout = true, .request = use != pool::Use::lease});
     if (!options) return;
     options->checkout.use = use;
-    if (options->once) return call_once(command, std::move(pool), std::move(*options));
+    if (options->once) return keep(command, std::move(pool), std::move(*options), false);
     auto pending = std::make_unique<Pending>(command, std::move(pool), std::move(*options));
     command.connection.stalled() ? pending->withdraw(ClientConnection::unread_replies())
                                  : pending->start();
@@ -138,7 +142,7 @@ void stream(const Invocation& command) {
     if (!pool) return;
     auto options = options_from(command, 3, {.checkout = true, .request = true});
     if (!options) return;
-    if (options->once) return command.to.fail(lending::Keeper::cannot_stream());
+    if (options->once) return command.to.fail(lending::cannot_keep_stream());
     const auto token = command.door.streams().open(std::move(pool), std::move(command.words[2]),
                                                    std::move(*options));
     if (token) return command.to.text(*token);
@@ -157,10 +161,7 @@ void submit(const Invocation& command) {
     auto pool = command.pool(1);
     if (!pool) return;
     auto options = options_from(command, 3, {.checkout = true, .request = true});
-    if (!options) return;
-    const auto token = command.door.context().keeper.submit(
-        std::move(pool), std::move(command.words[2]), std::move(*options));
-    token ? command.to.text(*token) : command.to.fail(token.problem());
+    if (options) keep(command, std::move(pool), std::move(*options), true);
 }
 
 void result(const Invocation& command) {
@@ -176,8 +177,9 @@ void result(const Invocation& command) {
 }
 
 void cancel(const Invocation& command) {
-    const auto failure = command.door.context().keeper.cancel(command.words[1]);
-    failure ? command.to.fail(*failure) : command.to.ok();
+    auto pending = std::make_unique<PendingResult>(command, true);
+    command.door.context().keeper.cancel(command.words[1], pending->follower);
+    command.connection.add_pending(command.to, std::move(pending));
 }
 
 void send(const Invocation& command) {

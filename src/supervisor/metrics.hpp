@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "lending/keeper.hpp"
+#include "lending/keeping/keeper.hpp"
 #include "lending/pools.hpp"
 
 namespace procpool::supervisor {

@@ -98,7 +98,7 @@ Outcome Reloader::prepare(const config::Settings& settings) {
     for (const config::PoolSettings& wanted : settings.pools) {
         if (done && concerns(wanted.name)) done = addresses_.open(wanted);
     }
-    return done ? target_.configure(settings.supervisor) : done;
+    return done ? target_.configure(settings) : done;
 }
 
 void Reloader::change_pools(config::Settings settings) {

@@ -27,7 +27,7 @@ public:
         [[nodiscard]] virtual const config::SupervisorSettings& settings() const = 0;
         virtual Outcome check_room(Descriptors::Weight weight) = 0;
         // The settings that can change while it runs.
-        virtual Outcome configure(const config::SupervisorSettings& settings) = 0;
+        virtual Outcome configure(const config::Settings& settings) = 0;
 
     protected:
         ~Target() = default;

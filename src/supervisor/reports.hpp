@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "io/log.hpp"
-#include "lending/keeper.hpp"
+#include "lending/keeping/keeper.hpp"
 #include "lending/running_pool.hpp"
 
 // The fields of STATUS and WORKERS. Empty text is null. No field may hold a lease's token.
@@ -11,6 +11,6 @@ namespace procpool::supervisor {
 
 io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper& keeper);
 std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
-                                       const worker::Census& census);
+                                       const worker::Census& counts);
 
 }  // namespace procpool::supervisor

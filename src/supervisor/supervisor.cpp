@@ -29,7 +29,7 @@ Outcome Supervisor::run(io::Log& log, Setup setup) {
     } else if (auto listening = supervisor.listen(setup.settings); !listening) {
         return listening;
     }
-    if (auto configured = supervisor.configure(setup.settings.supervisor); !configured) {
+    if (auto configured = supervisor.configure(setup.settings); !configured) {
         return configured;
     }
     // Now that there is a log for its advice. A private supervisor has only one client.
@@ -57,6 +57,7 @@ Supervisor::Supervisor(io::Loop& loop, io::Log& log, const Descriptors& descript
                       }),
       reloader_(context(), *this, pool_addresses_, std::move(setup.load)),
       doors_(context(), *this, *this, descriptors_, listeners_),
+      last_kept_calls_(loop, [this] { await_kept_calls(); }),
       last_calls_(loop, [this] { stop_pools(); }),
       last_replies_(loop, [this] { finish_stopping(); }) {}
 
@@ -98,12 +99,12 @@ Outcome Supervisor::check_room(Descriptors::Weight weight) {
     return {};
 }
 
-Outcome Supervisor::configure(const config::SupervisorSettings& settings) {
-    if (auto opened = host_.log.configure(settings); !opened) return opened;
-    settings_ = settings;
+Outcome Supervisor::configure(const config::Settings& settings) {
+    if (auto opened = host_.log.configure(settings.supervisor); !opened) return opened;
+    if (auto opened = keeper_.configure(settings); !opened) return opened;
+    settings_ = settings.supervisor;
     token_watch_.restart();
-    budget_.set_limit(settings.max_buffered);
-    keeper_.set_limit(settings.max_kept);
+    budget_.set_limit(settings_.max_buffered);
     return {};
 }
 
@@ -201,9 +202,23 @@ void Supervisor::stop(std::string_view cause, io::Callback stopped) {
     if (std::exchange(stopping_, true)) return;
     host_.log.event({.level = io::Level::info, .event = "stopping", .message = cause});
     systemd::notify_stopping();
+    reloader_.stop();
+    keeper_.stop_starting();
+    kept_deadline_ = io::now() + settings_.shutdown_timeout;
+    await_kept_calls();
+}
+
+// Other calls are still served, since one long kept call must not make every caller wait.
+void Supervisor::await_kept_calls() {
+    const bool waits = keeper_.running() > 0 && io::now() < kept_deadline_;
+    waits ? last_kept_calls_.set_after(5ms) : stop_serving();
+}
+
+void Supervisor::stop_serving() {
+    refusing_ = true;
+    keeper_.stop_waiting();
     stop_deadline_ = io::now() + settings_.shutdown_timeout;
     host_.directories.set_deadline(stop_deadline_);
-    reloader_.stop();
     const Address& http = settings_.http.address;
     if (http && listeners_.at(http.text()).leave_to_next_supervisor()) {
         serve_http_until_ = io::now() + settings_.shutdown_timeout / 2;
@@ -221,6 +236,9 @@ void Supervisor::stop_pools() {
 
 // The workers are gone, but replies may still be on their way out, and requests on their way in.
 void Supervisor::finish_stopping() {
+    // The outcomes of the calls that the deadline ended have a second more to reach the disk.
+    if (!keeper_.settled() && io::now() < stop_deadline_ + 1s) return last_replies_.set_after(1ms);
+    keeper_.close();
     const bool first_time = workers_gone_at_ == forever;
     if (first_time) workers_gone_at_ = io::now();
     for (const io::Callback& stopped : std::exchange(on_stopped_, {})) stopped();

@@ -36,6 +36,7 @@ private:
 
     // For the doors.
     [[nodiscard]] bool stopping() const override { return stopping_; }
+    [[nodiscard]] bool refusing() const override { return refusing_; }
     [[nodiscard]] std::string metrics() const override;
     [[nodiscard]] io::Fields status(const lending::RunningPool& pool) const override;
     io::Background::Job workers(std::shared_ptr<lending::RunningPool> pool, Workers done) override;
@@ -47,7 +48,7 @@ private:
     // For the reloader.
     [[nodiscard]] const config::SupervisorSettings& settings() const override { return settings_; }
     Outcome check_room(Descriptors::Weight weight) override;
-    Outcome configure(const config::SupervisorSettings& settings) override;
+    Outcome configure(const config::Settings& settings) override;
 
     lending::Context context();
     Outcome listen(const config::Settings& settings);
@@ -55,6 +56,8 @@ private:
                      std::function<bool(const Outcome&)> report);
     void watch_signals(bool reloads);
     void warn_of_shedding();
+    void await_kept_calls();
+    void stop_serving();
     void stop_pools();
     void finish_stopping();
 
@@ -77,10 +80,13 @@ private:
     Doors doors_;
     io::Throttle shedding_warnings_;
     bool stopping_ = false;
+    bool refusing_ = false;
+    Time kept_deadline_ = forever;
     Time serve_http_until_ = Time::min();
     Time workers_gone_at_ = forever;
     Time stop_deadline_ = forever;
     std::vector<io::Callback> on_stopped_;
+    io::Timer last_kept_calls_;
     io::Timer last_calls_;
     io::Timer last_replies_;
 };

@@ -19,7 +19,7 @@ public:
 
 private:
     struct Reading {
-        std::vector<std::string> tokens{};
+        std::vector<config::Token> tokens{};
         std::string problem{};  // In their place.
 
         bool operator==(const Reading&) const = default;

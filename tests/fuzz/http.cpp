@@ -46,7 +46,7 @@ std::optional<std::vector<std::string>> read_requests(const Reads& reads) {
     using Step = RequestReader::Step;
     config::SupervisorSettings settings;
     settings.http.origins.emplace_back(origin);
-    settings.http.tokens.emplace_back(token);
+    settings.http.tokens.push_back({std::string(token)});
     RequestReader reader;
     std::vector<std::string> found;
     std::string kept;

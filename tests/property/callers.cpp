@@ -19,7 +19,9 @@ Checkout Callers::random_checkout(unsigned pick) const {
             .priority = mixed ? priorities.at((pick / 36 + shift) % 3) : Priority::normal,
             .key = pick % 5 == 0 ? std::optional(pick) : std::nullopt,
             .timed = pick % 11 == 10,
-            .may_split = pick % 13 == 12};
+            .may_split = pick % 13 == 12,
+            .pauses = pick % 7 == 6,
+            .accepted = pick % 17 == 16};
 }
 
 void Callers::add(const Caller& caller, Time now, const Rules& rules) {

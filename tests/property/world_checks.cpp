@@ -61,6 +61,8 @@ void World::see(const Grant& grant) {
                         (each.client == caller.checkout.client && each.client != ClientId{}),
                     "a batch of a loop that is not trusted has one client");
         }
+        require(caller.checkout.pauses == worker.holders[0].checkout.pauses,
+                "the calls of a batch are sent together");
         require(worker.holders.size() < worker.traits.batch, "a batch has a limit");
     } else {
         require(worker.state == State::ready, "only a ready worker with no holder is lent");
@@ -80,6 +82,9 @@ void World::see(const Refuse& refuse) {
     const Caller caller = callers_.remove(refuse.ticket);
     require((refuse.refusal == Refusal::stopping) <= stopped_, "only a stopped pool says so");
     require((refuse.refusal == Refusal::unread) <= caller.retried, "only a retry is given up");
+    require(!caller.checkout.accepted ||
+                (refuse.refusal != Refusal::full && refuse.refusal != Refusal::queue_full),
+            "there is room for a call that was accepted");
 }
 
 void World::see(const Evict& evict) {

@@ -29,7 +29,7 @@ public:
     [[nodiscard]] std::string socket() const { return directory_ + "/sock"; }
     void start() {
         REQUIRE(run("serve --detach --size 1 --max-overflow 0 --keep-results 1h --probe echo "
-                    "--shell 'exec sh'") == 0);
+                    "--keep-file :memory: --shell 'exec sh'") == 0);
     }
     int run(const std::string& words) {
         return std::system(

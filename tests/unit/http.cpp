@@ -113,7 +113,7 @@ TEST_CASE("a query gives the options of a call") {
 
 TEST_CASE("only the whole of a token opens the door") {
     config::SupervisorSettings settings;
-    settings.http.tokens = {"old", "sesame"};
+    settings.http.tokens = {{"old"}, {"sesame"}};
     const auto opens = [&](const char* header) {
         const Head head{.method = Method::post, .target = "/call", .authorization = header};
         return std::holds_alternative<CallRoute>(find_route(head, Offer::everything, settings).to);
@@ -141,9 +141,12 @@ TEST_CASE("only a loopback port minds by which name it is asked") {
 }
 
 TEST_CASE("a token file may be saved in any usual way") {
-    CHECK(*config::parse_tokens("\xef\xbb\xbf a \r\n\r\nb") == std::vector<std::string>{"a", "b"});
+    CHECK(*config::parse_tokens("\xef\xbb\xbf a \r\n\r\n# Customers\nb\tada  x y\r\n") ==
+          std::vector<config::Token>{{"a"}, {"b", "ada", {"x", "y"}}});
     CHECK_FALSE(config::parse_tokens(" \n"));
-    CHECK(config::parse_tokens("a\nopen sesame").problem().message.starts_with("line 2 is not"));
+    for (const char* text : {"a\nb ada x,y", "a\nBearer b", "a ada\na bob"}) {
+        CHECK(config::parse_tokens(text).problem().message.starts_with("line 2"));
+    }
 }
 
 TEST_CASE("an error does not pass on a worker's own account") {

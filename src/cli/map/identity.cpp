@@ -16,18 +16,6 @@ std::string respelled(std::string_view identity) {
 
 }  // namespace
 
-std::string identity_of(const config::PoolSettings& pool) {
-    const auto word = [](std::string_view text) { return " " + shell_quote(text); };
-    std::string identity = pool.function ? "function" : "program";
-    if (pool.function) {
-        identity += word(pool.function->file + ":" + pool.function->name);
-        return identity + " of " + std::string(name(pool.data));
-    }
-    for (const std::string& argument : pool.command) identity += word(argument);
-    if (!pool.framing.suffix.empty()) identity += " with suffix" + word(pool.framing.suffix);
-    return identity;
-}
-
 bool same_source(std::string_view one, std::string_view other) {
     return respelled(one) == respelled(other);
 }

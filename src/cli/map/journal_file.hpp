@@ -1,8 +1,6 @@
 #pragma once
 
-#include "base/fd.hpp"
-#include "base/pinned.hpp"
-#include "cli/map/sqlite.hpp"
+#include "sqlite/file.hpp"
 
 namespace procpool::cli {
 
@@ -10,8 +8,6 @@ namespace procpool::cli {
 // another `map`. Nothing is written to a file that is refused.
 class JournalFile : Pinned {
 public:
-    static constexpr int format_version = 1;
-
     // `identity` says whose replies it holds. Throws Fatal.
     JournalFile(const std::string& path, const std::string& identity);
 
@@ -26,11 +22,8 @@ private:
     void check_rows();
     void use_log();
 
-    std::string name_;  // For messages.
-    // It is closed last, since closing any descriptor of a file drops SQLite's locks on it.
-    Fd lock_;
-    std::string path_;
-    sqlite::Database database_;
+    sqlite::File file_;
+    sqlite::Database& database_;
     bool was_empty_ = true;
 };
 

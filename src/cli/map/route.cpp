@@ -8,10 +8,10 @@
 
 #include "base/units.hpp"
 #include "cli/map/edits.hpp"
-#include "cli/map/identity.hpp"
 #include "cli/settings_flags.hpp"
 #include "cli/target.hpp"
 #include "config/function.hpp"
+#include "config/keeping.hpp"
 #include "config/resolve.hpp"
 
 namespace procpool::cli {
@@ -54,7 +54,7 @@ Route start_private_pool(config::Settings settings, std::optional<PrivateSupervi
     const bool whole_log = settings.supervisor.log_level < config::LogLevel::warn;
     supervisor.emplace(settings, whole_log ? Fd() : log.open());
     return {.pool = pool.name,
-            .identity = identity_of(pool),
+            .identity = config::identity_of(pool),
             .textual = pool.textual(),
             .largest_request = largest_request,
             .workers = pool.rules.capacity(),

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/pinned.hpp"
-#include "cli/map/sqlite.hpp"
+#include "sqlite/database.hpp"
 
 namespace procpool::cli {
 

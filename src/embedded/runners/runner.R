@@ -42,6 +42,7 @@ local(envir = new.env(parent = baseenv()), {
     about <- jsonlite::parse_json(text)
     given <- new.env(parent = emptyenv())
     given$id <- if (is.null(about$id)) "" else about$id
+    given$caller <- about$caller
     given$params <- about$params
     given$headers <- about$headers
     for (name in c("params", "headers")) {

@@ -67,8 +67,9 @@ export class CallArgument {
   #vectorized;
 
   constructor(call, channel, vectorized) {
-    const { id = "", params = {}, headers = {} } = JSON.parse(call.about ?? "{}");
+    const { id = "", caller = null, params = {}, headers = {} } = JSON.parse(call.about ?? "{}");
     this.id = id;
+    this.caller = caller;
     this.params = params;
     this.headers = headers;
     [this.#call, this.#channel, this.#vectorized] = [call, channel, vectorized];

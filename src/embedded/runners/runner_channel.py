@@ -51,11 +51,12 @@ class Rejected(BaseException):
 
 class CallArgument:
     """What a function gets as `call`."""
-    __slots__ = ("id", "params", "headers", "_call", "_channel", "_vectorized")
+    __slots__ = ("id", "caller", "params", "headers", "_call", "_channel", "_vectorized")
 
     def __init__(self, call: Call, channel: Channel, vectorized: bool) -> None:
         about = parse_json(call.about.decode())[0]
         self.id: str = about.get("id", "")
+        self.caller: str | None = about.get("caller")
         self.params: dict[str, str] = about.get("params", {})
         self.headers: dict[str, str] = about.get("headers", {})
         self._call, self._channel, self._vectorized = call, channel, vectorized

@@ -30,12 +30,13 @@ module ProcpoolRunner
 
   # What a function gets as `call`.
   class CallArgument
-    attr_reader :id, :params, :headers
+    attr_reader :id, :caller, :params, :headers
 
     def initialize(call)
       @call = call
       about = JSON.parse(Codec.utf8(call.about || '{}'))
       @id = about.fetch('id', '')
+      @caller = about['caller']
       @params = about.fetch('params', {})
       @headers = about.fetch('headers', {})
     end

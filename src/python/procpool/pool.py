@@ -37,7 +37,7 @@ class Pool(Client):
     def __init__(self, command: Sequence[str | os.PathLike[str]] = (), **settings: Any) -> None:
         if isinstance(command, str):
             raise TypeError("the command is a list of words; for a command line, give shell=")
-        defaults = {"log_level": "warn", "wait_timeout": "forever",
+        defaults = {"log_level": "warn", "wait_timeout": "forever", "keep_file": ":memory:",
                     "socket": f"{tempfile.gettempdir()}/procpool-{secrets.token_hex(8)}"}
         file = str(settings.get("function") or "").rpartition(":")[0]
         if file and not file.endswith(OTHER_LANGUAGES):

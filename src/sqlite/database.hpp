@@ -4,14 +4,16 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "cli/command.hpp"
+#include "base/fatal.hpp"
+#include "base/result.hpp"
 
-// As much of SQLite as `map` uses, with owners that cannot leak. Every error is thrown as a
+// As much of SQLite as procpool uses, with owners that cannot leak. Every error is thrown as a
 // Fatal, whose status is EX_CONFIG if the file is damaged.
-namespace procpool::cli::sqlite {
+namespace procpool::sqlite {
 
 class Database {
 public:
@@ -52,15 +54,19 @@ public:
     // Columns of the current row, from 0.
     [[nodiscard]] std::int64_t integer(int column) const;
     [[nodiscard]] std::string_view bytes(int column) const;
+    [[nodiscard]] bool is_null(int column) const;
 
 private:
     void bind(int index, std::int64_t value);
     void bind(int index, std::string_view text);
     void bind(int index, Blob blob);
+    template <class Value> void bind(int index, const std::optional<Value>& value) {
+        value ? bind(index, *value) : bind(index, std::string_view());
+    }
     void check(int code) const;
 
     const Database& database_;
     std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> handle_{nullptr, sqlite3_finalize};
 };
 
-}  // namespace procpool::cli::sqlite
+}  // namespace procpool::sqlite

@@ -1,11 +1,11 @@
-#include "cli/map/sqlite.hpp"
+#include "sqlite/database.hpp"
 
 #include <fmt/format.h>
 #include <sysexits.h>
 
 #include "base/text.hpp"
 
-namespace procpool::cli::sqlite {
+namespace procpool::sqlite {
 
 Database::Database(const std::string& path, std::string name) : name_(std::move(name)) {
     // SQLite's memory statistics take a lock for each allocation. Only the first call has an
@@ -63,6 +63,10 @@ std::string_view Statement::bytes(int column) const {
     return {start, static_cast<std::size_t>(sqlite3_column_bytes(handle_.get(), column))};
 }
 
+bool Statement::is_null(int column) const {
+    return sqlite3_column_type(handle_.get(), column) == SQLITE_NULL;
+}
+
 void Statement::bind(int index, std::int64_t value) {
     check(sqlite3_bind_int64(handle_.get(), index, value));
 }
@@ -81,4 +85,4 @@ void Statement::check(int code) const {
     if (code != SQLITE_OK) database_.fail(code);
 }
 
-}  // namespace procpool::cli::sqlite
+}  // namespace procpool::sqlite
