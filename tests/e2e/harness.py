@@ -67,6 +67,10 @@ class Supervisor:
         with contextlib.closing(self.client(admin)) as client:
             return client.ask(*words)
 
+    def ask_or_refusal(self, *words):
+        with contextlib.closing(self.client()) as client:
+            return client.send(*words).receive()
+
     def call(self, request, *options, pool="default"):
         with contextlib.closing(self.client()) as client:
             return client.call(request, *options, pool=pool)

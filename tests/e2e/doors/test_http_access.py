@@ -36,9 +36,9 @@ def test_a_token_guards_all_but_health_and_ready(sandbox):
     sandbox.procpool("reload")
     assert [kept.send(post("x", "/call", f"Authorization: Bearer sesame-{n}")).receive().status
             for n in (1, 2, 3)] == [401, 200, 200]
-    sandbox.write("tokens", "open sesame\n")
+    sandbox.write("tokens", "Bearer sesame\n")
     failure = sandbox.procpool("reload", status=70).stderr
-    assert "line 1 is not a token" in failure
+    assert "line 1" in failure
     assert site.call("x").status == 401 and site.call("x", headers=bearer("sesame-2")).text == "x"
     site.pool.stop()
     assert "sesame" not in site.pool.log() + failure

@@ -10,27 +10,15 @@ import pytest
 from harness import (MEGABYTE, ONE, PUPPET, PYTHON, SANITIZED, accepts, eventually, free_port, kill,
                      peak_memory)
 from http_clients import EVENTS, Site
+from keeping import ASYNC, KEEP, SLOW, outcome, runs
 from queueing import held
 from resp import encode
 from tagging import NUMBERED
-
-KEEP = ["--keep-results", "1h"]
-ASYNC = {"Prefer": "respond-async"}
-SLOW = "note ran; await go; done"
 
 
 @pytest.fixture
 def pool(serve):
     return serve(*ONE, *KEEP, "--", *PUPPET)
-
-
-def runs(sandbox):
-    path = sandbox.path / "ran"
-    return len(path.read_text().split()) if path.exists() else 0
-
-
-def outcome(pool, token):
-    return pool.client().send("RESULT", token, "WAIT", "FOREVER").receive()
 
 
 # ---- Once
@@ -207,7 +195,8 @@ def test_they_survive_a_reload_even_one_that_removes_their_pool(sandbox, serve):
     assert (pool.call("note ran; kept", "ONCE", "k"), runs(sandbox)) == ("kept", 1)
 
 
-def test_a_stop_lets_one_finish_and_says_how_many_are_lost(sandbox, pool):
+def test_without_a_file_a_stop_lets_one_finish_and_says_how_many_are_lost(sandbox, serve):
+    pool = serve(*ONE, *KEEP, "--keep-file", ":memory:", "--", *PUPPET)
     running, waiting = (pool.ask("SUBMIT", "default", each) for each in (SLOW, "never"))
     follower, watcher = pool.client(), pool.client()
     follower.send("RESULT", running, "WAIT", "FOREVER")
