@@ -46,10 +46,10 @@ class Process:
     def exits_within(self, seconds: float) -> bool:
         return self._handle.exits_within(seconds)
 
-    def finish(self) -> None:
+    def finish(self, seconds: int = PATIENCE) -> None:
         """Waits for a successful exit."""
-        if not self.exits_within(PATIENCE):
-            raise self.failure(f"did not finish in {PATIENCE} s")
+        if not self.exits_within(seconds):
+            raise self.failure(f"did not finish in {seconds} s")
         ending = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
         if ending and ending.si_status != 0:
             raise self.failure(f"ended with status or signal {ending.si_status}")
@@ -69,9 +69,9 @@ class Process:
                 raise Failure(f"process {pid} survived SIGKILL")
 
 
-def output_of(command: Command) -> str:
+def output_of(command: Command, seconds: int = PATIENCE) -> str:
     with tempfile.TemporaryFile() as output, Process(command, stdout=output) as process:
-        process.finish()
+        process.finish(seconds)
         output.seek(0)
         return output.read().decode()
 

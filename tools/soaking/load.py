@@ -17,6 +17,7 @@ from .ledger import Ledger
 from .liar import LIES
 from .neighbour import Neighbour
 from .pools import ALL_FAULTS, BATCHED, LEASED, POOLS, STDIO
+from .restarts import Restarts
 from .rig import Rig
 
 OVERTIME = 300  # Seconds.
@@ -93,6 +94,8 @@ class Load:
                     client = KeepingClient(self._rig, self._ledger, pool, self._random())
                     self._repeat(partial(visit, client), pause, counts, f"{visit.__name__}/{pool}")
         self._repeat(self.bystander.call, 0.02, self.traffic, "calls/quiet")
+        restarts = Restarts(self._rig, self._ledger, self._random())
+        self._repeat(restarts.restart, 0.5, self.traffic, "submit/restarted")
         for nuisance, pause in NEIGHBOURS:
             neighbour = Neighbour(self._rig, self._random())
             self._repeat(partial(nuisance, neighbour), pause, self._faults, nuisance.__name__)

@@ -153,7 +153,7 @@ ALL_POOLS = (*POOLS, *NEIGHBOURS, "liars")
 
 def settings(directory: Path, logbook: Path, mark: dict[str, str]) -> str:
     lines = [f"max-buffered = {MAX_BUFFERED}", 'stop-timeout = "100ms"',
-             f"http = '{http_door(directory)}'"]
+             f"http = '{http_door(directory)}'", f"keep-file = '{directory / 'kept.db'}'"]
     for name, pool in POOLS.items():
         lines += [f"[pools.{name}]", f"env.LOGBOOK = {quoted(str(logbook))}",
                   LISTEN_SETTINGS if pool.listens else COMMON_SETTINGS, pool.settings]

@@ -18,6 +18,7 @@ from .checks import Violation
 
 class Rig:
     def __init__(self, binary: Path, directory: Path) -> None:
+        self.binary = binary
         self.directory = directory
         self.socket = directory / "main.sock"
         self.admin_socket = directory / "main.sock.admin"
@@ -35,15 +36,16 @@ class Rig:
         config = directory / "pools.toml"
         config.write_text(pools.settings(directory, self.logbook, self.family.mark))
         reports = f"log_path={directory}/sanitizer"
+        self.environment = {
+            "PATH": os.defpath, "TMPDIR": str(self.temp),
+            # So that large buffers go back at once, and resident memory shows what is held.
+            "MALLOC_MMAP_THRESHOLD_": "65536",
+            # By default it holds back so much freed memory that a runaway could hide in it.
+            "ASAN_OPTIONS": f"{reports}:quarantine_size_mb=32",
+            "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1"}
         self.process = self.family.start(
-            [binary, "serve", "--config", config, "--socket", self.socket],
-            stderr=subprocess.PIPE, start_new_session=True,
-            env={"PATH": os.defpath, "TMPDIR": str(self.temp),
-                 # So that large buffers go back at once, and resident memory shows what is held.
-                 "MALLOC_MMAP_THRESHOLD_": "65536",
-                 # By default it holds back so much freed memory that a runaway could hide in it.
-                 "ASAN_OPTIONS": f"{reports}:quarantine_size_mb=32",
-                 "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1"})
+            [binary, "serve", "--config", config, "--socket", self.socket], self.environment,
+            stderr=subprocess.PIPE, start_new_session=True)
         # The floods of a long run come to gigabytes. Read here, they would slow the clients.
         # The reader is outside the family, since it must outlive the others to print the end.
         assert self.process.stderr
