@@ -126,12 +126,14 @@ file(GLOB server_sources CONFIGURE_DEPENDS src/io/*.cpp src/worker/*.cpp src/wor
 add_library(procpool-server STATIC ${server_sources})
 target_compile_definitions(procpool-server PUBLIC PROCPOOL_VERSION="${PROJECT_VERSION}")
 target_include_directories(procpool-server SYSTEM PUBLIC ${LIBUV_INCLUDE_DIR} ${SQLITE_INCLUDE_DIR}
-                                                  PRIVATE ${BEAST_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+                                                  PRIVATE ${BEAST_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR}
+                                                          ${SECCOMP_INCLUDE_DIR})
 target_link_libraries(procpool-server PUBLIC procpool-core ${LIBUV_LIBRARY} Threads::Threads
                                              ${SQLITE_LIBRARY} ${CMAKE_DL_LIBS}
                                       PRIVATE nlohmann_json::nlohmann_json)
-# Only this file needs Beast.
-set_source_files_properties(src/http/request_reader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Only these files need Beast.
+set_source_files_properties(src/http/request_reader.cpp src/gateway/exchange.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(procpool ${cli_sources})

@@ -59,6 +59,8 @@ Command try_command();
 Command attach_command();
 Command with_command();
 Command status_command();
+Command calls_command();
+Command stack_command();
 Command events_command();
 Command metrics_command();
 Command resize_command();

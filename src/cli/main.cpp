@@ -105,11 +105,11 @@ void use_built_in_name_services() {
 }  // namespace
 
 std::vector<Command> all_commands() {
-    return {serve_command(),     call_command(),   result_command(),  cancel_command(),
-            map_command(),       try_command(),    attach_command(),  with_command(),
-            status_command(),    events_command(), metrics_command(), resize_command(),
-            reload_command(),    retire_command(), stop_command(),    presets_command(),
-            completion_command()};
+    return {serve_command(),   call_command(),    result_command(),    cancel_command(),
+            map_command(),     try_command(),     attach_command(),    with_command(),
+            status_command(),  calls_command(),   stack_command(),     events_command(),
+            metrics_command(), resize_command(),  reload_command(),    retire_command(),
+            stop_command(),    presets_command(), completion_command()};
 }
 
 }  // namespace procpool::cli

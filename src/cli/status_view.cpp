@@ -143,11 +143,7 @@ std::string live_pool(const Value& pool, const Value& before, double seconds, co
 
 }  // namespace
 
-std::string last_error(const Value& pool) {
-    // A supervisor that has run since before an upgrade may have no brief form.
-    const std::string& brief = pool["last_error_brief"].text;
-    return printable(brief.empty() ? pool["last_error"].text : brief);
-}
+std::string last_error(const Value& pool) { return printable(pool["last_error_brief"].text); }
 
 std::string pool_table(const Snapshot& pools, const Style& style) {
     std::vector<Row> rows{{"POOL", "STATE", "SIZE", "IDLE", "BUSY", "OVERFLOW", "WAITING", "CALLS",
@@ -192,6 +188,20 @@ std::string worker_table(const Snapshot& pools, const Style& style) {
         }
     }
     return table(rows, "lrrsrrrrl", style);
+}
+
+std::string call_table(const std::vector<Value>& calls) {
+    std::vector<Row> rows{{"ID", "POOL", "STATE", "CALLER", "PID", "AGE", "WHAT"}};
+    for (const Value& call : calls) {
+        const auto text = [&](std::string_view field, const std::string& otherwise = "-") {
+            return call[field].text.empty() ? otherwise : printable(call[field].text);
+        };
+        const std::int64_t pid = call["pid"].integer;
+        rows.push_back({text("id"), text("pool"), text("state"), text("caller"),
+                        pid == 0 ? "-" : std::to_string(pid), roughly(1ms * call["age_ms"].integer),
+                        text("request", text("kind"))});
+    }
+    return table(rows, "llllrrl", {});
 }
 
 std::string live_view(const Snapshot& pools, const Snapshot& before, Duration elapsed,

@@ -22,6 +22,7 @@ std::string last_error(const Value& pool);
 
 std::string pool_table(const Snapshot& pools, const Style& style);
 std::string worker_table(const Snapshot& pools, const Style& style);
+std::string call_table(const std::vector<Value>& calls);
 // Rates and times are those since `before`, which was `elapsed` ago.
 std::string live_view(const Snapshot& pools, const Snapshot& before, Duration elapsed,
                       const Style& style);

@@ -1,6 +1,7 @@
 #include "config/resolve.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <iterator>
 #include <map>
 
@@ -129,6 +130,11 @@ void complete(PoolSettings& pool, const Layers& layers) {
     // Each worker of a function may load a model, so `size` should be all that there can be.
     if (pool.listen || (pool.function && pool.rules.size > 0 && !given("max-overflow"))) {
         pool.rules.max_overflow = 0;
+    }
+    // Links are followed now, so that after a failed deploy new workers still run the old release.
+    if (std::error_code error; !pool.cwd.empty()) {
+        const auto real = std::filesystem::canonical(pool.cwd, error);
+        if (!error) pool.cwd = real;
     }
     pool.preload = pool.preload || pool.preload_anyway;
     pool.clear_env = pool.clear_env || pool.sandbox;

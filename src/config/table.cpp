@@ -169,7 +169,7 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.choice(d.pool.worker_socket.emplace()); }},
     {group::servers, "gateway", "ADDRESS", "", scope::relayed.or_off().not_map(), "Relay connections to PATH or [HOST:]PORT",
      [](D d, A a) { return a.address(d.pool.gateway, Address::parse); }},
-    {group::servers, "gateway-http", "", "", scope::relayed.or_off().not_map(), "The gateway's clients speak HTTP",
+    {group::servers, "gateway-http", "", "", scope::relayed.or_off().not_map(), "Lend a worker for each HTTP request, not for a connection",
      [](D d, A a) { return a.boolean(d.pool.gateway_http); }},
     {group::servers, "probe-http", "TARGET", "", scope::lent_servers.or_off(), "Ready once a GET of this succeeds",
      [](D d, A a) { return a.path(d.pool.probe_http); }},

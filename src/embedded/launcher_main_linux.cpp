@@ -107,8 +107,7 @@ void take_step(char step, const char* value) {
         case directory: return require(::chdir(value) == 0, "enter ", value);
         case pass_listener: return announce_listener();
         case pass_tagged_streams:
-            ::fcntl(requests_fd, F_SETFD, 0);
-            ::fcntl(answers_fd, F_SETFD, 0);
+            for (const int fd : {requests_fd, answers_fd, memory_fd}) ::fcntl(fd, F_SETFD, 0);
             return;
         case begin_ruleset:
             ruleset = kernel::make_ruleset({number, 0, std::strtoull(rest + 1, nullptr, 10)});

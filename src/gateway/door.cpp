@@ -31,7 +31,7 @@ void Door::stop() {
     std::vector<GatewayConnection*> all;
     all.reserve(connections_.size());
     for (const auto& entry : connections_) all.push_back(entry.second.get());
-    for (GatewayConnection* connection : all) connection->wait_no_longer();
+    for (GatewayConnection* connection : all) connection->take_no_more_requests();
 }
 
 std::shared_ptr<lending::RunningPool> Door::pool_at(const std::string& address) const {

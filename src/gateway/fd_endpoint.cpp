@@ -30,11 +30,10 @@ void FdEndpoint::end_writing() {
     ::shutdown(streams_.output.get(), SHUT_WR);
 }
 
-FdEndpoint::Next FdEndpoint::peek() const {
+bool FdEndpoint::is_quiet() const {
     char byte = 0;
     const auto seen = io::Transfer::from(::recv(streams_.output.get(), &byte, 1, MSG_PEEK));
-    if (seen.count > 0) return Next::byte;
-    return seen.ended ? Next::end : Next::nothing;
+    return seen.count == 0 && !seen.ended;
 }
 
 void FdEndpoint::shut() { ::shutdown(streams_.output.get(), SHUT_RDWR); }

@@ -20,8 +20,8 @@ public:
     void close() { streams_ = {}; }
     // Shuts a socket down in both directions.
     void shut();
-    enum class Next { nothing, byte, end };
-    [[nodiscard]] Next peek() const;
+    // Whether a socket is open, and has nothing to read.
+    [[nodiscard]] bool is_quiet() const;
 
     io::Transfer read(std::span<char> buffer) override;
     io::Transfer write(std::string_view bytes) override;

@@ -22,16 +22,24 @@ bool Flow::flush(Endpoint& sink) {
     return gone > 0;
 }
 
-std::string_view Flow::pass(Endpoint& source, Endpoint& sink, std::span<char> buffer) {
-    if (has_unsent() || (source_ != Source::readable && source_ != Source::ending)) return {};
+std::string_view Flow::take(Endpoint& source, std::span<char> buffer) {
+    if (has_unsent()) return {};
+    if (holds_back()) {
+        const std::size_t count = held_back_.view().copy(buffer.data(), buffer.size());
+        held_back_.consume(count);
+        return {buffer.data(), count};
+    }
+    if (source_ != Source::readable && source_ != Source::ending) return {};
     const io::Transfer read = source.read(buffer);
     const bool emptied =
         read.count == 0 || (read.count < buffer.size() && source.short_read_empties());
     if (emptied && source_ == Source::readable) source_ = Source::quiet;
     if (read.ended) source_ = read.error == 0 ? Source::ended : Source::reset;
-    const std::string_view bytes(buffer.data(), read.count);
+    return {buffer.data(), read.count};
+}
+
+void Flow::give(Endpoint& sink, std::string_view bytes) {
     unsent_.append(bytes.substr(write(sink, bytes)));
-    return bytes;
 }
 
 void Flow::pass_end(Endpoint& sink) {

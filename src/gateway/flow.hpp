@@ -48,8 +48,11 @@ public:
 
     // Writes what is unsent. True if any went.
     bool flush(Endpoint& sink);
-    // One read, if one is due, and its write. Returns what was read, which is in `buffer`.
-    std::string_view pass(Endpoint& source, Endpoint& sink, std::span<char> buffer);
+    // What was held back, or else one read if one is due. The bytes are in `buffer`.
+    std::string_view take(Endpoint& source, std::span<char> buffer);
+    // Each byte that was taken goes to one of these two.
+    void give(Endpoint& sink, std::string_view bytes);
+    void hold_back(std::string_view bytes) { held_back_.append(bytes); }
     // Tells the sink, once, when the source has ended and all is written.
     void pass_end(Endpoint& sink);
     // Begins again for another sink, which gets `bytes` first.
@@ -59,8 +62,11 @@ public:
     [[nodiscard]] bool was_reset() const { return source_ == Source::reset; }
     [[nodiscard]] bool sink_gone() const { return sink_ == Sink::gone; }
     [[nodiscard]] bool has_unsent() const { return !unsent_.empty(); }
+    [[nodiscard]] bool holds_back() const { return !held_back_.empty(); }
+    // Whether there is something to take, or an end to see, that the poller will not tell of.
+    [[nodiscard]] bool may_have_more() const { return holds_back() || source_ != Source::quiet; }
     // Whether nothing is left to pass.
-    [[nodiscard]] bool complete() const { return ended() && !has_unsent(); }
+    [[nodiscard]] bool complete() const { return ended() && !has_unsent() && !holds_back(); }
 
 private:
     std::size_t write(Endpoint& sink, std::string_view bytes);
@@ -68,6 +74,7 @@ private:
     Source source_ = Source::quiet;
     Sink sink_ = Sink::ready;
     ByteQueue unsent_;
+    ByteQueue held_back_;  // The start of the next HTTP request, which may go to another sink.
 };
 
 }  // namespace procpool::gateway

@@ -10,9 +10,16 @@ namespace procpool::gateway {
 // What a client of --gateway-http gets in place of a worker.
 std::string http_refusal(Code code);
 
-// One client of a gateway. It gives a relay real sockets, a timer and a loan.
-class GatewayConnection final : Pinned, lending::Borrower, Relay::Surroundings {
+// One client of a gateway. It gives a relay real sockets, a timer and loans.
+class GatewayConnection final : Pinned,
+                                lending::Borrower,
+                                lending::IdleConnection,
+                                Relay::Surroundings {
 public:
+    // A connection to a worker is not used after so long a pause, since the server may be closing
+    // it. For as long, a client stays with the worker that the pool chose.
+    static constexpr Duration reuse_time = 1s;
+
     class Router {
     public:
         // The pool that has the address just now. In the middle of a reload there may be none.
@@ -28,15 +35,15 @@ public:
     GatewayConnection(const lending::Context& context, Router& router, std::string address,
                       Fd client);
     void begin();
-    // For a stop: closes the connection if it still waits for the client's first byte.
-    void wait_no_longer();
+    // For a stop.
+    void take_no_more_requests() { relay_.take_no_more_requests(); }
     void finish() { relay_.finish(); }
 
 private:
-    // What is waited for before the relay can begin.
-    enum class Wait { nothing, first_byte, pool, worker };
+    // What is waited for while no bytes are relayed.
+    enum class Wait { nothing, pool, worker, end_of_reuse };
 
-    void on_client(io::Edge edge);
+    void on_worker(io::Edge edge);
     void route();
     void connect();
     void wait_for(Wait what, Duration delay);
@@ -46,6 +53,9 @@ private:
     void on_grant() override;
     void on_refusal(const Failure& failure) override;
     void on_loss(const lending::Loss& loss) override;
+    [[nodiscard]] lending::Trace trace() const override;
+    void close_idle() override;
+    void log_request();
 
     Endpoint& client() override { return client_; }
     Endpoint& worker() override { return worker_; }
@@ -56,7 +66,9 @@ private:
     void shut_worker() override { worker_.shut(); }
     void note_reply() override { loan_->note_reply(); }
     void checkin() override { loan_->checkin(); }
-    void give_up(Reason reason) override { loan_->give_up(reason); }
+    void give_up(Reason reason) override;
+    void ask_for_worker() override;
+    void rest(bool reusable) override;
     void retry() override;
     void close() override;
 
@@ -73,7 +85,11 @@ private:
     io::Timer wait_timer_;
     Time give_up_at_{};
     bool speaks_http_ = false;
+    bool counted_ = false;
     std::optional<lending::Loan> loan_;
+    Time chosen_at_{};                // When the pool last had a free choice of its worker.
+    lending::Trace trace_;            // Of the present request.
+    std::optional<Failure> failure_;  // The same.
 };
 
 }  // namespace procpool::gateway

@@ -18,19 +18,37 @@ using Buffer = std::array<char, io::Chunk::capacity>;
 
 // ---- Events
 
-void Relay::on_grant(const config::PoolSettings& settings, bool connected) {
+void Relay::await_request(Duration silence_limit) {
+    exchange_.emplace();
+    phase_ = Phase::between;
+    terms_.silence_limit = silence_limit;
+    last_traffic_ = around_.now();
+    set_timer();
+}
+
+void Relay::take_no_more_requests() {
+    takes_requests_ = false;
+    if (phase_ != Phase::between) return;
+    up_.source_changed(true, false);
+    look_for_request();
+}
+
+void Relay::on_grant(const config::PoolSettings& settings, Link link) {
     terms_ = {settings.worker_socket, settings.binds(), settings.call_timeout,
               settings.drain_timeout};
     hold_ = Hold::held;
     last_traffic_ = around_.now();
-    if (!connected) {
+    // A stdio worker's input can only end, and that is also the end of a FastCGI request.
+    const bool has_requests = terms_.server && terms_.server != config::WorkerSocket::fastcgi;
+    if (exchange_ && !has_requests) exchange_->give_up();
+    if (link == Link::refused) {
         phase_ = Phase::refused;
         return wind_down(time_to_exit);
     }
-    // What a stdio worker has read cannot be known.
-    phase_ = terms_.server ? Phase::unanswered : Phase::answering;
+    // What a stdio worker has read cannot be known, nor what a server has that had accepted.
+    phase_ = terms_.server && link == Link::fresh ? Phase::unanswered : Phase::answering;
     set_timer();
-    up_.source_changed(true, false);  // The request is usually there already.
+    if (!exchange_) up_.source_changed(true, false);  // The request is usually there already.
     around_.pump_soon();
 }
 
@@ -40,6 +58,7 @@ void Relay::on_refusal(std::string_view farewell) {
         .server = {}, .binds = false, .silence_limit = time_to_exit, .drain_limit = time_to_exit};
     last_traffic_ = around_.now();
     phase_ = Phase::closing;
+    exchange_.reset();
     up_.lose_sink();
     down_.replay(farewell);
     down_.end_source();
@@ -62,7 +81,7 @@ void Relay::on_loss(Reason reason, bool unaccepted) {
 }
 
 void Relay::on_client(io::Edge edge) {
-    if (edge.hung_up && phase_ == Phase::waiting) return finish();
+    if (edge.hung_up && (phase_ == Phase::waiting || phase_ == Phase::between)) return finish();
     up_.source_changed(edge.readable, edge.input_ended);
     if (edge.writable) down_.sink_has_room();
     if (edge.hung_up) down_.lose_sink();
@@ -96,7 +115,33 @@ void Relay::on_timer() {
 
 // ---- Bytes
 
+void Relay::look_for_request() {
+    if (!up_.holds_back()) {
+        Buffer buffer;
+        up_.hold_back(up_.take(around_.client(), buffer));
+    }
+    if (up_.holds_back()) {
+        phase_ = Phase::waiting;
+        around_.ask_for_worker();
+    } else if (up_.ended() || !takes_requests_) {
+        finish();
+    }
+}
+
+void Relay::end_request() {
+    hold_ = Hold::let_go;
+    around_.rest(!down_.ended() && !up_.complete() && !up_.sink_gone());
+    if (down_.sink_gone()) return finish();
+    phase_ = Phase::between;
+    exchange_->reset();
+    up_.replay({});
+    down_ = {};
+    deadline_ = forever;
+    if (up_.may_have_more() || !takes_requests_) around_.pump_soon();
+}
+
 void Relay::pump() {
+    if (phase_ == Phase::between) look_for_request();
     if (!relaying()) return;
     int runs = 0;
     for (bool moved = true; moved && relaying() && runs < longest_run; ++runs) {
@@ -106,6 +151,10 @@ void Relay::pump() {
     if (!relaying()) return;
     if (runs > 1) last_traffic_ = around_.now();
     if (runs == longest_run) around_.pump_soon();
+    const bool over = exchange_ && exchange_->stage() == Exchange::Stage::over;
+    if (over && phase_ == Phase::answering && !up_.has_unsent() && !down_.has_unsent()) {
+        return end_request();
+    }
 
     // Its worker is kept until it closes too, or the next client would wait behind this request.
     if (down_.sink_gone()) wind_down(terms_.drain_limit);
@@ -122,8 +171,15 @@ void Relay::pump() {
 
 bool Relay::pump_up() {
     const bool flushed = up_.flush(around_.worker());
+    if (up_.holds_back() && exchange_ && exchange_->awaits_response()) return flushed;
     Buffer buffer;
-    const std::string_view bytes = up_.pass(around_.client(), around_.worker(), buffer);
+    std::string_view bytes = up_.take(around_.client(), buffer);
+    if (exchange_) {
+        const std::size_t own = exchange_->follow_request(bytes);
+        up_.hold_back(bytes.substr(own));
+        bytes = bytes.substr(0, own);
+    }
+    up_.give(around_.worker(), bytes);
     if (up_.was_reset()) down_.lose_sink();
     if (replay_.size() + bytes.size() > replay_limit) forgo_replay();
     if (phase_ == Phase::unanswered) replay_ += bytes;
@@ -135,11 +191,14 @@ bool Relay::pump_down() {
     const bool flushed = down_.flush(around_.client());
     const bool could_read = !down_.has_unsent();
     Buffer buffer;
-    if (down_.pass(around_.worker(), around_.client(), buffer).empty()) {
+    const std::string_view bytes = down_.take(around_.worker(), buffer);
+    if (bytes.empty()) {
         // Something that left a dead worker's group may hold its stdout open.
         if (could_read && !terms_.server && hold_ != Hold::held) down_.end_source();
         return flushed;
     }
+    if (exchange_ && exchange_->follow_response(bytes) < bytes.size()) exchange_->give_up();
+    down_.give(around_.client(), bytes);
     forgo_replay();
     if (hold_ == Hold::held) around_.note_reply();
     return true;
@@ -166,6 +225,7 @@ void Relay::on_worker_done() {
         return wind_down(time_to_exit);
     }
     forgo_replay();
+    if (exchange_) exchange_->give_up();
     phase_ = Phase::closing;
     deadline_ = forever;
     // Under FastCGI the request is over, and php-cgi takes no other until we close.

@@ -5,6 +5,7 @@
 #include "base/reason.hpp"
 #include "base/units.hpp"
 #include "config/settings.hpp"
+#include "gateway/exchange.hpp"
 #include "gateway/flow.hpp"
 #include "io/edges.hpp"
 
@@ -12,6 +13,7 @@ namespace procpool::gateway {
 
 // The course of one gateway connection: it carries bytes both ways, and decides when the worker is
 // done, and whether another may have the connection. It has no socket and no clock of its own.
+// An HTTP client has a worker for each request, and any other client has one until it closes.
 class Relay {
 public:
     // What is sent before the worker's first byte is kept up to here, for another worker.
@@ -33,6 +35,11 @@ public:
         virtual void note_reply() = 0;
         virtual void checkin() = 0;
         virtual void give_up(Reason reason) = 0;
+        // An HTTP request has begun, so it queues for a worker.
+        virtual void ask_for_worker() = 0;
+        // The request is over, so its worker is checked in. If the worker's end is `reusable`, it
+        // may stay open for the next request.
+        virtual void rest(bool reusable) = 0;
         // Drops the worker's end, and queues for another.
         virtual void retry() = 0;
         virtual void close() = 0;
@@ -43,8 +50,13 @@ public:
 
     explicit Relay(Surroundings& surroundings) : around_(surroundings) {}
 
-    // `connected` is false if the worker did not take the connection.
-    void on_grant(const config::PoolSettings& settings, bool connected);
+    // For an HTTP client, before anything else.
+    void await_request(Duration silence_limit);
+    // Closes the connection as soon as it is between two requests.
+    void take_no_more_requests();
+
+    enum class Link { refused, fresh, reused };
+    void on_grant(const config::PoolSettings& settings, Link link);
     // The client gets no worker. It is sent `farewell`, and closed.
     void on_refusal(std::string_view farewell);
     void on_loss(Reason reason, bool unaccepted);
@@ -54,8 +66,12 @@ public:
     void pump();
     void finish();
 
+    // Null unless the client speaks HTTP.
+    [[nodiscard]] const Exchange* exchange() const { return exchange_ ? &*exchange_ : nullptr; }
+
 private:
     enum class Phase {
+        between,     // It waits for the first byte of an HTTP request.
         waiting,     // For a worker.
         unanswered,  // The worker has sent nothing, and all that it was sent is kept.
         answering,
@@ -66,6 +82,8 @@ private:
     };
     enum class Hold { held, let_go, exited_cleanly };
 
+    void look_for_request();
+    void end_request();
     bool pump_up();
     bool pump_down();
     void forgo_replay();
@@ -85,6 +103,8 @@ private:
     Flow up_;
     Flow down_;
     std::string replay_;
+    std::optional<Exchange> exchange_;
+    bool takes_requests_ = true;
 
     // Of the worker's settings, which may go before the connection does.
     struct Terms {

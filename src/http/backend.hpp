@@ -9,7 +9,8 @@ class Backend {
 public:
     [[nodiscard]] virtual const config::SupervisorSettings& settings() const = 0;
     [[nodiscard]] virtual bool stopping() const = 0;
-    [[nodiscard]] virtual std::string metrics() const = 0;
+    // Calls back now or later, unless the job is dropped first.
+    [[nodiscard]] virtual io::Background::Job metrics(std::function<void(std::string)> done) = 0;
     [[nodiscard]] virtual io::Fields status(const lending::RunningPool& pool) const = 0;
 
 protected:

@@ -174,6 +174,7 @@ void Connection::close() {
     resume_.cancel();
     call_.reset();
     result_.reset();
+    metrics_ = {};
     reader_.take_body();
     unparsed_.clear();
     outbox_.clear();

@@ -60,6 +60,7 @@ private:
     void parse(std::string_view& input);
     void on_head();
     void serve_kept_call(const KeptRoute& route);
+    void serve_metrics();
     void skip_body();
     void respond_to_head(Response response);
     void begin_call(CallRoute route);
@@ -108,6 +109,7 @@ private:
     Manner manner_;
     std::unique_ptr<PendingCall> call_;
     std::unique_ptr<PendingResult> result_;  // In place of that.
+    io::Background::Job metrics_;            // The same.
     Time comment_due_ = forever;
     bool asked_if_left_ = false;
 };

@@ -42,6 +42,7 @@ void Connection::on_head() {
     if (auto* call = std::get_if<CallRoute>(&route.to)) return begin_call(std::move(*call));
     if (const auto* kept = std::get_if<KeptRoute>(&route.to)) return serve_kept_call(*kept);
     if (const auto* page = std::get_if<PageRoute>(&route.to)) {
+        if (page->page == PageRoute::Page::metrics) return serve_metrics();
         return respond_to_head(render_page(*page, door_.context().pools, door_.backend()));
     }
     respond_to_head(std::get<Response>(std::move(route.to)));
@@ -78,6 +79,14 @@ void Connection::serve_kept_call(const KeptRoute& route) {
     stage_ = Stage::calling;
     PendingCall::Responder& self = *this;
     result_ = std::make_unique<PendingResult>(door_.context(), route, self);
+}
+
+void Connection::serve_metrics() {
+    skip_body();
+    stage_ = Stage::calling;
+    metrics_ = door_.backend().metrics([this](std::string page) {
+        respond({.type = "text/plain; version=0.0.4; charset=utf-8", .body = std::move(page)});
+    });
 }
 
 void Connection::respond_to_head(Response response) {

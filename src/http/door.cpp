@@ -11,7 +11,7 @@ Failure no_room() { return {Code::full, "there are too many connections; try aga
 
 }  // namespace
 
-Door::Door(lending::Context context, const Backend& backend, Offer offer)
+Door::Door(lending::Context context, Backend& backend, Offer offer)
     : context_(context), backend_(backend), offer_(offer), graveyard_(context.loop) {}
 
 Door::~Door() {

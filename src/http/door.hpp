@@ -13,7 +13,7 @@ namespace procpool::http {
 // All connections to one HTTP listener.
 class Door : Pinned {
 public:
-    Door(lending::Context context, const Backend& backend, Offer offer);
+    Door(lending::Context context, Backend& backend, Offer offer);
     ~Door();
 
     void add(Fd socket);
@@ -32,7 +32,7 @@ public:
 
     // For connections.
     [[nodiscard]] const lending::Context& context() const { return context_; }
-    [[nodiscard]] const Backend& backend() const { return backend_; }
+    [[nodiscard]] Backend& backend() const { return backend_; }
     [[nodiscard]] const config::HttpSettings& settings() const { return backend_.settings().http; }
     [[nodiscard]] Offer offer() const { return offer_; }
     void note_call() { last_call_ = context_.loop.turn_began(); }
@@ -48,7 +48,7 @@ private:
     }
 
     lending::Context context_;
-    const Backend& backend_;
+    Backend& backend_;
     Offer offer_;
     List idle_;  // Longest idle first.
     List busy_;

@@ -46,7 +46,6 @@ Response render_page(const PageRoute& route, const lending::Pools& pools, const 
         case PageRoute::Page::ready: return ready(route, pools, backend);
         case PageRoute::Page::status: return status(route.token, pools, backend);
         case PageRoute::Page::metrics:
-            return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = backend.metrics()};
         case PageRoute::Page::health: break;
     }
     return {.type = "text/plain", .body = "ok\n"};

@@ -1,4 +1,4 @@
-// The one file that includes Boost.Beast, which is slow to compile.
+// Boost.Beast is slow to compile, so no header includes it.
 
 #include "http/request_reader.hpp"
 

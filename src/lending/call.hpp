@@ -45,6 +45,7 @@ private:
     void on_answer(worker::Answer&& answer) override;
     void on_given_up(const Failure& failure) override;
     void on_loss(const Loss& loss) override;
+    [[nodiscard]] Trace trace() const override { return record_ ? record_->trace : Trace(); }
 
     void send();
     void end(worker::Answer outcome);

@@ -64,6 +64,7 @@ void LeaseRequest::on_grant() {
         loan_.give_up(Reason::closed_stream);
         return loan_.retry();
     }
+    loan_.member().make_room();
     sink_.on_lease(leases_.open(loan_, checkout_.client), worker);
 }
 

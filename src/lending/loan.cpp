@@ -28,10 +28,15 @@ Loan::Loan(Loan& other, Borrower* borrower)
       since_(other.since_),
       member_(std::exchange(other.member_, nullptr)),
       call_(std::move(other.call_)),
-      failure_counted_(other.failure_counted_),
-      slow_(std::move(other.slow_)) {
+      failure_counted_(other.failure_counted_) {
     *std::ranges::find(member_->holders, &other) = this;
     if (call_) call_->listener = this;
+    if (const auto timer = std::move(other.slow_); timer && timer->pending()) watch_for_slowness();
+}
+
+Trace Loan::trace() const {
+    if (call_) return call_->trace;
+    return borrower_ != nullptr ? borrower_->trace() : Trace();
 }
 
 // ---- Waiting
@@ -77,9 +82,7 @@ void Loan::on_grant(Member& member) {
     member_ = &member;
     if (member.holders.empty()) member.lent_at = now;
     member.holders.push_back(this);
-    if (use_ == pool::Use::connection && worker().settings().slow_call < forever) {
-        log_if_slow("a connection", {});
-    }
+    if (use_ == pool::Use::connection) watch_for_slowness();
     borrower_->on_grant();
 }
 
@@ -91,23 +94,27 @@ Outcome Loan::send(std::shared_ptr<CallRecord> call) {
     call->trace.sent = now;
     call->trace.pid = worker().pid();
     call->listener = this;
-    if (worker().settings().slow_call < forever) {
-        log_if_slow(fmt::format("a request of {} bytes", call->request.size()), call->id);
-    }
     call_ = call;
+    watch_for_slowness();
     member_->stdio->send(std::move(call), now);
     return {};
 }
 
-// It quotes nothing of the request, which may hold secrets.
-void Loan::log_if_slow(std::string what, std::string_view id) {
+void Loan::watch_for_slowness() {
     const Duration limit = worker().settings().slow_call;
-    slow_ = std::make_unique<io::Timer>(
-        pool_.loop_, [&records = pool_.records(), pid = worker().pid(), what = std::move(what),
-                      id = std::string(id), limit] {
-            records.slow(pid, fmt::format("{} has run for {}", what, format_duration(limit)), id);
-        });
-    slow_->set_after(limit);
+    if (limit == forever) return;
+    slow_ = std::make_unique<io::Timer>(pool_.loop_, [this] { log_as_slow(); });
+    slow_->set(since() + limit);
+}
+
+// It quotes nothing of a call's request, which may hold secrets.
+void Loan::log_as_slow() {
+    const Trace slow = trace();
+    std::string what(slow.label.empty() ? "a connection" : slow.label);
+    if (call_) what = fmt::format("a request of {} bytes", call_->request.size());
+    const std::string limit = format_duration(worker().settings().slow_call);
+    pool_.records().slow(worker().pid(), fmt::format("{} has run for {}", what, limit), slow.id);
+    worker().log_stack(slow.id);
 }
 
 void Loan::hurry() {

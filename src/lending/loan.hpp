@@ -29,6 +29,8 @@ public:
     virtual void on_given_up(const Failure& /*failure*/) {}
     // The worker is held no more. The borrower must retry, or close the loan.
     virtual void on_loss(const Loss& loss) = 0;
+    // What it wants the worker for, as far as the loan cannot know.
+    [[nodiscard]] virtual Trace trace() const { return {}; }
 
 protected:
     ~Borrower() = default;
@@ -83,7 +85,13 @@ public:
     // Whether its worker has had its one use.
     [[nodiscard]] bool spent() const { return pool_.state().roster().at(member_->id).spent(); }
     [[nodiscard]] worker::Worker& worker() const { return *member_->worker; }
+    [[nodiscard]] Member& member() const { return *member_; }
     [[nodiscard]] RunningPool& pool() const { return pool_; }
+    // For reports.
+    [[nodiscard]] pool::Use use() const { return use_; }
+    [[nodiscard]] Trace trace() const;
+    // When it began to wait, or what its worker is now doing began.
+    [[nodiscard]] Time since() const { return call_ ? call_->trace.sent.value_or(since_) : since_; }
 
     // ---- For the RunningPool
 
@@ -103,7 +111,8 @@ private:
     void on_dropped() override { checkin(); }
     void on_stuck() override;
 
-    void log_if_slow(std::string what, std::string_view id);
+    void watch_for_slowness();
+    void log_as_slow();
     void count_call();
     Member& release_worker();
     void finish();

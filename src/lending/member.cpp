@@ -78,6 +78,25 @@ void Member::evict(pool::Ticket ticket) {
     (*holder)->on_loss({fault.reason, fault.detail, explain_loss(worker->pid(), fault)});
 }
 
+// ---- Idle connections
+
+void IdleConnection::rest_at(Member& member) {
+    member_ = &member;
+    place_ = member.idle_connections_.insert(member.idle_connections_.end(), this);
+}
+
+void IdleConnection::wake() {
+    if (member_ != nullptr) std::exchange(member_, nullptr)->idle_connections_.erase(place_);
+}
+
+// A server with one thread accepts nothing while it keeps another client's connection.
+void Member::make_room(std::size_t extra) {
+    const std::size_t most = worker->settings().rules.traits.concurrency;
+    while (!idle_connections_.empty() && idle_connections_.size() + holders.size() + extra > most) {
+        idle_connections_.front()->close_idle();
+    }
+}
+
 // ---- End
 
 void Member::on_fault(worker::Fault fault) {
@@ -106,7 +125,8 @@ void Member::retire(const pool::Retire& retire) {
     pool_.records().retired(retire, worker->pid(), fault);
     pool_.hints_.retired(*worker, retire, fault);
 
-    worker->stop(!own_fault && !was_used && is_routine(retire.reason));
+    while (!idle_connections_.empty()) idle_connections_.front()->close_idle();
+    worker->stop(retire.reason, !own_fault && !was_used && is_routine(retire.reason));
     tell_holders(fault);
     // One that was never launched has no exit to wait for, and is not counted as a start.
     start_noted_ = start_noted_ || !worker->started();

@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 
+#include "lending/idle_connection.hpp"
 #include "pool/actions.hpp"
 #include "worker/speaking/stdio_worker.hpp"
 
@@ -22,6 +23,8 @@ public:
     void retire(const pool::Retire& retire);
     // Takes a shared worker from one holder.
     void evict(pool::Ticket ticket);
+    // Closes idle connections, so that its holders and `extra` more can each have one.
+    void make_room(std::size_t extra = 0);
 
     // These three report to the rules, and leave it to the caller to take the actions.
     void note_reply();
@@ -36,6 +39,8 @@ public:
     std::size_t abandoned_calls = 0;  // Holders whose callers have left.
 
 private:
+    friend class IdleConnection;
+
     void on_ready() override;
     void on_tended() override;
     void on_doubt(Reason reason) override;
@@ -47,6 +52,7 @@ private:
     void tell_holders(const worker::Fault& fault);
 
     RunningPool& pool_;
+    std::list<IdleConnection*> idle_connections_;  // Longest idle first.
     bool start_noted_ = false;
     bool reply_noted_ = false;
     std::optional<worker::Fault> fault_;

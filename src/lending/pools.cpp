@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
+#include "lending/loan.hpp"
 
 namespace procpool::lending {
 
@@ -53,6 +55,27 @@ Failure Pools::no_pool(std::string_view name) const {
     for (const auto& pool : named_) names.push_back(pool->name());
     return {Code::no_pool, fmt::format("there is no pool {}; the pools are: {}", quote(name),
                                        fmt::join(names, ", "))};
+}
+
+Result<const worker::Worker*> Pools::find_worker(std::string_view id_or_pid) const {
+    bool waits = false;
+    for (const auto& pool : named_) {
+        for (const Loan* loan : pool->loans()) {
+            if (id_or_pid.empty() || loan->trace().id != id_or_pid) continue;
+            if (loan->holding()) return &loan->worker();
+            waits = true;
+        }
+    }
+    const auto pid = parse_count(id_or_pid, 1, std::numeric_limits<pid_t>::max());
+    for (const auto& pool : pid ? named_ : List()) {
+        if (const Member* member = pool->crew().find(static_cast<pid_t>(*pid))) {
+            return member->worker.get();
+        }
+    }
+    if (waits) return Problem{"call " + quote(id_or_pid) + " still waits for a worker"};
+    return Problem{quote(id_or_pid) +
+                   " is neither the id of a running call nor a worker's pid; `procpool calls` "
+                   "lists both"};
 }
 
 void Pools::pause(pool::ClientId client, bool paused) {

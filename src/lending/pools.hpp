@@ -23,6 +23,9 @@ public:
     // As RunningPool::replace, in whichever pool has that worker.
     bool replace(pid_t pid, bool at_once, const Done& done);
 
+    // The worker that runs the call with this id, or else the one with this pid.
+    [[nodiscard]] Result<const worker::Worker*> find_worker(std::string_view id_or_pid) const;
+
     // A number for one who may have many checkouts at once, and may be paused; see pool::Pool.
     pool::ClientId new_client() { return pool::ClientId{++last_client_}; }
     void pause(pool::ClientId client, bool paused);

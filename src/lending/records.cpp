@@ -91,6 +91,11 @@ bool Records::admits(const Trace& call, io::Throttle& throttle, std::string_view
 void Records::log_call(io::Level level, const Trace& call, std::string_view message,
                        io::CallEnd ending) {
     const Time now = io::now();
+    std::string labelled;
+    if (!call.label.empty()) {
+        message = labelled = message.empty() ? fmt::format("{} {}", call.label, call.status)
+                                             : fmt::format("{}: {}", call.label, message);
+    }
     ending.caller = call.caller;
     ending.waited = call.sent.value_or(now) - call.asked;
     ending.ran = now - call.sent.value_or(now);

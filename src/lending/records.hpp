@@ -16,6 +16,9 @@ struct Trace {
     Time asked{};
     std::optional<Time> sent{};  // To a worker that may have read it,
     pid_t pid = 0;               // which is this one.
+    // Of an HTTP request to a gateway, which has no id.
+    std::string_view label{};
+    int status = 0;
 };
 
 // What has happened in one pool: its counters, its last errors, and its events in the log.

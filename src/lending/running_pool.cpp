@@ -86,6 +86,16 @@ void RunningPool::report_progress() {
     }
 }
 
+std::vector<const Loan*> RunningPool::loans() const {
+    std::vector<const Loan*> all;
+    for (const pool::WorkerId id : pool_.roster().ids()) {
+        const auto& holders = crew_.at(id).holders;
+        all.insert(all.end(), holders.begin(), holders.end());
+    }
+    for (const auto& [ticket, waiter] : waiters_) all.push_back(waiter);
+    return all;
+}
+
 // ---- Workers
 
 void RunningPool::remove(pool::WorkerId id) {
@@ -147,7 +157,8 @@ void RunningPool::take(const pool::Refuse& refuse) {
 void RunningPool::take(const pool::Evict& evict) { crew_.at(evict.worker).evict(evict.ticket); }
 
 void RunningPool::take(const pool::Tend& tend) {
-    const Member& member = crew_.at(tend.worker);
+    Member& member = crew_.at(tend.worker);
+    member.make_room(1);
     tend.chore == pool::Chore::probe ? member.worker->probe() : member.stdio->reset();
 }
 

@@ -37,6 +37,8 @@ public:
         return crew_.program().settings();
     }
     [[nodiscard]] const pool::Pool& state() const { return pool_; }
+    // All that hold a worker or wait for one, in no order.
+    [[nodiscard]] std::vector<const Loan*> loans() const;
     [[nodiscard]] const Crew& crew() const { return crew_; }
     [[nodiscard]] const Records& records() const { return records_; }
     Records& records() { return records_; }

@@ -10,8 +10,6 @@
 
 namespace procpool::pool {
 
-// Never used twice, and 0 is nobody.
-enum class WorkerId : std::uint64_t {};
 // The settings that a worker is started under: the first are 0, and each reload brings new ones.
 enum class Generation : std::uint64_t {};
 

@@ -163,6 +163,11 @@ bool Pool::unavailable() const {
 // ---- Holding
 
 WorkerRecord& Pool::choose_worker(const Checkout& checkout) {
+    WorkerRecord* preferred =
+        checkout.preferred == WorkerId{} ? nullptr : roster_.find(checkout.preferred);
+    if (preferred != nullptr && (preferred->stage == Stage::idle || preferred->vacancies > 0)) {
+        return *preferred;
+    }
     auto& idle = roster_.in(Stage::idle);
     if (idle.empty()) return *roster_.least_shared();
     WorkerRecord* home = checkout.key ? homes_.idle_worker_for(*checkout.key, roster_) : nullptr;

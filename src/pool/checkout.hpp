@@ -10,7 +10,8 @@
 namespace procpool::pool {
 
 // No id is ever used twice, and 0 is nobody.
-enum class Ticket : std::uint64_t {};    // One checkout. A later one has a higher number.
+enum class Ticket : std::uint64_t {};  // One checkout. A later one has a higher number.
+enum class WorkerId : std::uint64_t {};
 enum class ClientId : std::uint64_t {};  // Someone who may have many checkouts at once.
 
 // What a caller wants a worker for.
@@ -42,6 +43,7 @@ struct Checkout {
     bool may_split = false;              // Some loop workers would take its request for two.
     bool pauses = false;                 // Its request is sent some time after its grant.
     bool accepted = false;  // It was let in before, and stepped aside. No queue is too full for it.
+    WorkerId preferred{};   // It gets this worker if that has room, but never waits for it.
 };
 
 // A checkout, from when it was asked for until it is over.

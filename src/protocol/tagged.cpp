@@ -102,8 +102,11 @@ Step TaggedReader::judge_greeting(std::string_view header) {
     if (!header.ends_with('\n')) return Step::more;
     // Other words are for later versions.
     const auto words = split(chomp(header), ' ');
-    greeting_ = {.parameters = std::ranges::count(words, "params") > 0,
-                 .concurrent = std::ranges::count(words, "concurrent") > 0};
+    const auto says = [&](std::string_view word) { return std::ranges::count(words, word) > 0; };
+    greeting_ = {.parameters = says("params"),
+                 .concurrent = says("concurrent"),
+                 .stacks = says("stacks"),
+                 .thread_stacks = says("thread-stacks")};
     return Step::ready;
 }
 

@@ -13,6 +13,9 @@ namespace procpool::protocol {
 struct Greeting {
     bool parameters = false;
     bool concurrent = false;
+    // Only procpool's own runners say these, since they need its shared memory.
+    bool stacks = false;
+    bool thread_stacks = false;
 };
 
 std::string tagged_header(std::string_view kind, std::uint64_t number, std::size_t length);

@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "resp/commands.hpp"
+#include "resp/maps.hpp"
 
 namespace procpool::resp {
 namespace {
@@ -62,12 +63,27 @@ void events(const Invocation& command) {
     command.door.subscribe(command.connection);
 }
 
+void calls(const Invocation& command) {
+    command.to.reply([&](auto& out) { write_maps(out, command.door.backend().calls()); });
+}
+
+void stack(const Invocation& command) {
+    const auto worker = command.door.context().pools.find_worker(command.words[1]);
+    if (!worker) return command.to.fail({Code::other, worker.problem().message});
+    auto job = (*worker)->read_stack([to = command.to](const std::string& text) {
+        text.empty() ? to.fail({Code::other, "that worker has just ended"}) : to.text(text);
+    });
+    command.connection.add_pending(command.to, std::make_unique<PendingReport>(std::move(job)));
+}
+
 constexpr auto admin_table = std::to_array<Command>({
     {"RESIZE", "pool size [max_overflow]", 2, 3, resize, Effect::lasting},
     {"RELOAD", "[pool]", 0, 1, reload, Effect::lasting},
     {"RETIRE", "pid [NOW]", 1, 2, retire, Effect::lasting},
     {"STOP", "alone", 0, 0, stop, Effect::lasting},
     {"EVENTS", "alone", 0, 0, events},
+    {"CALLS", "alone", 0, 0, calls},
+    {"STACK", "id-or-pid", 1, 1, stack},
 });
 
 }  // namespace

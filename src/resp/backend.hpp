@@ -12,12 +12,14 @@ class Backend {
 public:
     using Ended = std::function<void(const std::optional<Failure>&)>;
     using Workers = std::function<void(const std::vector<io::Fields>&)>;
+    using Text = std::function<void(std::string)>;
 
     // Whether a stop has come so far that calls are refused.
     [[nodiscard]] virtual bool refusing() const = 0;
-    [[nodiscard]] virtual std::string metrics() const = 0;
+    [[nodiscard]] virtual std::vector<io::Fields> calls() const = 0;
     [[nodiscard]] virtual io::Fields status(const lending::RunningPool& pool) const = 0;
-    // Calls back now or later, unless the job is dropped first.
+    // These two call back now or later, unless the job is dropped first.
+    [[nodiscard]] virtual io::Background::Job metrics(Text done) = 0;
     [[nodiscard]] virtual io::Background::Job workers(std::shared_ptr<lending::RunningPool> pool,
                                                       Workers done) = 0;
 

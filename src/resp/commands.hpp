@@ -4,6 +4,7 @@
 #include <span>
 
 #include "protocol/command_reader.hpp"
+#include "resp/client_connection.hpp"
 #include "resp/door.hpp"
 
 namespace procpool::resp {
@@ -17,6 +18,16 @@ struct Invocation {
 
     // The pool that a word names. If there is none, the reply has been given.
     [[nodiscard]] std::shared_ptr<lending::RunningPool> pool(std::size_t word) const;
+};
+
+// A reply that is being put together. Later commands of its connection wait for it.
+class PendingReport final : public PendingCommand {
+public:
+    explicit PendingReport(io::Background::Job job) : job_(std::move(job)) {}
+    [[nodiscard]] Awaits awaits() const override { return Awaits::report; }
+
+private:
+    io::Background::Job job_;
 };
 
 // Whether a command is still run for a client that has hung up.

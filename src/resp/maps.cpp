@@ -13,6 +13,11 @@ void write_map(protocol::Writer& out, const io::Fields& fields) {
     }
 }
 
+void write_maps(protocol::Writer& out, const std::vector<io::Fields>& maps) {
+    out.array(maps.size());
+    for (const io::Fields& each : maps) write_map(out, each);
+}
+
 std::string encode_event(const io::Fields& fields, protocol::Version version) {
     std::string bytes;
     protocol::Writer out(bytes, version);

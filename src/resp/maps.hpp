@@ -10,6 +10,7 @@ namespace procpool::resp {
 
 // Empty text is null.
 void write_map(protocol::Writer& out, const io::Fields& fields);
+void write_maps(protocol::Writer& out, const std::vector<io::Fields>& maps);
 
 std::string encode_event(const io::Fields& fields, protocol::Version version);
 std::string encode_lost_events(std::int64_t count, protocol::Version version);

@@ -8,15 +8,6 @@
 namespace procpool::resp {
 namespace {
 
-class PendingReport final : public PendingCommand {
-public:
-    explicit PendingReport(io::Background::Job job) : job_(std::move(job)) {}
-    [[nodiscard]] Awaits awaits() const override { return Awaits::report; }
-
-private:
-    io::Background::Job job_;
-};
-
 void pools(const Invocation& command) {
     const auto& all = command.door.context().pools.list();
     command.to.reply([&](protocol::Writer& out) {
@@ -35,17 +26,18 @@ void workers(const Invocation& command) {
     auto pool = command.pool(1);
     if (!pool) return;
     const auto reply = [to = command.to](const std::vector<io::Fields>& each) {
-        to.reply([&](protocol::Writer& out) {
-            out.array(each.size());
-            for (const io::Fields& worker : each) write_map(out, worker);
-        });
+        to.reply([&](protocol::Writer& out) { write_maps(out, each); });
     };
     command.connection.add_pending(
         command.to,
         std::make_unique<PendingReport>(command.door.backend().workers(std::move(pool), reply)));
 }
 
-void metrics(const Invocation& command) { command.to.text(command.door.backend().metrics()); }
+void metrics(const Invocation& command) {
+    auto job =
+        command.door.backend().metrics([to = command.to](const auto& page) { to.text(page); });
+    command.connection.add_pending(command.to, std::make_unique<PendingReport>(std::move(job)));
+}
 
 constexpr auto report_table = std::to_array<Command>({
     {"POOLS", "alone", 0, 0, pools},

@@ -9,10 +9,11 @@
 namespace procpool::supervisor {
 namespace {
 
-// Its three streams, both ends of its kill pipe, the launcher's report, and a listener.
+// Its three streams, both ends of its kill pipe, the launcher's report, and a listener or its
+// shared memory.
 constexpr std::size_t per_worker = 7;
 // Until it has been forked, we hold its own ends of its streams too.
-constexpr std::size_t per_fork = 9;
+constexpr std::size_t per_fork = 11;
 // The files in /proc that show whether a stdio worker waits or has been killed. There is usually
 // one.
 constexpr std::size_t per_look = 2;

@@ -5,7 +5,7 @@
 namespace procpool::supervisor {
 
 Doors::Doors(const lending::Context& context, resp::Backend& resp_backend,
-             const http::Backend& http_backend, const Descriptors& descriptors,
+             http::Backend& http_backend, const Descriptors& descriptors,
              const Listeners& listeners)
     : pools_(context.pools),
       descriptors_(descriptors),

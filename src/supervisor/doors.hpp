@@ -11,9 +11,8 @@ namespace procpool::supervisor {
 // All the doors. They share one limit on clients, and a stop waits for the clients of all of them.
 class Doors : Pinned {
 public:
-    Doors(const lending::Context& context, resp::Backend& resp_backend,
-          const http::Backend& http_backend, const Descriptors& descriptors,
-          const Listeners& listeners);
+    Doors(const lending::Context& context, resp::Backend& resp_backend, http::Backend& http_backend,
+          const Descriptors& descriptors, const Listeners& listeners);
 
     // These three turn the client away if there is no room for it.
     void accept_resp(Fd client, bool admin);

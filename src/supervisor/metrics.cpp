@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "lending/loan.hpp"
 #include "protocol/error_groups.hpp"
 
 namespace procpool::supervisor {
@@ -25,9 +26,9 @@ public:
     template <class Write>
     void per_pool(std::string_view name, std::string_view help, Write write) {
         begin(name, help,
-              name.ends_with("_total")     ? "counter"
-              : name.ends_with("_seconds") ? "histogram"
-                                           : "gauge");
+              name.ends_with("_total")                                        ? "counter"
+              : name.ends_with("_seconds") && !name.ends_with("_age_seconds") ? "histogram"
+                                                                              : "gauge");
         for (const auto& pool : pools_.list()) write(*(pool_ = pool.get()));
     }
 
@@ -64,6 +65,17 @@ private:
     std::string_view name_;
     const lending::RunningPool* pool_ = nullptr;
 };
+
+// A lease between two calls is no call, and nor is a connection.
+Duration age_of_oldest_call(const lending::RunningPool& pool) {
+    Duration oldest{};
+    for (const lending::Loan* loan : pool.loans()) {
+        const lending::Trace trace = loan->trace();
+        if (trace.id.empty() && trace.label.empty()) continue;
+        oldest = std::max(oldest, io::now() - trace.asked);
+    }
+    return oldest;
+}
 
 void add_gauges(Page& page) {
     page.per_pool("size", "Workers that are always running.",
@@ -117,11 +129,19 @@ void add_counters(Page& page) {
 }  // namespace
 
 std::string render_metrics(const Pools& pools, const lending::Keeper& keeper,
-                           const Totals& totals) {
+                           const worker::Census& census, const Totals& totals) {
     Page page(pools);
     add_gauges(page);
     page.per_pool("kept_calls", "Kept calls that wait, run or have an outcome.",
                   [&](auto& pool) { page.sample(keeper.count(pool.name())); });
+    page.per_pool("memory_bytes", "Resident memory of the workers and their children.",
+                  [&](auto& pool) {
+                      std::uint64_t sum = 0;
+                      for (const pid_t pid : pool.crew().pids()) sum += census.resident(pid);
+                      page.sample(sum);
+                  });
+    page.per_pool("oldest_call_age_seconds", "Age of the oldest call that waits or runs.",
+                  [&](auto& pool) { page.sample(seconds(age_of_oldest_call(pool))); });
     add_counters(page);
     page.per_pool("wait_seconds", "Time in the queue, for checkouts that got a worker.",
                   [&](auto& pool) { page.sample(pool.records().stats().waits); });
@@ -136,6 +156,10 @@ std::string render_metrics(const Pools& pools, const lending::Keeper& keeper,
     page.global("longest_turn_seconds",
                 "The longest that the supervisor has kept all else waiting.",
                 seconds(totals.longest_turn));
+    page.global("last_reload_timestamp_seconds", "When the last reload ended, or 0.",
+                totals.last_reload.ended);
+    page.global("last_reload_successful", "0 if the last reload failed, and otherwise 1.",
+                totals.last_reload.succeeded ? 1 : 0);
     page.global("refused_clients_total", "Connections over the limit on clients.",
                 totals.refused_clients);
     page.global("lost_log_lines_total", "Lines that could not be logged.", totals.lost_log_lines);

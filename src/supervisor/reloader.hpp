@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <deque>
 #include <functional>
 #include <string>
@@ -41,6 +42,12 @@ public:
     // Ends the running reload, if it still waits for its settings.
     void stop();
 
+    struct Last {
+        std::time_t ended = 0;
+        bool succeeded = true;
+    };
+    [[nodiscard]] Last last() const { return last_; }
+
 private:
     struct Request {
         std::string pool;
@@ -75,6 +82,7 @@ private:
     io::Deferred step_;
     std::deque<Request> queue_;
     std::optional<Reload> running_;
+    Last last_;
 };
 
 }  // namespace procpool::supervisor

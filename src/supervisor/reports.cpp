@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "config/kind.hpp"
+#include "lending/loan.hpp"
 #include "protocol/error_groups.hpp"
 #include "supervisor/brief.hpp"
 
@@ -28,6 +29,21 @@ const char* state_of(const pool::WorkerRecord& worker) {
     return worker.stage == pool::Stage::idle ? "idle" : "stopping";
 }
 
+const char* kind_of(const lending::Loan& loan) {
+    if (!loan.trace().label.empty()) return "request";
+    return std::array{"call", "stream", "lease", "connection"}.at(
+        static_cast<std::size_t>(loan.use()));
+}
+
+// Those of earlier settings that a client of the gateway still holds.
+std::int64_t count_outdated(const lending::RunningPool& pool) {
+    return std::ranges::count_if(pool.state().roster().ids(), [&](pool::WorkerId id) {
+        const lending::Member& member = pool.crew().at(id);
+        return &member.worker->settings() != &pool.settings() &&
+               std::ranges::count(member.holders, pool::Use::connection, &lending::Loan::use) > 0;
+    });
+}
+
 }  // namespace
 
 io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper& keeper) {
@@ -50,6 +66,10 @@ io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper
             {"batch", whole(rules.traits.batch)},
             {"concurrency", whole(rules.traits.concurrency)},
             {"holders", whole(pool.crew().holders())},
+            {"outdated", count_outdated(pool)},
+            {"gateway", !settings.gateway       ? ""
+                        : settings.gateway_http ? "requests"
+                                                : "connections"},
             {"kept", whole(keeper.count(pool.name()))},
             {"template_pid", number_or_null(pool.crew().program().template_pid())},
             {"last_error", one_line(pool.records().last_error())},
@@ -93,6 +113,29 @@ std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
              {"address", worker.address().text()}});
     }
     return workers;
+}
+
+std::vector<io::Fields> report_calls(const lending::Pools& pools) {
+    std::vector<const lending::Loan*> loans;
+    for (const auto& pool : pools.list())
+        std::ranges::copy(pool->loans(), std::back_inserter(loans));
+    const auto end = loans.begin() + static_cast<long>(std::min(loans.size(), most_calls_reported));
+    std::ranges::partial_sort(loans, end, {}, [](const lending::Loan* loan) {
+        return std::pair(loan->waiting(), loan->since());
+    });
+    std::vector<io::Fields> calls;
+    for (const lending::Loan* loan : std::span(loans.begin(), end)) {
+        const lending::Trace trace = loan->trace();
+        calls.push_back({{"id", std::string(trace.id)},
+                         {"pool", loan->pool().name()},
+                         {"kind", kind_of(*loan)},
+                         {"state", loan->waiting() ? "waiting" : "running"},
+                         {"caller", std::string(trace.caller)},
+                         {"pid", number_or_null(loan->waiting() ? 0 : loan->worker().pid())},
+                         {"age_ms", (io::now() - loan->since()) / 1ms},
+                         {"request", std::string(trace.label)}});
+    }
+    return calls;
 }
 
 }  // namespace procpool::supervisor

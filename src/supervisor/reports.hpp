@@ -13,4 +13,8 @@ io::Fields report_status(const lending::RunningPool& pool, const lending::Keeper
 std::vector<io::Fields> report_workers(const lending::RunningPool& pool,
                                        const worker::Census& counts);
 
+// What runs and then what waits, oldest first.
+constexpr std::size_t most_calls_reported = 10'000;
+std::vector<io::Fields> report_calls(const lending::Pools& pools);
+
 }  // namespace procpool::supervisor

@@ -167,14 +167,24 @@ void Supervisor::reload(std::string pool, Ended ended) {
     reloader_.request(std::move(pool), std::move(ended));
 }
 
-std::string Supervisor::metrics() const {
-    return render_metrics(pools_, keeper_,
-                          {.clients = doors_.clients(),
-                           .buffered_bytes = budget_.held(),
-                           .refused_clients = doors_.refused_clients(),
-                           .lost_log_lines = host_.log.lost(),
-                           .lost_events = doors_.lost_events(),
-                           .longest_turn = host_.loop.longest_turn()});
+std::vector<io::Fields> Supervisor::calls() const { return report_calls(pools_); }
+
+io::Background::Job Supervisor::metrics(Text done) {
+    std::vector<pid_t> pids;
+    for (const auto& pool : pools_.list()) {
+        std::ranges::copy(pool->crew().pids(), std::back_inserter(pids));
+    }
+    const auto render = [this, done = std::move(done)] {
+        done(render_metrics(pools_, keeper_, host_.census,
+                            {.clients = doors_.clients(),
+                             .buffered_bytes = budget_.held(),
+                             .refused_clients = doors_.refused_clients(),
+                             .lost_log_lines = host_.log.lost(),
+                             .lost_events = doors_.lost_events(),
+                             .longest_turn = host_.loop.longest_turn(),
+                             .last_reload = reloader_.last()}));
+    };
+    return host_.census.await_reading(std::move(pids), worker::Census::Detail::resident, render);
 }
 
 io::Fields Supervisor::status(const lending::RunningPool& pool) const {

@@ -37,7 +37,8 @@ private:
     // For the doors.
     [[nodiscard]] bool stopping() const override { return stopping_; }
     [[nodiscard]] bool refusing() const override { return refusing_; }
-    [[nodiscard]] std::string metrics() const override;
+    [[nodiscard]] std::vector<io::Fields> calls() const override;
+    io::Background::Job metrics(Text done) override;
     [[nodiscard]] io::Fields status(const lending::RunningPool& pool) const override;
     io::Background::Job workers(std::shared_ptr<lending::RunningPool> pool, Workers done) override;
     void resize(lending::RunningPool& pool, std::size_t size, std::size_t max_overflow,

@@ -30,6 +30,7 @@ struct Host {
     // Of templates, whose workers should not wait for a scan.
     io::Background inspections{loop};
     io::Background surveys{loop};  // Of loop workers, for which a call may be waiting.
+    io::Background stacks{loop};   // Reading one waits for the worker.
     Census census{loop};
     StartQueue starts{loop};
 };

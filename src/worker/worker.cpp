@@ -7,6 +7,12 @@
 #include "worker/observing/procfs.hpp"
 
 namespace procpool::worker {
+namespace {
+
+constexpr Duration time_for_stack = 500ms;
+constexpr std::size_t longest_logged_stack = 16 * kibibyte;
+
+}  // namespace
 
 Worker::Worker(Host& host, Observer& observer, Identity identity)
     : host_(host),
@@ -19,6 +25,7 @@ Worker::Worker(Host& host, Observer& observer, Identity identity)
       output_limit_(host.loop, std::bind_front(&Worker::on_output_dropped, this)),
       start_timer_(host.loop, [this] { on_start_timeout(); }),
       advance_(host.loop, [this] { advance(); }),
+      end_timer_(host.loop, [this] { end_now(); }),
       // A fork prints nothing: its template had to.
       awaits_output_(settings().ready_output && !settings().preload),
       started_at_(io::now()) {}
@@ -69,7 +76,8 @@ void Worker::start_clock() {
     start_timer_.set(started_at_ + settings().rules.start_timeout);
 }
 
-void Worker::stop(bool healthy) {
+void Worker::stop(Reason reason, bool healthy) {
+    const std::string call_id(running_call());
     unneeded_ = healthy && (warming_up() || (!settings().worker_socket && !has_replied()));
     if (unneeded_) diagnostics_.drain();
     healthy = healthy && phase_ == Phase::ready;
@@ -77,7 +85,49 @@ void Worker::stop(bool healthy) {
     start_timer_.cancel();
     // Where workers are replaced all the time, a pool would spend its places on waiting.
     if (settings().rules.traits.max_uses > 0) process_.wait_for_no_sleepers();
-    process_.terminate(hang_up(healthy), settings().stop_timeout, settings().stop_signal);
+    end_after_stack(reason, call_id, [this, patience = hang_up(healthy)] {
+        process_.terminate(patience, settings().stop_timeout, settings().stop_signal);
+    });
+}
+
+io::Background::Job Worker::read_stack(std::function<void(std::string)> done) const {
+    return host_.stacks.run(
+        [question = stack_question(), asked = io::now()] {
+            // When many workers are stuck at once, the later ones get less time.
+            return worker::read_stack(question,
+                                      std::max<Duration>(asked + time_for_stack - io::now(), 20ms));
+        },
+        std::move(done));
+}
+
+void Worker::log_stack(std::string_view call_id) {
+    if (stack_reading_ || host_.log.avoids_repeats()) return;
+    stack_reading_ = read_stack([this, id = std::string(call_id)](const std::string& stack) {
+        stack_reading_ = {};
+        if (!stack.empty())
+            host_.log.event({.level = io::Level::warn,
+                             .event = "stack",
+                             .pool = settings().name,
+                             .pid = pid(),
+                             .message = first_bytes(chomp(stack), longest_logged_stack),
+                             .id = id});
+        end_now();
+    });
+}
+
+void Worker::end_after_stack(Reason reason, std::string_view call_id, io::Callback end) {
+    if (end_) return;
+    const bool out_of_time = reason == Reason::call_timeout || reason == Reason::lease_timeout ||
+                             reason == Reason::drain_timeout;
+    if (!out_of_time || pid() == 0 || process_.exited() || host_.log.avoids_repeats()) return end();
+    end_ = std::move(end);
+    end_timer_.set_after(time_for_stack + 100ms);
+    log_stack(call_id);
+}
+
+void Worker::end_now() {
+    end_timer_.cancel();
+    if (end_) std::exchange(end_, {})();
 }
 
 // A killed process that has not run since still takes what arrives in its pipe, and the request
@@ -157,7 +207,7 @@ void Worker::condemn(Reason reason, std::string detail, std::string advice) {
     if (stopping() || pending_fault_) return;
     phase_ = Phase::failing;
     pending_fault_ = Fault{reason, std::move(detail), false, std::move(advice)};
-    process_.kill();
+    end_after_stack(reason, running_call(), [this] { process_.kill(); });
 }
 
 void Worker::on_survived() {
@@ -171,6 +221,7 @@ void Worker::on_survived() {
 
 void Worker::on_gone(const Exit& exit) {
     limits_ = {};
+    end_ = {};
     start_timer_.cancel();
     diagnostics_.drain();
     Fault fault{exit.clean() ? Reason::exited : Reason::crashed, exit.describe()};

@@ -6,6 +6,7 @@
 
 #include "base/reason.hpp"
 #include "worker/launching/process.hpp"
+#include "worker/observing/stack.hpp"
 #include "worker/printing/diagnostics.hpp"
 #include "worker/printing/output_limit.hpp"
 #include "worker/program.hpp"
@@ -59,9 +60,13 @@ public:
     // After a problem, or a stop before the start, the observer hears nothing.
     Outcome start();
     // One that is `healthy` may be given time to finish by itself.
-    void stop(bool healthy);
+    void stop(Reason reason, bool healthy);
     // Once it is gone. Otherwise its directory goes when this is destroyed.
     void remove_directory(io::Callback removed);
+
+    // Tells where it is, and lets it go on.
+    [[nodiscard]] io::Background::Job read_stack(std::function<void(std::string)> done) const;
+    void log_stack(std::string_view call_id);
 
     // Whether a holder could find it at its address, if it has one.
     [[nodiscard]] virtual bool reachable() const { return true; }
@@ -109,6 +114,8 @@ protected:
     // The worker has gone unbidden: collect its last output, and complete the fault.
     virtual void conclude(const Exit& exit, Fault& fault) = 0;
 
+    [[nodiscard]] virtual StackQuestion stack_question() const { return {pid()}; }
+
     // Whether the worker may be going through its banner, which is logged.
     [[nodiscard]] bool warming_up() const {
         return phase_ != Phase::ready && !failing() && !stopping();
@@ -119,6 +126,10 @@ protected:
     [[nodiscard]] bool failing() const { return phase_ == Phase::failing; }
     [[nodiscard]] bool stopping() const { return phase_ == Phase::stopping; }
 
+    // For a probe of a worker that is ready. --start-timeout covers the first.
+    [[nodiscard]] Duration probe_limit() const {
+        return std::min(settings().call_timeout, std::max<Duration>(10s, load_time_));
+    }
     // To be asked just before it is given something.
     bool was_just_killed();
     void advance_soon() { advance_.schedule(); }
@@ -145,6 +156,8 @@ private:
     void on_start_timeout();
     void on_gone(const Exit& exit);
     void add_stderr(Fault& fault);
+    void end_after_stack(Reason reason, std::string_view call_id, io::Callback end);
+    void end_now();
 
     Identity identity_;
     Process process_;
@@ -153,6 +166,9 @@ private:
     OutputLimit output_limit_;
     io::Timer start_timer_;
     io::Deferred advance_;
+    io::Background::Job stack_reading_;
+    io::Callback end_;  // While its stack is being read.
+    io::Timer end_timer_;
     Phase phase_ = Phase::launching;
     bool awaits_output_;
     bool has_replied_ = false;

@@ -21,7 +21,8 @@ Checkout Callers::random_checkout(unsigned pick) const {
             .timed = pick % 11 == 10,
             .may_split = pick % 13 == 12,
             .pauses = pick % 7 == 6,
-            .accepted = pick % 17 == 16};
+            .accepted = pick % 17 == 16,
+            .preferred = WorkerId{pick % 19 < 8 ? pick % 19 : 0}};
 }
 
 void Callers::add(const Caller& caller, Time now, const Rules& rules) {

@@ -3,6 +3,7 @@ from __future__ import annotations
 
 import _thread
 import collections
+import faulthandler
 import io
 import json
 import mmap
@@ -14,10 +15,11 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-REQUESTS, ANSWERS = 3, 4
+REQUESTS, ANSWERS, MEMORY = 3, 4, 5
 READ_SIZE = 1 << 16
 LOOK_INTERVAL = 0.001  # Seconds. A call that looks for its cancel more often pays nothing for it.
 MADV_WIPEONFORK = 18
+SIGWINCH = 28
 
 parse_json = json.JSONDecoder().raw_decode
 
@@ -147,7 +149,7 @@ def write_rest(messages: bytes | bytearray, written: list[int]) -> BaseException
 
 
 class Channel:
-    """Descriptors 3 and 4, which no child process of the function gets."""
+    """Descriptors 3 to 5, which no child process of the function gets."""
 
     def __init__(self) -> None:
         self.running: dict[bytes, Call] = {}
@@ -170,14 +172,14 @@ class Channel:
         os.register_at_fork(after_in_child=self.close_in_fork)
 
     def keep_from_programs(self) -> None:
-        os.set_inheritable(REQUESTS, False)
-        os.set_inheritable(ANSWERS, False)
+        for fd in REQUESTS, ANSWERS, MEMORY:
+            os.set_inheritable(fd, False)
 
     def close_in_fork(self) -> None:
         if not self.may_be_template and not self.ended:
             self.ended = True
-            os.close(REQUESTS)
-            os.close(ANSWERS)
+            faulthandler.unregister(SIGWINCH)
+            os.closerange(REQUESTS, MEMORY + 1)
 
     def greet(self, features: list[str], after_load: Callable[[], None]) -> None:
         """--preload forks its workers in `after_load`, and those do need the descriptors."""
@@ -187,7 +189,9 @@ class Channel:
         self.may_be_template = False
         self.keep_from_programs()
         self.in_fork = fork_detector()
-        self.send(as_utf8(" ".join(["ready 2", *features]) + "\n"))
+        # Its handler is in C, so it also answers for a thread that is stuck there.
+        faulthandler.register(SIGWINCH, MEMORY, all_threads=False)
+        self.send(as_utf8(" ".join(["ready 2 thread-stacks", *features]) + "\n"))
 
     def hint(self, text: str) -> None:
         if text not in self.hints:

@@ -69,7 +69,7 @@ module ProcpoolRunner
     end
   end
 
-  # Keeps descriptors 3 and 4 from the children that the function forks. Ruby 3.0 never calls it.
+  # Keeps descriptors 3 to 5 from the children that the function forks. Ruby 3.0 never calls it.
   module CloseInFork
     def _fork = super.tap { |pid| Channel.close_in_fork if pid.zero? }
   end
@@ -78,6 +78,7 @@ module ProcpoolRunner
   module Channel
     REQUESTS = IO.new(3, 'rb')
     ANSWERS = IO.new(4, 'wb')
+    MEMORY = IO.new(5, 'wb')
     ATOMIC_WRITE = 4096
     LOOK_INTERVAL = 0.001 # Seconds. A call that looks for its cancel more often pays nothing.
 
@@ -95,7 +96,7 @@ module ProcpoolRunner
       end
 
       def close_in_fork
-        [REQUESTS, ANSWERS].each(&:close) unless @may_be_template
+        [REQUESTS, ANSWERS, MEMORY].each(&:close) unless @may_be_template
       end
 
       # --preload forks its workers in the block, and those do need the descriptors.
@@ -105,7 +106,8 @@ module ProcpoolRunner
         yield
         @may_be_template = false
         adopt
-        ANSWERS.write("#{['ready 2', *features].join(' ')}\n")
+        trap('WINCH') { write_stacks }
+        ANSWERS.write("#{['ready 2 stacks', *features].join(' ')}\n")
       end
 
       # Ruby 3.3 and later remember the pid, and so miss a fork that is made by C.
@@ -153,8 +155,19 @@ module ProcpoolRunner
 
       private
 
+      # For `procpool stack`. One write, so that the supervisor never sees half of it.
+      def write_stacks
+        stacks = Thread.list.map do |thread|
+          frames = (thread.backtrace || []).map { "  #{_1}\n".b }
+          "thread #{thread.name || Thread.list.index(thread)}, innermost call first:\n".b + frames.join
+        end
+        MEMORY.syswrite(stacks.join.byteslice(0, 65_536))
+      rescue IOError, SystemCallError
+        nil # This is a fork of the function's.
+      end
+
       def adopt
-        [REQUESTS, ANSWERS].each { |channel| channel.close_on_exec = true }
+        [REQUESTS, ANSWERS, MEMORY].each { |channel| channel.close_on_exec = true }
         ANSWERS.sync = true
         @pid = Process.pid
         @parent = Process.ppid

@@ -49,6 +49,7 @@ public:
             inherit(launch.errors ? launch.errors : launch.output),
             inherit(launch.listener ? launch.listener : launch.requests),
             inherit(launch.answers),
+            inherit(launch.memory),
             inherit(report->writer),
             inherit(launch.shim),
             inherit(launch.template_control),

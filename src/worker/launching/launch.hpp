@@ -22,6 +22,7 @@ struct Launch {
     // Under `tagged` framing, in place of `input` and `output`.
     Fd requests{};
     Fd answers{};
+    Fd memory{};  // See runner_memory.hpp.
     // Of a template: its end of the control socket, and the shim's file.
     Fd template_control{};
     Fd shim{};

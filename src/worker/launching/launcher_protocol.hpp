@@ -6,12 +6,13 @@ namespace procpool::worker::launcher {
 constexpr int listener_fd = 3;
 constexpr int requests_fd = 3;  // Under `tagged` framing, which a server never has.
 constexpr int answers_fd = 4;
-constexpr int report_fd = 5;  // Closed by exec, or told why there was none.
-constexpr int shim_fd = 6;
-constexpr int template_control_fd = 7;
-constexpr int kill_pipe_reader_fd = 8;
-constexpr int kill_pipe_writer_fd = 9;
-constexpr int fd_count = 10;
+constexpr int memory_fd = 5;
+constexpr int report_fd = 6;  // Closed by exec, or told why there was none.
+constexpr int shim_fd = 7;
+constexpr int template_control_fd = 8;
+constexpr int kill_pipe_reader_fd = 9;
+constexpr int kill_pipe_writer_fd = 10;
+constexpr int fd_count = 11;
 
 // Each of the launcher's arguments is one of these letters and a value. They are done in order.
 enum Step : char {

@@ -6,6 +6,8 @@
 
 #include <cstdlib>
 
+#include "worker/launching/runner_memory.hpp"
+
 namespace procpool::worker {
 
 Result<Pipe> make_input_pipe() {
@@ -47,10 +49,15 @@ Result<Streams> make_stdio_streams(const config::PoolSettings& settings, Launch&
     auto output = settings.pty ? make_output_terminal() : make_output_pipe();
     if (!output) return output.problem();
 
+    auto memory = runner_memory::make(settings);
+    if (!memory) return memory.problem();
+    if (*memory) launch.memory = Fd(::fcntl(memory->get(), F_DUPFD_CLOEXEC, 0));
+    if (*memory && !launch.memory) return system_problem("cannot pass a worker its memory");
+
     const bool tagged = settings.framing.tagged();
     (tagged ? launch.requests : launch.input) = std::move(input->reader);
     (tagged ? launch.answers : launch.output) = std::move(output->writer);
-    return Streams{std::move(input->writer), std::move(output->reader)};
+    return Streams{std::move(input->writer), std::move(output->reader), std::move(*memory)};
 }
 
 Result<Fd> make_server_input(const config::PoolSettings& settings, Launch& launch) {

@@ -9,6 +9,7 @@ namespace procpool::worker {
 struct Streams {
     Fd input;
     Fd output;
+    Fd memory{};
 };
 
 // Real pipes, not libuv's socket pairs: programs cannot open those as /dev/stdin, and they are

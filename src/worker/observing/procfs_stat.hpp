@@ -10,7 +10,7 @@
 #include "base/fd.hpp"
 #include "base/text.hpp"
 
-// What procfs_linux.cpp and usage_linux.cpp both read /proc with.
+// What the other files of this folder read /proc with.
 namespace procpool::worker {
 
 inline std::uint64_t number(std::string_view text) {
@@ -49,6 +49,7 @@ public:
     // These are of the first thread only.
     [[nodiscard]] bool exiting() const { return ((*this)[flags] & 0x4U) != 0; }  // PF_EXITING
     [[nodiscard]] bool zombie() const { return fields_[1] == "Z"; }
+    [[nodiscard]] bool stopped() const { return fields_[1] == "T"; }
     [[nodiscard]] bool at_work() const { return fields_[1] == "R" || fields_[1] == "D"; }
 
 private:
@@ -64,6 +65,14 @@ template <class Visit> bool for_each_entry(const std::filesystem::path& director
         visit(entry->path());
     }
     return !error;
+}
+
+inline std::vector<pid_t> thread_ids(pid_t pid) {
+    std::vector<pid_t> threads;
+    for_each_entry(fmt::format("/proc/{}/task", pid), [&](const std::filesystem::path& path) {
+        threads.push_back(static_cast<pid_t>(number(path.filename().native())));
+    });
+    return threads;
 }
 
 }  // namespace procpool::worker

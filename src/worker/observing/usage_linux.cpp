@@ -29,14 +29,6 @@ std::int64_t processor_time(pid_t pid) {
     return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
-std::vector<pid_t> thread_ids(pid_t pid) {
-    std::vector<pid_t> threads;
-    for_each_entry(fmt::format("/proc/{}/task", pid), [&](const std::filesystem::path& path) {
-        threads.push_back(static_cast<pid_t>(number(path.filename().native())));
-    });
-    return threads;
-}
-
 // Once its first thread has exited, a process shows no memory under its own pid.
 pid_t living_thread(pid_t pid, const Stat& stat) {
     if (stat[Stat::virtual_bytes] > 0 || stat[Stat::threads] < 2) return pid;

@@ -19,7 +19,7 @@ namespace {
 std::vector<int> streams_of(const Launch& launch) {
     std::vector<int> streams;
     for (const Fd* stream : {&launch.input, &launch.output, &launch.errors, &launch.listener,
-                             &launch.requests, &launch.answers}) {
+                             &launch.requests, &launch.answers, &launch.memory}) {
         if (*stream) streams.push_back(stream->get());
     }
     return streams;

@@ -16,6 +16,7 @@ Outcome Channel::open(const config::PoolSettings& settings, Launch& launch) {
     confined_ = settings.sandbox;
     input_.open(std::move(ends->input));
     output_.open(std::move(ends->output));
+    memory_ = std::move(ends->memory);
     listen();
     return {};
 }

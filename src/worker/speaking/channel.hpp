@@ -61,6 +61,9 @@ public:
     // -1 once it is closed.
     [[nodiscard]] int fd(End end) const { return (end == End::input ? input_ : output_).fd(); }
 
+    // See runner_memory.hpp. Most workers have none.
+    [[nodiscard]] const Fd& memory() const { return memory_; }
+
 private:
     std::size_t read();
     void end_output();
@@ -68,6 +71,7 @@ private:
     Listener& listener_;
     io::Watch input_;
     io::Watch output_;
+    Fd memory_;
     PipeWidth input_width_;
     PipeWidth output_width_;
     Outgoing outgoing_;

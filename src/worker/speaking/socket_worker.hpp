@@ -15,7 +15,7 @@ public:
     [[nodiscard]] bool reachable() const override;
     std::optional<Streams> connect() override;
     [[nodiscard]] bool may_connect_soon() const override { return crowded_; }
-    void probe() override { probe_.begin(address(), settings().call_timeout); }
+    void probe() override { probe_.begin(address(), probe_limit()); }
 
 private:
     Outcome prepare(Launch& launch) override;

@@ -29,7 +29,7 @@ public:
     [[nodiscard]] virtual bool cancels() const { return false; }
 
     std::optional<Streams> connect() override;
-    void probe() override { send_chore(Purpose::probe, *settings().probe); }
+    void probe() override { send_chore(Purpose::probe, *settings().probe, probe_limit()); }
     [[nodiscard]] std::string_view running_call() const override;
 
 protected:

@@ -59,6 +59,13 @@ void TaggedWorker::conclude(const Exit& exit, Fault& fault) {
     give_back_unread(fault);
 }
 
+StackQuestion TaggedWorker::stack_question() const {
+    using Whom = StackQuestion::Whom;
+    if (!channel_.memory() || !(greeting_.stacks || greeting_.thread_stacks)) return {pid()};
+    return {pid(), greeting_.stacks ? Whom::process : Whom::each_thread,
+            std::make_shared<Fd>(::fcntl(channel_.memory().get(), F_DUPFD_CLOEXEC, 0))};
+}
+
 // ---- To the worker
 
 void TaggedWorker::begin(CallNumber first) {

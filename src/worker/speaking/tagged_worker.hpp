@@ -18,6 +18,7 @@ private:
     using Step = protocol::TaggedReader::Step;
 
     [[nodiscard]] bool awaits_greeting() const override { return !greeted_; }
+    [[nodiscard]] StackQuestion stack_question() const override;
     void conclude(const Exit& exit, Fault& fault) override;
     void begin(CallNumber first) override;
     void tell(const Call& call, Notice notice) override;
