@@ -17,9 +17,10 @@ target_link_libraries(pool-property PRIVATE procpool-core rapidcheck)
 compile_by_folder(pool-property)
 
 # The same checks run under libFuzzer, and in the unit tests on seeds and random bytes.
-target_sources(unit-tests PRIVATE fuzz/targets.cpp fuzz/http.cpp fuzz/form.cpp)
+set(fuzz_targets fuzz/targets.cpp fuzz/http.cpp fuzz/form.cpp fuzz/gateway.cpp)
+target_sources(unit-tests PRIVATE ${fuzz_targets})
 if(PROCPOOL_SANITIZE MATCHES fuzzer)
-    add_executable(fuzzer fuzz/main.cpp fuzz/targets.cpp fuzz/http.cpp fuzz/form.cpp)
+    add_executable(fuzzer fuzz/main.cpp ${fuzz_targets})
     target_link_libraries(fuzzer PRIVATE procpool-server)
     target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()

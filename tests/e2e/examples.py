@@ -6,7 +6,8 @@ from harness import PYTHON, ROOT
 
 EXAMPLES = ROOT / "tools/examples"
 HAS_EXPRESS = ["test", "-d", "/usr/share/nodejs/express"]
-HAS_FLASK = [PYTHON, "-c", "import flask"]
+HAS_DJANGO = [PYTHON, "-c", "import django"]
+HAS_FASTAPI = [PYTHON, "-c", "import fastapi"]
 HAS_UNO = [PYTHON, "-c", "import uno"]
 
 

@@ -17,7 +17,7 @@ class UnixHTTPConnection(http.client.HTTPConnection):
         self.sock.settimeout(TIMEOUT)
 
 
-def start_nginx(sandbox):
+def start_nginx(sandbox, address="web.sock"):
     sandbox.spawn("nginx", "-p", sandbox.path, "-c", "nginx.conf", "-e", "stderr",
                   "-g", "daemon off;")
-    eventually(lambda: accepts(sandbox.path / "web.sock"))
+    eventually(lambda: accepts(sandbox.path / address))

@@ -189,6 +189,7 @@ constexpr auto all = std::to_array<Target>({{"commands", commands},
                                             {"http", http_requests},
                                             {"form", http_forms},
                                             {"events", http_events},
+                                            {"gateway", gateway_exchanges},
                                             {"units", units},
                                             {"text", text}});
 

@@ -39,7 +39,7 @@ struct Stage final : Relay::Surroundings {
     }
     void grant(bool connected = true) {
         worker_end = {};
-        relay.on_grant(settings, connected);
+        relay.on_grant(settings, connected ? Relay::Link::fresh : Relay::Link::refused);
         settle();
     }
     void worker_closes(std::string reply, int error = 0) {
@@ -71,6 +71,8 @@ struct Stage final : Relay::Surroundings {
     void note_reply() override {}
     void checkin() override { story += "checkin;"; }
     void give_up(Reason reason) override { story.append(name(reason)).append(";"); }
+    void ask_for_worker() override { story += "ask;"; }
+    void rest(bool /*reusable*/) override { story += "rest;"; }
     void retry() override { story += "retry;"; }
     void close() override { story += "close;"; }
 

@@ -6,7 +6,7 @@ import pytest
 
 from confining import confining
 from documents import text_of
-from examples import EXAMPLES, HAS_EXPRESS, HAS_FLASK, HAS_UNO, copy_example
+from examples import EXAMPLES, HAS_DJANGO, HAS_EXPRESS, HAS_FASTAPI, HAS_UNO, copy_example
 from harness import BINARY, ROOT, SANITIZED, free_port
 
 GREETING = r"Hello, Ada, from worker (\d+)\n"
@@ -82,9 +82,10 @@ def test_the_node_app(sandbox, need):
 
 
 @pytest.mark.large
-def test_the_python_app(sandbox, need):
-    need("gunicorn", "curl", check=HAS_FLASK)
-    check_site(sandbox, "flask")
+@pytest.mark.parametrize("name, check", [("django", HAS_DJANGO), ("fastapi", HAS_FASTAPI)])
+def test_the_python_apps(sandbox, need, name, check):
+    need("uvicorn", "curl", check=check)
+    check_site(sandbox, name)
 
 
 @pytest.mark.large

@@ -42,7 +42,7 @@ def test_help_and_the_manual_have_the_same_commands_and_flags(sandbox):
         SETTINGS["Servers"], SETTINGS["The supervisor"], SETTINGS["HTTP"])
     also = {"serve": settings,
             "map": settings - not_for_map | shared | {"-log-level", "-concurrency"},
-            **dict.fromkeys(["result", "cancel", "events", "metrics", "retire", "stop"],
+            **dict.fromkeys(["result", "cancel", "calls", "stack", "events", "metrics", "retire", "stop"],
                             shared - {"-pool"}),
             **dict.fromkeys(["try", "presets", "completion"], set())}
     for command in commands:
@@ -107,6 +107,7 @@ EXPECTED = {
         (["sqlite3"], r"^\n42\n$"),  # attach
         ([], r"^1\n2\n$", ON_FIRST_POOL),  # with
         ([], r"^POOL .*\ndefault +ready +4 +4 (.*\n)+.*PID", ON_FIRST_POOL),  # status
+        (["jq"], r"^ID .*\nthread \d+ waits in read", ON_FIRST_POOL),  # stack
         ([], r'^{.*"event":"retire".*}\n$', ON_AGEING_POOL),  # events
         ([], r'state="idle"} 4\n', ON_FIRST_POOL),  # metrics
         ([], r"default +ready +8 +8 ", FIRST_POOL + "EXAMPLE procpool status; procpool stop"),

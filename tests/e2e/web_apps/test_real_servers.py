@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from examples import HAS_EXPRESS, HAS_FLASK, copy_example
+from examples import HAS_EXPRESS, copy_example
 from harness import BINARY, PYTHON, ROOT, Clients, alive, eventually
 from resp import TIMEOUT
 from web import UnixHTTPConnection, start_nginx
@@ -107,13 +107,6 @@ def express(sandbox, need, size=2):
     return Site(sandbox, size, "app.js", "--config", "pool.toml")
 
 
-def gunicorn(sandbox, need, size=2):
-    need("gunicorn", check=HAS_FLASK)
-    copy_example("flask", sandbox.path)
-    shutil.copy(APPS / "app.py", sandbox.path)
-    return Site(sandbox, size, "app.py", "--config", "pool.toml")
-
-
 def puma(sandbox, need, size=2):
     need("puma")
     shutil.copy(APPS / "config.ru", sandbox.path)
@@ -128,14 +121,14 @@ def test_idle_browsers_do_not_fill_the_puma_of_the_recipe(sandbox, need):
     guide = (ROOT / "docs/host-web-apps.md").read_text()
     flags = re.search(r"`(--worker-socket .* -- puma .*)`", guide)
     site = Site(sandbox, 2, "config.ru", "--max-overflow", 0, "--gateway", "web.sock",
-                "--gateway-http", *flags[1].split())
+                *flags[1].split())
     for name in range(40):
         browser = site.browser()
         browser.ask(name)
         assert browser.answerer() in site.pool.pids()
 
 
-EACH = pytest.mark.parametrize("start", [php, express, gunicorn, puma])
+EACH = pytest.mark.parametrize("start", [php, express, puma])
 
 
 @pytest.mark.parametrize("start, each", [(express, 100), (puma, 8)])

@@ -9,7 +9,7 @@ from ..results import Result
 from ..rig import Rig
 from . import (baseline, batch, calls, confinement, documents, executor, footprint, functions,
                gateway, http, kept, memory, neighbours, payloads, prefork, preload, request_size,
-               restarts, shedding, starts)
+               restarts, shedding, starts, web_apps)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "calls-poolboy": calls.against_poolboy,
@@ -32,6 +32,9 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "php-listen": prefork.against_php_fpm,
     "deploys": prefork.deploys,
     "deploys-websockets": prefork.websockets,
+    "deploys-apps": web_apps.deploys,
+    "gateway-http": web_apps.against_plain_gateway,
+    "gateway-gunicorn": web_apps.against_gunicorn,
     "restarts": restarts.under_load,
     "http-flask": http.against_flask,
     "http-granian": http.against_granian,

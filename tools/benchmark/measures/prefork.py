@@ -90,7 +90,6 @@ def deploys(rig: Rig) -> Iterator[Result]:
     for name, start, page in (("PHP", php, "/slow.php"), ("Express", express, "/")):
         with rig.nested() as inner:
             site = start(inner)
-            # Connections that are kept stay with the first workers, so half of the load keeps none.
             with (load(site.url + page) as kept,
                   load(site.url + page, "--header", "Connection: close") as fresh):
                 for change in site.changes():

@@ -1,0 +1,6 @@
+"""In a project that `django-admin startproject` made, this is asgi.py and settings.py."""
+from django.conf import settings
+from django.core.asgi import get_asgi_application
+
+settings.configure(ROOT_URLCONF="urls", ALLOWED_HOSTS=["localhost"])
+application = get_asgi_application()
