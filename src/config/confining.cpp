@@ -123,7 +123,8 @@ std::optional<Mistake> confine(PoolSettings& pool, const std::vector<Need>& need
         .words = pool.command,
         .search = program_search(pool),
         .server = pool.worker_socket.has_value(),
-        .binds = pool.worker_socket == WorkerSocket::path || has_helper};  // As Chromium does.
+        .binds = pool.worker_socket == WorkerSocket::path || has_helper,  // As Chromium does.
+        .starts_in_own_directory = pool.own_directory.has_value()};
     // The words after a runner's file are not names of files. What it needs, a preset runs.
     if (pool.function) program.words = {pool.command.front(), pool.function->file};
     for (const auto& [name, package] : needs) program.words.push_back(name);

@@ -14,6 +14,7 @@
 #include "config/function.hpp"
 #include "config/http.hpp"
 #include "config/presets.hpp"
+#include "config/relative_paths.hpp"
 #include "config/warnings.hpp"
 
 namespace procpool::config {
@@ -131,6 +132,12 @@ void complete(PoolSettings& pool, const Layers& layers) {
     if (pool.listen || (pool.function && pool.rules.size > 0 && !given("max-overflow"))) {
         pool.rules.max_overflow = 0;
     }
+    // A confined worker that is allowed no path could do nothing in any other directory.
+    const bool has_no_paths = pool.allowed.readable.empty() && pool.allowed.writable.empty();
+    if (pool.cwd == "%{dir}" || (pool.cwd.empty() && pool.sandbox && has_no_paths)) {
+        pool.cwd.clear();
+        pool.own_directory.emplace();
+    }
     // Links are followed now, so that after a failed deploy new workers still run the old release.
     if (std::error_code error; !pool.cwd.empty()) {
         const auto real = std::filesystem::canonical(pool.cwd, error);
@@ -176,6 +183,7 @@ Result<Draft> resolve_pool(const std::string& name, Layers layers) {
     if (const Assignment* user = last_of(layers, "user"); !mistake) {
         mistake = check_preset_user(pool, user != nullptr && !user->value.empty());
     }
+    if (!mistake) mistake = keep_relative_paths(pool);
     if (!mistake) mistake = confine(pool, needs_of(layers));
     if (mistake) {
         const Problem problem = Problem{mistake->message}.within("pool " + printable(name));

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -64,6 +65,13 @@ struct Limits {
     std::size_t processes = 0;
 };
 
+// For workers that start in their own directory. See relative_paths.hpp.
+struct OwnDirectory {
+    std::string origin;                // Where the user's relative paths begin.
+    std::vector<std::string> command;  // To run in place of the one that was typed.
+    std::set<std::string> links;       // Each leads to the same name in `origin`.
+};
+
 struct PoolSettings {
     std::string name;
     pool::Rules rules;
@@ -78,6 +86,7 @@ struct PoolSettings {
     std::map<std::string, std::string> env;
     bool clear_env = false;
     std::string cwd;
+    std::optional<OwnDirectory> own_directory;  // `cwd` is then empty.
     std::optional<User> user;
     std::map<int, rlim_t> rlimits;
     bool preload = false;

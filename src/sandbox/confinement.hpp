@@ -22,6 +22,7 @@ struct Program {
     ProgramSearch search;
     bool server = false;  // As in Terms.
     bool binds = false;
+    bool starts_in_own_directory = false;
 };
 
 // The policy, worked out for one pool on this machine. The launcher and the forks only apply it.
@@ -30,6 +31,7 @@ struct Program {
 // editor replaces that.
 struct Confinement {
     Terms terms;
+    bool starts_in_own_directory = false;
     std::vector<Grant> grants;
     std::vector<std::string> public_parts;  // Of those grants that are for a public part.
     std::vector<std::string> program_files;

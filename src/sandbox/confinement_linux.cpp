@@ -67,6 +67,7 @@ Result<Confinement> prepare(const Wishes& wishes, const Program& program) {
     if (!abi) return abi.problem().within("--sandbox");
     Confinement made;
     made.terms = {*abi, wishes.network, program.server, program.binds};
+    made.starts_in_own_directory = program.starts_in_own_directory;
 
     std::vector<Grant> grants = system_grants(made.terms);
     std::erase_if(grants, [](const Grant& each) { return ::access(each.path.c_str(), F_OK) != 0; });

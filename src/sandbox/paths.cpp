@@ -24,18 +24,6 @@ std::string start_of(const fs::path& file) {
     return text.substr(0, static_cast<std::size_t>(stream.gcount()));
 }
 
-// As in a script for `sh -c`, or in --config=FILE.
-std::vector<std::string> words_in(std::string text) {
-    std::ranges::replace_if(
-        text,
-        [](char c) {
-            return contains(" \t\r\n=;&|<>()'\"", {&c, 1});
-        },
-        ' ');
-    const auto words = split(text, ' ');
-    return {words.begin(), words.end()};
-}
-
 bool is_interpreter(const fs::path& program) {
     const std::string name = program.filename();
     const std::string stem = name.substr(0, name.find_first_of("0123456789"));
@@ -52,7 +40,7 @@ class Finder {
 public:
     explicit Finder(const ProgramSearch& search) : search_(search) {}
 
-    void add_word(const std::string& word) {
+    void add_word(std::string_view word) {
         std::error_code ignored;
         if (const auto program = search_.find(word)) add_program(*program);
         if (const fs::path file = search_.cwd / word; fs::is_regular_file(file, ignored)) {
@@ -84,7 +72,7 @@ private:
         }
         const std::string start = start_of(program);
         if (!start.starts_with("#!")) return;
-        for (const std::string& word : words_in(start.substr(2, start.find('\n') - 2))) {
+        for (const auto word : words_in(std::string_view(start).substr(2, start.find('\n') - 2))) {
             if (const auto interpreter = search_.find(word)) add_program(*interpreter);
         }
     }
@@ -164,6 +152,17 @@ bool collect_public(const fs::path& path, const fs::file_status& status,
 
 }  // namespace
 
+std::vector<std::string_view> words_in(std::string_view text) {
+    constexpr std::string_view between = " \t\r\n=;&|<>()'\"";
+    std::vector<std::string_view> words;
+    for (std::size_t at = 0;
+         (at = text.find_first_not_of(between, at)) != std::string_view::npos;) {
+        words.push_back(text.substr(at, text.find_first_of(between, at) - at));
+        at += words.back().size();
+    }
+    return words;
+}
+
 std::string absolute_name(const fs::path& path) {
     std::error_code ignored;
     fs::path name;
@@ -180,7 +179,7 @@ std::vector<std::string> needed_by(const std::vector<std::string>& command,
     Finder finder(search);
     for (const std::string& argument : command) {
         finder.add_word(argument);
-        for (const std::string& word : words_in(argument)) finder.add_word(word);
+        for (const std::string_view word : words_in(argument)) finder.add_word(word);
     }
     return finder.found();
 }

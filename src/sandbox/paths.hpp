@@ -8,6 +8,9 @@
 // Looks on the disk for what the policy says in words. All results are absolute paths.
 namespace procpool::sandbox {
 
+// As in a script for `sh -c`, or in --config=FILE.
+std::vector<std::string_view> words_in(std::string_view text);
+
 // With no `.` and no final slash. Links in it are not followed.
 std::string absolute_name(const std::filesystem::path& path);
 

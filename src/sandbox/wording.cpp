@@ -61,6 +61,10 @@ std::string hint_for(const Confinement* confinement, std::string_view output) {
         return "under --sandbox, give --allow-read for code that it loads, in a folder with no "
                "secrets";
     }
+    if (confinement->starts_in_own_directory && says("No such file or directory|ENOENT")) {
+        return "under --sandbox it starts in an empty directory; give --allow-read for a file that "
+               "it needs";
+    }
     return {};
 }
 

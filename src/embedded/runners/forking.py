@@ -21,8 +21,10 @@ class Template:
     def __init__(self) -> None:
         self.shim = ctypes.CDLL(SHIM)
         self.shim.procpool_attach_runner()
-        self.shim.procpool_temp_directory.restype = ctypes.c_char_p
-        self.shim.procpool_home.restype = ctypes.c_char_p
+        self.variables = [self.shim.procpool_temp_directory, self.shim.procpool_home,
+                          self.shim.procpool_directory]
+        for variable in self.variables:
+            variable.restype = ctypes.c_char_p
         self.forking = False  # The hooks also hear of the function's own forks.
         # Before the function's file can register any, so that these are the nearest to the fork.
         os.register_at_fork(before=self.before_fork, after_in_child=self.after_fork_in_child)
@@ -57,7 +59,7 @@ class Template:
         self.forking = False
         try:
             self.shim.procpool_enter_fork()
-            renewal.renew(self.shim.procpool_temp_directory(), self.shim.procpool_home())
+            renewal.renew(*[variable() for variable in self.variables])
             self.shim.procpool_report_fork()
         except BaseException:  # Python would only print it, and let the fork go on.
             sys.__excepthook__(*sys.exc_info())

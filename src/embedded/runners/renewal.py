@@ -257,7 +257,9 @@ def prepare() -> None:
         gc.freeze()  # Or else the collector writes to every object, and so copies the heap.
 
 
-def renew(temp_directory: bytes, home: bytes) -> None:
+def renew(temp_directory: bytes, home: bytes, directory: bytes) -> None:
+    if directory:
+        os.environb[b"PWD"] = directory
     if home:
         os.environb[b"HOME"] = home
     if temp_directory:

@@ -46,8 +46,9 @@ def load_module(file: str) -> ModuleType:
     sys.argv = [file]
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [folder for folder in sys.path if folder != here]
+    origin = os.environ.pop("PROCPOOL_ORIGIN", None)  # Under --cwd %{dir}.
     if not file.endswith(".py"):
-        search_first(os.getcwd())
+        search_first(origin or os.getcwd())
         module = sys.modules["__main__"] = importlib.import_module(file)
         return module
     search_first(os.path.dirname(os.path.realpath(file)))

@@ -43,8 +43,8 @@ void enter_fork();
 // Tells the supervisor that the worker exists.
 void report_fork();
 
-// A fork's TMPDIR and HOME, for a runtime that has a copy of the environment. A variable with an
-// empty value stays as it is.
+// A fork's TMPDIR, HOME and PWD, for a runtime that has a copy of the environment. A variable with
+// an empty value stays as it is.
 struct Variable {
     const char* name;
     const char* value;
@@ -52,6 +52,7 @@ struct Variable {
 struct Variables {
     Variable temp_directory;
     Variable home;
+    Variable directory;
 };
 Variables own_variables();
 

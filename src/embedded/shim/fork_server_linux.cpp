@@ -134,6 +134,20 @@ void copy_shared_memory() {
     ::close(static_cast<int>(copy));
 }
 
+void enter_own_directory() {
+    if (order.directory[0] == '\0') return;
+    struct stat here {};
+    struct stat first {};
+    ::syscall(SYS_newfstatat, AT_FDCWD, "", &here, AT_EMPTY_PATH);
+    const bool known =
+        ::syscall(SYS_newfstatat, AT_FDCWD, order.template_directory.data(), &first, 0) == 0;
+    if (known && (here.st_dev != first.st_dev || here.st_ino != first.st_ino)) {
+        order.directory[0] = '\0';
+        return;
+    }
+    require(::chdir(order.directory.data()) == 0, "enter a fork's directory");
+}
+
 bool is_confined() { return order.filter.length > 0; }
 
 // Comes before the program's fork hooks, so that they find what they would after a plain fork. It
@@ -150,6 +164,7 @@ void settle() {
         source == Change::reopen ? reopen(fd) : replace(fd, enclosures[source]);
     }
     close_all_but_report();
+    enter_own_directory();
     copy_shared_memory();
     restore_stream_locks();
     ::sigprocmask(SIG_SETMASK, &blocked_signals, nullptr);
@@ -238,8 +253,8 @@ void enter_fork() {
     // The fork did not come through the shim, as in a Python with file capabilities, which ignores
     // LD_PRELOAD. So this copy has to be the go-between.
     if (next_fork == NextFork::diverted) leave_worker_behind(::fork);
-    const auto [temp_directory, home] = own_variables();
-    for (const auto& [name, value] : {temp_directory, home}) {
+    const auto [temp_directory, home, directory] = own_variables();
+    for (const auto& [name, value] : {temp_directory, home, directory}) {
         if (*value != '\0') ::setenv(name, value, 1);
     }
     ::sigprocmask(SIG_SETMASK, &blocked_signals, nullptr);  // Ruby's fork undoes that of `settle`.
@@ -252,7 +267,9 @@ void report_fork() {
 }
 
 Variables own_variables() {
-    return {{"TMPDIR", order.temp_directory.data()}, {"HOME", order.home.data()}};
+    return {{"TMPDIR", order.temp_directory.data()},
+            {"HOME", order.home.data()},
+            {"PWD", order.directory.data()}};
 }
 
 }  // namespace procpool::worker::shim

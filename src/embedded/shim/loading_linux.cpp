@@ -166,6 +166,7 @@ void procpool_enter_fork() { enter_fork(); }
 void procpool_report_fork() { report_fork(); }
 const char* procpool_temp_directory() { return own_variables().temp_directory.value; }
 const char* procpool_home() { return own_variables().home.value; }
+const char* procpool_directory() { return own_variables().directory.value; }
 }
 #pragma GCC visibility pop
 

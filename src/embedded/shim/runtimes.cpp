@@ -67,9 +67,9 @@ if stdin is not None and stdin is sys.__stdin__ and not stdin.closed:
     except (OSError, ValueError):
         pass
 
-def resume(temp_directory, home):
+def resume(*variables):
     sys.stdin = stdin
-    renew(temp_directory, home)
+    renew(*variables)
 
 prepare()
 atexit.register(wind_up)
@@ -139,8 +139,8 @@ void freeze_python() {
 
 void renew_python(const Variables& own) {
     python.after_fork_in_child.call();
-    if (python.call_function.call(python.resume, "yy", own.temp_directory.value, own.home.value) ==
-        nullptr) {
+    if (python.call_function.call(python.resume, "yyy", own.temp_directory.value, own.home.value,
+                                  own.directory.value) == nullptr) {
         call<void>("PyErr_Print");
         ::_exit(1);
     }
@@ -233,7 +233,7 @@ void set_in_perl(const Variable& variable) {
 
 void renew_perl(const Variables& own) {
     run_perl("CORE::srand()");
-    for (const Variable& variable : {own.temp_directory, own.home}) {
+    for (const Variable& variable : {own.temp_directory, own.home, own.directory}) {
         if (*variable.value != '\0') set_in_perl(variable);
     }
 }

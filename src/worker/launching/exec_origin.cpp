@@ -119,6 +119,7 @@ Result<std::unique_ptr<Leader>> ExecOrigin::start(Launch launch, const Pipe& kil
     for (const config::Script& script : config::scripts_of(settings_)) {
         if (const auto written = write_script(script, launch); !written) return written.problem();
     }
+    if (const auto linked = make_links(settings_, launch); !linked) return linked.problem();
     auto leader = std::make_unique<SpawnedLeader>(host_, observer);
     if (const auto spawned = leader->spawn(settings_, launch, kill_pipe); !spawned) {
         return spawned.problem();

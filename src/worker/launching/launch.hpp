@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <string>
 
 #include "base/address.hpp"
@@ -36,6 +38,20 @@ inline Result<Address> private_address(const Launch& launch) {
     auto address = Address::from_path(launch.directory + "/socket");
     if (!address) return Problem{address.problem().message + "; set a shorter TMPDIR"};
     return address;
+}
+
+// Makes the links of config::OwnDirectory. A name that procpool itself uses there gets none.
+inline Outcome make_links(const config::PoolSettings& settings, const Launch& launch) {
+    if (!settings.own_directory) return {};
+    for (const std::string& name : settings.own_directory->links) {
+        const std::string link = launch.directory + "/" + name;
+        const std::string target = settings.own_directory->origin + "/" + name;
+        if (settings.worker_socket && name == "socket") continue;
+        if (::symlink(target.c_str(), link.c_str()) != 0 && errno != EEXIST) {
+            return system_problem("cannot make " + link);
+        }
+    }
+    return {};
 }
 
 inline std::string script_path(const config::Script& script, const Launch& launch) {

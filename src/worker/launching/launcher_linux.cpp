@@ -127,11 +127,13 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
         step(launcher::user, settings.user->uid);
     }
     if (!settings.cwd.empty()) step(launcher::directory, settings.cwd);
+    if (settings.own_directory) step(launcher::directory, launch.directory);
     if (launch.listener) step(launcher::pass_listener, "");
     if (launch.requests) step(launcher::pass_tagged_streams, "");
     if (settings.confinement) add_confinement(*settings.confinement, launch, step);
     step(launcher::run, "-");
-    for (const std::string& word : settings.command) {
+    const auto& own = settings.own_directory;
+    for (const std::string& word : own ? own->command : settings.command) {
         const bool runner = settings.function && word == config::runner_placeholder;
         words.push_back(runner ? script_path(config::scripts_of(settings).front(), launch)
                                : fill_in(word, launch));
@@ -147,6 +149,11 @@ std::vector<std::string> Launcher::environment(const config::PoolSettings& setti
     if (settings.user) {
         own["HOME"] = settings.user->home;
         own["USER"] = own["LOGNAME"] = settings.user->name;
+    }
+    if (settings.own_directory) {
+        own["PWD"] = launch.directory;
+        // Python's runner looks there for a module that --function names.
+        if (settings.function) own["PROCPOOL_ORIGIN"] = settings.own_directory->origin;
     }
     if (settings.sandbox) {
         own["HOME"] = launch.directory;

@@ -84,9 +84,13 @@ Outcome ControlSocket::order(const Belongings& own, const std::vector<shim::Chan
                              const std::vector<shim::Mapping>& mappings,
                              const std::vector<int>& enclosures) {
     shim::Order order;
-    order.temp_directory = order.home = {};
-    own.temp_directory.copy(order.temp_directory.data(), order.temp_directory.size() - 1);
-    own.home.copy(order.home.data(), order.home.size() - 1);
+    for (const auto& [path, text] : {std::pair(&order.temp_directory, own.temp_directory),
+                                     {&order.home, own.home},
+                                     {&order.directory, own.directory},
+                                     {&order.template_directory, own.template_directory}}) {
+        *path = {};
+        text.copy(path->data(), path->size() - 1);
+    }
     order.mapping_count = mappings.size();
     order.mappings = {};
     std::ranges::copy(mappings, order.mappings.begin());

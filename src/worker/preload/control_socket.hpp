@@ -38,6 +38,8 @@ public:
     struct Belongings {
         std::string_view temp_directory;
         std::string_view home;
+        std::string_view directory;
+        std::string_view template_directory;
         const sandbox::kernel::Filter* filter = nullptr;
     };
     Outcome order(const Belongings& own, const std::vector<shim::Change>& changes,

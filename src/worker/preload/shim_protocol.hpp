@@ -74,6 +74,8 @@ struct Order {
 
     Path temp_directory;             // For TMPDIR. Empty to leave that as it is.
     Path home;                       // The same for HOME.
+    Path directory;                  // To work in. Empty to stay.
+    Path template_directory;         // A program that has left this one stays where it went.
     sandbox::kernel::Filter filter;  // Empty unless the fork is to be confined.
     std::uint64_t mapping_count;
     std::array<Mapping, most_mappings> mappings;

@@ -298,6 +298,7 @@ Result<Fd> Template::fork(const Launch& launch, int kill_pipe_reader, int kill_p
     const auto written =
         write_ahead(launch.answers ? launch.answers : launch.output, early_output_);
     if (!written) return written.problem();
+    if (const auto linked = make_links(settings_, launch); !linked) return linked.problem();
     auto report = make_pipe();
     if (!report) return report.problem();
 
@@ -306,6 +307,10 @@ Result<Fd> Template::fork(const Launch& launch, int kill_pipe_reader, int kill_p
                       {report->writer.get(), kill_pipe_reader, kill_pipe_writer});
     ControlSocket::Belongings own;
     if (!settings_.env.contains("TMPDIR")) own.temp_directory = launch.directory;
+    if (settings_.own_directory) {
+        own.directory = launch.directory;
+        own.template_directory = *directory_;
+    }
     Fd ruleset;
     if (plan_.rules) {
         auto made = make_ruleset(launch.directory);
