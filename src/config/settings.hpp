@@ -124,6 +124,7 @@ struct PoolSettings {
     Duration stop_timeout{};
     int stop_signal = SIGTERM;
     std::optional<Duration> keep_results;  // With 0, none are kept, and keys are ignored.
+    std::optional<Duration> lease_idle;    // Without it, no lease is kept.
     Duration slow_call = forever;
 
     // The worker makes its own listener, instead of inheriting one.

@@ -112,6 +112,8 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.timeout(d.pool.call_timeout); }},
     {group::times, "lease-timeout", "DURATION", "forever", scope::lent.or_off().not_map(), "Longest lease or gateway connection",
      [](D d, A a) { return a.timeout(d.pool.rules.lease_timeout); }},
+    {group::times, "lease-idle", "DURATION", "", scope::stdio.not_map(), "Offer kept leases, which end when unused this long",
+     [](D d, A a) { return a.timeout(d.pool.lease_idle.emplace()); }},
     {group::times, "drain-timeout", "DURATION", "1s", scope::lent.or_off(), "Time to finish once the client has left",
      [](D d, A a) { return a.duration(d.pool.drain_timeout); }},
     {group::times, "start-timeout", "DURATION", "30s", scope::any.and_try(), "Time to become ready",

@@ -59,11 +59,15 @@ private:
     void take(std::string_view bytes);
     void parse(std::string_view& input);
     void on_head();
-    void serve_kept_call(const KeptRoute& route);
+    void take_lease(const NewLeaseRoute& route);
+    void use_lease(LeaseRoute route);
+    template <class Pending, class... Details> void await_response(Details&&... details);
     void serve_metrics();
     void skip_body();
     void respond_to_head(Response response);
-    void begin_call(CallRoute route);
+    void call_pool(CallRoute route);
+    void describe_call(lending::About& about);
+    void begin_call();
     void refuse(Response response);
     void respond(Response response) override;
     void send_event(Event event, bool last) override;
@@ -108,8 +112,8 @@ private:
     Input input_ = Input::open;
     Manner manner_;
     std::unique_ptr<PendingCall> call_;
-    std::unique_ptr<PendingResult> result_;  // In place of that.
-    io::Background::Job metrics_;            // The same.
+    std::unique_ptr<PendingResponse> result_;  // In place of that.
+    io::Background::Job metrics_;              // The same.
     Time comment_due_ = forever;
     bool asked_if_left_ = false;
 };

@@ -1,10 +1,9 @@
 // A connection's requests: from their bytes to their responses.
 
-#include "config/http.hpp"
-#include "http/accept.hpp"
 #include "http/connection.hpp"
 #include "http/door.hpp"
 #include "http/pages.hpp"
+#include "http/pending_lease.hpp"
 #include "http/problems.hpp"
 
 namespace procpool::http {
@@ -35,12 +34,25 @@ void Connection::parse(std::string_view& input) {
     }
 }
 
+template <class Pending, class... Details> void Connection::await_response(Details&&... details) {
+    skip_body();
+    door_.list(*this, false);
+    door_.note_call();
+    stage_ = Stage::calling;
+    PendingCall::Responder& self = *this;
+    result_ = std::make_unique<Pending>(std::forward<Details>(details)..., self);
+}
+
 void Connection::on_head() {
     door_.list(*this, true);
     Route route = find_route(reader_.head(), door_.offer(), door_.backend().settings());
     manner_ = std::move(route.manner);
-    if (auto* call = std::get_if<CallRoute>(&route.to)) return begin_call(std::move(*call));
-    if (const auto* kept = std::get_if<KeptRoute>(&route.to)) return serve_kept_call(*kept);
+    if (auto* call = std::get_if<CallRoute>(&route.to)) return call_pool(std::move(*call));
+    if (auto* lease = std::get_if<LeaseRoute>(&route.to)) return use_lease(std::move(*lease));
+    if (const auto* lease = std::get_if<NewLeaseRoute>(&route.to)) return take_lease(*lease);
+    if (const auto* kept = std::get_if<KeptRoute>(&route.to)) {
+        return await_response<PendingResult>(door_.context(), *kept);
+    }
     if (const auto* page = std::get_if<PageRoute>(&route.to)) {
         if (page->page == PageRoute::Page::metrics) return serve_metrics();
         return respond_to_head(render_page(*page, door_.context().pools, door_.backend()));
@@ -48,20 +60,45 @@ void Connection::on_head() {
     respond_to_head(std::get<Response>(std::move(route.to)));
 }
 
-void Connection::begin_call(CallRoute route) {
+void Connection::call_pool(CallRoute route) {
     auto pool = choose_pool(door_.context().pools, route.pool);
     if (!pool) return respond_to_head(word(pool.problem(), {}));
+    describe_call(route.options.about);
+    PendingCall::Responder& self = *this;
+    call_ = std::make_unique<PendingCall>(std::move(*pool), std::move(route.options),
+                                          reader_.head().form_type, self);
+    begin_call();
+}
+
+void Connection::take_lease(const NewLeaseRoute& route) {
+    auto pool = choose_pool(door_.context().pools, route.pool);
+    if (!pool) return respond_to_head(word(pool.problem(), {}));
+    await_response<PendingLease>(std::move(*pool), door_.context().leases, route.options);
+}
+
+void Connection::use_lease(LeaseRoute route) {
+    lending::Leases& leases = door_.context().leases;
+    auto terms = leases.terms(route.key);
+    if (terms && route.token != nullptr && !route.token->allows((*terms)->settings.name)) {
+        terms = lending::OpenLease::no_lease();
+    }
+    if (!terms) return respond_to_head(word(terms.problem(), {}));
+    if (route.gives_back) return await_response<PendingCheckin>(leases, route.key);
+    describe_call(route.options.about);
+    PendingCall::Responder& self = *this;
+    call_ = std::make_unique<PendingCall>(leases, std::move(route), std::move(*terms),
+                                          reader_.head().form_type, self);
+    begin_call();
+}
+
+void Connection::describe_call(lending::About& about) {
+    about.id = manner_.id;
+    about.headers = reader_.take_headers();
+}
+
+void Connection::begin_call() {
     door_.list(*this, false);
     const Head& head = reader_.head();
-    lending::CallOptions& options = route.options;
-    options.about.id = manner_.id;
-    options.about.headers = reader_.take_headers();
-    if (prefers_events(head.accept, config::reply_type((*pool)->settings()))) {
-        options.checkout.use = pool::Use::stream;
-    }
-    PendingCall::Responder& self = *this;
-    call_ =
-        std::make_unique<PendingCall>(std::move(*pool), std::move(options), head.form_type, self);
     if (const Outcome admitted = call_->admit(head, door_.context()); !admitted) {
         call_.reset();
         return respond_to_head(word({Code::bad_request, admitted.problem().message}, {}));
@@ -70,15 +107,6 @@ void Connection::begin_call(CallRoute route) {
     const bool may_fit = head.length.value_or(0) <= call_->largest_body();
     if (head.expects_continue && head.length != 0U && may_fit) outbox_.add_continue();
     reader_.keep_body(call_->largest_body());
-}
-
-void Connection::serve_kept_call(const KeptRoute& route) {
-    skip_body();
-    door_.list(*this, false);
-    door_.note_call();
-    stage_ = Stage::calling;
-    PendingCall::Responder& self = *this;
-    result_ = std::make_unique<PendingResult>(door_.context(), route, self);
 }
 
 void Connection::serve_metrics() {
@@ -130,6 +158,10 @@ void Connection::send_event(Event event, bool last) {
 }
 
 Response Connection::word(const Failure& failure, std::string_view id) const {
+    if (failure.code == Code::no_lease) {
+        const bool hides = door_.settings().private_errors;
+        return problem(404, failure.code, hides ? "no such lease" : failure.summary);
+    }
     return problem(failure, id.empty() ? manner_.id : id, door_.settings());
 }
 

@@ -4,6 +4,7 @@
 #include "base/units.hpp"
 #include "config/http.hpp"
 #include "config/resolve.hpp"
+#include "http/accept.hpp"
 #include "http/problems.hpp"
 #include "io/json.hpp"
 #include "protocol/error_groups.hpp"
@@ -32,14 +33,22 @@ Result<std::shared_ptr<lending::RunningPool>, Failure> choose_pool(const lending
 
 PendingCall::PendingCall(std::shared_ptr<lending::RunningPool> pool, lending::CallOptions options,
                          std::string_view form_type, Responder& responder)
-    : pool_(std::move(pool)),
-      streams_(options.checkout.use == pool::Use::stream),
-      options_(std::move(options)),
-      responder_(responder) {
+    : pool_(std::move(pool)), options_(std::move(options)), responder_(responder) {
     if (!form_type.empty()) form_ = std::make_unique<FormReader>(form_type);
 }
 
+PendingCall::PendingCall(lending::Leases& leases, LeaseRoute route,
+                         std::shared_ptr<const lending::LeaseTerms> terms,
+                         std::string_view form_type, Responder& responder)
+    : PendingCall(nullptr, std::move(route.options), form_type, responder) {
+    leases_ = &leases;
+    lease_ = std::move(route.key);
+    terms_ = std::move(terms);
+}
+
 Outcome PendingCall::admit(const Head& head, const lending::Context& context) {
+    streams_ = prefers_events(head.accept, config::reply_type(settings()));
+    if (streams_) options_.checkout.use = pool::Use::stream;
     if (options_.timeout > settings().call_timeout) {
         return Problem{"timeout can only shorten the pool's --call-timeout of " +
                        format_duration(settings().call_timeout) +
@@ -49,13 +58,18 @@ Outcome PendingCall::admit(const Head& head, const lending::Context& context) {
 }
 
 Outcome PendingCall::keep_if_asked(const Head& head, const lending::Context& context) {
+    if (terms_) {
+        if (head.keys.empty() || settings().keep_results == Duration::zero()) return {};
+        return Problem{"a call on a lease is not kept, so it cannot have an Idempotency-Key"};
+    }
     // Its sender counts on the key, and would run the call twice by sending it again.
     if (!head.keys.empty() && !settings().keep_results) {
         return Problem{"pool " + pool_->name() +
                        " keeps no calls, so it cannot honour Idempotency-Key; give it "
                        "--keep-results 1h, or to ignore the header, --keep-results 0"};
     }
-    if (!settings().keeps_calls() || (head.keys.empty() && !head.prefers_async)) return {};
+    const bool detaches = head.prefers_async && !streams();  // A preference may be ignored.
+    if (!settings().keeps_calls() || (head.keys.empty() && !detaches)) return {};
     if (head.keys.size() > 1) return Problem{"Idempotency-Key is given twice"};
     if (!head.keys.empty()) {
         // The header's draft puts it in quotes, and most clients do not.
@@ -65,13 +79,13 @@ Outcome PendingCall::keep_if_asked(const Head& head, const lending::Context& con
     }
     keeper_ = &context.keeper;
     lending::CallSink& self = *this;
-    submitted_ = head.prefers_async;
+    submitted_ = detaches;
     follower_.emplace(context.loop, self);
     return {};
 }
 
 std::size_t PendingCall::held() const {
-    return call_ ? 0 : options_.about.held() + (form_ ? form_->held() : 0);
+    return call_ || send_ ? 0 : options_.about.held() + (form_ ? form_->held() : 0);
 }
 
 void PendingCall::preview(std::string_view body) {
@@ -100,6 +114,10 @@ void PendingCall::start(lending::Account& account, std::string body) {
                              *follower_);
     }
     lending::CallSink& self = *this;
+    if (terms_) {
+        return leases_->send(lease_,
+                             send_.emplace(account, std::move(body), std::move(options_), self));
+    }
     call_.emplace(pool_, account, std::move(body), std::move(options_), self).start();
 }
 
@@ -113,14 +131,16 @@ void PendingCall::give_token(const std::string& token) {
 
 void PendingCall::withdraw(const Failure& failure) {
     if (call_) call_->withdraw(failure);
+    if (send_) send_->withdraw(failure);
 }
 
 void PendingCall::pause(bool paused) {
     if (call_ && events_) call_->pause(paused);
+    if (send_ && events_) send_->pause(paused);
 }
 
 bool PendingCall::begin_events() {
-    if (call_ && call_->running()) events();
+    if ((call_ && call_->running()) || (send_ && send_->running())) events();
     return events_.has_value();
 }
 

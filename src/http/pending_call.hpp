@@ -9,7 +9,7 @@
 
 namespace procpool::http {
 
-// One POST to /call, from its head to its outcome. Destroying it gives the call up.
+// One POST to /call or to a lease, from its head to its outcome. Destroying it gives the call up.
 class PendingCall final : Pinned, lending::CallSink {
 public:
     // None of these may destroy the call.
@@ -27,11 +27,17 @@ public:
 
     PendingCall(std::shared_ptr<lending::RunningPool> pool, lending::CallOptions options,
                 std::string_view form_type, Responder& responder);
+    // For a kept lease.
+    PendingCall(lending::Leases& leases, LeaseRoute route,
+                std::shared_ptr<const lending::LeaseTerms> terms, std::string_view form_type,
+                Responder& responder);
 
     // Refuses what the head asks of a pool that cannot give it. Makes it a kept call, if asked.
     Outcome admit(const Head& head, const lending::Context& context);
 
-    [[nodiscard]] const config::PoolSettings& settings() const { return pool_->settings(); }
+    [[nodiscard]] const config::PoolSettings& settings() const {
+        return terms_ ? terms_->settings : pool_->settings();
+    }
     // It has room for a final newline that will be dropped.
     [[nodiscard]] std::size_t largest_body() const;
     // The memory that it takes before it starts. Then the call is charged for it.
@@ -60,21 +66,32 @@ private:
     void end_stream(Event last);
 
     std::shared_ptr<lending::RunningPool> pool_;
-    bool streams_;
+    bool streams_ = false;
     lending::CallOptions options_;  // Until it starts.
     Responder& responder_;
     std::unique_ptr<FormReader> form_;  // While a form arrives.
     std::optional<EventMaker> events_;  // From the first event on.
     bool stream_ended_ = false;         // The call may go on until the end of this turn.
     std::optional<lending::Call> call_;
+    // In place of that and of the pool, for a lease.
+    lending::Leases* leases_ = nullptr;
+    lending::LeaseKey lease_{};
+    std::shared_ptr<const lending::LeaseTerms> terms_;
+    std::optional<lending::Send> send_;
     // Only for a kept call.
     lending::Keeper* keeper_ = nullptr;
     bool submitted_ = false;
     std::optional<lending::Follower> follower_;
 };
 
-// One GET or DELETE of /calls/TOKEN. The response may come before the constructor returns.
-class PendingResult final : Pinned, lending::CallSink {
+// A request with no body, whose response takes time. That may come before the constructor returns.
+class PendingResponse : Pinned {
+public:
+    virtual ~PendingResponse() = default;
+};
+
+// One GET or DELETE of /calls/TOKEN.
+class PendingResult final : public PendingResponse, lending::CallSink {
 public:
     PendingResult(const lending::Context& context, const KeptRoute& route,
                   PendingCall::Responder& responder);

@@ -54,6 +54,7 @@ void begin_head(std::string& out, int status, const Manner& manner) {
 std::string_view reason_phrase(int status) {
     switch (status) {
         case 200: return "OK";
+        case 201: return "Created";
         case 202: return "Accepted";
         case 204: return "No Content";
         case 400: return "Bad Request";

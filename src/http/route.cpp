@@ -74,6 +74,44 @@ Destination to_call(const Head& head, const Target& target, const config::Token*
     return route;
 }
 
+Destination to_new_lease(const Head& head, const Target& target, const config::Token* token) {
+    if (head.method != Method::post) return wrong_method("use POST", "Allow: POST\r\n");
+    Destination destination = to_call(head, target, token);
+    auto* call = std::get_if<CallRoute>(&destination);
+    if (call == nullptr) return destination;
+    if (call->options.timeout || !call->options.about.parameters.list().empty()) {
+        return bad_request(400,
+                           "taking a lease has only the options wait, nowait, key and priority");
+    }
+    return NewLeaseRoute{std::move(*call)};
+}
+
+Destination to_lease(const Head& head, const Target& target, const config::Token* token) {
+    LeaseRoute route{
+        {target.pool, token != nullptr ? token->name : ""}, token, head.method == Method::erase};
+    if (route.gives_back) return route;
+    if (head.method != Method::post) {
+        return wrong_method("use POST or DELETE", "Allow: POST, DELETE\r\n");
+    }
+    auto options = parse_query(target.query);
+    if (!options) return bad_request(400, options.problem().message);
+    const pool::Checkout& checkout = options->checkout;
+    if (checkout.key || checkout.patience.kind != pool::Patience::Kind::usual ||
+        checkout.priority != pool::Priority::normal) {
+        return bad_request(
+            400, "wait, nowait, key and priority are for taking a lease, not for its calls");
+    }
+    route.options = std::move(*options);
+    route.options.about.caller = route.key.caller;
+    return route;
+}
+
+// As opposed to the name of a pool.
+bool is_lease_token(std::string_view word) {
+    return word.size() == 32 &&
+           word.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
 Destination to_kept_call(const Head& head, const Target& target, const config::Token* token) {
     if (token != nullptr && !token->allows(lending::pool_of_token(target.pool))) {
         return problem(404, Code::no_call, "no such call in the pools of this token");
@@ -116,6 +154,11 @@ Destination among_everything(const Head& head, const Target& target,
     const config::Token* token = *checked;
     if (target.name == "/call") return to_call(head, target, token);
     if (target.name == "/calls" && !target.pool.empty()) return to_kept_call(head, target, token);
+    if (target.name == "/leases") {
+        const bool exists =
+            is_lease_token(target.pool) || (head.method == Method::erase && !target.pool.empty());
+        return exists ? to_lease(head, target, token) : to_new_lease(head, target, token);
+    }
     if (is("/metrics") && token != nullptr && !token->pools.empty()) {
         return problem(403, Code::denied,
                        "/metrics tells of every pool, and this token is for some");
@@ -129,8 +172,8 @@ Destination among_everything(const Head& head, const Target& target,
     }
     return bad_request(
         404,
-        "the paths are /call, /call/POOL, /calls/TOKEN, /health, /ready, /ready/POOL, "
-        "/status and /metrics");
+        "the paths are /call, /call/POOL, /calls/TOKEN, /leases, /leases/POOL, /leases/TOKEN, "
+        "/health, /ready, /ready/POOL, /status and /metrics");
 }
 
 }  // namespace
@@ -142,7 +185,7 @@ Route find_route(const Head& head, Offer offer, const config::SupervisorSettings
                   .head_only = head.method == Method::head};
     if (!target) return {bad_request(400, target.problem().within("the path").message), manner};
     if (offer == Offer::metrics) return {among_metrics(head, *target, settings), manner};
-    if (target->name == "/call" && head.method == Method::post) {
+    if ((target->name == "/call" || target->name == "/leases") && head.method == Method::post) {
         const bool fit = !head.request_id.empty() && lending::check_id(head.request_id);
         manner.id = fit ? head.request_id : lending::fresh_id();
     }

@@ -6,6 +6,7 @@
 #include "http/response.hpp"
 #include "lending/call.hpp"
 #include "lending/checks.hpp"
+#include "lending/leases.hpp"
 
 namespace procpool::http {
 
@@ -25,6 +26,17 @@ struct CallRoute {
     lending::CallOptions options;
 };
 
+// To /leases or /leases/POOL.
+struct NewLeaseRoute : CallRoute {};
+
+// To /leases/TOKEN.
+struct LeaseRoute {
+    lending::LeaseKey key;
+    const config::Token* token = nullptr;  // It may use only the leases of its pools.
+    bool gives_back = false;
+    lending::CallOptions options{};
+};
+
 // To /calls/TOKEN.
 struct KeptRoute {
     std::string token;
@@ -34,7 +46,7 @@ struct KeptRoute {
 
 // What a request asks for and may have; or else, its response.
 struct Route {
-    std::variant<Response, PageRoute, CallRoute, KeptRoute> to;
+    std::variant<Response, PageRoute, CallRoute, KeptRoute, NewLeaseRoute, LeaseRoute> to;
     Manner manner;
 };
 

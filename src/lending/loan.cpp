@@ -95,6 +95,7 @@ Outcome Loan::send(std::shared_ptr<CallRecord> call) {
     call->trace.pid = worker().pid();
     call->listener = this;
     call_ = call;
+    failure_counted_ = false;
     watch_for_slowness();
     member_->stdio->send(std::move(call), now);
     return {};
@@ -120,6 +121,8 @@ void Loan::log_as_slow() {
 void Loan::hurry() {
     if (call_) member_->stdio->hurry();
 }
+
+void Loan::cancel() { member_->stdio->abandon(*call_); }
 
 void Loan::pause_parts(bool paused) {
     if (call_) member_->stdio->pause(*call_, paused);
@@ -192,10 +195,10 @@ void Loan::on_part(std::string part) {
 void Loan::on_answer(worker::Answer answer) {
     member_->note_reply();
     count_call();
-    call_.reset();
+    const bool cancelled = std::exchange(call_, nullptr)->abandoned || borrower_ == nullptr;
     slow_.reset();
     // A call that was cancelled may well end in an error.
-    const bool expected = borrower_ == nullptr && (failure_counted_ || member_->stdio->cancels());
+    const bool expected = cancelled && (failure_counted_ || member_->stdio->cancels());
     if (!answer && !expected) pool_.records().count(answer.problem().code);
     if (!answer) answer = with_sandbox_hint(answer.problem(), worker().settings());
     borrower_ != nullptr ? borrower_->on_answer(std::move(answer)) : checkin();
@@ -209,11 +212,22 @@ void Loan::on_given_up(const Failure& failure) {
     borrower_->on_given_up(failure);
 }
 
+void Loan::on_dropped() {
+    if (borrower_ == nullptr) return checkin();
+    call_.reset();
+    slow_.reset();
+    borrower_->on_answer(worker::Reply{});
+}
+
 // The call gives up its place, so that the worker can retire once its other calls are done.
 void Loan::on_stuck() {
     pool_.pool_.doubt(io::now(), member_->id, Reason::drain_timeout);
     count_call();
+    const worker::Fault fault{Reason::drain_timeout, "was still busy with a cancelled call"};
+    const Failure failure = explain_loss(worker().pid(), fault);
+    Borrower* const borrower = borrower_;
     checkin();
+    if (borrower != nullptr) borrower->on_loss({fault.reason, fault.detail, failure});
 }
 
 void Loan::on_loss(const Loss& loss) {

@@ -24,8 +24,8 @@ public:
     virtual void on_refusal(const Failure& failure) = 0;
     // To the call that it sent. The worker is still held.
     virtual void on_answer(worker::Answer&& /*answer*/) {}
-    // That call is out of time, but the worker is still at it. The borrower must abandon the loan,
-    // or give it up.
+    // That call is out of time, but the worker is still at it. The borrower must cancel the call,
+    // abandon the loan, or give it up.
     virtual void on_given_up(const Failure& /*failure*/) {}
     // The worker is held no more. The borrower must retry, or close the loan.
     virtual void on_loss(const Loss& loss) = 0;
@@ -67,6 +67,8 @@ public:
     void restart_clock() { since_ = io::now(); }
     // Gives that call only --drain-timeout more.
     void hurry();
+    // The same, and tells the worker if it can be told. The answer that follows means nothing.
+    void cancel();
     // Stops reading the parts of a stream, or goes on.
     void pause_parts(bool paused);
     // The worker has answered a gateway's client.
@@ -108,7 +110,7 @@ private:
     void on_part(std::string part) override;
     void on_answer(worker::Answer answer) override;
     void on_given_up(const Failure& failure) override;
-    void on_dropped() override { checkin(); }
+    void on_dropped() override;
     void on_stuck() override;
 
     void watch_for_slowness();

@@ -9,39 +9,59 @@ struct Send::Turn {
 
     Verb verb;
     std::shared_ptr<CallRecord> call{};  // Of a send, until its outcome.
+    pool::ClientId sender{};
     OpenLease::CheckedIn checked_in{};
-    OpenLease* queued_on = nullptr;
+    OpenLease* lease = nullptr;  // While it is queued, or has a call that runs.
 
     [[nodiscard]] std::size_t charged() const { return call ? call->charged() : 0; }
 };
 
 Send::Send(Account& account, std::string request, CallOptions options, CallSink& sink)
-    : turn_(std::make_shared<Turn>(Turn{
-          Turn::Verb::send,
-          std::make_shared<CallRecord>(account, std::move(request), std::move(options), sink)})) {}
+    : turn_(std::make_shared<Turn>(
+          Turn{.verb = Turn::Verb::send, .sender = options.checkout.client})) {
+    turn_->call =
+        std::make_shared<CallRecord>(account, std::move(request), std::move(options), sink);
+}
 
 Send::~Send() {
     if (!turn_->call) return;
     turn_->call->sink = nullptr;
-    if (OpenLease* lease = turn_->queued_on) turn_->call->charge_to(lease->abandoned_);
+    if (turn_->lease != nullptr) turn_->lease->sender_left(*turn_);
 }
 
 void Send::withdraw(const Failure& failure) {
-    if (OpenLease* lease = turn_->queued_on) {
+    if (turn_->verb != Turn::Verb::send || !turn_->call) return;
+    if (OpenLease* lease = turn_->lease) {
         lease->dequeue(*turn_);
-        lease->fail(*turn_, failure);
-    } else if (turn_->verb == Turn::Verb::send && turn_->call) {
-        // It has met no lease, and so no pool whose log could name it.
-        std::exchange(turn_->call, nullptr)->sink->on_failure(failure);
+        return lease->fail(*turn_, failure);
     }
+    // It has met no lease, and so no pool whose log could name it.
+    std::exchange(turn_->call, nullptr)->sink->on_failure(failure);
 }
 
-OpenLease::OpenLease(Loan& granted, Budget& budget, Ended ended)
+void Send::pause(bool paused) {
+    if (running()) turn_->lease->loan_.pause_parts(paused);
+}
+
+bool Send::running() const {
+    return turn_->call && turn_->lease != nullptr && turn_->lease->running_ == turn_;
+}
+
+OpenLease::OpenLease(io::Loop& loop, Loan& granted, Budget& budget, pool::ClientId owner,
+                     std::string caller, std::optional<Duration> idle, Ended ended)
     : abandoned_(budget, [this] { drop_abandoned(); }),
       loan_(granted, this),
-      ended_(std::move(ended)) {}
+      owner_(owner),
+      caller_(std::move(caller)),
+      idle_(loop, [this] { on_idle(); }),
+      ended_(std::move(ended)) {
+    if (!idle) return;
+    terms_ = std::make_shared<LeaseTerms>(LeaseTerms{loan_.worker().settings(), *idle});
+    idle_.set_after(*idle);
+}
 
 OpenLease::~OpenLease() {
+    if (running_) running_->lease = nullptr;
     for (const auto& turn : queue_) {
         dequeue(*turn);
         turn->call.reset();
@@ -50,8 +70,8 @@ OpenLease::~OpenLease() {
 
 Failure OpenLease::no_lease() {
     return {Code::no_lease,
-            "no such lease; it ends at CHECKIN, with its worker, or when the connection that took "
-            "it closes"};
+            "no such lease; it ends when it is given back, with its worker, when the connection "
+            "that took it closes, or if it is kept, after --lease-idle"};
 }
 
 Failure OpenLease::overfull() {
@@ -70,7 +90,7 @@ bool OpenLease::checkin(bool failed, CheckedIn done) {
 bool OpenLease::add(std::shared_ptr<Turn> turn) {
     if (queue_.size() >= most_queued || queued_bytes_ > most_queued_bytes) return false;
     queued_bytes_ += turn->charged();
-    turn->queued_on = this;
+    turn->lease = this;
     queue_.push_back(std::move(turn));
     run();
     return true;
@@ -82,11 +102,10 @@ void OpenLease::orphan() {
     if (std::ranges::any_of(queue_, [](const auto& turn) { return turn->checked_in != nullptr; })) {
         return loan_.hurry();
     }
-    if (running_ && running_->call->sink == nullptr) {
-        loan_.pool().records().caller_left(running_->call->trace);
-    } else if (running_) {
-        fail(*running_, {Code::crashed, "the lease's connection closed mid-call"});
+    if (running_ && running_->call && running_->call->sink == nullptr) {
+        loan_.pool().records().caller_left(std::exchange(running_->call, nullptr)->trace);
     }
+    if (running_) fail(*running_, {Code::crashed, "the lease's connection closed mid-call"});
     loan_.close();
     end({});
 }
@@ -103,6 +122,23 @@ void OpenLease::run() {
             end({});
         }
     }
+    if (!terms_ || !loan_.holding() || running_) return;
+    idle_.set_after(terms_->idle);
+    end_if_stopping();
+}
+
+void OpenLease::on_idle() {
+    if (running_) return;
+    if (terms_.use_count() > 1) return idle_.set_after(terms_->idle);
+    loan_.close();
+    end(Failure{Code::no_lease, "the lease ended: it had no call for --lease-idle " +
+                                    format_duration(terms_->idle)});
+}
+
+void OpenLease::end_if_stopping() {
+    if (!terms_ || running_ || !loan_.holding() || !loan_.pool().state().stopping()) return;
+    loan_.checkin();
+    end(Failure{Code::no_lease, "the lease ended: its pool was stopped"});
 }
 
 void OpenLease::begin(std::shared_ptr<Turn> turn) {
@@ -111,21 +147,36 @@ void OpenLease::begin(std::shared_ptr<Turn> turn) {
         return fail(*turn, {Code::bad_request, sent.problem().message});
     }
     running_ = std::move(turn);
+    running_->lease = this;
     if (orphaned_) loan_.hurry();
 }
 
 // The turn waits no more.
 void OpenLease::dequeue(Turn& turn) {
     turn.verb = Turn::Verb::nothing;
-    turn.queued_on = nullptr;
+    turn.lease = nullptr;
     queued_bytes_ -= turn.charged();
 }
 
 void OpenLease::fail(Turn& turn, const Failure& failure) {
     const auto call = std::exchange(turn.call, nullptr);
+    if (!call) return;
     Records& records = loan_.pool().records();
     const bool unwanted = call->sink == nullptr && !call->trace.sent;
     unwanted ? records.caller_left(call->trace) : call->end(records, failure);
+}
+
+// A lease that a connection holds runs what is queued on it, since later requests may build on
+// that. Its owner's running call is left to `orphan`.
+void OpenLease::sender_left(Turn& turn) {
+    if (&turn != running_.get()) {
+        if (!terms_) return turn.call->charge_to(abandoned_);
+        dequeue(turn);
+        return fail(turn, no_lease());
+    }
+    if (!terms_ && (turn.sender == owner_ || !loan_.member().stdio->cancels())) return;
+    loan_.pool().records().caller_left(std::exchange(turn.call, nullptr)->trace);
+    loan_.cancel();
 }
 
 // Drops every request whose client has left, since a later one may rely on an earlier one.
@@ -145,35 +196,41 @@ void OpenLease::drop_abandoned() {
 
 void OpenLease::on_answer(worker::Answer&& answer) {
     const auto turn = std::exchange(running_, nullptr);
-    std::exchange(turn->call, nullptr)->end(loan_.pool().records(), std::move(answer));
+    turn->lease = nullptr;
+    if (const auto call = std::exchange(turn->call, nullptr)) {
+        call->end(loan_.pool().records(), std::move(answer));
+    }
     run();
 }
 
-// A lease is taken for the worker's state, and that is now unknown.
 void OpenLease::on_given_up(const Failure& failure) {
     fail(*running_, failure);
+    if (loan_.member().stdio->cancels()) return loan_.cancel();
+    // A lease is taken for the worker's state, and that is now unknown.
     loan_.give_up(Reason::call_timeout);
     end({});
 }
 
 void OpenLease::on_loss(const Loss& loss) {
-    if (running_) {
+    if (running_ && running_->call) {
         fail(*running_, loss.failure);
         return end({});
     }
-    const bool ended_normally = loss.reason == Reason::lease_timeout ||
-                                loss.reason == Reason::stop || loss.reason == Reason::spent;
-    end(ended_normally ? Failure{Code::no_lease, "the lease ended: its worker " + loss.detail}
-                       : loss.failure);
+    const bool is_news = !terms_ && !running_ && loss.reason != Reason::lease_timeout &&
+                         loss.reason != Reason::stop && loss.reason != Reason::spent;
+    end(is_news ? loss.failure
+                : Failure{Code::no_lease, "the lease ended: its worker " + loss.detail});
 }
 
 void OpenLease::end(std::optional<Failure> untold_loss) {
+    idle_.cancel();
+    const bool explains = untold_loss && untold_loss->code == Code::no_lease;
+    const Failure failure = explains ? *untold_loss : no_lease();
     ended_(std::move(untold_loss));
     for (const auto& turn : std::exchange(queue_, {})) {
-        const bool unanswered = turn->verb == Turn::Verb::send;
         dequeue(*turn);
         if (turn->checked_in) turn->checked_in(false);
-        if (unanswered) fail(*turn, no_lease());
+        fail(*turn, failure);
     }
 }
 

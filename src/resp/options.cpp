@@ -35,7 +35,7 @@ Result<std::size_t> take_about(lending::About& about, std::span<const std::strin
 }
 
 // The same for any other.
-Result<std::size_t> take_term(lending::CallOptions& options, std::span<const std::string> words,
+Result<std::size_t> take_term(Options& options, std::span<const std::string> words,
                               Allowed allowed) {
     pool::Checkout& checkout = options.checkout;
     const std::string& name = words[0];
@@ -43,6 +43,10 @@ Result<std::size_t> take_term(lending::CallOptions& options, std::span<const std
     const bool may_wait = allowed.checkout && checkout.patience.kind == Kind::usual;
     if (may_wait && same_word(name, "NOWAIT")) {
         checkout.patience = {Kind::none};
+        return 1;
+    }
+    if (allowed.checkout && !allowed.request && same_word(name, "KEEP")) {
+        options.keeps_lease = true;
         return 1;
     }
     // It asks for what every call gets.
@@ -73,9 +77,8 @@ Result<std::size_t> take_term(lending::CallOptions& options, std::span<const std
 
 }  // namespace
 
-Result<lending::CallOptions, Failure> parse_options(std::span<const std::string> words,
-                                                    Allowed allowed) {
-    lending::CallOptions options;
+Result<Options, Failure> parse_options(std::span<const std::string> words, Allowed allowed) {
+    Options options;
     while (!words.empty()) {
         auto taken = allowed.request ? take_about(options.about, words) : 0;
         if (!taken) return Failure::from(Code::bad_request, taken.problem());

@@ -35,9 +35,10 @@ private:
 class PendingCheckout final : public PendingCommand, lending::LeaseRequest::Sink {
 public:
     PendingCheckout(const Invocation& command, std::shared_ptr<lending::RunningPool> pool,
-                    const lending::CallOptions& options)
+                    const Options& options)
         : to_(command.to),
-          request_(std::move(pool), command.door.context().leases, options.checkout, *this) {}
+          request_(std::move(pool), command.door.context().leases, options, options.keeps_lease,
+                   *this) {}
 
     void start() { request_.start(); }
     [[nodiscard]] Awaits awaits() const override { return Awaits::worker; }
@@ -62,7 +63,7 @@ public:
         : to_(command.to),
           send_(command.connection.account(), std::move(command.words[2]), std::move(options),
                 *this) {
-        command.door.context().leases.send(command.words[1], send_);
+        command.door.context().leases.send({command.words[1]}, send_);
     }
 
     [[nodiscard]] Awaits awaits() const override { return Awaits::lease; }
@@ -93,8 +94,7 @@ private:
 };
 
 // If there are none, the reply has been given.
-std::optional<lending::CallOptions> options_from(const Invocation& command, std::size_t first,
-                                                 Allowed allowed) {
+std::optional<Options> options_from(const Invocation& command, std::size_t first, Allowed allowed) {
     auto options = parse_options(std::span(command.words).subspan(first), allowed);
     if (!options) {
         command.to.fail(options.problem());
@@ -195,7 +195,7 @@ void checkin(const Invocation& command) {
         return command.to.fail({Code::other, quote(command.words[2]) + " is not FAIL"});
     }
     const auto done = [to = command.to](bool ended) { to.integer(ended ? 1 : 0); };
-    if (!command.door.context().leases.checkin(command.words[1], failed, done)) {
+    if (!command.door.context().leases.checkin({command.words[1]}, failed, done)) {
         command.to.fail(lending::OpenLease::overfull());
     }
 }
@@ -214,8 +214,8 @@ constexpr auto pool_table = std::to_array<Command>({
     {"NEXT", "stream", 1, 1, next},
     {"SEND", "lease request [TIMEOUT ms] [ID text] [PARAM|OFFER name value]...", 2, with_parameters,
      send, Effect::lasting},
-    {"CHECKOUT", "pool [NOWAIT | WAIT ms|FOREVER] [KEY text] [PRIORITY high|normal|low]", 1, 7,
-     checkout},
+    {"CHECKOUT", "pool [KEEP] [NOWAIT | WAIT ms|FOREVER] [KEY text] [PRIORITY high|normal|low]", 1,
+     8, checkout},
     {"CHECKIN", "lease [FAIL]", 1, 2, checkin, Effect::lasting},
 });
 

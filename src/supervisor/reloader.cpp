@@ -136,6 +136,7 @@ void Reloader::end(const std::optional<Failure>& failure) {
     for (const auto& name : failure ? reload.failed_new_pools : reload.dropped_pools) {
         context_.pools.remove(name, deadline);
     }
+    context_.leases.end_stopped();
     last_ = {std::time(nullptr), !failure};
     addresses_.close_unused(context_.pools);
     !failure || reload.some_succeeded ? directory_.stay() : directory_.go_back();

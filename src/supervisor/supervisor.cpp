@@ -242,6 +242,7 @@ void Supervisor::stop_pools() {
     if (io::now() < serve_http_until_ && doors_.http_in_use()) return last_calls_.set_after(5ms);
     doors_.stop();
     pools_.stop_all(stop_deadline_);
+    leases_.end_stopped();
 }
 
 // The workers are gone, but replies may still be on their way out, and requests on their way in.

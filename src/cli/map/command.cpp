@@ -48,6 +48,7 @@ Command map_command() {
         {"files", "", "Each line names a file, whose bytes are the request"},
         {"output", "PATTERN", "Write each reply to a file, as in out/%{stem}.txt"},
         {"journal", "FILE", "Keep outcomes here, and send only what has no reply yet"},
+        {"skip-failed", "", "Do not send again what failed in the journal"},
         {"retries", "N", "Send a request that failed up to this many more times"},
         {"halt", "N[%]", "Stop sending after this many failures"}};
     add_settings(options, [](const config::Setting& setting) { return setting.scope.in_map; });

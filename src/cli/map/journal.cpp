@@ -21,8 +21,8 @@ Journal::Journal(const std::string& path, const std::string& identity, bool text
     : file_(path, identity),
       textual_(textual),
       select_(file_.database(), R"(
-          SELECT reply, checksum FROM outcomes
-          WHERE request = ? AND repeat = ? AND digest IS ? AND error IS NULL)"),
+          SELECT reply, checksum, error FROM outcomes
+          WHERE request = ? AND repeat = ? AND digest IS ? AND (error IS NULL OR ?))"),
       insert_(file_.database(), R"(
           INSERT OR IGNORE INTO outcomes (request, repeat, line, digest, error, checksum, reply)
           VALUES (?, ?, ?, ?, ?, ?, ?))"),
@@ -34,20 +34,25 @@ Journal::Journal(const std::string& path, const std::string& identity, bool text
 
 void Journal::number(Job& job) { job.repeat = seen_.note(job.text, job.line).count; }
 
-bool Journal::recall(Job& job) {
+bool Journal::recall(Job& job, bool failures_too) {
     if (job.content) job.digest = digest_of(*job.content);
     if (file_.was_empty() || job.text.size() > largest_row) return false;
     begin();  // Outside a transaction, each lookup would take and drop a lock.
-    if (!select_.with(std::string_view(job.text), job.repeat, or_null(job.digest)).step()) {
+    if (!select_
+             .with(std::string_view(job.text), job.repeat, or_null(job.digest),
+                   std::int64_t{failures_too ? 1 : 0})
+             .step()) {
         return false;
     }
     std::string reply(select_.bytes(0));
     const std::int64_t checksum = select_.integer(1);
+    std::string error(select_.bytes(2));
     select_.reset();
     if (checksum != row_checksum(job.text, job.repeat, job.digest, reply)) {
         file_.database().fail_as_damaged("its index leads to the wrong row");
     }
     job.reply = std::move(reply);
+    job.error = std::move(error);
     return true;
 }
 

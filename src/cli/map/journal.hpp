@@ -19,8 +19,8 @@ public:
 
     // Gives the job its `repeat`. It must see every line, in order.
     void number(Job& job);
-    // Gives the job its `digest`, and its reply if an earlier run has one.
-    bool recall(Job& job);
+    // Gives the job its `digest`, and its reply if an earlier run has one; or if asked, its error.
+    bool recall(Job& job, bool failures_too);
     void record(const Job& job);
     // The text of another line, if the job's output would replace that line's reply.
     std::optional<std::string> owner_of_output(const Job& job, const OutputFiles& outputs);

@@ -122,11 +122,11 @@ void Mapping::begin(JobPointer job) {
         record(*job);
         return conclude(std::move(job));
     }
-    if (!journal_ || !journal_->recall(*job)) {
+    if (!journal_ || !journal_->recall(*job, plan_.skip_failed)) {
         bar_.begin_work();
         return jobs_.submit(std::move(job));
     }
-    ++recalled_;
+    ++(job->failed() ? skipped_ : recalled_);
     conclude(std::move(job));
 }
 
@@ -199,7 +199,8 @@ void Mapping::conclude(JobPointer job) {
     ++progress_.lines;
     progress_.input_bytes += job->input_bytes;
     if (job->failed()) ++progress_.failed;
-    if (plan_.halt && !ending_ && plan_.halt->reached(progress_.failed, progress_.lines)) {
+    if (plan_.halt && !ending_ &&
+        plan_.halt->reached(progress_.failed - skipped_, progress_.lines - skipped_)) {
         stop(EX_SOFTWARE, "--halt was reached, so no more lines were sent");
     }
     printer_.take(std::move(job));
@@ -259,8 +260,10 @@ void Mapping::summarize() {
     std::ranges::move(printer_.failures().summary(), std::back_inserter(last_words_));
     std::string summary = fmt::format("{} done", progress_.lines - progress_.failed);
     if (recalled_ > 0) summary += fmt::format(" ({} from the journal)", recalled_);
-    summary += fmt::format(", {} failed, in {:.1f}s", progress_.failed,
-                           std::chrono::duration<double>(Clock::now() - began_).count());
+    summary += fmt::format(", {} failed", progress_.failed);
+    if (skipped_ > 0) summary += fmt::format(" ({} skipped, from the journal)", skipped_);
+    summary +=
+        fmt::format(", in {:.1f}s", std::chrono::duration<double>(Clock::now() - began_).count());
     if (!input_.exhausted() || progress_.lines < input_.count()) {
         summary += "; stopped before the end";
     }

@@ -68,6 +68,7 @@ private:
 
     ProgressBar::Progress progress_;
     std::size_t recalled_ = 0;
+    std::size_t skipped_ = 0;  // Failures of earlier runs, which --halt does not count.
     Clock::time_point began_ = Clock::now();
     std::optional<Ending> ending_;         // Once it is stopping early.
     std::vector<std::string> last_words_;  // Why it stopped, and the summary.

@@ -31,9 +31,13 @@ Plan::Plan(const Arguments& arguments)
       unordered(arguments.has("unordered")),
       files(arguments.has("files")),
       output(arguments.value("output")),
-      journal(arguments.value("journal")) {
+      journal(arguments.value("journal")),
+      skip_failed(arguments.has("skip-failed")) {
     if (output) of_flag("--output", OutputFiles::check(*output));
     if (journal && journal->empty()) throw Fatal(EX_USAGE, "--journal needs the name of a file");
+    if (skip_failed && !journal) {
+        throw Fatal(EX_USAGE, "--skip-failed needs the --journal of the run in which they failed");
+    }
     if (const auto text = arguments.value("retries")) {
         retries = of_flag("--retries", parse_count(*text, 0, most_retries));
     }

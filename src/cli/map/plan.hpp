@@ -32,6 +32,7 @@ struct Plan {
     bool files;
     std::optional<std::string> output;
     std::optional<std::string> journal;
+    bool skip_failed;
     std::size_t retries = 0;
     std::optional<Halt> halt;
 };

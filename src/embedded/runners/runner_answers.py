@@ -4,7 +4,8 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from runner_channel import Call, CallArgument, Channel, Rejected, rejection
+from runner_call import CallArgument, Rejected, rejection
+from runner_channel import Call, Channel
 from runner_loading import attribute, is_async, required_parameters
 from runner_values import Codec, Unfit, describe
 
