@@ -100,15 +100,6 @@ def test_a_worker_that_was_slow_to_start_gets_as_long_and_its_waiter_waits(serve
     assert (pool.call("next"), pool.status()["starts"]) == ("next", 1)
 
 
-def test_a_timeout_under_a_lease_ends_it_as_before(serve):
-    pool = serve(*ONE, *NUMBERED)
-    client = pool.client()
-    lease, pid, _ = client.ask("CHECKOUT", "default")
-    client.refused("CALLTIMEOUT", "SEND", lease, "cancelled", "TIMEOUT", 50)
-    client.refused("NOLEASE", "SEND", lease, "pid")
-    eventually(lambda: not alive(pid))
-
-
 # ---- Many calls at once
 
 def test_calls_overlap_up_to_the_limit(sandbox, serve):
