@@ -52,16 +52,18 @@ add_executable(procpool-launcher src/embedded/launcher_main_linux.cpp)
 target_compile_options(procpool-launcher PRIVATE -fno-exceptions)
 target_link_options(procpool-launcher PRIVATE -static -s -Wl,--gc-sections)
 
-# It runs inside other people's programs, so it too has no sanitizer. It is linked with no C library,
-# so it names no version, and takes whichever the program has. Before glibc 2.34, dlsym is in libdl.
-file(GLOB shim_sources CONFIGURE_DEPENDS src/embedded/shim/*.cpp)
-add_library(procpool-shim MODULE ${shim_sources})
-target_compile_options(procpool-shim PRIVATE -fno-exceptions -fvisibility=hidden
-                                             -fvisibility-inlines-hidden -U_GLIBCXX_ASSERTIONS
-                                             -U_FORTIFY_SOURCE)
-target_link_options(procpool-shim PRIVATE -nostdlib -s -Wl,--no-as-needed,-z,now)
+# These run inside other people's programs, so they too have no sanitizer. They are linked with no C
+# library, so they name no version, and take whichever the program has. Before glibc 2.34, dlsym is
+# in libdl.
+foreach(name shim standins)
+    file(GLOB sources CONFIGURE_DEPENDS src/embedded/${name}/*.cpp)
+    add_library(procpool-${name} MODULE ${sources})
+    target_compile_options(procpool-${name} PRIVATE -fno-exceptions -fvisibility=hidden
+                           -fvisibility-inlines-hidden -U_GLIBCXX_ASSERTIONS -U_FORTIFY_SOURCE)
+    target_link_options(procpool-${name} PRIVATE -nostdlib -s -Wl,--no-as-needed,-z,now)
+    target_link_libraries(procpool-${name} PRIVATE -l:libdl.so.2 gcc)
+endforeach()
 target_include_directories(procpool-shim PRIVATE ${PROJECT_BINARY_DIR}/generated)
-target_link_libraries(procpool-shim PRIVATE -l:libdl.so.2 gcc)
 
 if(PROCPOOL_SANITIZE)
     add_compile_options(-fsanitize=${PROCPOOL_SANITIZE} -fno-sanitize-recover=all)
@@ -144,11 +146,13 @@ if(PROCPOOL_STATIC)
 endif()
 set(launcher_file ${PROJECT_BINARY_DIR}/procpool-launcher)
 set(shim_file ${PROJECT_BINARY_DIR}/libprocpool-shim.so)
+set(standins_file ${PROJECT_BINARY_DIR}/libprocpool-standins.so)
 set_source_files_properties(src/worker/launching/launcher_linux.cpp PROPERTIES
-    COMPILE_DEFINITIONS "LAUNCHER_FILE=\"${launcher_file}\";SHIM_FILE=\"${shim_file}\""
+    COMPILE_DEFINITIONS
+        "LAUNCHER_FILE=\"${launcher_file}\";SHIM_FILE=\"${shim_file}\";STANDINS_FILE=\"${standins_file}\""
     COMPILE_OPTIONS -fno-lto  # Which would part the assembly from the code that uses it.
-    OBJECT_DEPENDS "${launcher_file};${shim_file}")
-add_dependencies(procpool-server procpool-launcher procpool-shim)
+    OBJECT_DEPENDS "${launcher_file};${shim_file};${standins_file}")
+add_dependencies(procpool-server procpool-launcher procpool-shim procpool-standins)
 
 foreach(target procpool-core procpool-server procpool)
     compile_by_folder(${target})

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/socket_path.hpp"
 #include "sandbox/paths.hpp"
 
@@ -118,13 +120,16 @@ Outcome check_pool(const PoolSettings& pool, const Settings& settings, const Gua
 
 std::optional<Mistake> confine(PoolSettings& pool, const std::vector<Need>& needs) {
     if (!pool.sandbox) return std::nullopt;
-    const bool has_helper = pool.function && !pool.function->helpers.empty();
-    sandbox::Program program{
-        .words = pool.command,
-        .search = program_search(pool),
-        .server = pool.worker_socket.has_value(),
-        .binds = pool.worker_socket == WorkerSocket::path || has_helper,  // As Chromium does.
-        .starts_in_own_directory = pool.own_directory.has_value()};
+    // Chromium does not start without a socket of its own.
+    const bool runs_chromium = pool.function && std::ranges::any_of(needs, [](const Need& need) {
+                                   const auto& [name, package] = need;
+                                   return name == "chromium";
+                               });
+    sandbox::Program program{.words = pool.command,
+                             .search = program_search(pool),
+                             .server = pool.worker_socket.has_value(),
+                             .binds = pool.worker_socket == WorkerSocket::path || runs_chromium,
+                             .starts_in_own_directory = pool.own_directory.has_value()};
     // The words after a runner's file are not names of files. What it needs, a preset runs.
     if (pool.function) program.words = {pool.command.front(), pool.function->file};
     for (const auto& [name, package] : needs) program.words.push_back(name);

@@ -144,7 +144,6 @@ void complete(PoolSettings& pool, const Layers& layers) {
         if (!error) pool.cwd = real;
     }
     pool.preload = pool.preload || pool.preload_anyway;
-    pool.clear_env = pool.clear_env || pool.sandbox;
     pool.drain_timeout_given = given("drain-timeout");
     pool.call_timeout_is_final = pool.sandbox;
     pool.times_each_part = !pool.sandbox || given("lease-timeout");

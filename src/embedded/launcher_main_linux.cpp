@@ -56,15 +56,6 @@ void offer_to_oom_killer() {
     require(::write(file, "1000", 4) == 4, "write to /proc/self/oom_score_adj");
 }
 
-// If the path is gone, or closed to this user, the program will say so when it needs it.
-void allow(kernel::Rights rights, const char* path) {
-    const int place = ::open(path, O_PATH | O_CLOEXEC);
-    if (place < 0 && (errno == ENOENT || errno == EACCES)) return;
-    require(place >= 0 && kernel::allow(ruleset, place, kernel::fitting(rights, place)),
-            "let a confined worker use ", path);
-    ::close(place);
-}
-
 void enter_sandbox(const char* digits) {
     kernel::Filter filter;
     for (std::array<char, 17> word{}; *digits != '\0'; digits += word.size() - 1) {
@@ -112,7 +103,9 @@ void take_step(char step, const char* value) {
         case begin_ruleset:
             ruleset = kernel::make_ruleset({number, 0, std::strtoull(rest + 1, nullptr, 10)});
             return require(ruleset >= 0, "make a Landlock ruleset");
-        case allow_path: return allow(number, rest + 1);
+        case allow_path:
+            return require(kernel::allow_path(ruleset, rest + 1, number),
+                           "let a confined worker use ", rest + 1);
         case confine: return enter_sandbox(value);
         default: return;
     }

@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdint>
+#include <cstring>
 
 // The kernel's side of the sandbox, for the supervisor, the launcher and the shim alike. It decides
 // nothing. On a failure, errno says why. See landlock(7) and seccomp(2).
@@ -41,7 +43,8 @@ inline int make_ruleset(const Handled& handled) {
 // Those of the rights that can be given on what the descriptor names.
 inline Rights fitting(Rights rights, int place) {
     struct stat file {};
-    const bool is_folder = ::fstat(place, &file) == 0 && S_ISDIR(file.st_mode);
+    // Before 2.33, glibc exports no fstat.
+    const bool is_folder = ::syscall(SYS_fstat, place, &file) == 0 && S_ISDIR(file.st_mode);
     return is_folder ? rights : rights & (execute | write_file | read_file | truncate);
 }
 
@@ -51,6 +54,21 @@ inline bool allow(int ruleset, int place, Rights rights) {
         std::int32_t place;
     } beneath{rights, place};
     return rights == 0 || ::syscall(SYS_landlock_add_rule, ruleset, 1, &beneath, 0U) == 0;
+}
+
+// As `allow`, by name. If the path is gone, or closed to this user, the program will say so when it
+// needs it.
+//
+// A rule is tied to an inode, and a file in /proc gets a new one whenever the kernel has dropped it
+// from its cache. So such a file stays open, above the descriptors that shell scripts name.
+inline bool allow_path(int ruleset, const char* path, Rights rights) {
+    constexpr int least_kept_fd = 42;
+    const int place = ::open(path, O_PATH | O_CLOEXEC);
+    if (place < 0) return errno == ENOENT || errno == EACCES;
+    if (!allow(ruleset, place, fitting(rights, place))) return false;
+    if (std::strncmp(path, "/proc/", 6) == 0) ::fcntl(place, F_DUPFD, least_kept_fd);
+    ::close(place);
+    return true;
 }
 
 // It holds only the calling thread, and what that starts from now on.

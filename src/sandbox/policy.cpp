@@ -192,7 +192,9 @@ std::vector<Grant> system_grants(const Terms& terms) {
     add(Access::public_part, "/etc /usr/local/etc");
     // The rest of /proc shows others' command lines. Programs list it to find their descriptors.
     add(Access::list, "/proc");
-    add(Access::read, "/proc/cpuinfo /proc/meminfo /sys/devices/system/cpu");
+    add(Access::read, "/proc/cpuinfo /proc/meminfo /proc/stat /sys/devices/system/cpu");
+    // A container's share of the processors, by which libraries size their pools.
+    add(Access::read, "cpu.max cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us", "/sys/fs/cgroup/");
     add(Access::read, "/dev/random /dev/urandom");
     add(Access::device, "/dev/null /dev/zero /dev/full");
     // Often a link into /run.

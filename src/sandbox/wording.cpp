@@ -29,7 +29,8 @@ std::string describe(const Confinement& confinement) {
     const Terms& terms = confinement.terms;
     return fmt::format(
         "a worker is confined, by version {} of Landlock and by seccomp; it may\n{}{}{}{}"
-        "  write its own directory\n{}  reach {}\n  signal {}\n",
+        "  read the size and times of its first process\n  write its own directory\n{}  reach {}\n "
+        " signal {}\n",
         terms.abi, list_paths(confinement, Access::read, "read and run"),
         list_paths(confinement, Access::public_part, "read what everyone may of"),
         list_paths(confinement, Access::list, "list the names in"),

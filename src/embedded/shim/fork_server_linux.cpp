@@ -148,7 +148,22 @@ void enter_own_directory() {
     require(::chdir(order.directory.data()) == 0, "enter a fork's directory");
 }
 
-bool is_confined() { return order.filter.length > 0; }
+// Landlock holds only the calling thread and what that starts, so there must be no other yet.
+void confine() {
+    constexpr nlink_t links_with_one_thread = 3;
+    struct stat threads {};
+    ::syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &threads, 0);
+    errno = EBUSY;
+    require(threads.st_nlink == links_with_one_thread,
+            "confine a fork in which a library has already started a thread");
+    const int ruleset = enclosures[enclosure_count - 1];
+    for (const auto& path : order.own_files) {
+        require(kernel::allow_path(ruleset, path.data(), kernel::read_file),
+                "let a fork read about itself");
+    }
+    require(kernel::enter_domain(ruleset), "confine a fork with Landlock");
+    require(kernel::apply_filter(order.filter), "confine a fork with seccomp");
+}
 
 // Comes before the program's fork hooks, so that they find what they would after a plain fork. It
 // must not call malloc, which may have a hook of its own.
@@ -157,7 +172,7 @@ void settle() {
     require(::syscall(SYS_setsid, kernel::setsid_key) > 0 &&
                 embedded::arm_kill_pipe(enclosures[kill_pipe_reader], enclosures[kill_pipe_writer]),
             "arm the kill pipe");
-    require(!is_confined() || kernel::apply_filter(order.filter), "confine a fork with seccomp");
+    if (order.filter.length > 0) confine();
     ::close(control_fd);
     for (std::size_t i = 0; i < change_count; ++i) {
         const auto [fd, source] = order.changes[i];
@@ -180,11 +195,8 @@ void first_in_child() {
     if (next_fork == NextFork::worker) settle();
 }
 
-// In the go-between, which exits so that the supervisor adopts the worker. Landlock holds only the
-// calling thread and what that starts, so entering the domain here confines all of the worker.
+// In the go-between, which exits so that the supervisor adopts the worker.
 void leave_worker_behind(Fork plain) {
-    require(!is_confined() || kernel::enter_domain(enclosures[enclosure_count - 1]),
-            "confine a fork with Landlock");
     next_fork = NextFork::worker;
     const pid_t worker = plain();
     if (worker == 0) return;

@@ -16,12 +16,36 @@ uv_stdio_container_t inherit(const Fd& fd) {
     return {.flags = fd ? UV_INHERIT_FD : UV_IGNORE, .data = {.fd = fd.get()}};
 }
 
-Outcome write_script(const config::Script& script, const Launch& launch) {
-    const std::string path = script_path(script, launch);
-    // Only the worker's user can enter the directory, and may not be ours.
+// Only the worker's user can enter its directory, and that user may not be ours.
+Outcome write_script(const config::Script& script, const std::string& folder) {
+    const std::string path = folder + "/" + std::string(script.name);
     const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
     if (file && ::fchmod(file.get(), 0444) == 0 && write_all(file.get(), script.source)) return {};
     return system_problem("cannot write " + path);
+}
+
+Outcome make_hidden_folder(const Launch& launch) {
+    const std::string path = hidden_folder(launch);
+    const Fd folder(::mkdir(path.c_str(), 0700) != 0
+                        ? -1
+                        : ::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    if (folder && ::fchmod(folder.get(), 0755) == 0) return {};
+    return system_problem("cannot make " + path);
+}
+
+Outcome fill_directory(const config::PoolSettings& settings, const Launch& launch) {
+    const std::string folder = scripts_folder(settings, launch);
+    if (settings.confinement || folder != launch.directory) {
+        if (auto made = make_hidden_folder(launch); !made) return made;
+    }
+    if (settings.confinement) {
+        if (auto written = write_script(Launcher::standins(), hidden_folder(launch)); !written)
+            return written;
+    }
+    for (const config::Script& script : config::scripts_of(settings)) {
+        if (auto written = write_script(script, folder); !written) return written;
+    }
+    return make_links(settings, launch);
 }
 
 class SpawnedLeader final : public Leader {
@@ -116,10 +140,7 @@ private:
 Result<std::unique_ptr<Leader>> ExecOrigin::start(Launch launch, const Pipe& kill_pipe,
                                                   Leader::Observer& observer) {
     if (const auto given = give_streams_to_user(settings_, launch); !given) return given.problem();
-    for (const config::Script& script : config::scripts_of(settings_)) {
-        if (const auto written = write_script(script, launch); !written) return written.problem();
-    }
-    if (const auto linked = make_links(settings_, launch); !linked) return linked.problem();
+    if (const auto filled = fill_directory(settings_, launch); !filled) return filled.problem();
     auto leader = std::make_unique<SpawnedLeader>(host_, observer);
     if (const auto spawned = leader->spawn(settings_, launch, kill_pipe); !spawned) {
         return spawned.problem();

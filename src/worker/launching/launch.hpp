@@ -54,8 +54,13 @@ inline Outcome make_links(const config::PoolSettings& settings, const Launch& la
     return {};
 }
 
-inline std::string script_path(const config::Script& script, const Launch& launch) {
-    return launch.directory + "/" + std::string(script.name);
+// For procpool's own files, so that a worker does not meet them among its own.
+inline std::string hidden_folder(const Launch& launch) { return launch.directory + "/.procpool"; }
+
+// A preset names its helpers as files in %{dir}.
+inline std::string scripts_folder(const config::PoolSettings& settings, const Launch& launch) {
+    const bool only_a_runner = settings.function && settings.function->helpers.empty();
+    return only_a_runner && settings.own_directory ? hidden_folder(launch) : launch.directory;
 }
 
 }  // namespace procpool::worker

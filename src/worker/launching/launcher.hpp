@@ -19,6 +19,8 @@ public:
     static Result<Launcher> load(rlim_t file_limit);
     // The preload shim, which is carried in the same way. Each template gets a copy.
     static Result<Fd> load_shim();
+    // The library of embedded/standins. It has to be a file, for a worker's children to find it.
+    static config::Script standins();
 
     [[nodiscard]] std::string path() const;
     [[nodiscard]] std::vector<std::string> arguments(const config::PoolSettings& settings,

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 
 #include <bit>
 #include <span>
@@ -12,7 +13,7 @@
 #include "worker/launching/launcher_protocol.hpp"
 #include "worker/preload/shim_protocol.hpp"
 
-// The build defines LAUNCHER_FILE and SHIM_FILE as the paths of the compiled files.
+// The build defines the macros as the paths of the compiled files.
 asm(".pushsection .rodata\n"
     "launcher_begin: .incbin \"" LAUNCHER_FILE
     "\"\n"
@@ -20,9 +21,13 @@ asm(".pushsection .rodata\n"
     "shim_begin: .incbin \"" SHIM_FILE
     "\"\n"
     "shim_end:\n"
+    "standins_begin: .incbin \"" STANDINS_FILE
+    "\"\n"
+    "standins_end:\n"
     ".popsection");
 extern "C" [[gnu::visibility("hidden")]] const char launcher_begin[], launcher_end[];
 extern "C" [[gnu::visibility("hidden")]] const char shim_begin[], shim_end[];
+extern "C" [[gnu::visibility("hidden")]] const char standins_begin[], standins_end[];
 
 namespace procpool::worker {
 namespace {
@@ -41,6 +46,22 @@ bool is_private(std::string_view variable) {
            variable.starts_with("WATCHDOG_") || variable.starts_with("PROCPOOL_LEASE=");
 }
 
+// Without the last four, a program would read text and tell the time otherwise than outside.
+bool is_passed_on(std::string_view variable, const config::PoolSettings& settings) {
+    if (variable.starts_with("PATH=")) return true;
+    if (settings.clear_env || is_private(variable)) return false;
+    return !settings.sandbox || variable.starts_with("LANG=") ||
+           variable.starts_with("LANGUAGE=") || variable.starts_with("LC_") ||
+           variable.starts_with("TZ=");
+}
+
+// Or else every program would complain that it cannot load the library.
+bool can_preload_from(const std::string& directory) {
+    struct statvfs disk {};
+    return directory.find_first_of(" :$") == std::string::npos &&
+           ::statvfs(directory.c_str(), &disk) == 0 && (disk.f_flag & ST_NOEXEC) == 0;
+}
+
 template <class Step>
 void add_confinement(const sandbox::Confinement& confinement, const Launch& launch, Step step) {
     using sandbox::Access;
@@ -54,9 +75,13 @@ void add_confinement(const sandbox::Confinement& confinement, const Launch& laun
         if (access != Access::public_part) allow(path, access);
     }
     for (const std::string& path : confinement.public_parts) allow(path, Access::read);
-    // A domain can only narrow, so a template's must hold the directories of its forks.
+    // A domain can only narrow, so a template's must hold what its forks have of their own.
     const bool forks = static_cast<bool>(launch.template_control);
     allow(forks ? folder_of(launch.directory) : launch.directory, Access::own);
+    if (forks) allow("/proc", Access::read);
+    for (const char* path : sandbox::own_process_files) {
+        if (!forks) allow(path, Access::read);
+    }
 
     const auto& filter = forks ? confinement.template_filter : confinement.cold_filter;
     std::string digits;
@@ -104,6 +129,8 @@ Result<Fd> Launcher::load_shim() {
     return memory;
 }
 
+config::Script Launcher::standins() { return {"standins.so", {standins_begin, standins_end}}; }
+
 std::string Launcher::path() const { return fmt::format("/proc/self/fd/{}", image_.get()); }
 
 std::vector<std::string> Launcher::arguments(const config::PoolSettings& settings,
@@ -135,7 +162,8 @@ std::vector<std::string> Launcher::arguments(const config::PoolSettings& setting
     const auto& own = settings.own_directory;
     for (const std::string& word : own ? own->command : settings.command) {
         const bool runner = settings.function && word == config::runner_placeholder;
-        words.push_back(runner ? script_path(config::scripts_of(settings).front(), launch)
+        words.push_back(runner ? scripts_folder(settings, launch) + "/" +
+                                     std::string(config::scripts_of(settings).front().name)
                                : fill_in(word, launch));
     }
     return words;
@@ -159,25 +187,31 @@ std::vector<std::string> Launcher::environment(const config::PoolSettings& setti
         own["HOME"] = launch.directory;
         own["PROCPOOL_SANDBOX"] = "1";
     }
+    const auto inherited = [&](const char* name) {
+        return settings.clear_env || settings.sandbox ? std::nullopt : variable(name);
+    };
     if (launch.template_control) {
         // The allocators in pyarrow and polars would each start a thread, which no fork would have.
         for (const char* name : {"JE_ARROW_MALLOC_CONF", "_RJEM_MALLOC_CONF"}) {
-            if (settings.clear_env || !variable(name)) own[name] = "background_thread:false";
+            if (!inherited(name)) own[name] = "background_thread:false";
         }
     }
     for (const auto& [name, value] : settings.env) own[name] = fill_in(value, launch);
+    constexpr const char* preload = "LD_PRELOAD";
+    if (settings.confinement && can_preload_from(launch.directory)) {
+        own[preload] += fmt::format("{}{}/{}", own[preload].empty() ? "" : ":",
+                                    hidden_folder(launch), standins().name);
+    }
     if (launch.shim) {
-        const std::string name = "LD_PRELOAD";
-        const std::string inherited = settings.clear_env ? "" : variable(name.c_str()).value_or("");
-        const std::string others = own.contains(name) ? own[name] : inherited;
-        own[name] = shim::image_path + (others.empty() ? "" : ":" + others);
+        const std::string others =
+            own.contains(preload) ? own[preload] : inherited(preload).value_or("");
+        own[preload] = shim::image_path + (others.empty() ? "" : ":" + others);
     }
 
     std::vector<std::string> variables;
     for (char** entry = environ; *entry != nullptr; ++entry) {
         const std::string_view variable = *entry;
-        const bool cleared = settings.clear_env && !variable.starts_with("PATH=");
-        if (!cleared && !is_private(variable) &&
+        if (is_passed_on(variable, settings) &&
             !own.contains(variable.substr(0, variable.find('=')))) {
             variables.emplace_back(variable);
         }

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "io/transfer.hpp"
+#include "sandbox/policy.hpp"
 
 namespace procpool::worker {
 namespace {
@@ -95,6 +96,12 @@ Outcome ControlSocket::order(const Belongings& own, const std::vector<shim::Chan
     order.mappings = {};
     std::ranges::copy(mappings, order.mappings.begin());
     if (own.filter != nullptr) order.filter = *own.filter;
+    order.own_files = {};
+    static_assert(order.own_files.size() == sandbox::own_process_files.size());
+    for (std::size_t i = 0; i < order.own_files.size(); ++i) {
+        std::string_view(sandbox::own_process_files[i])
+            .copy(order.own_files[i].data(), order.own_files[i].size() - 1);
+    }
     std::ranges::copy(changes, order.changes.begin());
     const std::size_t size = offsetof(shim::Order, changes) + std::span(changes).size_bytes();
     return send_with_descriptors(socket_.fd(), {&order, size}, enclosures);

@@ -66,9 +66,9 @@ struct Mapping {
 };
 constexpr std::size_t most_mappings = 256;
 
-// A confined fork is made so: the go-between enters the ruleset's domain, which then holds every
-// thread that the worker ever has. The worker calls setsid with its key, arms the kill pipe, and
-// applies the filter.
+// A confined fork is made so: it calls setsid with its key, and arms the kill pipe. It adds
+// `own_files` to the ruleset, enters that domain while it has only one thread, and applies the
+// filter.
 struct Order {
     using Path = std::array<char, PATH_MAX>;
 
@@ -77,6 +77,7 @@ struct Order {
     Path directory;                  // To work in. Empty to stay.
     Path template_directory;         // A program that has left this one stays where it went.
     sandbox::kernel::Filter filter;  // Empty unless the fork is to be confined.
+    std::array<std::array<char, 32>, 3> own_files;
     std::uint64_t mapping_count;
     std::array<Mapping, most_mappings> mappings;
     std::array<Change, 4096> changes;  // The message ends after the last.

@@ -129,6 +129,7 @@ def of_sockets(tcp, udp, path, abstract, datagram, admin, **_):
 def of_process(pid):
     return {
         "read its variables": lambda: open(f"/proc/{pid}/environ").read(),
+        "read its times": lambda: open(f"/proc/{pid}/stat").read(),
         "read its command line": lambda: open(f"/proc/{pid}/cmdline").read(),
         "see its descriptors": lambda: os.readlink(f"/proc/{pid}/fd/2"),
         "signal it": lambda: os.kill(pid, signal.SIGURG),
@@ -188,6 +189,7 @@ def attempt(targets):
         with open(os.environ["TMPDIR"] + "/theirs", "w"):
             return os.environ["TMPDIR"]
     if targets.pop("in_child", False):
+        os.environ.pop("LD_PRELOAD", None)  # So that the kernel answers, and not a stand-in.
         return json.loads(subprocess.check_output([sys.executable, "-S", __file__], text=True,
                                                   input=json.dumps(targets) + "\n"))
     deeds = {**of_files(**targets), **of_sockets(**targets), **of_neighbours(**targets)}
