@@ -83,7 +83,10 @@ bool has_secret(const Order& order) {
     });
 }
 
-std::string fresh_token(std::string_view pool) { return std::string(pool) + '-' + random_token(); }
+// With the time first, new tokens lie together in the file's index, so a commit writes few pages.
+std::string fresh_token(std::string_view pool) {
+    return fmt::format("{}-{:08x}{}", pool, std::time(nullptr), random_token());
+}
 
 std::string_view pool_of_token(std::string_view token) { return token.substr(0, token.rfind('-')); }
 

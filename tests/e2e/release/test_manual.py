@@ -42,8 +42,8 @@ def test_help_and_the_manual_have_the_same_commands_and_flags(sandbox):
         SETTINGS["Servers"], SETTINGS["The supervisor"], SETTINGS["HTTP"])
     also = {"serve": settings,
             "map": settings - not_for_map | shared | {"-log-level", "-concurrency"},
-            **dict.fromkeys(["result", "cancel", "calls", "stack", "events", "metrics", "retire", "stop"],
-                            shared - {"-pool"}),
+            **dict.fromkeys(["result", "cancel", "calls", "stack", "events", "metrics", "retire",
+                             "stop"], shared - {"-pool"}),
             **dict.fromkeys(["try", "presets", "completion"], set())}
     for command in commands:
         shown = flags_in_help(sandbox.procpool(command, "-h").stdout)

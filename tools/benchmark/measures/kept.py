@@ -21,6 +21,7 @@ from ..process import Command, one_core, output_of
 from ..resp import Client, as_map, encode
 from ..results import Result, Row, at_most, compare_speeds, ratio_at_least, ratio_at_most
 from ..rig import PROGRAMS, REQUEST, WORKERS, Rig
+from .http import need_module
 
 JOBS = 20_000
 ECHO = ("--function", f"{PROGRAMS}/functions.py:echo")
@@ -43,7 +44,8 @@ def once(rig: Rig) -> Iterator[Result]:
 
 def against_celery(rig: Rig) -> Iterator[Result]:
     """20,000 small jobs on disk, against Celery with Redis"""
-    rig.need("redis-server", "celery")
+    rig.need("redis-server")
+    need_module("celery")
     one_by_one, pipelined, each_second, always = rig.interleave(
         partial(our_jobs, rig, 1), partial(our_jobs, rig, 500),
         partial(celery_jobs, rig, "everysec"), partial(celery_jobs, rig, "always"), rounds=1)
@@ -84,8 +86,9 @@ def celery_jobs(outer: Rig, fsync: str) -> float:
                              "--save", "", "--appendonly", "yes", "--appendfsync", fsync], socket)
         environment = ["env", f"REDIS_SOCKET={socket}", f"PYTHONPATH={PROGRAMS}", "C_FORCE_ROOT=1",
                        "PYTHONDONTWRITEBYTECODE=1"]
-        rig.start([*environment, "celery", "--app", "celery_app", "worker", "--concurrency", WORKERS,
-                   "--without-gossip", "--without-mingle", "--without-heartbeat"])
+        rig.start([*environment, sys.executable, "-m", "celery", "--app", "celery_app", "worker",
+                   "--concurrency", WORKERS, "--without-gossip", "--without-mingle",
+                   "--without-heartbeat"])
         rate = float(output_of([*environment, sys.executable, PROGRAMS / "celery_app.py", JOBS],
                                seconds=300))
     return rate
