@@ -9,6 +9,12 @@ namespace procpool::lending {
 Budget::Budget(io::Loop& loop, io::Callback exceeded)
     : loop_(loop), exceeded_(std::move(exceeded)), enforce_(loop, [this] { enforce(); }) {}
 
+void Budget::include(worker::MessageRooms& rooms) {
+    rooms_ = &rooms;
+    // They only save time, so they get what clients are unlikely to need.
+    rooms.may_grow = [this](std::size_t bytes) { return held() + bytes <= limit_ / 4 * 3; };
+}
+
 void Budget::set_limit(std::size_t bytes) {
     limit_ = bytes;
     heap_.set_limit(bytes);
@@ -16,6 +22,8 @@ void Budget::set_limit(std::size_t bytes) {
 }
 
 void Budget::enforce() {
+    if (held() <= limit_) return;
+    if (rooms_ != nullptr) rooms_->release_idle();
     if (held_ <= limit_) return;
     while (held_ > limit_) next_to_shed().shed_();
     rank_changed_accounts();
@@ -92,7 +100,7 @@ void Account::change(std::size_t from, std::size_t to) {
     note_change();
     budget_.note_use(to > from ? to - from : 0);
     budget_.held_ += to - from;
-    if (budget_.held_ > budget_.limit_) budget_.enforce_.schedule();
+    if (budget_.held() > budget_.limit_) budget_.enforce_.schedule();
 }
 
 }  // namespace procpool::lending

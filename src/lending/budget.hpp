@@ -14,6 +14,7 @@
 #include "io/heap.hpp"
 #include "io/loop.hpp"
 #include "io/transfer.hpp"
+#include "worker/speaking/message_rooms.hpp"
 
 // The memory that is held for clients, which --max-buffered limits.
 namespace procpool::lending {
@@ -69,11 +70,15 @@ public:
     // `exceeded` is told each time that memory has had to be freed.
     Budget(io::Loop& loop, io::Callback exceeded);
 
+    // From now on these count too, and are the first to be freed.
+    void include(worker::MessageRooms& rooms);
     void set_limit(std::size_t bytes);
     // Frees memory until it is within the limit. That happens by itself at the end of each turn.
     void enforce();
 
-    [[nodiscard]] std::size_t held() const { return held_; }
+    [[nodiscard]] std::size_t held() const {
+        return held_ + (rooms_ != nullptr ? rooms_->bytes : 0);
+    }
     // With more than this, a client is made to wait.
     [[nodiscard]] std::size_t share() const { return limit_ / 8; }
 
@@ -95,6 +100,7 @@ private:
     [[nodiscard]] Account& next_to_shed();
 
     io::Loop& loop_;
+    worker::MessageRooms* rooms_ = nullptr;
     io::Callback exceeded_;
     io::Deferred enforce_;
     io::Heap heap_{loop_};

@@ -88,11 +88,15 @@ void Call::on_loss(const Loss& loss) {
         loan_.close();
         return end(loss.failure);
     }
+    on_handed_back();
+    if (!suspended_) loan_.retry();
+}
+
+void Call::on_handed_back() {
     record_->trace.sent.reset();
     record_->trace.pid = 0;
     record_->charge_to(account_);
     record_->sink->on_running(false);
-    if (!suspended_) loan_.retry();
 }
 
 void Call::end(worker::Answer outcome) {

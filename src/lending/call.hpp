@@ -44,6 +44,7 @@ private:
     void on_refusal(const Failure& failure) override;
     void on_answer(worker::Answer&& answer) override;
     void on_given_up(const Failure& failure) override;
+    void on_handed_back() override;
     void on_loss(const Loss& loss) override;
     [[nodiscard]] Trace trace() const override { return record_ ? record_->trace : Trace(); }
 

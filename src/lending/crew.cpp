@@ -72,7 +72,11 @@ Member* Crew::find(pid_t pid) const {
 
 std::size_t Crew::holders() const {
     std::size_t count = 0;
-    for (const auto& [id, member] : members_) count += member->holders.size();
+    for (const auto& [id, member] : members_) {
+        count += member->worker->answers_in_turn()
+                     ? std::min<std::size_t>(member->holders.size(), 1)
+                     : member->holders.size();
+    }
     return count;
 }
 

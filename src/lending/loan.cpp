@@ -56,6 +56,10 @@ void Loan::urge() {
 }
 
 void Loan::withdraw(const Failure& failure) {
+    if (call_ && (call_->ahead || !running())) {
+        withdrawal_ = std::make_unique<Failure>(failure);
+        return member_->stdio->recall();
+    }
     if (!waiting()) return;
     close();
     on_refusal(failure);
@@ -64,8 +68,20 @@ void Loan::withdraw(const Failure& failure) {
 void Loan::retry() {
     stage_ = Stage::waiting;
     retried_ = true;
+    if (withdrawn()) return withdraw(*withdrawal_);
     pool_.waiters_.emplace(ticket_, this);
     pool_.report(&Pool::retry, ticket_);
+}
+
+void Loan::wait_again() {
+    const auto call = std::exchange(call_, nullptr);
+    call->listener = nullptr;
+    release_worker();
+    stage_ = Stage::waiting;
+    retried_ = true;
+    since_ = call->trace.asked;
+    pool_.waiters_.emplace(ticket_, this);
+    borrower_->on_handed_back();
 }
 
 void Loan::on_refusal(const Failure& failure) {
@@ -110,6 +126,7 @@ void Loan::watch_for_slowness() {
 
 // It quotes nothing of a call's request, which may hold secrets.
 void Loan::log_as_slow() {
+    if (!running()) return;
     const Trace slow = trace();
     std::string what(slow.label.empty() ? "a connection" : slow.label);
     if (call_) what = fmt::format("a request of {} bytes", call_->request.size());
@@ -188,6 +205,11 @@ void Loan::finish() {
 
 // ---- What the worker does
 
+void Loan::on_begun(Time now) {
+    call_->trace.sent = member_->lent_at = now;
+    if (slow_) watch_for_slowness();
+}
+
 void Loan::on_part(std::string part) {
     if (call_->sink != nullptr) call_->sink->on_part(std::move(part));
 }
@@ -216,7 +238,10 @@ void Loan::on_dropped() {
     if (borrower_ == nullptr) return checkin();
     call_.reset();
     slow_.reset();
-    borrower_->on_answer(worker::Reply{});
+    if (!withdrawn()) return borrower_->on_answer(worker::Reply{});
+    checkin();
+    borrower_->on_handed_back();
+    on_refusal(*withdrawal_);
 }
 
 // The call gives up its place, so that the worker can retire once its other calls are done.

@@ -27,6 +27,8 @@ public:
     // That call is out of time, but the worker is still at it. The borrower must cancel the call,
     // abandon the loan, or give it up.
     virtual void on_given_up(const Failure& /*failure*/) {}
+    // That call had not begun, and waits for a worker again.
+    virtual void on_handed_back() {}
     // The worker is held no more. The borrower must retry, or close the loan.
     virtual void on_loss(const Loss& loss) = 0;
     // What it wants the worker for, as far as the loan cannot know.
@@ -54,7 +56,7 @@ public:
     void checkout(const pool::Checkout& checkout);
     // Lets it go on though its client is paused.
     void urge();
-    // Refuses it, if it still waits.
+    // Refuses it, if it still waits. A call that was sent ahead is refused if it can be recalled.
     void withdraw(const Failure& failure);
     // Queues again, at the front, after losing a worker that had read nothing.
     void retry();
@@ -92,12 +94,21 @@ public:
     // For reports.
     [[nodiscard]] pool::Use use() const { return use_; }
     [[nodiscard]] Trace trace() const;
+    // Whether it holds a worker, and is not behind another call there.
+    [[nodiscard]] bool running() const {
+        return holding() && (!worker().answers_in_turn() || member_->holders.front() == this);
+    }
     // When it began to wait, or what its worker is now doing began.
     [[nodiscard]] Time since() const { return call_ ? call_->trace.sent.value_or(since_) : since_; }
 
     // ---- For the RunningPool
 
     [[nodiscard]] pool::Ticket ticket() const { return ticket_; }
+    // The loan that sent the call, if it still waits for the answer.
+    static Loan* of(const worker::Call& call) { return static_cast<Loan*>(call.listener); }
+    [[nodiscard]] bool withdrawn() const { return withdrawal_ != nullptr; }
+    // Its call was sent ahead, and has been handed back.
+    void wait_again();
     // Whether its worker has failed without reading its call.
     [[nodiscard]] bool call_is_unread() const { return !call_ || call_->unread; }
     void on_grant(Member& member);
@@ -107,6 +118,7 @@ public:
 private:
     enum class Stage { waiting, holding, stranded, closed };
 
+    void on_begun(Time now) override;
     void on_part(std::string part) override;
     void on_answer(worker::Answer answer) override;
     void on_given_up(const Failure& failure) override;
@@ -135,6 +147,7 @@ private:
     std::shared_ptr<CallRecord> call_;  // While the worker has it.
     bool failure_counted_ = false;
     std::unique_ptr<io::Timer> slow_;
+    std::unique_ptr<Failure> withdrawal_;  // While its call is being recalled.
 };
 
 }  // namespace procpool::lending

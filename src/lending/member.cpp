@@ -38,6 +38,7 @@ void Member::note_start() {
 void Member::on_ready() {
     note_start();
     pool_.records().ready(worker->pid());
+    if (worker->answers_in_turn()) pool_.pool_.answers_in_turn(id);
     pool_.report(&pool::Pool::ready, id);
 }
 
@@ -50,8 +51,10 @@ void Member::note_reply() {
 
 void Member::weigh_after_use() {
     const pool::Traits& traits = worker->settings().rules.traits;
-    // A batch is weighed once, at its end. A shared worker may never be without holders.
-    if (traits.max_memory == 0 || (!holders.empty() && !traits.shared())) return;
+    // A batch is weighed once, at its end. Other workers may never be without holders.
+    if (traits.max_memory == 0 ||
+        (!holders.empty() && !traits.shared() && !worker->answers_in_turn()))
+        return;
     pool_.pool_.weighed(io::now(), id, pool_.census_.estimate(worker->pid()));
 }
 
@@ -69,6 +72,27 @@ void Member::on_tended() {
 void Member::on_doubt(Reason reason) { pool_.report(&pool::Pool::doubt, id, reason); }
 
 void Member::on_hint(const std::string& hint) { pool_.hints_.pass_on(worker->pid(), hint); }
+
+// The rules hear of all that are still wanted at once, so that those keep their order.
+void Member::on_handed_back(std::span<const std::shared_ptr<worker::Call>> calls) {
+    std::vector<pool::Ticket> tickets;
+    std::vector<std::shared_ptr<worker::Call>> unwanted;
+    for (const auto& call : calls) {
+        Loan* const loan = Loan::of(*call);
+        if (loan == nullptr || call->abandoned || loan->withdrawn()) {
+            unwanted.push_back(call);
+        } else {
+            tickets.push_back(loan->ticket());
+            loan->wait_again();
+        }
+    }
+    pool_.pool_.hand_back(io::now(), id, tickets);
+    note_if_deserted();
+    pool_.act();
+    for (const auto& call : unwanted) {
+        if (call->listener != nullptr) call->listener->on_dropped();
+    }
+}
 
 void Member::evict(pool::Ticket ticket) {
     const auto holder = std::ranges::find(holders, ticket, &Loan::ticket);

@@ -45,6 +45,7 @@ private:
     void on_tended() override;
     void on_doubt(Reason reason) override;
     void on_hint(const std::string& hint) override;
+    void on_handed_back(std::span<const std::shared_ptr<worker::Call>> calls) override;
     void on_fault(worker::Fault fault) override;
     void on_gone(worker::Fault fault) override;
 

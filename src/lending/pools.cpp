@@ -62,7 +62,7 @@ Result<const worker::Worker*> Pools::find_worker(std::string_view id_or_pid) con
     for (const auto& pool : named_) {
         for (const Loan* loan : pool->loans()) {
             if (id_or_pid.empty() || loan->trace().id != id_or_pid) continue;
-            if (loan->holding()) return &loan->worker();
+            if (loan->running()) return &loan->worker();
             waits = true;
         }
     }

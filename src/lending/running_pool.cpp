@@ -154,6 +154,8 @@ void RunningPool::take(const pool::Refuse& refuse) {
     }
 }
 
+void RunningPool::take(const pool::Recall& recall) { crew_.at(recall.worker).stdio->recall(); }
+
 void RunningPool::take(const pool::Evict& evict) { crew_.at(evict.worker).evict(evict.ticket); }
 
 void RunningPool::take(const pool::Tend& tend) {

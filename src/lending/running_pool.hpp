@@ -62,6 +62,7 @@ private:
     void take(const pool::Start& start);
     void take(const pool::Grant& grant);
     void take(const pool::Refuse& refuse);
+    void take(const pool::Recall& recall);
     void take(const pool::Evict& evict);
     void take(const pool::Tend& tend);
     void take(const pool::Retire& retire);

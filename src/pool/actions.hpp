@@ -32,7 +32,8 @@ struct Start {
     bool operator==(const Start&) const = default;
 };
 
-// Lend the worker until `checkin`. Grants of one worker that come together are a batch.
+// Lend the worker until `checkin`. Grants of one worker that come together are a batch. If the
+// worker answers in turn, a grant while it is busy sends that call ahead.
 struct Grant {
     Ticket ticket;
     WorkerId worker;
@@ -43,6 +44,12 @@ struct Refuse {
     Ticket ticket;
     Refusal refusal;
     bool operator==(const Refuse&) const = default;
+};
+
+// The worker's call is slow. Take back the calls that were sent ahead, and report `hand_back`.
+struct Recall {
+    WorkerId worker;
+    bool operator==(const Recall&) const = default;
 };
 
 // This holder's time with a shared worker is over. The others keep theirs.
@@ -89,6 +96,7 @@ struct Replaced {
     bool operator==(const Replaced&) const = default;
 };
 
-using Action = std::variant<Start, Grant, Refuse, Evict, Tend, Retire, Adopt, Reloaded, Replaced>;
+using Action =
+    std::variant<Start, Grant, Refuse, Recall, Evict, Tend, Retire, Adopt, Reloaded, Replaced>;
 
 }  // namespace procpool::pool

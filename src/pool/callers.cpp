@@ -17,14 +17,15 @@ void Pool::checkout(Time now, Ticket ticket, const Checkout& checkout) {
 void Pool::checkin(Time now, WorkerId id, Ticket ticket) {
     catch_up(now);
     WorkerRecord* worker = roster_.find(id);
-    if (const auto use = worker != nullptr ? worker->holders.remove(ticket) : std::nullopt) {
+    if (const auto holder = worker != nullptr ? worker->holders.remove(ticket) : std::nullopt) {
         ++worker->uses;
         worker->deserted = false;
         // A connection's end is the end of a stdio worker's stdin.
-        if (use == Use::connection && !worker->traits.server) {
+        if (holder->checkout.use == Use::connection && !worker->traits.server) {
             retire_when_free(*worker, Reason::spent);
         }
-        roster_.count_vacancies(*worker);
+        if (worker->in_turn && holder->checkout.use == Use::call) note_pace(*worker);
+        roster_.recount(*worker);
         if (worker->holders.empty()) take_back(*worker);
     } else {
         stranded_.erase(ticket);
@@ -95,7 +96,7 @@ void Pool::admit(const Caller& caller) {
         roster_.busy() - roster_.count(Stage::tending) + in_workers(queue_.size());
     const bool full = !caller.retried && !caller.checkout.accepted && taken >= rules_.capacity();
     if (full && patience == Patience::Kind::none) return refuse(caller.ticket, Refusal::full);
-    if (full && queue_.size() >= rules_.max_waiting) {
+    if (full && waiting() >= rules_.max_waiting) {
         return refuse(caller.ticket, Refusal::queue_full);
     }
 
@@ -104,7 +105,11 @@ void Pool::admit(const Caller& caller) {
         waiter.start_deadline = caller.named_deadline(caller.retried ? now_ : caller.asked_at);
     }
     if (patience != Patience::Kind::usual) waiter.deadline = waiter.start_deadline;
-    queue_.add(waiter);
+    waiter.caller.waits_until = waiter.deadline;
+    WorkerRecord* leader =
+        queue_.empty() && waiter.deadline > now_ ? leader_for(caller.checkout) : nullptr;
+    if (leader != nullptr) return send_ahead(*leader, waiter.caller);
+    queue_.add(waiter, caller.retried);
     backlog_.joined_queue(caller);
 }
 
@@ -117,6 +122,10 @@ void Pool::serve_waiters() {
     }
     while (true) {
         while (!queue_.empty() && has_vacancy()) lend(take_next_waiter());
+        while (WorkerRecord* leader =
+                   queue_.empty() ? nullptr : leader_for(queue_.next().checkout)) {
+            send_ahead(*leader, take_next_waiter());
+        }
         const auto due = backlog_.take_due();
         if (!due) return;
         admit(*due);
@@ -194,6 +203,11 @@ void Pool::lend(Caller caller) {
     if (traits.shared() && worker.uses + worker.holders.size() == traits.max_uses) {
         retire_when_free(worker, Reason::max_uses);
     }
+    if (worker.in_turn) {
+        // Calls that are sent ahead do all that a batch would.
+        worker.leading_since = caller.checkout.is_plain_call() ? std::optional(now_) : std::nullopt;
+        return;
+    }
     // Calls are not made to wait for a worker that loads, while a warm one may come back.
     if (traits.may_batch(caller.checkout) && !loading && !has_vacancy()) fill_batch(worker);
 }
@@ -236,7 +250,7 @@ void Pool::remove_holder(WorkerRecord& worker, Caller holder) {
     strand(holder, worker);
     worker.holders.remove(holder.ticket);
     ++worker.uses;
-    roster_.count_vacancies(worker);
+    roster_.recount(worker);
 }
 
 // A request may meet several dead workers in a row, as when they die together, so it may retry more

@@ -44,6 +44,9 @@ struct Checkout {
     bool pauses = false;                 // Its request is sent some time after its grant.
     bool accepted = false;  // It was let in before, and stepped aside. No queue is too full for it.
     WorkerId preferred{};   // It gets this worker if that has room, but never waits for it.
+
+    // Only a kept call pauses, or steps aside.
+    [[nodiscard]] bool is_plain_call() const { return use == Use::call && !pauses && !accepted; }
 };
 
 // A checkout, from when it was asked for until it is over.
@@ -51,8 +54,9 @@ struct Caller {
     Ticket ticket{};
     Checkout checkout{};
     Time asked_at{};
-    Time held_until = forever;  // Once it has a worker.
-    bool retried = false;       // It has lost a worker that had not read its request.
+    Time held_until = forever;   // Once it has a worker.
+    Time waits_until = forever;  // For when it is sent ahead, and handed back.
+    bool retried = false;        // It has lost a worker that had not read its request.
 
     // When a wait that began at `start` ends, if the caller named a limit.
     [[nodiscard]] Time named_deadline(Time start) const {

@@ -127,7 +127,7 @@ Counts Pool::counts() const {
             .busy = busy,
             .stopping = roster_.count(Stage::stopping) + roster_.count(Stage::draining),
             .overflow = excess(idle + busy, rules_.size),
-            .waiting = queue_.size(),
+            .waiting = waiting(),
             .state = state};
 }
 

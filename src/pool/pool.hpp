@@ -46,6 +46,12 @@ public:
     static constexpr std::size_t most_draining = 8;
     // A batch takes no further call that would bring its requests above this.
     static constexpr std::size_t largest_batch = std::size_t{16} << 20U;
+    // A worker is sent about so much work ahead, in at most so many calls of at most this size.
+    static constexpr Duration work_ahead = 1ms;
+    static constexpr std::size_t most_ahead = 256;
+    static constexpr std::size_t largest_ahead = std::size_t{16} << 10U;
+    // A call that has run for so long has the calls behind it taken back.
+    static constexpr Duration slow_lead = 2ms;
 
     Pool(Time now, const Rules& rules, std::uint32_t seed);
 
@@ -67,6 +73,10 @@ public:
 
     // From workers.
     void ready(Time now, WorkerId id);
+    // Just before `ready`: it writes each answer before it begins the next call.
+    void answers_in_turn(WorkerId id);
+    // These calls were sent ahead, and the worker will never begin them. They wait as before.
+    void hand_back(Time now, WorkerId id, std::span<const Ticket> tickets);
     void replied(Time now, WorkerId id);
     void tended(Time now, WorkerId id);
     // The worker's group has so much memory. One that is above its limit is let go.
@@ -98,7 +108,8 @@ public:
     [[nodiscard]] const Rules& rules() const { return rules_; }
     [[nodiscard]] const Roster& roster() const { return roster_; }
     [[nodiscard]] Counts counts() const;
-    [[nodiscard]] std::size_t waiting() const { return queue_.size(); }
+    // A call that was sent ahead is a waiter until it begins.
+    [[nodiscard]] std::size_t waiting() const { return queue_.size() + roster_.ahead(); }
     [[nodiscard]] bool backing_off() const { return backoff_.failing(); }
     [[nodiscard]] bool stopping() const { return stop_deadline_.has_value(); }
     // Whether enough workers have shown that they work, since the start or the last resize.
@@ -137,6 +148,12 @@ private:
     }
     [[nodiscard]] std::optional<Refusal> closed_to(const Caller& caller) const;
     [[nodiscard]] bool unavailable() const;
+
+    // ahead.cpp: calls that go to a worker before it has answered.
+    [[nodiscard]] WorkerRecord* leader_for(const Checkout& checkout);
+    void send_ahead(WorkerRecord& worker, const Caller& caller);
+    void note_pace(WorkerRecord& worker);
+    void watch_lead(WorkerRecord& worker);
 
     // pool.cpp: the pool as a whole.
     void catch_up(Time now);
@@ -203,6 +220,7 @@ private:
     std::unordered_map<Ticket, Stranded> stranded_;
     Backoff backoff_;
     std::vector<Action> actions_;
+    std::chrono::nanoseconds pace_ = slow_lead;  // What recent calls took, on average.
 
     bool above_size_ = false;  // At the last event, demand and spares exceeded the size.
     Time linger_until_ = Time::min();

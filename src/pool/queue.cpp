@@ -39,9 +39,9 @@ std::vector<Caller> Queue::all() const {
     return callers;
 }
 
-void Queue::add(const Waiter& waiter) {
+void Queue::add(const Waiter& waiter, bool first) {
     auto& line = line_of(waiter.caller).places;
-    const auto place = line.insert(waiter.caller.retried ? line.begin() : line.end(), {waiter});
+    const auto place = line.insert(first ? line.begin() : line.end(), {waiter});
     invariant(places_.emplace(waiter.caller.ticket, place).second, "a ticket waits only once");
     set_deadline(*place, waiter.deadline);
 }

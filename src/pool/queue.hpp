@@ -38,8 +38,8 @@ public:
     // It visits every waiter, so it is only for a stop.
     [[nodiscard]] std::vector<Caller> all() const;
 
-    // One that is retried goes to the front of its priority.
-    void add(const Waiter& waiter);
+    // To the back of its priority, unless it has been at the front before.
+    void add(const Waiter& waiter, bool first);
     void postpone(Ticket ticket, Time deadline);
     Caller take_next();
     // Nothing, if the ticket is not waiting.

@@ -1,6 +1,9 @@
 #include "pool/roster.hpp"
 
 #include <algorithm>
+#include <utility>
+
+#include "pool/excess.hpp"
 
 namespace procpool::pool {
 
@@ -34,14 +37,17 @@ WorkerRecord& Roster::add(WorkerRecord worker) {
 void Roster::move(WorkerRecord& worker, Stage stage) {
     in(stage).splice(in(stage).end(), in(worker.stage), workers_.at(worker.id));
     worker.stage = stage;
-    count_vacancies(worker);
+    recount(worker);
 }
 
 WorkerRecord* Roster::least_shared() {
     return shared_.empty() ? nullptr : find(shared_.begin()->second);
 }
 
-void Roster::count_vacancies(WorkerRecord& worker) {
+void Roster::recount(WorkerRecord& worker) {
+    const std::size_t ahead = worker.in_turn ? excess(worker.holders.size(), 1) : 0;
+    ahead_ += ahead - std::exchange(worker.ahead, ahead);
+
     const std::size_t places = worker.traits.concurrency;
     if (places == 1) return;
     shared_.erase({places - worker.vacancies, worker.id});

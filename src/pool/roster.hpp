@@ -37,8 +37,10 @@ public:
     [[nodiscard]] WorkerRecord* least_shared();
     // How many more holders those workers can take in all.
     [[nodiscard]] std::size_t vacancies() const { return vacancies_; }
+    // The calls that have been sent ahead, and have not begun.
+    [[nodiscard]] std::size_t ahead() const { return ahead_; }
     // To be called when a worker's holders have changed.
-    void count_vacancies(WorkerRecord& worker);
+    void recount(WorkerRecord& worker);
 
     // Gives it an id and a slot.
     WorkerRecord& add(WorkerRecord worker);
@@ -71,6 +73,7 @@ private:
     std::set<std::tuple<Time, WorkerId, Alarm>> alarms_;
     std::set<std::pair<std::size_t, WorkerId>> shared_;  // By the number of holders.
     std::size_t vacancies_ = 0;
+    std::size_t ahead_ = 0;
     std::set<std::size_t> free_slots_;
     std::set<std::size_t> kept_slots_;
     std::set<std::size_t> kept_indexes_;

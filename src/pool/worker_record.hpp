@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "pool/actions.hpp"
@@ -25,7 +26,7 @@ enum class Stage {
 };
 
 // What can come due for one worker.
-enum class Alarm { proof, age, probe, chore, lease };
+enum class Alarm { proof, age, probe, chore, lease, slow };
 
 // The callers that hold one worker. They mostly leave in the order in which they came.
 class Holders {
@@ -35,18 +36,17 @@ public:
     [[nodiscard]] bool empty() const { return size() == 0; }
 
     void add(const Caller& caller) { callers_.push_back(caller); }
-    // What it held the worker for, if it did.
-    std::optional<Use> remove(Ticket ticket) {
+    // Nothing, unless it held the worker.
+    std::optional<Caller> remove(Ticket ticket) {
         const auto rest = std::span(callers_).subspan(gone_);
         const auto found = std::ranges::find(rest, ticket, &Caller::ticket);
         if (found == rest.end()) return std::nullopt;
-        const Use use = found->checkout.use;
-        *found = rest.front();
+        const Caller caller = std::exchange(*found, rest.front());
         if (++gone_ > size()) {
             callers_.erase(callers_.begin(), callers_.end() - static_cast<long>(size()));
             gone_ = 0;
         }
-        return use;
+        return caller;
     }
 
 private:
@@ -68,6 +68,11 @@ struct WorkerRecord {
     Holders holders{};
     std::size_t vacancies = 0;  // As the roster last counted them.
     std::uint64_t uses = 0;
+    // It writes each answer before it begins the next call, so calls may be sent ahead to it.
+    bool in_turn = false;
+    std::size_t ahead = 0;  // As the roster last counted them.
+    // When its present call began, if others may be sent after that one.
+    std::optional<Time> leading_since{};
     std::optional<std::size_t> home{};  // The share of the keys that it serves.
 
     Duration lived{};     // Since it was ready, in the steps of its proof.
@@ -77,7 +82,7 @@ struct WorkerRecord {
     bool deserted = false;           // It is ending calls that nobody wants.
     std::uint64_t first_memory = 0;  // Its size when that was first read.
     bool probe_is_due = false;       // It came due while the worker was lent.
-    std::array<Time, 5> alarms{forever, forever, forever, forever, forever};
+    std::array<Time, 6> alarms{forever, forever, forever, forever, forever, forever};
 
     [[nodiscard]] bool starting() const {
         return stage == Stage::starting || stage == Stage::successor;

@@ -117,6 +117,7 @@ void Pool::ring(WorkerRecord& worker, Alarm alarm, Duration lateness) {
             if (worker.stage == Stage::tending) roster_.move(worker, Stage::serving);
             break;
         case Alarm::lease: end_leases(worker); break;
+        case Alarm::slow: watch_lead(worker); break;
     }
 }
 
@@ -161,6 +162,7 @@ void Pool::start(Stage stage, std::optional<std::size_t> index) {
 
 // Its last holder has checked it in.
 void Pool::take_back(WorkerRecord& worker) {
+    worker.leading_since.reset();
     roster_.set_alarm(worker, Alarm::lease, forever);
     if (worker.uses == worker.traits.max_uses && !worker.spent()) {
         // It has shown that it works, and may not live to `proof_time`, which would end a back-off.

@@ -22,7 +22,10 @@ constexpr auto kinds =
                                                       {"batch-error ", Step::batch_error},
                                                       {"reject ", Step::reject},
                                                       {"type ", Step::type},
-                                                      {"hint ", Step::hint}});
+                                                      {"hint ", Step::hint},
+                                                      {"reply-in-memory ", Step::reply_in_memory},
+                                                      {"printed ", Step::printed},
+                                                      {"skipped ", Step::skipped}});
 
 // Takes digits and then `end` from the text. Nothing if they were there, or else why not.
 std::optional<Step> take_number(std::string_view& text, char end, std::uint64_t& number) {
@@ -106,7 +109,9 @@ Step TaggedReader::judge_greeting(std::string_view header) {
     greeting_ = {.parameters = says("params"),
                  .concurrent = says("concurrent"),
                  .stacks = says("stacks"),
-                 .thread_stacks = says("thread-stacks")};
+                 .thread_stacks = says("thread-stacks"),
+                 .in_turn = says("in-turn"),
+                 .large_messages = says("large-messages")};
     return Step::ready;
 }
 

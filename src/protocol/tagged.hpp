@@ -16,6 +16,8 @@ struct Greeting {
     // Only procpool's own runners say these, since they need its shared memory.
     bool stacks = false;
     bool thread_stacks = false;
+    bool in_turn = false;  // It writes each answer before it begins the next call.
+    bool large_messages = false;
 };
 
 std::string tagged_header(std::string_view kind, std::uint64_t number, std::size_t length);
@@ -33,6 +35,10 @@ public:
         reject,
         type,
         hint,
+        // Only from procpool's own runners.
+        reply_in_memory,  // Its bytes are the reply's length.
+        printed,          // The call has written to stderr, and that may be unread.
+        skipped,          // The call was sent ahead, and will never begin.
         // Nothing can follow these.
         malformed,
         too_large,

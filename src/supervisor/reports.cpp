@@ -121,7 +121,7 @@ std::vector<io::Fields> report_calls(const lending::Pools& pools) {
         std::ranges::copy(pool->loans(), std::back_inserter(loans));
     const auto end = loans.begin() + static_cast<long>(std::min(loans.size(), most_calls_reported));
     std::ranges::partial_sort(loans, end, {}, [](const lending::Loan* loan) {
-        return std::pair(loan->waiting(), loan->since());
+        return std::pair(!loan->running(), loan->since());
     });
     std::vector<io::Fields> calls;
     for (const lending::Loan* loan : std::span(loans.begin(), end)) {
@@ -129,9 +129,9 @@ std::vector<io::Fields> report_calls(const lending::Pools& pools) {
         calls.push_back({{"id", std::string(trace.id)},
                          {"pool", loan->pool().name()},
                          {"kind", kind_of(*loan)},
-                         {"state", loan->waiting() ? "waiting" : "running"},
+                         {"state", !loan->running() ? "waiting" : "running"},
                          {"caller", std::string(trace.caller)},
-                         {"pid", number_or_null(loan->waiting() ? 0 : loan->worker().pid())},
+                         {"pid", number_or_null(!loan->running() ? 0 : loan->worker().pid())},
                          {"age_ms", (io::now() - loan->since()) / 1ms},
                          {"request", std::string(trace.label)}});
     }

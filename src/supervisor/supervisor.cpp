@@ -59,7 +59,9 @@ Supervisor::Supervisor(io::Loop& loop, io::Log& log, const Descriptors& descript
       doors_(context(), *this, *this, descriptors_, listeners_),
       last_kept_calls_(loop, [this] { await_kept_calls(); }),
       last_calls_(loop, [this] { stop_pools(); }),
-      last_replies_(loop, [this] { finish_stopping(); }) {}
+      last_replies_(loop, [this] { finish_stopping(); }) {
+    budget_.include(host_.rooms);
+}
 
 lending::Context Supervisor::context() {
     return {host_.loop, edges_, host_.log, pools_, budget_, leases_, keeper_};

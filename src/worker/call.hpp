@@ -35,6 +35,7 @@ struct Progress {
     // Set if the call can run out of time by itself, and leave the worker to the other calls.
     std::optional<Duration> own_limit{};
     Time deadline = forever;
+    bool ahead = false;  // It was written before the call in front of it had been answered.
     bool abandoned = false;
     bool overdue = false;  // It was given up at --call-timeout.
     bool paused = false;
@@ -50,6 +51,8 @@ struct Call : Progress {
     // Hears what the worker makes of the call. As for an Observer, only the event loop calls these.
     class Listener {
     public:
+        // The call was behind another, which has just been answered.
+        virtual void on_begun(Time now) = 0;
         // A piece of the reply to a call that streams.
         virtual void on_part(std::string part) = 0;
         virtual void on_answer(Answer answer) = 0;

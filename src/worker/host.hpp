@@ -12,6 +12,7 @@
 #include "worker/launching/reaper.hpp"
 #include "worker/launching/start_queue.hpp"
 #include "worker/observing/census.hpp"
+#include "worker/speaking/message_rooms.hpp"
 
 namespace procpool::worker {
 
@@ -33,6 +34,7 @@ struct Host {
     io::Background stacks{loop};   // Reading one waits for the worker.
     Census census{loop};
     StartQueue starts{loop};
+    MessageRooms rooms{};
 };
 
 }  // namespace procpool::worker

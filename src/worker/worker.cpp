@@ -17,7 +17,9 @@ constexpr std::size_t longest_logged_stack = 16 * kibibyte;
 Worker::Worker(Host& host, Observer& observer, Identity identity)
     : host_(host),
       observer_(observer),
-      diagnostics_(host.loop, *this, [this] { output_limit_.renew(); }),
+      diagnostics_(host.loop, *this,
+                   {.forgotten = [this] { output_limit_.renew(); },
+                    .readable = [this] { take_earlier_answers(); }}),
       identity_(std::move(identity)),
       process_(host, {.executed = [this] { on_executed(); },
                       .gone = [this](const Exit& exit) { on_gone(exit); },
@@ -223,6 +225,7 @@ void Worker::on_gone(const Exit& exit) {
     limits_ = {};
     end_ = {};
     start_timer_.cancel();
+    take_earlier_answers();
     diagnostics_.drain();
     Fault fault{exit.clean() ? Reason::exited : Reason::crashed, exit.describe()};
     fault.output = exit.output;

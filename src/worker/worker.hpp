@@ -2,9 +2,11 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "base/reason.hpp"
+#include "worker/call.hpp"
 #include "worker/launching/process.hpp"
 #include "worker/observing/stack.hpp"
 #include "worker/printing/diagnostics.hpp"
@@ -35,6 +37,8 @@ public:
     virtual void on_doubt(Reason reason) = 0;
     // Advice for the operator, which other workers of the pool may give too.
     virtual void on_hint(const std::string& hint) = 0;
+    // It will never begin these calls, which were sent ahead, and has forgotten them.
+    virtual void on_handed_back(std::span<const std::shared_ptr<Call>> /*calls*/) {}
     // It still runs, and should be stopped.
     virtual void on_fault(Fault fault) = 0;
     // Nothing of it is left. Unless it was being stopped, the fault says why.
@@ -79,6 +83,8 @@ public:
     // The gateway saw it answer.
     void note_reply() { has_replied_ = true; }
 
+    // Whether it writes each answer before it begins the next call, so calls may be sent ahead.
+    [[nodiscard]] virtual bool answers_in_turn() const { return false; }
     [[nodiscard]] virtual bool takes_parameters() const { return false; }
     // The id of the call that it is running, if that is exactly one.
     [[nodiscard]] virtual std::string_view running_call() const { return {}; }
@@ -109,6 +115,8 @@ protected:
     virtual void confirm_ready() = 0;
     // Time has run out, but what it has written or done by now still counts.
     virtual void take_last_signs() = 0;
+    // Its stderr is about to be read, and should go with the right call.
+    virtual void take_earlier_answers() {}
     // The worker is stopping: drop what was going on. Returns how long it gets before a signal.
     virtual Duration hang_up(bool healthy) = 0;
     // The worker has gone unbidden: collect its last output, and complete the fault.

@@ -34,7 +34,12 @@ void Callers::add(const Caller& caller, Time now, const Rules& rules) {
                     {caller, deadline, direct, direct || !caller.checkout.paused});
 }
 
-Caller Callers::serve(Ticket ticket, Time now) {
+void Callers::hand_back(Ticket ticket) {
+    const Waiting former = ahead_.extract(ticket).mapped();
+    waiting_.push_front({former.caller, former.deadline, true, true});
+}
+
+Caller Callers::serve(Ticket ticket, Time now, bool ahead) {
     const auto served = find(ticket);
     const Checkout& checkout = served->caller.checkout;
     require(now < served->deadline, "an expired waiter gets no worker");
@@ -48,6 +53,8 @@ Caller Callers::serve(Ticket ticket, Time now) {
                 "a client's checkouts keep their order");
     }
     count_turn(*served);
+    ahead_.erase(ticket);
+    if (ahead) ahead_.emplace(ticket, *served);
     return remove(ticket);
 }
 

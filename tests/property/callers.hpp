@@ -22,7 +22,10 @@ public:
 
     [[nodiscard]] Checkout random_checkout(unsigned pick) const;
     void add(const Caller& caller, Time now, const Rules& rules);
-    Caller serve(Ticket ticket, Time now);
+    Caller serve(Ticket ticket, Time now, bool ahead);
+    [[nodiscard]] bool was_sent_ahead(Ticket ticket) const { return ahead_.contains(ticket); }
+    // It waits again, at the front, and no longer than it would have.
+    void hand_back(Ticket ticket);
     Caller remove(Ticket ticket);
 
     // Returns whether it is now paused.
@@ -47,6 +50,7 @@ private:
     void count_turn(const Waiting& served);
 
     std::list<Waiting> waiting_;  // Retries first, and then oldest first.
+    std::map<Ticket, Waiting> ahead_;
     std::set<ClientId> paused_;
     mutable std::size_t most_places_ = 0;  // For one client, under any rules so far.
 };

@@ -24,6 +24,8 @@ inline std::string describe(const Action& action) {
         return fmt::format("retire w{} ({}{})", n(a->worker), name(a->reason),
                            a->failed_start ? ", failed start" : "");
     }
+    if (const auto* a = std::get_if<Recall>(&action))
+        return fmt::format("recall w{}", n(a->worker));
     if (const auto* a = std::get_if<Evict>(&action)) return fmt::format("evict t{}", n(a->ticket));
     if (const auto* a = std::get_if<Tend>(&action)) return fmt::format("tend w{}", n(a->worker));
     if (const auto* a = std::get_if<Reloaded>(&action)) {

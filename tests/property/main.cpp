@@ -24,7 +24,7 @@ rc::Gen<Step> steps() {
          {60, reply},     {10, outgrow},  {10, doubt},  {10, desert}, {20, give_up},
          {10, replace},   {200, checkin}, {200, ready}, {120, exit},  {150, pass_time},
          {20, cancel},    {50, crash},    {15, retire}, {10, resize}, {15, reload},
-         {1, stop}});
+         {30, hand_back}, {15, hurry},    {1, stop}});
     return rc::gen::construct<Step>(kinds, picks());
 }
 

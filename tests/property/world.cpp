@@ -74,6 +74,8 @@ void World::take(const Step& step) {
             }
             break;
         case Kind::retry: retry(pick); break;
+        case Kind::hand_back: hand_back(choose({lent}, pick / 2), pick % 2); break;
+        case Kind::hurry: hurry(pick); break;
         case Kind::reply: reply(choose({lent}, pick)); break;
         case Kind::outgrow:
             pool_.weighed(now_, choose({ready, lent, tending}, pick), pick % 30);
@@ -97,7 +99,7 @@ void World::take(const Step& step) {
             observe();
             give_back(choose({lent, tending}, pick));
             break;
-        case Kind::ready: become_ready(choose({starting}, pick)); break;
+        case Kind::ready: become_ready(choose({starting}, pick), pick % 4 != 0); break;
         case Kind::exit: end(choose({stopping}, pick), {Reason::stop}); break;
         case Kind::crash:
             end(choose({starting, ready, lent, tending}, pick / 2),
@@ -174,6 +176,7 @@ void World::give_back(WorkerId id) {
     const Caller holder = worker.holders.front();
     worker.holders.erase(worker.holders.begin());
     ++worker.uses;
+    worker.lead_began = now_;
     // The holder of a shared worker may be evicted before its checkin counts.
     worker.spent |=
         holder.checkout.use == Use::connection && !worker.traits.server && !worker.traits.shared();
@@ -196,9 +199,48 @@ void World::give_up(WorkerId id, Reason reason) {
             "a worker in an unknown state is retired");
 }
 
-void World::become_ready(WorkerId id) {
+void World::hand_back(WorkerId id, std::size_t kept) {
+    pool_.advance(now_);
+    observe();
+    if (id == WorkerId{} || !workers_.at(id).in_turn) return;
+    Process& worker = workers_.at(id);
+    if (worker.holders.size() < 2) return;
+    std::vector<Ticket> tickets;
+    for (; worker.holders.size() > kept; worker.holders.pop_back()) {
+        // The first may have been lent in the usual way, and then it has begun.
+        if (!callers_.was_sent_ahead(worker.holders.back().ticket)) break;
+        tickets.insert(tickets.begin(), worker.holders.back().ticket);
+        callers_.hand_back(worker.holders.back().ticket);
+    }
+    if (worker.holders.empty()) worker.state = State::ready;
+    pool_.hand_back(now_, id, tickets);
+}
+
+// A run of calls that take no time, after which the pool sends ahead.
+void World::hurry(unsigned pick) {
+    for (unsigned i = 0; i < 40; ++i) {
+        checkout((pick + i) % 97 * 9);
+        observe();
+        if (i >= 4) give_back(choose({State::lent, State::tending}, pick + i));
+        observe();
+    }
+}
+
+std::size_t World::ahead() const {
+    std::size_t count = 0;
+    for (const auto& [id, worker] : workers_) {
+        if (worker.in_turn && !worker.holders.empty()) count += worker.holders.size() - 1;
+    }
+    return count;
+}
+
+void World::become_ready(WorkerId id, bool in_turn) {
     if (id == WorkerId{}) return;
-    workers_.at(id).state = State::ready;
+    Process& worker = workers_.at(id);
+    worker.state = State::ready;
+    worker.in_turn =
+        in_turn && !worker.traits.shared() && !worker.traits.resets && !worker.traits.one_shot;
+    if (in_turn) pool_.answers_in_turn(id);
     pool_.ready(now_, id);
 }
 
@@ -215,6 +257,10 @@ void World::pass(Duration delay) {
         pool_.advance(now_ = std::max(now_, due));
         observe();
         require(pool_.next_deadline() > now_, "a wake-up deals with all that is due");
+        for (const auto& [id, worker] : workers_) {
+            if (worker.recalled_at == now_) hand_back(id, 1);
+        }
+        observe();
     }
     now_ = end;
 }

@@ -19,6 +19,8 @@ struct Step {
         pause,
         urge,
         retry,
+        hand_back,
+        hurry,
         reply,
         outgrow,
         doubt,
@@ -64,6 +66,9 @@ private:
         std::vector<Caller> holders{};
         int lent_in_step = 0;
         bool spent = false;
+        bool in_turn = false;
+        Time lead_began{};
+        Time recalled_at{};
         bool probed = false;  // It is shared, and has a probe to answer.
     };
 
@@ -74,7 +79,9 @@ private:
     void reply(WorkerId id);
     void give_back(WorkerId id);
     void give_up(WorkerId id, Reason reason);
-    void become_ready(WorkerId id);
+    void hand_back(WorkerId id, std::size_t kept);
+    void hurry(unsigned pick);
+    void become_ready(WorkerId id, bool in_turn);
     void end(WorkerId id, Ending ending);
     void pass(Duration delay);
     void reload(unsigned pick);
@@ -85,12 +92,14 @@ private:
     // Any of them may be draining, and so be outside the capacity.
     [[nodiscard]] std::size_t shared_in_use() const;
     [[nodiscard]] bool has_outdated() const;
+    [[nodiscard]] std::size_t ahead() const;
 
     // In world_checks.cpp.
     void observe();
     void see(const Start& start);
     void see(const Grant& grant);
     void see(const Refuse& refuse);
+    void see(const Recall& recall);
     void see(const Evict& evict);
     void see(const Tend& tend);
     void see(const Retire& retire);

@@ -46,9 +46,18 @@ void World::see(const Start& start) {
 
 void World::see(const Grant& grant) {
     Process& worker = workers_.at(grant.worker);
-    const Caller caller = callers_.serve(grant.ticket, now_);
+    const bool goes_ahead = worker.in_turn && worker.state == State::lent;
+    const Caller caller = callers_.serve(grant.ticket, now_, goes_ahead);
     require(!stopped_ || caller.checkout.use == Use::connection, "a stop serves only connections");
-    if (worker.state == State::lent && worker.traits.shared()) {
+    if (goes_ahead) {
+        for (const Checkout& each : {caller.checkout, worker.holders[0].checkout}) {
+            require(each.use == Use::call && !each.pauses, "only plain calls go ahead, or lead");
+        }
+        require(count(State::lent) + count(State::tending) >= rules_.capacity(),
+                "no call goes ahead while another worker could start");
+        require(now_ < worker.lead_began + Pool::slow_lead, "no call is sent behind a slow one");
+        require(worker.holders.size() <= Pool::most_ahead, "only so many calls go ahead");
+    } else if (worker.state == State::lent && worker.traits.shared()) {
         require(worker.holders.size() < worker.traits.concurrency,
                 "a worker has only so many places");
     } else if (worker.state == State::lent) {
@@ -73,6 +82,7 @@ void World::see(const Grant& grant) {
     require(
         worker.traits.max_uses == 0 || worker.uses + worker.holders.size() < worker.traits.max_uses,
         "max_uses holds");
+    if (!goes_ahead) worker.lead_began = now_;
     worker.holders.push_back(caller);
     worker.lent_in_step = observations_;
     worker.state = State::lent;
@@ -85,6 +95,11 @@ void World::see(const Refuse& refuse) {
     require(!caller.checkout.accepted ||
                 (refuse.refusal != Refusal::full && refuse.refusal != Refusal::queue_full),
             "there is room for a call that was accepted");
+}
+
+void World::see(const Recall& recall) {
+    require(workers_.at(recall.worker).in_turn, "only calls that were sent ahead are recalled");
+    workers_.at(recall.worker).recalled_at = now_;
 }
 
 void World::see(const Evict& evict) {
@@ -150,7 +165,14 @@ void World::see(const Replaced& replaced) {
 void World::check() const {
     require(pool_.rules().size == rules_.size && pool_.rules().max_overflow == rules_.max_overflow,
             "a resize stands until the settings name another size");
-    const Counts counts = pool_.counts();
+    Counts counts = pool_.counts();
+    require(counts.waiting >= ahead(), "a call that was sent ahead counts as a waiter");
+    counts.waiting -= ahead();
+    for (const auto& [id, worker] : workers_) {
+        const Time due = std::max(worker.lead_began, worker.recalled_at) + Pool::slow_lead;
+        require(!worker.in_turn || worker.holders.size() < 2 || pool_.next_deadline() <= due,
+                "the calls behind a slow one are recalled in time");
+    }
     callers_.check_queue(counts.waiting, rules_);
     require(counts.waiting == 0 || counts.idle == 0, "no waiter waits beside an idle worker");
     require(counts.busy + draining() == count(State::lent) + count(State::tending) &&

@@ -91,6 +91,7 @@ private:
         void note(const std::string& what) const {
             stage.heard_.push_back(fmt::format("{} {}", number, what));
         }
+        void on_begun(Time /*now*/) override {}
         void on_part(std::string part) override { note("part " + part); }
         void on_answer(Answer answer) override {
             note(answer ? "reply " + answer->bytes + answer->type : one_line(answer.problem()));

@@ -20,7 +20,7 @@ COMPARISONS = [
     Comparison("A small Python function over HTTP", "http-flask",
                "HTTP, a function, to gunicorn", "gunicorn with Flask"),
     Comparison("A small Python function over HTTP", "http-granian",
-               "HTTP, a function, to granian", "granian"),
+               "HTTP, a function, to granian, 16 connections", "granian"),
     Comparison("A small Python function over HTTP", "http-fastapi",
                "HTTP, a function, to FastAPI", "FastAPI on uvicorn"),
     Comparison("An echo of 1 MB over HTTP", "large-granian", "HTTP, an echo of 1 MB", "granian"),

@@ -53,7 +53,7 @@ MISHAPS = (
 )
 # What is done, with what mean pause.
 NEIGHBOURS = ((Neighbour.flood_stderr, 2.0), (Neighbour.flood_stdout, 1.5),
-              (Neighbour.vanish_in_reports, 1.0), (Neighbour.hoard, 1.5))
+              (Neighbour.vanish_in_reports, 1.0), (Neighbour.hoard, 1.5), (Neighbour.rush, 1.0))
 CHAOS = ((Chaos.kill, 0.2), (Chaos.freeze, 0.5), (Chaos.reload, 1.0), (Chaos.resize, 0.7),
          (Chaos.kill_template, 2.0), (Chaos.freeze_template, 2.0))
 

@@ -1,10 +1,12 @@
 """Clients that ask the supervisor for more than their share of its time or memory."""
 
 import asyncio
+from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from random import Random
 
 from .checks import in_time, require
+from .hasty import ACTS
 from .liar import LIES
 from .pools import MAX_BUFFERED, runs_of_liars
 from .resp import Refusal, connect, encode
@@ -57,6 +59,26 @@ class Neighbour:
         runs.unlink(missing_ok=True)
         runs.with_name(f"{name}-honest").unlink(missing_ok=True)
         return reply == honest and is_refusal(outcome, LIES[kind])
+
+    async def rush(self) -> bool:
+        """Calls are sent ahead, and yet each runs at most once, and only a culprit crashes."""
+        run = f"rush-{self._random.getrandbits(64):x}"
+        acts = self._random.choices(list(ACTS), list(ACTS.values()), k=600)
+        requests = [f"{run} {number} {act}".encode() for number, act in enumerate(acts)]
+        async with connect(self._rig.socket) as connection:
+            for request in requests:
+                connection.send("CALL", "hasty", request)
+            replies = [await connection.receive("a call to the hasty pool") for _ in requests]
+        ledger = runs_of_liars(self._rig.directory) / run
+        runs = Counter(map(int, ledger.read_text().split() if ledger.exists() else []))
+        ledger.unlink(missing_ok=True)
+        for number, (act, request, reply) in enumerate(zip(acts, requests, replies)):
+            excuses = ("FULL", "FAILED", "CALLTIMEOUT", *["CRASHED"] * (act == "crash"))
+            require(reply == request or is_refusal(reply, *excuses),
+                    f"wrong reply: the hasty pool gave {reply} for {request!r}")
+            require((reply == request) <= runs[number] <= (not is_refusal(reply, "FULL")),
+                    f"run {runs[number]} times: {request!r}, which got {reply}")
+        return any(is_refusal(reply, "CRASHED") for reply in replies)
 
     async def vanish_in_reports(self) -> bool:
         command = self._random.choice((b"METRICS\n", b"METRICS\n", b"WORKERS line\n"))

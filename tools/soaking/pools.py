@@ -144,11 +144,19 @@ LIAR_SETTINGS = f"""
     wait-timeout = "forever"
     call-timeout = "1s"
 """
+HASTY_SETTINGS = f"""
+    function = {quoted(f"{Path(__file__).with_name('hasty.py')}:answer")}
+    interpreter = {quoted(sys.executable)}
+    data = "text"
+    size = 2
+    wait-timeout = "forever"
+    call-timeout = "1s"
+"""
 
 STDIO = tuple(name for name, pool in POOLS.items() if pool.stdio)
 BATCHED = tuple(name for name, pool in POOLS.items() if pool.batch > 1)
 LEASED = tuple(name for name, pool in POOLS.items() if not pool.listens)
-ALL_POOLS = (*POOLS, *NEIGHBOURS, "liars")
+ALL_POOLS = (*POOLS, *NEIGHBOURS, "liars", "hasty")
 
 
 def settings(directory: Path, logbook: Path, mark: dict[str, str]) -> str:
@@ -167,6 +175,7 @@ def settings(directory: Path, logbook: Path, mark: dict[str, str]) -> str:
             lines.append(f"{key} = '{gateway(directory, name)}'")
     for name, own_settings in NEIGHBOURS.items():
         lines += [f"[pools.{name}]", NEIGHBOUR_SETTINGS, own_settings]
+    lines += ["[pools.hasty]", HASTY_SETTINGS, f"env.RUNS = '{runs_of_liars(directory)}'"]
     lines += ["[pools.liars]", LIAR_SETTINGS, f"allow-write = '{runs_of_liars(directory)}'"]
     variables = {"RUNS": str(runs_of_liars(directory)), **mark}
     lines += [f"env.{name} = {quoted(value)}" for name, value in variables.items()]

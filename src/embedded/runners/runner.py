@@ -4,6 +4,7 @@ usage: runner.py FILE NAME json|text|bytes single|vectorized
 """
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
@@ -13,6 +14,7 @@ from runner_answers import PLAIN, Answerer, Cancelled, close_stream
 from runner_channel import READ_SIZE, REQUESTS, Call, Channel
 from runner_loading import crowding_hint, load_function
 from runner_loop import Tasks
+from runner_memory import LARGE
 from runner_values import Unfit
 
 
@@ -40,44 +42,78 @@ class SerialRunner(Answerer):
             self.started_tasks.finish()
 
     def serve_quickly(self) -> None:
-        """A lone call with a plain reply does without a `Call`, which would double its cost."""
-        channel, function = self.channel, self.function
-        decode, encode = self.codec.decode, self.codec.encode
+        channel = self.channel
         while not channel.ended:
             if channel.batches or channel.batch_size > 1:
                 self.answer_each(channel.next_batch() or [])
                 continue
             data = channel.read(REQUESTS, READ_SIZE)
-            header, newline, request = data.partition(b"\n")
-            kind, number, length = header.split() if newline else (b"", b"", b"")
-            if kind != b"call" or int(length) != len(request):
-                channel.parse(data)
+            channel.ended = not data
+            self.answer_quickly(io.BytesIO(data))
+
+    def answer_quickly(self, chunk: io.BytesIO) -> None:
+        """A call with a small, plain reply does without a `Call`, which would double its cost.
+
+        At the first message that is anything else, the channel gets the rest of the chunk.
+        """
+        channel, function = self.channel, self.function
+        decode, encode = self.codec.decode, self.codec.encode
+        for header in chunk:
+            if header[-1] != 10:  # A newline.
+                return channel.parse(header)
+            kind, number, digits = header.split()
+            length = int(digits)
+            request = chunk.read(length)
+            if len(request) < length or (kind != b"ahead" and kind != b"call"):
+                return channel.parse(header + request + chunk.read())
+            if kind == b"call":
+                channel.skipping = False
+            elif not channel.may_begin(number):
                 continue
             try:
                 result = function(decode(request))
-                if type(result) in PLAIN:
-                    body = encode(result)
+                body = encode(result) if type(result) in PLAIN else None
+                if body is not None and len(body) < LARGE:
                     answer = b"reply %b %d\n%b" % (number, len(body), body)
                 else:
                     call = channel.begin(number, request)
-                    answer = self.reply(call, self.finish(call, result))
+                    rest = chunk.read()
+                    if rest:  # A stream reads on, to look for its cancel.
+                        channel.parse(rest)
+                    answer = self.reply_alone(call, self.finish(call, result) if body is None
+                                              else body)
                     del channel.running[number]
             except BaseException as error:
                 answer = self.failure(channel.begin(number, request), error)
                 del channel.running[number]
-            channel.send_answers(answer)
+            channel.send_answers(answer, number)
 
     def answer_each(self, calls: list[Call]) -> None:
+        channel = self.channel
+        reply = self.reply_alone if len(calls) == 1 else self.reply
         for call in calls:
+            if not call.ahead:
+                channel.skipping = False
+            elif not channel.may_begin(call.number):
+                del channel.running[call.number]
+                continue
             try:
                 result = self.call_alone(call)
                 plain = type(result) in PLAIN
-                answer = self.reply(call, self.codec.encode(result) if plain
-                                    else self.finish(call, result))
+                answer = reply(call, self.codec.encode(result) if plain
+                               else self.finish(call, result))
             except BaseException as error:
                 answer = self.failure(call, error)
-            del self.channel.running[call.number]
-            self.channel.send_answers(answer)
+            del channel.running[call.number]
+            channel.send_answers(answer, call.number)
+
+    def reply_alone(self, call: Call, body: bytes) -> bytes:
+        """The shared memory has room for one reply, so no further call may begin after it."""
+        self.channel.leave_if_fork()
+        if len(body) < LARGE or call.rejection or not self.channel.memory.put(body):
+            return self.reply(call, body)
+        self.channel.skipping = True
+        return call.content(b"reply-in-memory", b"%d" % len(body))
 
     def answer_together(self, calls: list[Call]) -> None:
         answers, values = {}, {}
@@ -198,7 +234,10 @@ def main(file: str, name: str, data: str, mode: str,
     if concurrent and not runner.is_async:
         sys.exit(f"--concurrency needs an async function, and {name} in {file} is not one; "
                  "define it with `async def`, or use --size for more workers")
-    channel.greet(["params"] * runner.takes_call + ["concurrent"] * bool(concurrent), after_load)
+    features = {"params": runner.takes_call, "concurrent": concurrent,
+                "large-messages": not concurrent,
+                "in-turn": not concurrent and not runner.vectorized}
+    channel.greet([name for name, has in features.items() if has], after_load)
     hint = crowding_hint()
     if hint:
         channel.hint(hint)

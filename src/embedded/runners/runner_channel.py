@@ -4,18 +4,22 @@ from __future__ import annotations
 import _thread
 import collections
 import faulthandler
+import fcntl
 import io
 import json
 import mmap
 import os
 import select
 import sys
+import termios
 import time
 import traceback
 from collections.abc import Callable
 from typing import Any
 
-REQUESTS, ANSWERS, MEMORY = 3, 4, 5
+from runner_memory import BEGUN, MEMORY, WITHDRAWN, Memory
+
+REQUESTS, ANSWERS = 3, 4
 READ_SIZE = 1 << 16
 LOOK_INTERVAL = 0.001  # Seconds. A call that looks for its cancel more often pays nothing for it.
 MADV_WIPEONFORK = 18
@@ -29,6 +33,7 @@ class Call:
     number: bytes
     request: bytes
     about = b"{}"
+    ahead = False  # It was sent before the call in front of it was answered.
     cancelled = False
     stream_cancelled = False  # Its caller was reading it part by part.
     paused = False
@@ -61,17 +66,6 @@ def fork_detector() -> Callable[[], Any]:
     except (AttributeError, OSError):  # Python 3.7, or Linux before 4.14.
         pid = os.getpid()
         return lambda: os.getpid() != pid
-
-
-def keep_heap_for(length: int) -> None:
-    """Or else each long message would be faulted in anew, at several times the cost of reading it.
-
-    glibc keeps twice the largest block, up to 32M, that it has seen freed. This one is not touched.
-    """
-    try:
-        bytes(min(4 * length, 31 << 20))
-    except MemoryError:
-        pass
 
 
 def read_rest(start: bytes, length: int) -> bytes:
@@ -122,6 +116,10 @@ class Channel:
         self.about = Call.about
         self.longest = READ_SIZE // 2  # Roughly, of the messages so far.
         self.hints: set[str] = set()
+        self.memory = Memory()
+        self.stderr = -1  # The pipe that it was at the start, if this runner answers in turn.
+        self.unread, self.nothing = bytearray(4), bytes(4)
+        self.skipping = False  # It begins no call that was sent ahead.
         self.keep_from_programs()
         os.register_at_fork(after_in_child=self.close_in_fork)
 
@@ -143,6 +141,8 @@ class Channel:
         self.may_be_template = False
         self.keep_from_programs()
         self.in_fork = fork_detector()
+        if "in-turn" in features:
+            self.stderr = os.dup(2)
         # Its handler is in C, so it also answers for a thread that is stuck there.
         faulthandler.register(SIGWINCH, MEMORY, all_threads=False)
         self.send(as_utf8(" ".join(["ready 2 thread-stacks", *features]) + "\n"))
@@ -164,14 +164,33 @@ class Channel:
         if raised:
             raise raised
 
-    def send_answers(self, answers: bytes | bytearray) -> None:
-        """After what the function printed, so that the log can tell which call that was."""
+    def may_begin(self, number: bytes) -> bool:
+        """For a call that was sent ahead. After one has been skipped, all are until a plain one."""
+        control, serial = self.memory.control or self.memory.numbers(), int(number)
+        if self.skipping or serial <= control[WITHDRAWN]:
+            self.skipping = True
+            self.send(b"skipped %b 0\n" % number)
+            return False
+        control[BEGUN] = serial
+        return True
+
+    def send_answers(self, answers: bytes | bytearray, number: bytes = b"") -> None:
+        """After what the function printed, so that the log can tell which call that was.
+
+        Two pipes have no order between them. So if that output is still unread, the call with this
+        number says so, and the next does not begin before procpool has read both.
+        """
         try:
             sys.stdout.flush()
         except Exception:  # The function has closed or replaced it.
             pass
         if self.in_fork():  # `leave_if_fork`, without the cost of calling it.
             os._exit(0)
+        if self.stderr >= 0:
+            fcntl.ioctl(self.stderr, termios.FIONREAD, self.unread)
+            if self.unread != self.nothing:
+                answers = b"printed %b 0\n%b" % (number, answers)
+                self.skipping = True
         written: list[int] = []
         try:  # The first step of `write_rest`, which is nearly always the last.
             written.extend(map(os.write, (ANSWERS,), (answers,)))
@@ -225,15 +244,18 @@ class Channel:
                 kind, number, digits = header.split()
                 length = int(digits)
                 if length > 2 * self.longest:
-                    self.longest = length
-                    keep_heap_for(length)
+                    self.keep_heap_for(length)
                 body = chunk.read(length)
                 if len(body) < length:
                     body = read_rest(body, length)
-                if kind != b"call":
+                if kind == b"call-in-memory":
+                    self.keep_heap_for(int(body))
+                    body = self.memory.get(int(body))
+                elif kind != b"call" and kind != b"ahead":
                     self.take(kind, number, body)
                     continue
                 call = self.running[number] = Call()  # `begin`, without the cost of calling it.
+                call.ahead = kind == b"ahead"
                 call.number, call.request, call.about = number, body, self.about
                 self.about = Call.about
                 self.batch.append(call)
@@ -243,6 +265,18 @@ class Channel:
         except EOFError:
             header = b""
         self.ended = not header
+
+    def keep_heap_for(self, length: int) -> None:
+        """Or else each long message would be faulted in anew, at several times the cost of a read.
+
+        glibc keeps twice the largest block, up to 32M, that it has seen freed. This is not touched.
+        """
+        if length > 2 * self.longest:
+            self.longest = length
+            try:
+                bytes(min(4 * length, 31 << 20))
+            except MemoryError:
+                pass
 
     def begin(self, number: bytes, request: bytes) -> Call:
         call = self.running[number] = Call()

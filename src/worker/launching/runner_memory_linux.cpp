@@ -10,7 +10,9 @@ Result<Fd> make(const config::PoolSettings& settings) {
     if (runner != "runner.py" && runner != "runner.rb") return Fd();
     rlimit largest_file{};
     ::getrlimit(RLIMIT_FSIZE, &largest_file);
-    const auto size = static_cast<off_t>(std::min<rlim_t>(stack_size, largest_file.rlim_cur));
+    const std::size_t largest = std::max(settings.framing.max_request, settings.framing.max_reply);
+    const auto size =
+        static_cast<off_t>(std::min<rlim_t>(message_start + largest, largest_file.rlim_cur));
     Fd file(::memfd_create("procpool-runner", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     // If the worker could shrink it, our next look at it would raise SIGBUS.
     if (file && ::ftruncate(file.get(), size) == 0 &&

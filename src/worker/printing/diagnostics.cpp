@@ -4,10 +4,14 @@
 
 namespace procpool::worker {
 
-Diagnostics::Diagnostics(io::Loop& loop, Transcript::Reader& reader, io::Callback forgotten)
-    : pipe_(loop, [this](io::Readiness) { read(); }),
+Diagnostics::Diagnostics(io::Loop& loop, Transcript::Reader& reader, Callbacks callbacks)
+    : pipe_(loop,
+            [this](io::Readiness) {
+                if (callbacks_.readable) callbacks_.readable();
+                read();
+            }),
       transcript_(reader),
-      forgotten_(std::move(forgotten)) {}
+      callbacks_(std::move(callbacks)) {}
 
 Result<Fd> Diagnostics::open() {
     auto pipe = make_pipe();
@@ -41,7 +45,7 @@ void Diagnostics::forget(bool always_drain) {
     // A reply can be read ahead of the stderr that came before it.
     if (in_use_ || always_drain) drain();
     tail_.clear();
-    if (in_use_ && forgotten_) forgotten_();
+    if (in_use_ && callbacks_.forgotten) callbacks_.forgotten();
 }
 
 std::string Diagnostics::tail() const { return std::string(chomp(tail_)); }

@@ -12,13 +12,21 @@ class Diagnostics : Pinned {
 public:
     static constexpr std::size_t tail_limit = 2048;
 
-    // `forgotten` is called by `forget`, so between one call's output and the next's.
-    Diagnostics(io::Loop& loop, Transcript::Reader& reader, io::Callback forgotten = {});
+    struct Callbacks {
+        io::Callback forgotten;  // By `forget`, so between one call's output and the next's.
+        io::Callback readable;   // Just before output that has come is read.
+    };
+
+    Diagnostics(io::Loop& loop, Transcript::Reader& reader, Callbacks callbacks = {});
 
     // Returns the end for the worker to write to.
     Result<Fd> open();
     // Takes in what the worker has written so far, an unfinished line too.
     void drain();
+
+    // For a worker that says when there is something to drain: these two read nothing.
+    void finish_line() { transcript_.finish(); }
+    void clear_tail() { tail_.clear(); }
 
     // Adds to the tail what came another way, such as a banner on stdout.
     void remember(std::string_view bytes);
@@ -35,7 +43,7 @@ private:
 
     io::Watch pipe_;
     Transcript transcript_;
-    io::Callback forgotten_;
+    Callbacks callbacks_;
     std::string tail_;
     bool in_use_ = false;
 };

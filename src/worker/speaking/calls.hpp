@@ -31,6 +31,7 @@ public:
     [[nodiscard]] std::size_t size() const { return calls_.size(); }
     [[nodiscard]] bool all_abandoned() const { return abandoned_ == size(); }
     [[nodiscard]] Call& first() const { return *calls_.begin()->second; }
+    [[nodiscard]] Call& last() const { return *calls_.rbegin()->second; }
     [[nodiscard]] Call* find(CallNumber number) const {
         const auto found = calls_.find(number);
         return found == calls_.end() ? nullptr : found->second.get();

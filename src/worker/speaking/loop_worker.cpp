@@ -180,7 +180,7 @@ void LoopWorker::send_requests() {
         const std::string_view request = call.request;
         const std::string_view nonce =
             has_nonce ? nonces_.emplace_back(fresh_nonce()) : std::string_view();
-        enqueue(call, framing.before(request), framing.after(nonce));
+        enqueue(call, framing.before(request), call.request, framing.after(nonce));
         if (settings().trust_replies && framing.may_split(request)) request_may_split_ = true;
     });
     const bool in_banner = awaits_first_read() && gate_.start() != Gate::Start::in_read;

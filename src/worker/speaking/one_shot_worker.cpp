@@ -54,7 +54,7 @@ void OneShotWorker::begin(CallNumber /*first*/) {
     if (!is_fit_to_send()) return;
     Call& call = calls_.first();
     const protocol::Framing& framing = settings().framing;
-    enqueue(call, {}, framing.after(framing.has_nonce() ? fresh_nonce() : ""));
+    enqueue(call, {}, call.request, framing.after(framing.has_nonce() ? fresh_nonce() : ""));
     if (channel_.outgoing().empty()) {
         return on_first_signs(
             {.has_read = true, .input_changed = true, .output_came_first = false, .output = {}});

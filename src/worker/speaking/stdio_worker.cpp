@@ -86,8 +86,9 @@ std::optional<Streams> StdioWorker::connect() {
 // ---- Calls
 
 void StdioWorker::send(std::shared_ptr<Call> call, Time now) {
-    invariant(shared() || calls_.empty() || calls_.first().number >= first_new_,
-              "a worker that is not shared has one batch at a time");
+    invariant(
+        shared() || answers_in_turn() || calls_.empty() || calls_.first().number >= first_new_,
+        "a worker that is not shared has one batch at a time");
     if (calls_.empty()) clock_.begin(now);
     if (cancels()) clock_.lengthen_drain(load_time());
     calls_.add(std::move(call));
@@ -110,7 +111,10 @@ void StdioWorker::begin_new_calls() {
     if (calls_.empty() || dying()) return;
     // When a caller's timeout passes, we send the worker `cancel`. A worker that has no such
     // message is killed, unless it is running other calls.
-    if (cancels() || calls_.size() > 1) {
+    if (answers_in_turn()) {
+        Call& lead = calls_.first();
+        if (lead.timeout && !lead.own_limit) clock_.start_own_limit(lead, io::now());
+    } else if (cancels() || calls_.size() > 1) {
         calls_.each([this, now = io::now()](Call& call) { clock_.start_own_limit(call, now); },
                     first);
     }
@@ -124,14 +128,16 @@ bool StdioWorker::is_fit_to_send() {
     return false;
 }
 
-void StdioWorker::enqueue(Call& call, std::string_view before, std::string_view after) {
+void StdioWorker::enqueue(Call& call, std::string_view before, std::string_view request,
+                          std::string_view after) {
     // Until the worker has shown that it works, what it said may explain a failed start.
     if (!calls_.first().sent() && !warming_up() && !awaits_first_read())
         diagnostics_.forget(!has_replied());
     Outgoing& outgoing = channel_.outgoing();
     call.start = outgoing.end();
     outgoing.add(before);
-    outgoing.lend(call.request);
+    // A call that is sent ahead may go elsewhere, and end, before these bytes are written.
+    call.ahead ? outgoing.add(request) : outgoing.lend(request);
     outgoing.add(after);
     call.end = outgoing.end();
 }
@@ -144,6 +150,7 @@ void StdioWorker::abandon(Call& call) {
     if (!is_running(call)) return;
     calls_.abandon(call);
     clock_.note_abandoned(call, io::now());
+    if (call.ahead || calls_.size() > 1) recall();
     call.sent() ? tell(call, Notice::cancel) : drop_soon_.schedule();
     if (std::exchange(paused_, false)) channel_.listen();
     set_timeout();
@@ -160,6 +167,19 @@ void StdioWorker::drop_unsent_calls() {
     for (const auto& call : dropped) {
         if (call->listener != nullptr) call->listener->on_dropped();
     }
+}
+
+void StdioWorker::hand_back(std::size_t kept) {
+    std::vector<std::shared_ptr<Call>> calls(calls_.size() - std::min(kept, calls_.size()));
+    if (calls.empty()) return;
+    for (auto place = calls.rbegin(); place != calls.rend(); ++place) {
+        clock_.forget(calls_.last());
+        *place = calls_.remove(calls_.last());
+    }
+    if (calls_.all_abandoned()) clock_.begin_drain(io::now());
+    calls_.empty() ? timeout_.suspend() : set_timeout();
+    if (!calls_.empty() && !calls_.first().sent()) drop_soon_.schedule();
+    observer_.on_handed_back(calls);
 }
 
 void StdioWorker::forget_calls() {
@@ -193,7 +213,11 @@ void StdioWorker::pass_part(Call& call, std::string part) {
 void StdioWorker::pass_answer(Call& call, Answer answer) {
     note_reply();
     // What it printed comes by another pipe, and should be logged with the name of this call.
-    if (calls_.size() == 1) diagnostics_.drain();
+    if (answers_in_turn()) {
+        diagnostics_.finish_line();
+    } else if (calls_.size() == 1) {
+        diagnostics_.drain();
+    }
     if (call.streams && answer && !answer->bytes.empty()) {
         pass_part(call, std::exchange(answer->bytes, {}));
         if (stopping()) return;
@@ -203,6 +227,8 @@ void StdioWorker::pass_answer(Call& call, Answer answer) {
     if (std::exchange(paused_, false)) channel_.listen();
     if (calls_.empty()) {
         timeout_.suspend();
+    } else if (answers_in_turn()) {
+        begin_next_in_turn();
     } else if (!shared()) {
         if (calls_.all_abandoned()) clock_.begin_drain(io::now());
         note_progress();
@@ -211,8 +237,21 @@ void StdioWorker::pass_answer(Call& call, Answer answer) {
     if (answered->listener != nullptr) answered->listener->on_answer(std::move(answer));
 }
 
+void StdioWorker::begin_next_in_turn() {
+    Call& lead = calls_.first();
+    const Time now = io::now();
+    diagnostics_.clear_tail();
+    clock_.begin(now);
+    if (lead.abandoned) clock_.begin_drain(now);
+    if (lead.timeout) clock_.start_own_limit(lead, now);
+    set_timeout();
+    if (lead.listener != nullptr) lead.listener->on_begun(now);
+}
+
 std::string_view StdioWorker::running_call() const {
-    if (calls_.size() != 1 || !calls_.first().sent() || awaits_first_read()) return {};
+    if (calls_.empty() || (calls_.size() > 1 && !answers_in_turn()) || !calls_.first().sent() ||
+        awaits_first_read())
+        return {};
     return calls_.first().id;
 }
 
@@ -238,7 +277,9 @@ Failure StdioWorker::failure(const std::string& what_it_did) {
     return {.code = Code::failed,
             .summary = fmt::format("worker {} {}", pid(), what_it_did),
             // Among several calls, there is no telling whose it is.
-            .output = settings().rules.traits.batch == 1 && !shared() ? diagnostics_.tail() : ""};
+            .output = answers_in_turn() || (settings().rules.traits.batch == 1 && !shared())
+                          ? diagnostics_.tail()
+                          : ""};
 }
 
 // ---- Time limits
@@ -353,7 +394,7 @@ void StdioWorker::give_back_unread(Fault& fault) {
     calls_.each([&](Call& call) {
         if (call.purpose != Purpose::call) return;
         served = served || call.start < read;
-        call.unread = call.start >= read;
+        call.unread = call.unread || call.start >= read;
     });
     fault.never_served = !served;
     fault.connection_unaccepted = true;

@@ -25,6 +25,9 @@ public:
     // While the reader of a stream is behind, no parts should come.
     void pause(Call& call, bool paused);
 
+    // Takes back the calls that were sent ahead and have not begun. The observer is given them.
+    virtual void recall() {}
+
     // Whether it is told of a call that is abandoned.
     [[nodiscard]] virtual bool cancels() const { return false; }
 
@@ -61,7 +64,8 @@ protected:
     // ---- For each kind to use
 
     // Adds the request to what is outgoing.
-    void enqueue(Call& call, std::string_view before, std::string_view after);
+    void enqueue(Call& call, std::string_view before, std::string_view request,
+                 std::string_view after);
     // False if it has just been killed, and the calls should wait for its exit.
     bool is_fit_to_send();
     // Loading is over, and the time for the first call begins.
@@ -79,6 +83,8 @@ protected:
     [[nodiscard]] Failure failure(const std::string& what_it_did);
 
     void forget_calls();
+    // Gives the observer all calls but the first `kept`.
+    void hand_back(std::size_t kept);
 
     // The calls that it may have read are lost. The others can go to another worker.
     void fail(Reason reason, std::string detail, std::string advice = {});
@@ -103,6 +109,7 @@ private:
                     std::optional<Duration> timeout = {});
     [[nodiscard]] bool is_running(const Call& call) const;
     void begin_new_calls();
+    void begin_next_in_turn();
     void drop_unsent_calls();
     void note_stream_progress(Call& call);
     [[nodiscard]] bool loading() const { return awaits_first_read() && !warming_up(); }

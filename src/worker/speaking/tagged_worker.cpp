@@ -50,13 +50,57 @@ Failure read_rejection(pid_t pid, std::string_view text) {
 }  // namespace
 
 TaggedWorker::TaggedWorker(Host& host, Observer& observer, Identity identity)
-    : StdioWorker(host, observer, std::move(identity)), write_soon_(host.loop, [this] {
-          if (!discarded() && !channel_.outgoing().empty()) channel_.write();
+    : StdioWorker(host, observer, std::move(identity)),
+      room_(host.loop, host.rooms, channel_.memory(), [this] { return calls_.empty(); }),
+      write_soon_(host.loop,
+                  [this] {
+                      if (!discarded() && !channel_.outgoing().empty()) channel_.write();
+                  }),
+      recall_soon_(host.loop, [this] {
+          withdraw_calls_ahead();
+          if (!dying()) channel_.drain();
+          if (!dying() && !discarded()) hand_back(1);
       }) {}
 
 void TaggedWorker::conclude(const Exit& exit, Fault& fault) {
     StdioWorker::conclude(exit, fault);
+    calls_.each(
+        [this](Call& call) { call.unread = call.ahead && call.number > room_.last_begun(); });
     give_back_unread(fault);
+}
+
+// ---- Calls that were sent ahead
+
+void TaggedWorker::recall() {
+    if (!in_turn_) return;
+    withdraw_calls_ahead();
+    recall_soon_.schedule();
+}
+
+void TaggedWorker::withdraw_calls_ahead() {
+    if (in_turn_ && !calls_.empty()) room_.withdraw_through(calls_.last().number);
+}
+
+void TaggedWorker::discard() {
+    withdraw_calls_ahead();
+    StdioWorker::discard();
+}
+
+// It still runs, so an answer that has not been read may mean that the next call has begun.
+Duration TaggedWorker::hang_up(bool healthy) {
+    if (in_turn_ && !calls_.empty()) {
+        withdraw_calls_ahead();
+        const bool all_read = !discarded() && unread_bytes(channel_.fd(Channel::End::output)) == 0;
+        const CallNumber last_in_doubt =
+            std::max(calls_.first().number, room_.last_begun()) + (all_read ? 0 : 1);
+        calls_.each([&](Call& call) { call.unread = !call.sent() || call.number > last_in_doubt; });
+    }
+    return StdioWorker::hang_up(healthy);
+}
+
+// A runner begins no call while it has output unread. So after this, that is the first call's.
+void TaggedWorker::take_earlier_answers() {
+    if (in_turn_ && calls_.size() > 1 && !discarded()) channel_.drain();
 }
 
 StackQuestion TaggedWorker::stack_question() const {
@@ -70,19 +114,10 @@ StackQuestion TaggedWorker::stack_question() const {
 
 void TaggedWorker::begin(CallNumber first) {
     if (!is_fit_to_send()) return;
-    Outgoing& outgoing = channel_.outgoing();
-    if (!shared() && calls_.size() > 1) outgoing.add(tagged_header("batch", calls_.size(), 0));
-    calls_.each(
-        [&](Call& call) {
-            if (takes_parameters()) {
-                const std::string& about = call.about_json;
-                const std::string_view json = about.empty() ? std::string_view("{}") : about;
-                outgoing.add(tagged_header("about", call.number, json.size()));
-                outgoing.lend(json);
-            }
-            enqueue(call, tagged_header("call", call.number, call.request.size()), {});
-        },
-        first);
+    if (!shared() && !in_turn_ && calls_.size() > 1) {
+        channel_.outgoing().add(tagged_header("batch", calls_.size(), 0));
+    }
+    calls_.each([this](Call& call) { write_call(call); }, first);
     calls_.each(
         [this](const Call& call) {
             if (call.abandoned || (call.paused && shared())) {
@@ -91,6 +126,25 @@ void TaggedWorker::begin(CallNumber first) {
         },
         first);
     channel_.write();
+}
+
+void TaggedWorker::write_call(Call& call) {
+    call.ahead = in_turn_ && &call != &calls_.first();
+    if (takes_parameters()) {
+        const std::string_view json =
+            call.about_json.empty() ? "{}" : std::string_view(call.about_json);
+        Outgoing& outgoing = channel_.outgoing();
+        outgoing.add(tagged_header("about", call.number, json.size()));
+        call.ahead ? outgoing.add(json) : outgoing.lend(json);
+    }
+    const bool alone = !call.ahead && (in_turn_ || calls_.size() == 1);
+    if (greeting_.large_messages && alone && room_.put(call.request)) {
+        const std::string length = std::to_string(call.request.size());
+        return enqueue(call, tagged_header("call-in-memory", call.number, length.size()), {},
+                       length);
+    }
+    enqueue(call, tagged_header(call.ahead ? "ahead" : "call", call.number, call.request.size()),
+            call.request, {});
 }
 
 void TaggedWorker::tell(const Call& call, Notice notice) {
@@ -131,6 +185,8 @@ void TaggedWorker::take_greeting(Step step, std::string_view rest) {
                     "takes one call at a time; for --concurrency, it must greet with \"ready 2 "
                     "concurrent\"");
     }
+    // A confined worker could lie about what it has begun, and so have a request run twice.
+    in_turn_ = greeting_.in_turn && !settings().sandbox && !settings().reset && room_.open();
     advance_soon();
 }
 
@@ -148,19 +204,43 @@ void TaggedWorker::take_message(Step step) {
                                 quote(step == Step::ready ? "ready 2\n" : bytes)));
     }
     Call* call = calls_.find(reader_.number());
-    if (call == nullptr || !call->sent()) {
+    if (step == Step::skipped && in_turn_) {
+        // It skips all others too, until it gets a call that is not sent ahead.
+        if (call != nullptr && call == &calls_.first() && call->ahead && !dying()) hand_back(0);
+        return;
+    }
+    if (call == nullptr || !call->sent() || step == Step::skipped) {
         return fail_unbidden(fmt::format("answered call {}, which it was not running, with {}",
                                          reader_.number(), quote(bytes)));
     }
 
     if (step == Step::type) {
         call->reply.type = std::move(bytes);
+    } else if (step == Step::printed) {
+        diagnostics_.drain();
+    } else if (step == Step::reply_in_memory) {
+        take_reply_from_memory(*call, bytes);
     } else if (step == Step::part) {
         take_part(*call, std::move(bytes));
     } else {
+        if (greeting_.large_messages) room_.expect(bytes.size());
         if (step == Step::reply && !call->streams) take_part(*call, std::exchange(bytes, {}));
         if (!discarded()) end_call(*call, judge(*call, step, std::move(bytes)));
     }
+}
+
+void TaggedWorker::take_reply_from_memory(Call& call, std::string_view length) {
+    const std::size_t most = settings().framing.max_reply;
+    const auto size = parse_count(length, 1, most);
+    auto bytes = size ? room_.take(*size) : std::nullopt;
+    if (!bytes) {
+        return fail(Reason::bad_reply,
+                    fmt::format("announced a reply of more than --max-reply {}, or than its shared "
+                                "memory holds: {} bytes",
+                                format_size(most), quote(length)));
+    }
+    if (!call.streams) take_part(call, std::exchange(*bytes, {}));
+    if (!discarded()) end_call(call, judge(call, Step::reply, std::move(*bytes)));
 }
 
 void TaggedWorker::take_part(Call& call, std::string bytes) {

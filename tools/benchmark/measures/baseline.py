@@ -15,7 +15,8 @@ from rigging.waiting import LOOPBACK, PATIENCE, free_port
 from .. import servers
 from ..checks import expect
 from ..load import CONCURRENT, SINGLE
-from ..results import Result, Row, compare_speeds, ratio_at_least, ratio_at_most
+from ..resp import Client, encode
+from ..results import Result, Row, at_most, compare_speeds, ratio_at_least, ratio_at_most
 from ..rig import PROGRAMS, Rig
 from .http import SUM, function_on, race
 
@@ -50,6 +51,33 @@ def paced_cost(pool: servers.Server, port: int) -> float:
                 expect("the reply", json.load(response), SUM.reply)
             time.sleep(max(0, due - time.monotonic()))
         return (procfs.cpu_seconds(pool.process.pid) - before) / PACED_CALLS * 1e6
+
+
+def tail(rig: Rig) -> Iterator[Result]:
+    """instant calls of which one in 1,000 takes 100 ms: the others' p99.9, against --baseline"""
+    pools = [servers.procpool(each, "--interpreter", sys.executable, "--data", "text", "--function",
+                              PROGRAMS / "functions.py:nap_if_asked")
+             for each in (rig, rig.of_baseline())]
+    ours, theirs = rig.interleave(*(partial(tail_of_quick_calls, pool) for pool in pools), rounds=3)
+    yield Row("p99.9 of instant calls among slow ones", "ms", None, ours, "the baseline", theirs)
+    yield Row("The same, less the baseline's", "ms", at_most(5),
+              [our - their for our, their in zip(ours, theirs)])
+
+
+def tail_of_quick_calls(pool: servers.Server, calls: int = 20_000, at_once: int = 16) -> float:
+    sent_at, times = [0.0] * (calls + at_once), []
+    with Client(pool.socket) as client:
+        client.ask("UNORDERED")
+        for number in range(calls + at_once):
+            if number >= at_once:
+                place, reply = client.receive()
+                if reply == b"quick":
+                    times.append(time.perf_counter() - sent_at[place - 1])
+            if number < calls:
+                sent_at[number] = time.perf_counter()
+                client.send(encode(*pool.echo, "quick" if number % 1000 != 500 else "nap"))
+    expect("the quick calls that replied", len(times), calls - calls // 1000)
+    return 1000 * sorted(times)[len(times) * 999 // 1000]
 
 
 def loop(rig: Rig) -> Iterator[Result]:

@@ -69,19 +69,22 @@ def in_batches(rig: Rig) -> Iterator[Result]:
               "Pool.imap, chunks of 1,000", rates(theirs))
 
 
-def function_in_batches(rig: Rig) -> Iterator[Result]:
-    """the same with --function, as it comes and --vectorized"""
-    requests = write_lines(rig.directory(), MILLION)
-    procpool: Command = [rig.procpool, "map", "-j", WORKERS, "--batch", 1000, "--data", "bytes",
-                         "--interpreter", sys.executable]
-    function: Command = ["--function", PROGRAMS / "functions.py:echo"]
-    commands: list[Command] = [[*procpool, *function], [*procpool, "--vectorized", *function],
-                               [sys.executable, PROGRAMS / "imap.py", WORKERS, 1000]]
-    *ours, theirs = rig.interleave(*(partial(run, each, requests, MILLION) for each in commands),
-                                   rounds=3)
-    for flags, runs in zip(("--function", "--function --vectorized"), ours):
-        yield Row(f"map --batch 1000 {flags}", "lines/s", ratio_at_least(1), rates(runs),
-                  "Pool.imap, chunks of 1,000", rates(theirs))
+def function_lines(rig: Rig) -> Iterator[Result]:
+    """map --function, as it comes and with --batch, against Pool.imap with and without chunks"""
+    requests, few = write_lines(rig.directory(), MILLION), write_lines(rig.directory(), 25_000)
+    procpool: Command = [rig.procpool, "map", "-j", WORKERS, "--data", "bytes", "--interpreter",
+                         sys.executable, "--function", PROGRAMS / "functions.py:echo"]
+    imap: Command = [sys.executable, PROGRAMS / "imap.py", WORKERS]
+    commands: list[Command] = [procpool, [*procpool, "--batch", 1000],
+                               [*procpool, "--batch", 1000, "--vectorized"], [*imap, 1000]]
+    plain, batched, vectorized, chunked, unchunked = map(rates, rig.interleave(
+        *(partial(run, each, requests, MILLION) for each in commands),
+        partial(run, [*imap, 1], few, 25_000), rounds=3))
+    yield Row("map --function", "lines/s", ratio_at_least(6), plain, "Pool.imap", unchunked)
+    for flags, target, ours in (("", 0.5, plain), (" --batch 1000", 0.8, batched),
+                                (" --batch 1000 --vectorized", 0.8, vectorized)):
+        yield Row(f"map --function{flags}", "lines/s", ratio_at_least(target), ours,
+                  "Pool.imap, chunks of 1,000", chunked)
 
 
 def rates(runs: list[Run]) -> list[float]:

@@ -18,7 +18,7 @@ def against_poolboy(rig: Rig) -> Iterator[Result]:
 
 def trusted_against_poolboy(rig: Rig) -> Iterator[Result]:
     """the same with --trust-replies"""
-    return race(rig, {CONCURRENT: 1.6}, flags=["--trust-replies"])
+    return race(rig, {CONCURRENT: 2}, flags=["--trust-replies"])
 
 
 def race(rig: Rig, targets: dict[Load, float], judge_p99: Collection[Load] = (),

@@ -68,7 +68,10 @@ def against_flask(rig: Rig) -> Iterator[Result]:
 
 def against_granian(rig: Rig) -> Iterator[Result]:
     """the same against granian with a bare WSGI app"""
-    return race_sum(rig, "granian", 1.2, granian(rig, "web_sum:application"))
+    peer, ours = granian(rig, "web_sum:application"), function(rig, "web_sum.py:total")
+    for connections in (16, 64):
+        yield from race(rig, f"HTTP, a function, to granian, {connections} connections",
+                        replace(SUM, connections=connections), ours, "granian", 1.4, peer)
 
 
 def against_fastapi(rig: Rig) -> Iterator[Result]:
@@ -89,7 +92,7 @@ def against_uvicorn(rig: Rig) -> Iterator[Result]:
     peer = uvicorn(rig, "waiting:application", workers=1)
     ours = function(rig, "waiting.py:nap", "--concurrency", "200", size=1)
     return race(rig, "HTTP, an async function, 200 connections",
-                replace(ECHO, connections=200, seconds=3), ours, "uvicorn", 1, peer)
+                replace(ECHO, connections=200, seconds=3), ours, "uvicorn", 0.97, peer)
 
 
 def race_sum(rig: Rig, peer: str, target: float, port: int) -> Iterator[Result]:

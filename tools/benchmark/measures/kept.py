@@ -82,8 +82,9 @@ def celery_jobs(outer: Rig, fsync: str) -> float:
     with outer.nested() as rig:
         directory = rig.directory()
         socket = directory / "redis.sock"
-        servers.listen(rig, ["redis-server", "--port", 0, "--unixsocket", socket, "--dir", directory,
-                             "--save", "", "--appendonly", "yes", "--appendfsync", fsync], socket)
+        servers.listen(rig, ["redis-server", "--port", 0, "--unixsocket", socket,
+                             "--dir", directory, "--save", "", "--appendonly", "yes",
+                             "--appendfsync", fsync], socket)
         environment = ["env", f"REDIS_SOCKET={socket}", f"PYTHONPATH={PROGRAMS}", "C_FORCE_ROOT=1",
                        "PYTHONDONTWRITEBYTECODE=1"]
         rig.start([*environment, sys.executable, "-m", "celery", "--app", "celery_app", "worker",

@@ -40,7 +40,7 @@ def echoing(rig: Rig) -> int:
 def against_granian(rig: Rig) -> Iterator[Result]:
     """an echo of 100 kB and of 1 MB over HTTP, against granian"""
     peer, ours = granian(rig, "web_echo:application"), echoing(rig)
-    for name, size, target in (("100 kB", 100_000, 0.7), ("1 MB", 1_000_000, 0.6)):
+    for name, size, target in (("100 kB", 100_000, 1), ("1 MB", 1_000_000, 0.8)):
         yield from race(rig, f"HTTP, an echo of {name}", Bytes(size, None, 16, 2), ours, "granian",
                         target, peer)
 
