@@ -1,6 +1,6 @@
 """--batch: several waiting calls in one exchange, and each reply still with its own caller."""
 import pytest
-from harness import MEGABYTE, ONE, PUPPET, PYTHON, WORKERS, Load, eventually, kill
+from harness import MEGABYTE, ONE, PUPPET, PYTHON, Load, eventually, kill
 from queueing import held, one_batch, queued
 from resp import encode
 from tagging import TAGGED
@@ -244,13 +244,12 @@ def test_one_callers_own_time_limit_does_not_cost_another_its_reply(serve):
     assert queue.outcomes() == ["quick", "CALLTIMEOUT"]
 
 
-def test_a_deserted_call_gets_the_drain_timeout_once_the_others_are_answered(sandbox, serve):
-    sandbox.write("f.py", f"import sys; sys.path.insert(0, {str(WORKERS)!r})\n"
-                          "from puppet import perform")
+def test_a_deserted_call_gets_the_drain_timeout_once_the_others_are_answered(sandbox, serve, need):
+    need("ruby")
+    sandbox.write("f.rb", "def f(file)\n  sleep 0.01 until File.exist?(file)\n  'mine'\nend")
     pool = serve(*ONE, "--batch", 2, "--drain-timeout", "50ms", "--call-timeout", "forever",
-                 "--function", "f.py:perform", "--data", "text",
-                 "--env", "PYTHONDONTWRITEBYTECODE=1")
-    staying, leaving = queued(pool, "await go; mine", "sleep 999").callers
+                 "--function", "f.rb:f", "--data", "text")
+    staying, leaving = queued(pool, "go", "never").callers
     leaving.close()
     pool.await_status(waiting=0)
     sandbox.write("go", "")

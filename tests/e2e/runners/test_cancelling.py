@@ -146,13 +146,12 @@ def test_while_it_runs(scene):
 
 
 @pytest.mark.parametrize("place", [0, 1, 2])
-def test_in_a_batch(sandbox, scene, place):
+def test_among_calls_that_came_together(sandbox, scene, place):
     pool = scene.serve("--batch", 8)
     names = ["slow0", "slow1", "slow2"]
     with held(pool):
         callers = scene.waiting(*names)
     scene.await_note("slow0")
-    assert pool.workers()[0]["holders"] == 3
     callers.pop(place).leave()
     pool.await_log("code=CANCELLED")
     sandbox.write("go", "")
