@@ -34,10 +34,22 @@ bool is_public_name(std::string_view name) {
     return !same_word(name.substr(dot), ".localhost") && !same_word(name.substr(dot), ".internal");
 }
 
+bool is_listed_host(std::string_view name, const config::HttpSettings& settings) {
+    return std::ranges::any_of(settings.origins, [name](std::string_view origin) {
+        return same_word(without_port(origin.substr(origin.find("://") + 3)), name);
+    });
+}
+
 }  // namespace
 
 std::optional<Response> check_origin(const Head& head, const config::HttpSettings& settings) {
     if (!head.origin || std::ranges::count(settings.origins, *head.origin) > 0) return std::nullopt;
+    // A site's own form under "Referrer-Policy: no-referrer". No page can forge Sec-Fetch-Site, and
+    // Host gives away one whose name was switched to this address.
+    if (head.origin == "null" && head.fetch_site == "same-origin" &&
+        is_listed_host(without_port(head.host), settings)) {
+        return std::nullopt;
+    }
     return problem(403, Code::denied,
                    "--http-origin does not list " + quote(*head.origin) + ", whose page sent this");
 }
@@ -67,11 +79,7 @@ Result<const config::Token*, Response> check_token(const Head& head,
 std::optional<Response> check_host(const Head& head, const Address& listener,
                                    const config::HttpSettings& settings) {
     const std::string_view name = without_port(head.host);
-    const auto has_name = [name](std::string_view origin) {
-        return same_word(without_port(origin.substr(origin.find("://") + 3)), name);
-    };
-    if (!listener.is_loopback_port() || !is_public_name(name) ||
-        std::ranges::any_of(settings.origins, has_name)) {
+    if (!listener.is_loopback_port() || !is_public_name(name) || is_listed_host(name, settings)) {
         return std::nullopt;
     }
     return problem(

@@ -109,6 +109,8 @@ void Connection::end_input() {
 // is written to it. Then its machine resets the connection.
 void Connection::ask_if_client_left() {
     if (std::exchange(asked_if_left_, true) || !outbox_.empty()) return;
+    if (outbox_.in_chunks())
+        return;  // Any byte would be part of the body. The next part will tell.
     if (outbox_.in_stream()) return outbox_.add_comment(manner_);
     if (outbox_.write_ahead(socket_.fd()).ended) close();
 }

@@ -71,6 +71,8 @@ private:
     void refuse(Response response);
     void respond(Response response) override;
     void send_event(Event event, bool last) override;
+    void send_chunk(std::string_view bytes, std::string_view type) override;
+    void end_chunks(bool whole) override;
     [[nodiscard]] Response word(const Failure& failure, std::string_view id) const override;
     void recharge();
     void shed();

@@ -25,7 +25,7 @@ void Connection::parse(std::string_view& input) {
             case Step::body:
                 stage_ = Stage::calling;
                 door_.note_call();
-                if (call_->streams()) comment_due_ = io::now() + longest_silence;
+                if (call_->sends_events()) comment_due_ = io::now() + longest_silence;
                 call_->start(account_, reader_.take_body());
                 break;
             case Step::too_large: refuse(too_large(call_->settings())); break;
@@ -154,6 +154,19 @@ void Connection::send_event(Event event, bool last) {
         outbox_.end_events();
         stage_ = Stage::responding;
     }
+    settle_.schedule();
+}
+
+void Connection::send_chunk(std::string_view bytes, std::string_view type) {
+    if (!outbox_.in_chunks()) outbox_.begin_chunks(type, manner_);
+    outbox_.add_chunk(bytes);
+    settle_.schedule();
+}
+
+void Connection::end_chunks(bool whole) {
+    if (!whole) manner_.keep_alive = false;
+    outbox_.end_chunks(whole);
+    stage_ = Stage::responding;
     settle_.schedule();
 }
 

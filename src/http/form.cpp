@@ -81,6 +81,18 @@ std::string_view own_name(std::string_view path) {
     return name == "." || name == ".." ? "" : name;
 }
 
+// A page or a client that predates UTF-8 sends Latin-1.
+std::string as_utf8(std::string_view name) {
+    if (is_utf8(name)) return std::string(name);
+    std::string text;
+    for (const char c : name) {
+        const auto byte = static_cast<unsigned char>(c);
+        if (byte >= 0x80) text += static_cast<char>(0xc0U | byte >> 6U);
+        text += byte >= 0x80 ? static_cast<char>(byte & 0xbfU) : c;
+    }
+    return text;
+}
+
 bool leaves_bytes_alone(std::string_view encoding) {
     return same_word(encoding, "binary") || same_word(encoding, "8bit") ||
            same_word(encoding, "7bit");
@@ -187,16 +199,26 @@ Outcome FormReader::begin_part(std::string_view head) {
 
 Outcome FormReader::end_part(std::string_view content) {
     const auto& [name, file_name] = *part_;
-    if (!file_name) return form_.fields.add(name, content);
     // What a browser sends for a file input that was left empty.
-    if (file_name->empty() && content.empty()) return {};
-    if (std::exchange(has_file_, true)) {
-        return Problem{quote(*file_name) + " is a second file, and a call takes one"};
+    if (file_name && file_name->empty() && content.empty()) return {};
+    if (++parts_ > most_parts) {
+        return Problem{fmt::format("it has more than {} fields and files", most_parts)};
     }
-    form_.file_start = began_;
-    form_.file_size = content.size();
-    const std::string_view own = own_name(*file_name);
-    return own.empty() ? Outcome{} : form_.fields.add("name", own, true);
+    if (auto fit = lending::Parameters::check(name, file_name ? "" : content); !fit) return fit;
+    if (!file_name) {
+        form_.fields.push_back({name, std::string(content)});
+    } else {
+        form_.files.push_back({name, as_utf8(own_name(*file_name)), began_, content.size()});
+        if (form_.files.size() == 1) take_as_request(form_.files.front());
+    }
+    held_ = form_.held();
+    return {};
+}
+
+void FormReader::take_as_request(const lending::Form::File& file) {
+    form_.file_start = file.start;
+    form_.file_size = file.size;
+    if (!file.name.empty()) form_.fields.push_back({"name", file.name, true});
 }
 
 // The first problem stands.

@@ -18,12 +18,14 @@ struct Head {
     std::optional<std::uint64_t> length = 0;  // Of the body; none if that is chunked.
     bool expects_continue = false;
     std::string accept{};  // All of those headers, as one list.
-    std::string host{};    // Not kept for a POST.
+    std::string host{};
+    std::string fetch_site{};  // All Sec-Fetch-Site headers, joined.
     std::optional<std::string> origin{};
     std::optional<std::string> authorization{};
     std::string request_id{};         // If there are several, it has blanks, and so is unfit.
     std::vector<std::string> keys{};  // Each Idempotency-Key.
     bool prefers_async = false;
+    bool prefers_stream = false;
     std::string form_type{};  // The Content-Type, if that is multipart/form-data.
     std::string headers{};    // As for lending::About.
 };

@@ -20,7 +20,9 @@ void Outbox::add(Response response, const Manner& manner) {
 }
 
 void Outbox::begin_stream(const Manner& manner) {
-    if (!std::exchange(in_stream_, true)) write_stream_head(front_.back(), manner);
+    if (!std::exchange(in_stream_, true)) {
+        write_stream_head(front_.back(), manner, "text/event-stream; charset=utf-8");
+    }
     chunked_ = !manner.http_1_0;
 }
 
@@ -33,6 +35,22 @@ void Outbox::add_event(Event event, const Manner& manner) {
 void Outbox::add_comment(const Manner& manner) {
     begin_stream(manner);
     add_to_stream(EventQueue::comment);
+    recharge();
+}
+
+void Outbox::begin_chunks(std::string_view type, const Manner& manner) {
+    write_stream_head(front_.back(), manner, type, "Preference-Applied: stream\r\n");
+    in_chunks_ = true;
+}
+
+void Outbox::add_chunk(std::string_view bytes) {
+    write_chunk(front_.back(), bytes);
+    recharge();
+}
+
+void Outbox::end_chunks(bool whole) {
+    if (whole) front_.append(last_chunk);
+    in_chunks_ = false;
     recharge();
 }
 

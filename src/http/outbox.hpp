@@ -22,6 +22,10 @@ public:
     void end_events() { in_stream_ = false; }
     // Only when it is empty. It too may bring the head.
     void add_comment(const Manner& manner);
+    // In place of events, the parts as they are. A body that is not `whole` lacks its last chunk.
+    void begin_chunks(std::string_view type, const Manner& manner);
+    void add_chunk(std::string_view bytes);
+    void end_chunks(bool whole);
     // Takes back a whole reply. False if some of it has been written, or if the response is not a
     // reply, since the call may then not have run.
     bool take_back();
@@ -35,6 +39,7 @@ public:
     [[nodiscard]] std::size_t size() const { return charge_.bytes(); }
     // Between the first event and the end.
     [[nodiscard]] bool in_stream() const { return in_stream_; }
+    [[nodiscard]] bool in_chunks() const { return in_chunks_; }
 
 private:
     // About the most of a stream that one `write` encodes.
@@ -52,7 +57,8 @@ private:
     std::size_t written_ahead_ = 0;
     bool can_take_back_ = false;  // It holds one whole reply, and no write has been tried.
     bool in_stream_ = false;
-    bool chunked_ = false;
+    bool in_chunks_ = false;
+    bool chunked_ = false;  // Whether the events are.
 };
 
 }  // namespace procpool::http

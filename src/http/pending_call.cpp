@@ -47,14 +47,19 @@ PendingCall::PendingCall(lending::Leases& leases, LeaseRoute route,
 }
 
 Outcome PendingCall::admit(const Head& head, const lending::Context& context) {
-    streams_ = prefers_events(head.accept, config::reply_type(settings()));
-    if (streams_) options_.checkout.use = pool::Use::stream;
+    sends_events_ = prefers_events(head.accept, config::reply_type(settings()));
     if (options_.timeout > settings().call_timeout) {
         return Problem{"timeout can only shorten the pool's --call-timeout of " +
                        format_duration(settings().call_timeout) +
                        "; ask for no more than that, or raise --call-timeout"};
     }
-    return keep_if_asked(head, context);
+    if (Outcome kept = keep_if_asked(head, context); !kept) return kept;
+    // HTTP/1.0 could not show that a body was cut off.
+    if (head.prefers_stream && !sends_events_ && !follower_ && !head.http_1_0) {
+        chunks_ = std::make_unique<Chunks>(context.loop, [this] { send_first_chunk(); });
+    }
+    if (sends_events_ || chunks_) options_.checkout.use = pool::Use::stream;
+    return {};
 }
 
 Outcome PendingCall::keep_if_asked(const Head& head, const lending::Context& context) {
@@ -68,7 +73,7 @@ Outcome PendingCall::keep_if_asked(const Head& head, const lending::Context& con
                        " keeps no calls, so it cannot honour Idempotency-Key; give it "
                        "--keep-results 1h, or to ignore the header, --keep-results 0"};
     }
-    const bool detaches = head.prefers_async && !streams();  // A preference may be ignored.
+    const bool detaches = head.prefers_async && !sends_events_;  // A preference may be ignored.
     if (!settings().keeps_calls() || (head.keys.empty() && !detaches)) return {};
     if (head.keys.size() > 1) return Problem{"Idempotency-Key is given twice"};
     if (!head.keys.empty()) {
@@ -135,8 +140,9 @@ void PendingCall::withdraw(const Failure& failure) {
 }
 
 void PendingCall::pause(bool paused) {
-    if (call_ && events_) call_->pause(paused);
-    if (send_ && events_) send_->pause(paused);
+    if (!events_ && !chunks_) return;
+    if (call_) call_->pause(paused);
+    if (send_) send_->pause(paused);
 }
 
 bool PendingCall::begin_events() {
@@ -144,7 +150,32 @@ bool PendingCall::begin_events() {
     return events_.has_value();
 }
 
-void PendingCall::on_part(std::string&& part) { send_part(events().part(std::move(part))); }
+void PendingCall::on_part(std::string&& part) {
+    chunks_ ? take_chunk(std::move(part)) : send_part(events().part(std::move(part)));
+}
+
+void PendingCall::take_chunk(std::string part) {
+    if (stream_ended_) return;
+    if (chunks_->begun) return responder_.send_chunk(part, {});
+    if (chunks_->first) {
+        chunks_->first->bytes += part;
+        return;
+    }
+    chunks_->first = {std::move(part),
+                      std::string(call_ ? call_->reply_type() : send_->reply_type())};
+    chunks_->send_first.schedule();
+}
+
+void PendingCall::send_first_chunk() {
+    const auto first = std::exchange(chunks_->first, std::nullopt);
+    if (!first) return;
+    std::string type;
+    if (const Outcome fit = config::set_reply_type(type, first->type); !fit) {
+        return on_failure({Code::failed, fit.problem().within("the worker's reply type").message});
+    }
+    chunks_->begun = true;
+    responder_.send_chunk(first->bytes, type.empty() ? config::reply_type(settings()) : type);
+}
 
 // A client would put U+FFFD in the place of bytes that are not UTF-8, and never know.
 void PendingCall::send_part(std::optional<Event> event) {
@@ -157,19 +188,30 @@ void PendingCall::send_part(std::optional<Event> event) {
 
 void PendingCall::on_reply(worker::Reply reply) {
     if (submitted_) return give_token(reply.bytes);
-    if (streams()) {
+    if (sends_events_) {
         send_part(events().rest());
         return end_stream({.name = "done"});
+    }
+    if (chunks_) {
+        if (std::exchange(stream_ended_, true)) return;
+        if (chunks_->begun) return responder_.end_chunks(true);
+        if (auto first = std::exchange(chunks_->first, std::nullopt))
+            reply.bytes = std::move(first->bytes);
     }
     if (reply.type.empty()) reply.type = config::reply_type(settings());
     responder_.respond({.type = std::move(reply.type), .body = std::move(reply.bytes)});
 }
 
 void PendingCall::on_failure(const Failure& failure) {
+    if (chunks_) {
+        if (std::exchange(stream_ended_, true)) return;
+        if (chunks_->begun) return responder_.end_chunks(false);
+        chunks_->first.reset();
+    }
     Response response = responder_.word(failure, follower_ ? follower_->call_id() : "");
     // A stream that no worker saw gets a status, so that a proxy can send it elsewhere.
     // So does one that is rejected before its first event.
-    if (!streams() || (!events_ && !protocol::is_among(protocol::failures, failure.code))) {
+    if (!sends_events_ || (!events_ && !protocol::is_among(protocol::failures, failure.code))) {
         return responder_.respond(std::move(response));
     }
     // Half a character is dropped, since the stream has an error of its own.

@@ -18,6 +18,9 @@ public:
         virtual void respond(Response response) = 0;
         // In place of that, any number of these, of which one is the last.
         virtual void send_event(Event event, bool last) = 0;
+        // Or these. The first one's type is that of the body.
+        virtual void send_chunk(std::string_view bytes, std::string_view type) = 0;
+        virtual void end_chunks(bool whole) = 0;
         // For a failure of its call, or of the kept call with that id.
         [[nodiscard]] virtual Response word(const Failure& failure, std::string_view id) const = 0;
 
@@ -42,7 +45,7 @@ public:
     [[nodiscard]] std::size_t largest_body() const;
     // The memory that it takes before it starts. Then the call is charged for it.
     [[nodiscard]] std::size_t held() const;
-    [[nodiscard]] bool streams() const { return streams_; }
+    [[nodiscard]] bool sends_events() const { return sends_events_; }
 
     // With all of the body that has come.
     void preview(std::string_view body);
@@ -55,23 +58,35 @@ public:
     bool begin_events();
 
 private:
+    // For "Prefer: stream". The first part waits for the end of the turn. If the outcome comes by
+    // then, as for a worker that makes no parts, the response is an ordinary one.
+    struct Chunks {
+        Chunks(io::Loop& loop, io::Callback send) : send_first(loop, std::move(send)) {}
+        io::Deferred send_first;
+        std::optional<worker::Reply> first;
+        bool begun = false;
+    };
+
     void on_part(std::string&& part) override;
     void on_reply(worker::Reply reply) override;
     void on_failure(const Failure& failure) override;
 
     Outcome keep_if_asked(const Head& head, const lending::Context& context);
     void give_token(const std::string& token);
+    void take_chunk(std::string part);
+    void send_first_chunk();
     EventMaker& events();
     void send_part(std::optional<Event> event);
     void end_stream(Event last);
 
     std::shared_ptr<lending::RunningPool> pool_;
-    bool streams_ = false;
+    bool sends_events_ = false;
     lending::CallOptions options_;  // Until it starts.
     Responder& responder_;
     std::unique_ptr<FormReader> form_;  // While a form arrives.
     std::optional<EventMaker> events_;  // From the first event on.
-    bool stream_ended_ = false;         // The call may go on until the end of this turn.
+    std::unique_ptr<Chunks> chunks_;
+    bool stream_ended_ = false;  // The call may go on until the end of this turn.
     std::optional<lending::Call> call_;
     // In place of that and of the pool, for a lease.
     lending::Leases* leases_ = nullptr;

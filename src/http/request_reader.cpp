@@ -83,7 +83,7 @@ private:
         if (name == field::host && (std::exchange(has_host_, true) || contains(value, " "))) {
             request_.refuse(400, "Host must name one host, once");
         }
-        if (name == field::host && head.method != Method::post) head.host = value;
+        if (name == field::host) head.host = value;
         if (name == field::expect && !head.http_1_0) {
             head.expects_continue = true;
             if (!same_word(value, "100-continue")) {
@@ -110,10 +110,12 @@ private:
         head.headers.append(spelling).append(1, ':').append(value) += '\n';
         if (name == field::content_type && is_form(value)) head.form_type = value;
         if (same_word(spelling, "Idempotency-Key")) head.keys.emplace_back(value);
+        if (same_word(spelling, "Sec-Fetch-Site")) head.fetch_site += value;
         if (same_word(spelling, "Prefer")) {
             for (const std::string_view each : split(value, ',')) {
-                head.prefers_async |=
-                    same_word(trim(each.substr(0, each.find(';'))), "respond-async");
+                const std::string_view preference = trim(each.substr(0, each.find(';')));
+                head.prefers_async |= same_word(preference, "respond-async");
+                head.prefers_stream |= same_word(preference, "stream");
             }
         }
         if (same_word(spelling, "X-Request-Id")) {
@@ -167,8 +169,8 @@ std::size_t measure_head(std::string_view bytes, std::size_t from) {
 
 // So that a connection does not hold on to the memory of a long head.
 void forget_text(Head& head) {
-    for (std::string* text : {&head.target, &head.host, &head.accept, &head.request_id,
-                              &head.form_type, &head.headers}) {
+    for (std::string* text : {&head.target, &head.host, &head.fetch_site, &head.accept,
+                              &head.request_id, &head.form_type, &head.headers}) {
         std::string().swap(*text);
     }
     head.keys.clear();

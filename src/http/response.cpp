@@ -94,13 +94,14 @@ void write_head(std::string& out, const Response& response, const Manner& manner
     out.append(response.headers).append("\r\n");
 }
 
-void write_stream_head(std::string& out, const Manner& manner) {
+void write_stream_head(std::string& out, const Manner& manner, std::string_view type,
+                       std::string_view headers) {
     begin_head(out, 200, manner);
     if (!manner.http_1_0) out += "Transfer-Encoding: chunked\r\n";
-    constexpr std::string_view type = "text/event-stream; charset=utf-8";
     write_safeguards(out, type);
-    // The last keeps nginx from gathering the events.
-    out.append("Content-Type: ").append(type) += "\r\nX-Accel-Buffering: no\r\n\r\n";
+    // The last keeps nginx from gathering the parts.
+    out.append("Content-Type: ").append(type) += "\r\nX-Accel-Buffering: no\r\n";
+    out.append(headers) += "\r\n";
 }
 
 void write_chunk(std::string& out, std::string_view bytes) {

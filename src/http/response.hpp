@@ -33,7 +33,8 @@ std::string_view reason_phrase(int status);
 // These append to `out`.
 void write_head(std::string& out, const Response& response, const Manner& manner);
 // Its body is in chunks, or for HTTP/1.0 ends with the connection.
-void write_stream_head(std::string& out, const Manner& manner);
+void write_stream_head(std::string& out, const Manner& manner, std::string_view type,
+                       std::string_view headers = {});
 void write_chunk(std::string& out, std::string_view bytes);
 
 }  // namespace procpool::http

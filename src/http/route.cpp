@@ -190,7 +190,7 @@ Route find_route(const Head& head, Offer offer, const config::SupervisorSettings
         manner.id = fit ? head.request_id : lending::fresh_id();
     }
     if (auto refusal = check_origin(head, settings.http)) return {std::move(*refusal), manner};
-    if (head.origin) manner.origin = *head.origin;
+    if (head.origin && head.origin != "null") manner.origin = *head.origin;
     return {among_everything(head, *target, settings.http), std::move(manner)};
 }
 

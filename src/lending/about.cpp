@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/random.hpp"
 #include "base/text.hpp"
@@ -46,6 +47,81 @@ void append_member(std::string& object, std::string_view name, std::string_view 
     io::append_json(object, value);
 }
 
+Problem about_parameter(std::string_view name, std::string_view what) {
+    return {fmt::format("the parameter {} {}", quote(name), what)};
+}
+
+void append_base64(std::string& out, std::string_view bytes) {
+    constexpr std::string_view digits =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    std::size_t to = out.size();
+    out.resize(to + (bytes.size() + 2) / 3 * 4, '=');
+    for (std::size_t from = 0; from < bytes.size(); from += 3, to += 4) {
+        const std::size_t count = std::min<std::size_t>(3, bytes.size() - from);
+        std::uint32_t bits = 0;
+        for (std::size_t i = 0; i < count; ++i) {
+            bits |= std::uint32_t{static_cast<unsigned char>(bytes[from + i])} << (16 - 8 * i);
+        }
+        for (std::size_t i = 0; i <= count; ++i) out[to + i] = digits[(bits >> (18 - 6 * i)) & 63U];
+    }
+}
+
+// The first file's bytes are the request, so its `data` has only what follows that.
+void append_files(std::string& json, const Form& form, std::string_view body) {
+    json += R"(,"files":[)";
+    for (const Form::File& file : form.files) {
+        const bool first = &file == form.files.data();
+        json += first ? "{" : ",{";
+        append_member(json, "field", file.field);
+        append_member(json, "name", file.name);
+        json += R"(,"data":")";
+        append_base64(json, body.substr(file.start, file.size).substr(first ? form.file_size : 0));
+        json += R"("})";
+    }
+    json += ']';
+}
+
+using Repeats = std::map<std::string_view, std::vector<std::string_view>>;
+
+void append_repeats(std::string& json, const Repeats& repeats) {
+    json += R"(,"repeats":{)";
+    for (const auto& [name, values] : repeats) {
+        if (!json.ends_with('{')) json += ',';
+        io::append_json(json, name);
+        json += ':';
+        for (const std::string_view& value : values) {
+            json += &value == values.data() ? '[' : ',';
+            io::append_json(json, value);
+        }
+        json += ']';
+    }
+    json += '}';
+}
+
+// Adds the first value of each field to `first`, and gives the later ones.
+Result<Repeats> merge_fields(std::vector<const Parameters::Parameter*>& first, const Form& form) {
+    const std::size_t from_query = first.size();
+    std::map<std::string_view, std::size_t> places;
+    for (const auto* each : first) places.emplace(each->name, places.size());
+    Repeats repeats;
+    for (const auto& field : form.fields) {
+        const auto [found, fresh] = places.emplace(field.name, first.size());
+        const std::size_t place = found->second;
+        if (fresh) {
+            first.push_back(&field);
+        } else if (field.offered) {
+            continue;
+        } else if (first[place]->offered) {
+            first[place] = &field;
+        } else if (place < from_query) {
+            return about_parameter(field.name, "is given twice, in the query and in the form");
+        } else {
+            repeats[field.name].push_back(field.value);
+        }
+    }
+    return repeats;
+}
+
 }  // namespace
 
 Outcome check_id(std::string_view id) {
@@ -68,13 +144,16 @@ std::string fresh_id() {
     return id;
 }
 
-Outcome Parameters::add(std::string_view name, std::string_view value, bool offered) {
-    const auto refuse = [name](const std::string& why) {
-        return Problem{"the parameter " + quote(name) + ' ' + why};
-    };
+Outcome Parameters::check(std::string_view name, std::string_view value) {
     if (name.empty() || name.size() > longest_name) {
-        return refuse(fmt::format("needs a name of 1 to {} bytes", longest_name));
+        return about_parameter(name, fmt::format("needs a name of 1 to {} bytes", longest_name));
     }
+    return is_utf8(name) && is_utf8(value) ? Outcome{} : about_parameter(name, "is not UTF-8");
+}
+
+Outcome Parameters::add(std::string_view name, std::string_view value, bool offered) {
+    if (auto fit = check(name, value); !fit) return fit;
+    const auto refuse = [name](const std::string& why) { return about_parameter(name, why); };
     const auto namesake = std::ranges::find(list_, name, &Parameter::name);
     if (namesake != list_.end()) {
         if (namesake->offered == offered) return refuse("is given twice");
@@ -87,7 +166,6 @@ Outcome Parameters::add(std::string_view name, std::string_view value, bool offe
         return refuse(fmt::format("is too long: a call's values take at most {} together",
                                   format_size(room_for_values)));
     }
-    if (!is_utf8(name) || !is_utf8(value)) return refuse("is not UTF-8");
     value_bytes_ += value.size();
     list_.push_back({std::string(name), std::string(value), offered});
     return {};
@@ -99,9 +177,16 @@ std::size_t Parameters::held() const {
     return bytes;
 }
 
+std::size_t Form::held() const {
+    std::size_t bytes = 0;
+    for (const auto& each : fields) bytes += sizeof each + each.name.size() + each.value.size();
+    for (const File& each : files) bytes += sizeof each + each.field.size() + each.name.size();
+    return bytes;
+}
+
 std::size_t About::held() const {
     return id.size() + caller.size() + parameters.held() + headers.capacity() +
-           (form && *form ? (*form)->fields.held() : 0);
+           (form && *form ? (*form)->held() : 0);
 }
 
 Outcome About::check_plain() const {
@@ -113,30 +198,33 @@ Outcome About::check_plain() const {
     return {};
 }
 
-Result<std::string> About::to_json(std::span<const std::string_view> known) const {
-    std::optional<Parameters> with_fields;
-    if (form) {
-        if (!*form) return form->problem();
-        with_fields = parameters;
-        for (const auto& [name, value, offered] : (*form)->fields.list()) {
-            if (auto added = with_fields->add(name, value, offered); !added) return added.problem();
-        }
-    }
+Result<std::string> About::to_json(std::string_view body,
+                                   std::span<const std::string_view> known) const {
+    if (form && !*form) return form->problem();
+    std::vector<const Parameters::Parameter*> first;
+    first.reserve(parameters.list().size());
+    for (const auto& each : parameters.list()) first.push_back(&each);
+    const auto repeats = form ? merge_fields(first, **form) : Repeats();
+    if (!repeats) return repeats.problem();
+
     std::string json = "{";
-    json.reserve(2 * held() + 64);
+    json.reserve(held() + held() / 2 + 64);
     append_member(json, "id", id);
     if (!caller.empty()) append_member(json, "caller", caller);
     json += R"(,"params":{)";
-    for (const auto& each : (with_fields ? *with_fields : parameters).list()) {
-        if (!known.empty() && !each.offered && std::ranges::count(known, each.name) == 0) {
-            return Problem{fmt::format("there is no parameter {}; there are {}", quote(each.name),
+    for (const auto* each : first) {
+        if (!known.empty() && !each->offered && std::ranges::count(known, each->name) == 0) {
+            return Problem{fmt::format("there is no parameter {}; there are {}", quote(each->name),
                                        fmt::join(known, ", "))};
         }
-        append_member(json, each.name, each.value);
+        append_member(json, each->name, each->value);
     }
     json += R"(},"headers":{)";
     for (const auto& [name, value] : merge_headers(headers)) append_member(json, name, value);
-    json += "}}";
+    json += '}';
+    if (!repeats->empty()) append_repeats(json, *repeats);
+    if (form && !(*form)->files.empty()) append_files(json, **form, body);
+    json += '}';
     return json;
 }
 

@@ -32,6 +32,8 @@ public:
         bool offered = false;
     };
 
+    // Of any parameter, be it a form's.
+    static Outcome check(std::string_view name, std::string_view value);
     Outcome add(std::string_view name, std::string_view value, bool offered = false);
 
     [[nodiscard]] const std::vector<Parameter>& list() const { return list_; }
@@ -43,11 +45,23 @@ private:
     std::size_t value_bytes_ = 0;
 };
 
-// What a worker that takes parameters gets of a request that is a form.
+// What a worker that takes parameters gets of a request that is a form. Names may repeat, and only
+// --max-request limits the values.
 struct Form {
-    Parameters fields{};
-    std::size_t file_start = 0;  // In the request.
+    struct File {
+        std::string field;
+        std::string name;   // Without folders. It may be empty.
+        std::size_t start;  // In the body.
+        std::size_t size;
+    };
+
+    std::vector<Parameters::Parameter> fields{};
+    std::vector<File> files{};
+    // The request: the first file, less a final newline that the pool drops.
+    std::size_t file_start = 0;
     std::size_t file_size = 0;
+
+    [[nodiscard]] std::size_t held() const;
 };
 
 struct About {
@@ -63,8 +77,9 @@ struct About {
     [[nodiscard]] std::size_t held() const;
     // For a worker that takes no parameters.
     [[nodiscard]] Outcome check_plain() const;
-    // For one that does: worker::Request::about. If any names are `known`, others are refused.
-    [[nodiscard]] Result<std::string> to_json(std::span<const std::string_view> known = {}) const;
+    // For one that does: worker::Call::about_json. If any names are `known`, others are refused.
+    [[nodiscard]] Result<std::string> to_json(std::string_view body = {},
+                                              std::span<const std::string_view> known = {}) const;
 };
 
 }  // namespace procpool::lending

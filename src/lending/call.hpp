@@ -36,6 +36,8 @@ public:
     [[nodiscard]] const RunningPool& pool() const { return loan_.pool(); }
     // Until it has its outcome.
     [[nodiscard]] std::string_view id() const { return record_->id; }
+    // The same. It is what the worker has named so far, unchecked.
+    [[nodiscard]] std::string_view reply_type() const { return record_->reply.type; }
     // Whether a worker has it.
     [[nodiscard]] bool running() const { return loan_.holding(); }
 

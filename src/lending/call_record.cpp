@@ -28,7 +28,7 @@ Outcome CallRecord::prepare_for(const worker::Worker& worker) {
     if (settings.call_timeout_is_final && timeout > settings.call_timeout) timeout.reset();
     request = body_;
     if (worker.takes_parameters()) {
-        auto json = about_.to_json(config::known_parameters(settings));
+        auto json = about_.to_json(body_, config::known_parameters(settings));
         if (!json) return json.problem();
         about_json = std::move(*json);
         if (const auto& form = about_.form) {

@@ -47,6 +47,8 @@ bool Send::running() const {
     return turn_->call && turn_->lease != nullptr && turn_->lease->running_ == turn_;
 }
 
+std::string_view Send::reply_type() const { return turn_->call->reply.type; }
+
 OpenLease::OpenLease(io::Loop& loop, Loan& granted, Budget& budget, pool::ClientId owner,
                      std::string caller, std::optional<Duration> idle, Ended ended)
     : abandoned_(budget, [this] { drop_abandoned(); }),

@@ -23,6 +23,7 @@ public:
     // As for a Call.
     void pause(bool paused);
     [[nodiscard]] bool running() const;
+    [[nodiscard]] std::string_view reply_type() const;
 
 private:
     friend class OpenLease;

@@ -160,3 +160,12 @@ class HttpLoad(Clients):
 def call_on(connection, body):
     connection.request("POST", "/call", body.encode())
     return Answer.of(connection.getresponse())
+
+
+FORM = {"Content-Type": 'Multipart/Form-Data; charset=utf-8; boundary="b"'}
+
+
+def form(*parts):
+    """Each part is the attributes of its Content-Disposition, and its content."""
+    return b"".join(b"--b\r\nContent-Disposition: form-data; %s\r\n\r\n%s\r\n" % part
+                    for part in parts) + b"--b--\r\n"

@@ -1,6 +1,7 @@
 #include "http/form.hpp"
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
@@ -21,21 +22,31 @@ Result<lending::Form> read_form(std::string_view type, const Reads& reads) {
 
 // All that a worker would get, or the problem.
 std::string tell(const Result<lending::Form>& form, std::string_view body) {
-    const auto json = lending::About{.form = form}.to_json();
+    const auto json = lending::About{.form = form}.to_json(body);
     if (!json) return json.problem().message;
     return *json + std::string(body.substr(form->file_start, form->file_size));
 }
 
 bool is_sound(const Result<lending::Form>& form, std::string_view body) {
     if (!form) return printable(form.problem().message) == form.problem().message;
-    const auto json = nlohmann::json::parse(*lending::About{.form = form}.to_json());
-    const auto arrives = [&json](const lending::Parameters::Parameter& field) {
-        const bool has_folder = field.value.find_first_of("/\\") != std::string::npos;
-        return json["params"][field.name].get<std::string>() == field.value &&
-               !(field.offered && has_folder);
+    const auto json = nlohmann::json::parse(*lending::About{.form = form}.to_json(body));
+    std::map<std::string, std::vector<std::string>> fields;
+    for (const auto& field : form->fields) {
+        if (!field.offered) fields[field.name].push_back(field.value);
+    }
+    const auto arrives = [&json](const auto& field) {
+        const auto& [name, values] = field;
+        const nlohmann::json later(std::vector(values.begin() + 1, values.end()));
+        return json["params"][name] == values[0] &&
+               (values.size() == 1 || json["repeats"][name] == later);
+    };
+    const auto stays_inside = [&](const lending::Form::File& file) {
+        return file.start + file.size <= body.size() && file.name != ".." &&
+               file.name.find_first_of("/\\") == std::string::npos && is_utf8(file.name);
     };
     return form->file_start + form->file_size <= body.size() &&
-           std::ranges::all_of(form->fields.list(), arrives);
+           std::ranges::all_of(fields, arrives) && std::ranges::all_of(form->files, stays_inside) &&
+           json.value("files", nlohmann::json::array()).size() == form->files.size();
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "cli/map/failures.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text.hpp"
 #include "cli/wording.hpp"
@@ -29,6 +30,9 @@ std::string in_one_line(const Error& error) {
 std::string Failures::add(const Job& job) {
     ++count_;
     list(job.line);
+    if (lines_name_files_ && !job.text.empty() && files_.size() < most_listed) {
+        files_.push_back(shell_quote(printable(first_bytes(job.text, 4096))));
+    }
     const std::optional<Error>& error = job.call_error;
     if (error && error->cause() == Cause::batch && job.retries == 0) some_shared_a_batch_ = true;
     std::string text = error ? in_lines(*error) : job.error;
@@ -78,6 +82,10 @@ std::vector<std::string> Failures::summary() const {
         rest -= last - first + 1;
     }
     lines.push_back("failed lines:" + listed + (rest > 0 ? fmt::format(" and {} more", rest) : ""));
+    if (files_.empty()) return lines;
+    rest = count_ - files_.size();
+    lines.push_back(fmt::format("failed files: {}{}", fmt::join(files_, " "),
+                                rest > 0 ? fmt::format(" and {} more", rest) : ""));
     return lines;
 }
 

@@ -16,7 +16,8 @@ public:
     static constexpr std::size_t most_in_full = 20;  // Later ones get one line each.
     static constexpr std::size_t most_alike = 10;    // Later ones are only counted.
     static constexpr std::size_t most_ways = 1000;   // Further kinds of failure are not folded.
-    static constexpr std::size_t most_listed = 50;   // Of the ranges in the summary.
+    static constexpr std::size_t most_listed =
+        50;  // Of the ranges in the summary, and of its files.
 
     explicit Failures(bool lines_name_files) : lines_name_files_(lines_name_files) {}
 
@@ -37,6 +38,7 @@ private:
     std::size_t in_full_ = 0;
     std::unordered_map<std::size_t, Way> ways_;  // By the hash of their words.
     std::map<std::size_t, std::size_t> ranges_;  // Of failed lines: from the first to the last.
+    std::vector<std::string> files_;             // The first that failed.
     bool some_shared_a_batch_ = false;
 };
 

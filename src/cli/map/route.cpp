@@ -37,6 +37,11 @@ config::Settings private_settings(const Arguments& arguments, std::optional<std:
     if (settings.pools[0].worker_socket) {
         throw Fatal(EX_CONFIG, "map needs stdio workers, but those of this preset are servers");
     }
+    // These limits protect a supervisor from its callers, and here the caller is its owner.
+    protocol::Framing& framing = settings.pools[0].framing;
+    const std::size_t largest = settings.supervisor.max_buffered;
+    if (!arguments.has("max-request")) framing.max_request = largest;
+    if (!arguments.has("max-reply") && arguments.has("files")) framing.max_reply = largest;
     print_warnings(settings);
     if (const auto journal = arguments.value("journal")) warn_of_edits(settings.pools[0], *journal);
     return settings;

@@ -13,6 +13,11 @@ class Parameters:
 
     def __init__(self, call: Any) -> None:
         self.call = call
+        if sum(len(call.all(field)) for field in call.files) > 1:
+            self.reject("the form has a second file, and a call takes one")
+        for name in call.params:
+            if len(call.all(name)) > 1:
+                self.reject(f"`{name}` is given twice")
 
     def text(self, name: str) -> str:
         return str(self.call.params.get(name, ""))

@@ -23,7 +23,16 @@ local(envir = new.env(parent = baseenv()), {
   values <- include("runner_values.R")
   attempt <- values$attempt
   is_error <- values$is_error
-  encode <- function(value) values$encode(value, data)
+
+  # A result that is not of the kind that --data names gives the call a type of its own.
+  encode <- function(call, value, json_ending = "") {
+    kind <- if (data == "json") data else values$kind_of(value)
+    if (kind != data && is.null(call$reply_type)) {
+      call$reply_type <- if (kind == "json") "application/json" else "text/plain; charset=utf-8"
+    }
+    body <- values$encode(value, kind, data)
+    if (kind == "json" && nzchar(json_ending)) c(body, charToRaw(json_ending)) else body
+  }
 
   reject <- function(call, message, status) {
     if (!is.numeric(status) || !isTRUE(status %in% 400:499)) {
@@ -33,6 +42,16 @@ local(envir = new.env(parent = baseenv()), {
     if (is.null(call$rejection)) call$rejection <- enc2utf8(paste(status, text))
     # With --vectorized, the other calls of the list go on. No tryCatch stops a restart.
     if (!vectorized) invokeRestart("procpool_reject")
+  }
+
+  # The first file begins with the request.
+  files_of <- function(call, entries) {
+    files <- lapply(seq_along(entries), function(index) {
+      entry <- entries[[index]]
+      rest <- if (nzchar(entry$data)) jsonlite::base64_dec(entry$data) else raw()
+      list(name = entry$name, data = if (index == 1) c(call$body, rest) else rest)
+    })
+    structure(files, names = vapply(entries, function(entry) entry$field, ""))
   }
 
   # What a function gets as `call`.
@@ -47,6 +66,12 @@ local(envir = new.env(parent = baseenv()), {
     given$headers <- about$headers
     for (name in c("params", "headers")) {
       if (is.null(given[[name]])) given[[name]] <- structure(list(), names = character())
+    }
+    files <- files_of(call, about$files)
+    given$files <- files[!duplicated(names(files))]
+    given$all <- function(name) {
+      if (name %in% names(files)) return(unname(files[names(files) == name]))
+      c(as.list(about$params[[name]]), about$repeats[[name]])
     }
     given$reject <- function(message, status = 400) reject(call, message, status)
     makeActiveBinding("cancelled", env = given, function() {
@@ -77,9 +102,8 @@ local(envir = new.env(parent = baseenv()), {
 
   # R has no generators. In their place, a function that is returned is called until it gives NULL.
   send_parts <- function(call, next_part) {
-    ending <- charToRaw(if (data == "json") "\n" else "")
     while (!is.null(part <- next_part())) {
-      channel$send_content(call, "part", c(encode(part), ending))
+      channel$send_content(call, "part", encode(call, part, "\n"))
       channel$look()
       if (identical(call$cancel, "stream")) values$unfit("the call was cancelled")
     }
@@ -89,7 +113,7 @@ local(envir = new.env(parent = baseenv()), {
   reply_to <- function(call) {
     value <- values$decode(call$body, data) # Now, or a function that ignores it would not fail.
     result <- if (takes_call) handler(value, argument(call)) else handler(value)
-    if (is.function(result)) send_parts(call, result) else encode(result)
+    if (is.function(result)) send_parts(call, result) else encode(call, result)
   }
 
   answer_each <- function(calls) {
@@ -125,7 +149,7 @@ local(envir = new.env(parent = baseenv()), {
       for (call in calls[fit]) finish(call, results, if (sum(fit) > 1) "batch-error" else "error")
     } else {
       Map(function(call, result) {
-        finish(call, if (is_error(result)) result else attempt(encode(result)))
+        finish(call, if (is_error(result)) result else attempt(encode(call, result)))
       }, calls[fit], results)
     }
   }

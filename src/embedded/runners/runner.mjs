@@ -30,7 +30,7 @@ async function stream(call, values) {
   for await (const value of values) {
     while (call.paused) await new Promise((resolve) => { call.onSteer = resolve; });
     if (call.rejection) break;
-    send(call.content("part", codec.encode(value, "\n")));
+    send(call.content("part", codec.encode(call, value, "\n")));
     // A generator that never waits gives the event loop no turn, in which to read or run others.
     if (concurrent) await nextTurn();
     else channel.look();
@@ -48,7 +48,7 @@ async function answerEach(calls) {
       const value = codec.decode(call.request);
       const result = await (takesCall ? handler(value, argument(call)) : handler(value));
       const streams = types.isGeneratorObject(result) || result?.[Symbol.asyncIterator];
-      answer = call.reply(streams ? await stream(call, result) : codec.encode(result));
+      answer = call.reply(streams ? await stream(call, result) : codec.encode(call, result));
     } catch (error) {
       answer = call.failure(error);
     }
@@ -74,7 +74,7 @@ async function callWithList(values, calls) {
 
 function row(call, result) {
   try {
-    return isError(result) ? call.failure(result) : call.reply(codec.encode(result));
+    return isError(result) ? call.failure(result) : call.reply(codec.encode(call, result));
   } catch (error) {
     return call.failure(error);
   }

@@ -68,18 +68,17 @@ module ProcpoolRunner
     def answer(call)
       reply = attempt do
         result = invoke(decode(call.request)) { CallArgument.new(call) }
-        result.is_a?(Enumerator) ? send_parts(call, result) : encode(result)
+        result.is_a?(Enumerator) ? send_parts(call, result) : encode(call, result)
       end
       Channel.finish([call], call.answer(reply))
     end
 
     # Leaving by `break` runs the generator's `ensure`, and none of its `rescue` can stop that.
     def send_parts(call, values)
-      ending = DATA == 'json' ? "\n" : ''
       values.each_entry do |value|
         break if call.rejection
 
-        Channel.send_part(call.content('part', encode(value) + ending))
+        Channel.send_part(call.content('part', encode(call, value, "\n")))
         Channel.look
         break if call.cancel == 'stream'
       end
@@ -103,7 +102,7 @@ module ProcpoolRunner
       end
 
       calls.zip(results).map do |call, result|
-        call.answer(result.is_a?(Exception) ? result : attempt { encode(result) })
+        call.answer(result.is_a?(Exception) ? result : attempt { encode(call, result) })
       end
     end
 

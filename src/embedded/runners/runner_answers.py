@@ -7,7 +7,7 @@ from typing import Any
 from runner_call import CallArgument, Rejected, rejection
 from runner_channel import Call, Channel
 from runner_loading import attribute, is_async, required_parameters
-from runner_values import Codec, Unfit, describe
+from runner_values import Codec, Json, Text, Unfit, describe
 
 PLAIN = {dict, list, str, bytes, int, float, bool, type(None)}  # Neither awaited nor streamed.
 
@@ -49,11 +49,17 @@ class Answerer:
     def part(self, call: Call, value: Any) -> bytes:
         if call.rejection:  # The generator caught it, and went on.
             raise Rejected
-        return call.content(b"part", self.codec.encode_part(value))
+        body = self.codec.encode(value)
+        if isinstance(body, Text):
+            call.reply_type = call.reply_type or body.type
+        is_line = self.codec.data == "json" or isinstance(body, Json)
+        return call.content(b"part", body + b"\n" if is_line else body)
 
     def reply(self, call: Call, body: bytes) -> bytes:
         if call.rejection:
             return call.message(b"reject", call.rejection)
+        if isinstance(body, Text):
+            call.reply_type = call.reply_type or body.type
         if call.reply_type:
             return call.content(b"reply", body)
         return b"reply %b %d\n%b" % (call.number, len(body), body)

@@ -65,15 +65,35 @@ export class CallArgument {
   #call;
   #channel;
   #vectorized;
+  #repeats;
+  #files = new Map(); // All those of each field.
 
   constructor(call, channel, vectorized) {
-    const { id = "", caller = null, params = {}, headers = {} } = JSON.parse(call.about ?? "{}");
+    const { id = "", caller = null, params = {}, headers = {}, repeats = {}, files = [] } =
+      JSON.parse(call.about ?? "{}");
+    this.#repeats = repeats;
+    for (const { field, name, data } of files) {
+      const rest = Buffer.from(data, "base64");
+      // The first file begins with the request.
+      const file = { name, data: this.#files.size > 0 ? rest : Buffer.concat([call.request, rest]) };
+      this.#files.set(field, [...this.#files.get(field) ?? [], file]);
+    }
     this.id = id;
     this.caller = caller;
     this.params = params;
     this.headers = headers;
     [this.#call, this.#channel, this.#vectorized] = [call, channel, vectorized];
   }
+
+  get files() {
+    return Object.fromEntries(Array.from(this.#files, ([field, files]) => [field, files[0]]));
+  }
+
+  all = (name) => {
+    if (this.#files.has(name)) return [...this.#files.get(name)];
+    if (!Object.hasOwn(this.params, name)) return [];
+    return [this.params[name], ...Object.hasOwn(this.#repeats, name) ? this.#repeats[name] : []];
+  };
 
   get cancelled() {
     this.#channel.look();

@@ -28,6 +28,9 @@ module ProcpoolRunner
   # Unwinds a function that rejected its call. Its own bare `rescue` lets this through.
   class Rejected < Exception; end # rubocop:disable Lint/InheritException
 
+  # One file of a form.
+  Upload = Struct.new(:name, :data)
+
   # What a function gets as `call`.
   class CallArgument
     attr_reader :id, :caller, :params, :headers
@@ -39,8 +42,17 @@ module ProcpoolRunner
       @caller = about['caller']
       @params = about.fetch('params', {})
       @headers = about.fetch('headers', {})
+      @repeats = about.fetch('repeats', {})
+      @files = {} # All those of each field.
+      about['files']&.each do |file|
+        data = file['data'].unpack1('m')
+        data = call.request.b + data if @files.empty? # The first file begins with the request.
+        (@files[file['field']] ||= []) << Upload.new(file['name'], data)
+      end
     end
 
+    def files = @files.transform_values(&:first)
+    def all(name) = @files[name.to_s]&.dup || [*params[name.to_s], *@repeats[name.to_s]]
     def inspect = "#<call #{id}>"
 
     def cancelled

@@ -166,14 +166,22 @@ step_to <- function(place, items, index) {
   if (isTRUE(name != "")) paste0(place, "$", name) else paste0(place, "[[", index, "]]")
 }
 
-encode <- function(value, data) {
+kind_of <- function(value) {
+  if (is.raw(value)) return("bytes")
+  if (is.character(value) && length(value) == 1 && !inherits(value, "AsIs")) "text" else "json"
+}
+
+results <- c(json = "JSON", text = "text or JSON", bytes = "bytes, text or JSON")
+
+encode <- function(value, kind, data) {
   force(value)
   tryCatch({
-    if (data == "json") value <- to_json(value)
-    fits <- if (data == "bytes") is.raw(value) else is.character(value) && length(value) == 1
-    if (!fits || anyNA(value)) stop("it is ", class(value)[1], " of length ", length(value))
+    if (kind == "json") value <- to_json(value)
+    if (anyNA(value) || (kind == "bytes" && data != "bytes")) {
+      stop("it is ", class(value)[1], " of length ", length(value))
+    }
     if (is.raw(value)) as.vector(value) else charToRaw(enc2utf8(value))
-  }, error = function(error) unfit("the result is not ", form_of(data), ": ", first_line(error)))
+  }, error = function(error) unfit("the result is not ", results[[data]], ": ", first_line(error)))
 }
 
 # The expression's value, or its error, with the calls that led there from the user's files.

@@ -89,6 +89,10 @@ function toJson(value) {
   }
 }
 
+const RESULTS = { json: "JSON", text: "text or JSON", bytes: "bytes, text or JSON" };
+// It is meant as bytes, and would pass for an array of numbers.
+const isBinary = (value) => types.isUint8Array(value) || types.isUint8ClampedArray(value);
+
 export class Codec {
   constructor(data) {
     this.data = data;
@@ -105,14 +109,21 @@ export class Codec {
     }
   }
 
-  encode(value, jsonEnding = "") {
+  // A result that is not of the kind that --data names gives the call a type of its own.
+  encode(call, value, jsonEnding = "") {
     try {
-      if (this.data === "json") return Buffer.from(toJson(value ?? null) + jsonEnding);
-      if (this.data === "text" && typeof value === "string") return Buffer.from(value);
       if (this.data === "bytes" && types.isUint8Array(value)) return value;
-      throw new TypeError(`its type is ${kindOf(value)}`);
+      const isText = this.data !== "json" && typeof value === "string";
+      if (this.data !== "json" && isBinary(value)) {
+        throw new TypeError(`its type is ${kindOf(value)}`);
+      }
+      if (this.data !== (isText ? "text" : "json")) {
+        call.replyType ||= isText ? "text/plain; charset=utf-8" : "application/json";
+      }
+      return Buffer.from(isText ? value : toJson(value ?? null) + jsonEnding);
     } catch (error) {
-      throw new Unfit(`the result is not ${this.form}: ${error.message}`.slice(0, MAX_SUMMARY));
+      const message = `the result is not ${RESULTS[this.data]}: ${error.message}`;
+      throw new Unfit(message.slice(0, MAX_SUMMARY));
     }
   }
 }

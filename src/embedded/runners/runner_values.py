@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from runner_channel import as_utf8
 
 FORMS = {"json": "JSON", "text": "text", "bytes": "bytes"}
+RESULTS = {"json": "JSON", "text": "text or JSON", "bytes": "bytes, text or JSON"}
 MAX_SUMMARY, MAX_TRACEBACK = 1000, 8000
 RUNNER_FILES = os.path.join(os.path.dirname(__file__), "runner")
 ROW_NUMBERS_HINT = ("the function returned a pandas Series whose index has integers and no name, "
@@ -22,6 +23,15 @@ DIGITS_MARK = f"<{os.urandom(16).hex()}>"
 
 class Unfit(Exception):
     """A request or a result of the wrong form. It has no traceback worth showing."""
+
+
+class Text(bytes):
+    """A result that is not of the kind that --data names, and so has a type of its own."""
+    type = "text/plain; charset=utf-8"
+
+
+class Json(Text):
+    type = "application/json"
 
 
 def refuse_constant(name: str) -> NoReturn:
@@ -163,24 +173,21 @@ class Codec:
 
     def encode(self, value: Any) -> bytes:
         try:
-            if self.data == "json":
-                try:
-                    pieces = self.json_pieces(value, 0)
-                except (TypeError, ValueError):  # The encoder converts no key, and names no field.
-                    pieces = self.json_pieces(self.plain(value, "result"), 0)
-                    pieces = ["".join(pieces).replace(f'"{DIGITS_MARK}', "")
-                              .replace(f'{DIGITS_MARK}"', "")]
-                return "".join(pieces).encode("utf-8", "backslashreplace")
-            if self.data == "text" and isinstance(value, str):
-                return value.encode()
-            if self.data == "bytes" and isinstance(value, (bytes, bytearray, memoryview)):
-                return bytes(value)
-            raise TypeError(f"its type is {type(value).__name__}")
+            if self.data != "json":
+                if isinstance(value, str):
+                    return value.encode() if self.data == "text" else Text(value.encode())
+                if self.data == "bytes" and isinstance(value, (bytes, bytearray, memoryview)):
+                    return bytes(value)
+            try:
+                pieces = self.json_pieces(value, 0)
+            except (TypeError, ValueError):  # The encoder converts no key, and names no field.
+                pieces = self.json_pieces(self.plain(value, "result"), 0)
+                pieces = ["".join(pieces).replace(f'"{DIGITS_MARK}', "")
+                          .replace(f'{DIGITS_MARK}"', "")]
+            body = "".join(pieces).encode("utf-8", "backslashreplace")
+            return body if self.data == "json" else Json(body)
         except (TypeError, ValueError, RecursionError) as error:
-            raise Unfit(f"the result is not {FORMS[self.data]}: {error}"[:MAX_SUMMARY]) from None
-
-    def encode_part(self, value: Any) -> bytes:
-        return self.encode(value) + (b"\n" if self.data == "json" else b"")
+            raise Unfit(f"the result is not {RESULTS[self.data]}: {error}"[:MAX_SUMMARY]) from None
 
     def as_list(self, results: Any, count: int) -> list[Any]:
         """What a vectorized function returned, with an item for each call."""

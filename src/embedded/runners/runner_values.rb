@@ -10,6 +10,7 @@ module ProcpoolRunner
   # Turns requests into values, and results and errors into bytes.
   module Codec
     FORM = DATA == 'json' ? 'JSON' : DATA
+    RESULT = { 'text' => 'text or JSON', 'bytes' => 'bytes, text or JSON' }.fetch(DATA, FORM)
     RUNNER_FRAME = /^\tfrom (#{Regexp.escape(File.dirname(__FILE__))}|<internal:)/
 
     module_function
@@ -26,13 +27,15 @@ module ProcpoolRunner
       raise Unfit, "the request is not #{FORM} (see --data): #{e.message.scrub[0, MAX_SUMMARY]}"
     end
 
-    def encode(value)
-      return JSON.generate(plain?(value) ? value : plain(value, 'result')) if DATA == 'json'
-      raise TypeError, "its type is #{value.class}" unless value.is_a?(String)
+    # A result that is not of the kind that --data names gives the call a type of its own.
+    # Any String passes for bytes.
+    def encode(call, value, json_ending = '')
+      return DATA == 'text' ? utf8(value) : value if DATA != 'json' && value.is_a?(String)
 
-      DATA == 'text' ? utf8(value) : value
+      call.reply_type ||= 'application/json' unless DATA == 'json'
+      JSON.generate(plain?(value) ? value : plain(value, 'result')) << json_ending
     rescue JSON::JSONError, EncodingError, TypeError, SystemStackError => e
-      raise Unfit, "the result is not #{FORM}: #{e.message}"[0, MAX_SUMMARY]
+      raise Unfit, "the result is not #{RESULT}: #{e.message}"[0, MAX_SUMMARY]
     end
 
     def utf8(string)

@@ -19,10 +19,10 @@ const Form* form_of(const About& about) {
 
 std::vector<std::pair<std::string_view, std::string_view>> all_parameters(const About& about) {
     std::vector<std::pair<std::string_view, std::string_view>> parameters;
-    const auto add = [&](const Parameters& more) {
-        for (const auto& each : more.list()) parameters.emplace_back(each.name, each.value);
+    const auto add = [&](const std::vector<Parameters::Parameter>& more) {
+        for (const auto& each : more) parameters.emplace_back(each.name, each.value);
     };
-    add(about.parameters);
+    add(about.parameters.list());
     if (const Form* form = form_of(about)) add(form->fields);
     return parameters;
 }
@@ -31,11 +31,13 @@ std::vector<std::pair<std::string_view, std::string_view>> all_parameters(const 
 Digest digest_of(const Order& order, std::uint64_t seed) {
     std::string_view request = order.request;
     // A client draws a new boundary each time that it sends a form, so only its content counts.
-    if (const Form* form = form_of(order.options.about)) {
+    const Form* form = form_of(order.options.about);
+    if (form != nullptr) {
         request = request.substr(std::min(form->file_start, request.size()), form->file_size);
     }
     auto parameters = all_parameters(order.options.about);
-    std::ranges::sort(parameters);
+    // The values of a repeated field keep their order.
+    std::ranges::stable_sort(parameters, {}, [](const auto& each) { return each.first; });
     // No parameter is without a name.
     if (const std::string& token = order.options.nameless_token; !token.empty()) {
         parameters.emplace_back("", token);
@@ -43,6 +45,13 @@ Digest digest_of(const Order& order, std::uint64_t seed) {
     std::string spelled;
     for (const auto& [name, value] : parameters) {
         spelled += fmt::format("{} {} {}{}", name.size(), value.size(), name, value);
+    }
+    for (std::size_t i = 0; form != nullptr && form->files.size() > 1 && i < form->files.size();
+         ++i) {
+        const auto& [field, name, start, size] = form->files[i];
+        const XXH128_hash_t sum = XXH3_128bits_withSeed(order.request.data() + start, size, seed);
+        spelled += fmt::format("file {} {} {} {} {}{}", sum.low64, sum.high64, field.size(),
+                               name.size(), field, name);
     }
     const XXH128_hash_t hash = XXH3_128bits_withSeed(
         request.data(), request.size(), XXH3_64bits_withSeed(spelled.data(), spelled.size(), seed));

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstring>
 #include <span>
 
@@ -31,6 +32,19 @@ CREATE INDEX owners ON parameters (id);
 CREATE TABLE outcomes (id INTEGER PRIMARY KEY, error TEXT, cause INTEGER, status INTEGER,
     type TEXT, discreet BLOB, details BLOB, output BLOB, body BLOB, checksum INTEGER);
 )";
+
+// The column `in_form`. The value of a file is "START SIZE NAME".
+enum class Place { query, field, file };
+
+Form::File read_file_place(std::string field, std::string_view value) {
+    Form::File file{std::move(field), "", 0, 0};
+    for (std::size_t* number : {&file.start, &file.size}) {
+        std::from_chars(value.begin(), value.end(), *number);
+        value.remove_prefix(value.find(' ') + 1);
+    }
+    file.name = value;
+    return file;
+}
 
 // Each value's bytes are hashed with the sum so far. Those of a number are little-endian.
 void sum_values(sqlite3_context* context, int count, sqlite3_value** values) {
@@ -232,11 +246,14 @@ void FileTable::put_order(KeptId id, const Order& order) {
               only_if(has_form, stored(form.file_start)), only_if(has_form, stored(form.file_size)),
               form_error, Blob{order.request})
         .step();
-    for (const bool in_form : {false, true}) {
-        for (const auto& [name, value, offered] :
-             (in_form ? form.fields : about.parameters).list()) {
-            parameters_.add.with(stored(id), stored(in_form), stored(offered), name, value).step();
-        }
+    const auto add = [&](Place place, const Parameters::Parameter& each) {
+        parameters_.add.with(stored(id), stored(place), stored(each.offered), each.name, each.value)
+            .step();
+    };
+    for (const auto& each : about.parameters.list()) add(Place::query, each);
+    for (const auto& each : form.fields) add(Place::field, each);
+    for (const auto& [field, name, start, size] : form.files) {
+        add(Place::file, {field, fmt::format("{} {} {}", start, size, name)});
     }
 }
 
@@ -245,8 +262,14 @@ std::optional<Order> FileTable::order(KeptId id) {
     if (!order) return order;
     About& about = order->options.about;
     for (Statement& row = parameters_.select.with(stored(id)); row.step();) {
-        Parameters& into = row.integer(1) != 0 ? (*about.form)->fields : about.parameters;
-        if (const auto added = into.add(row.bytes(3), row.bytes(4), row.integer(2) != 0); !added) {
+        const auto place = static_cast<Place>(row.integer(1));
+        const bool offered = row.integer(2) != 0;
+        if (place == Place::file) {
+            (*about.form)->files.push_back(read_file_place(text_at(row, 3), row.bytes(4)));
+        } else if (place == Place::field) {
+            (*about.form)->fields.push_back({text_at(row, 3), text_at(row, 4), offered});
+        } else if (const auto added = about.parameters.add(row.bytes(3), row.bytes(4), offered);
+                   !added) {
             file_.database().fail_as_damaged(added.problem().message);
         }
     }

@@ -164,3 +164,12 @@ def test_a_kill_leaves_only_whole_files(sandbox, count):
     process.wait()
     sizes = [path.stat().st_size for path in (sandbox.path / "out").iterdir()]
     assert len(sizes) >= count and set(sizes) == {4 << 20}
+
+
+def test_a_private_pool_takes_a_large_file_and_the_summary_names_those_that_failed(sandbox):
+    content = os.urandom(21 << 20)
+    sandbox.write("large", content)
+    result = Mapper(sandbox, worker=["--framing", "eof", "--", "cat"]).run(
+        "--files", "--output", "out/%{name}", lines=["no such", "large", "none"], status=70)
+    assert tree(sandbox.path / "out") == {"large": content}
+    assert "procpool: failed files: 'no such' none\n" in result.stderr

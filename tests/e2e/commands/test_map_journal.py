@@ -265,3 +265,16 @@ def test_a_program_that_was_edited_since_gets_a_warning(sandbox, worker):
     os.utime(sandbox.path / "done.db", (0, 0))
     result = run()
     assert result.stdout == "4\n" and "f.py has changed" in result.stderr
+
+
+def test_skip_failed_resumes_without_the_lines_that_failed(sandbox):
+    mapper = Mapper(sandbox, size=1)
+    lines = ["note ran; a", "note ran; exit 1", "note ran; b"]
+    flags = ["--journal", "done.db", "--json"]
+    first = mapper.run(*flags, lines=lines[:2], status=70)
+    resumed = mapper.run(*flags, "--skip-failed", "--halt", 1, lines=lines, status=70)
+    assert resumed.stdout.startswith(first.stdout) and '"reply":"b"' in resumed.stdout
+    assert mapper.count() == 3 and "1 failed (1 skipped, from the journal)" in resumed.stderr
+    mapper.run(*flags, lines=lines, status=70)
+    assert mapper.count() == 4
+    assert "--journal" in mapper.run("--skip-failed", lines=lines, status=64).stderr

@@ -6,10 +6,9 @@ import zlib
 
 import pytest
 from harness import MEGABYTE, ONE, PYTHON, WORKERS, accepts, eventually, free_port
-from http_clients import Site
+from http_clients import FORM, Site, form
 
 UPLOADS = [*ONE, "--framing", "tagged", "--", PYTHON, "-SB", WORKERS / "uploads.py"]
-FORM = {"Content-Type": 'Multipart/Form-Data; charset=utf-8; boundary="b"'}
 CONTENT = bytes(range(256)) + b"\r\n--\r\n\r\n."
 # What a client is told to call its file, and what the worker gets.
 NAMES = {"cat.png": "cat.png", 'a "b"; name=c.png': 'a "b"; name=c.png', "é 😀%41.png": "é 😀%41.png",
@@ -60,12 +59,7 @@ def check(replies):
     """For a file of each name, no file, and two."""
     *named, without, two = replies
     assert named == [got({**FIELDS, "name": name}, CONTENT) for name in NAMES.values()]
-    assert without == got(FIELDS) and "second file" in two
-
-
-def form(*parts):
-    return b"".join(b"--b\r\nContent-Disposition: form-data; %s\r\n\r\n%s\r\n" % part
-                    for part in parts) + b"--b--\r\n"
+    assert without == got(FIELDS) and two[0]["name"] == "a"
 
 
 @pytest.fixture
@@ -135,6 +129,8 @@ def test_what_a_form_can_hold(uploads):
     assert send((b'name="f"; filename="a/.."', b"x")) == got({}, b"x")
     assert send((b'name="f"; filename="a\\"', b"x")) == got({}, b"x")
     assert send((b"name=f; filename=e; filename*=UTF-8''%C3%A9", b"")) == got({"name": "é"})
+    assert send(*[(b"name=%d" % each, b"") for each in range(1000)]) == got(
+        dict.fromkeys(map(str, range(1000)), ""))
     # As from any body, for a pool that takes text.
     assert send((file[0], b"x\n\n")) == got({"name": "a"}, b"x\n")
 
@@ -143,11 +139,10 @@ def test_a_bad_form_is_refused_with_its_cause(uploads):
     field = (b"name=a", b"1")
     for complaint, body in [
             ("last boundary", b""), ("last boundary", form(field)[:-5]),
-            ("twice", form(field, field)), ("twice", form((b"name=q", b""))),
+            ("twice", form((b"name=q", b""))),
             ("with a name", form((b"filename=a", b""))), ("UTF-8", form((b"name=a", b"\xff"))),
-            ("UTF-8", form((b"name=a; filename=\xff", b""))),
-            ("32k", form((b"name=a", b"x" * 32769))),
-            ("the 64", form(*[(b"name=%d" % each, b"") for each in range(64)])),
+            ("UTF-8", form((b"name=\xff; filename=a", b""))),
+            ("more than 1000", form(*[field] * 1001)),
             ("8k", form((b"name=a; x=" + b"x" * 8192, b""))),
             ("inside a part", form((b"name=a", b"\r\n--bad"), field)),
             ("base64", form((b"name=a\r\nContent-Transfer-Encoding: base64", b"")))]:
@@ -171,3 +166,32 @@ def test_the_largest_forms_are_read_in_one_pass(uploads):
     assert json.loads(answer.text) == got({"name": "a"}, content)
     answer = uploads.call(form(*[(b"name=f; filename=", b"")] * 50_000), headers=FORM)
     assert json.loads(answer.text) == got({})
+
+
+def test_a_kept_form_survives_a_restart_and_its_key_covers_every_file(sandbox):
+    settings = [*ONE, "--keep-results", "1h", "--data", "bytes", "--interpreter", PYTHON,
+                "--function", WORKERS.parent / "functions/calls.py:form"]
+    parts = [(b"name=f; filename=1 a", b"1"), (b"name=f; filename=b", b"2"),
+             (b"name=a", b"y"), (b"name=a", b"x")]
+    keyed = {**FORM, "Idempotency-Key": "k", "Prefer": "respond-async"}
+    old = Site(sandbox, *settings)
+    old.pool.client().ask("CHECKOUT", "default")
+    place = old.call(form(*parts), headers=keyed).headers["Location"]
+    assert old.call(form(*parts), headers=keyed).headers["Location"] == place
+    for others in [[parts[0], (parts[1][0], b"3"), *parts[2:]], [*parts[:2], parts[3], parts[2]]]:
+        assert old.call(form(*others), headers=keyed).problem == (400, "BADREQUEST")
+    old.pool.kill()
+    shown = json.loads(Site(sandbox, *settings).get(place + "?wait=forever").text)
+    assert shown["all"][:2] == [[["1 a", "31"], ["b", "32"]], ["y", "x"]]
+
+
+def test_a_sites_own_form_may_hide_its_origin(sandbox):
+    site = Site(sandbox, *ONE, "--http-origin", "https://example.com", "--", "cat")
+    own = {"Origin": "null", "Sec-Fetch-Site": "same-origin", "Host": "example.com"}
+    answer = site.call("x", headers=own)
+    assert answer.text == "x" and "Access-Control-Allow-Origin" not in answer.headers
+    for change in [{"Sec-Fetch-Site": "same-site"}, {"Sec-Fetch-Site": "cross-site"},
+                   {"Sec-Fetch-Site": None}, {"Host": "other.example.com"}, {"Host": "localhost"},
+                   {"Origin": "https://other.example.com"}]:
+        headers = {name: value for name, value in {**own, **change}.items() if value}
+        assert site.call("x", headers=headers).problem == (403, "DENIED")

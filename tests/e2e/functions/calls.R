@@ -52,3 +52,17 @@ together <- function(requests, call) {
 }
 
 with_default <- function(request, call = "default") call
+
+size_of <- function(request) if (is.raw(request)) length(request) else nchar(request)
+
+form <- function(request, call) {
+  show <- function(item) if (is.list(item)) c(item$name, paste(item$data, collapse = "")) else item
+  list(request = size_of(request), params = call$params, files = lapply(call$files, show),
+       all = lapply(c("f", "a", "q", "no"), function(name) lapply(call$all(name), show)))
+}
+
+kinds <- function(request) {
+  sent <- 0
+  two_rows <- function() if (sent < 2) list(n = sent <<- sent + 1)
+  list("städt", list(n = 1), Inf, two_rows)[[size_of(request) + 1]]
+}

@@ -50,4 +50,18 @@ function act(request, call) {
 const together = (requests, call) => requests.map((request, index) =>
   (request === "reject" ? call[index].reject("not this one") : call[index].params.n ?? "none"));
 
-module.exports = { act, endless, until_go, together, with_default: (_, call = "default") => call };
+function form(request, call) {
+  const show = (item) => (typeof item === "string" ? item : [item.name, item.data.toString("hex")]);
+  const files = Object.entries(call.files).map(([field, file]) => [field, show(file)]);
+  return { request: request.length, params: call.params, files: Object.fromEntries(files),
+    all: ["f", "a", "q", "constructor"].map((name) => call.all(name).map(show)) };
+}
+
+function* twoRows() {
+  yield* [{ n: 1 }, { n: 2 }];
+}
+
+const kinds = (request) => ["städt", { n: 1 }, new Set(), twoRows()][request.length];
+
+module.exports = { form, kinds, act, endless,
+  until_go, together, with_default: (_, call = "default") => call };

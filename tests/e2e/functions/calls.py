@@ -61,3 +61,17 @@ def together(requests, call):
 
 def with_default(_, call="default"):
     return call
+
+
+def form(request, call):
+    def show(item):
+        return item if isinstance(item, str) else [item.name, item.data.hex()]
+    return {"request": len(request), "params": call.params,
+            "files": {field: show(file) for field, file in call.files.items()},
+            "all": [[show(item) for item in call.all(name)] for name in ("f", "a", "q", "no")]}
+
+
+def kinds(request):
+    if len(request) == 3:
+        return iter([{"n": 1}, {"n": 2}])
+    return ["städt", {"n": 1}, {1}][len(request)]

@@ -59,3 +59,11 @@ def together(requests, call)
 end
 
 def with_default(_, call = 'default') = call
+
+def form(request, call)
+  show = ->(item) { item.is_a?(String) ? item : [item.name, item.data.unpack1('H*')] }
+  { request: request.size, params: call.params, files: call.files.transform_values(&show),
+    all: %w[f a q no].map { |name| call.all(name).map(&show) } }
+end
+
+def kinds(request) = ['städt', { n: 1 }, Object.new, [{ n: 1 }, { n: 2 }].each][request.size]

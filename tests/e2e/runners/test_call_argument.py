@@ -3,7 +3,7 @@ import json
 
 import pytest
 from harness import ONE
-from http_clients import Site
+from http_clients import FORM, Site, form
 from languages import PROGRAMS, ask, copy_functions, run_function
 from queueing import held
 
@@ -162,3 +162,35 @@ def test_node_functions_are_told_by_their_source(sandbox, need, source, takes_it
     need("node")
     assert run_function(sandbox, "f.mjs:f", f"export const f = {source};", {}) == [
         '"object"' if takes_it else '"undefined"']
+
+
+def test_it_has_every_file_and_field_of_a_form(sandbox, calls):
+    site = Site(sandbox, *ONE, "--data", "text", "--function", f"{calls}:form")
+    long, binary = "é" * 20_000, bytes(range(256))
+    body = form((b"name=a", b"1"), (b"name=f; filename=../caf\xe9", b"first\n"),
+                (b"name=g; filename=b", binary), (b"name=f; filename=c", b""),
+                (b"name=a", long.encode()), (b"name=f; filename=d", b"12"), (b"name=a", b""),
+                (b"name=long", long.encode()))
+    first = ["café", b"first\n".hex()]
+    assert json.loads(site.call(body, "/call?q=x", FORM).text) == {
+        "request": 5, "params": {"q": "x", "a": "1", "name": "café", "long": long},
+        "files": {"f": first, "g": ["b", binary.hex()]},
+        "all": [[first, ["c", ""], ["d", "3132"]], ["1", long, ""], ["x"], []]}
+    assert json.loads(site.call("x").text) == {"request": 1, "params": {}, "files": {},
+                                               "all": [[]] * 4}
+
+
+@pytest.mark.parametrize("data", ["bytes", "text"])
+def test_a_result_of_another_kind_has_its_own_type(sandbox, calls, data):
+    site = Site(sandbox, *ONE, "--data", data, "--function", f"{calls}:kinds")
+
+    def result(request):
+        answer = site.call(request)
+        return answer.headers.get_content_type(), answer.text
+    # Ruby has one class for text and bytes.
+    is_bytes = data == "bytes" and calls.endswith(".rb")
+    assert result("") == ("application/octet-stream" if is_bytes else "text/plain", "städt")
+    assert result("x") == ("application/json", '{"n":1}')
+    unfit = site.call("xx")
+    assert unfit.problem == (422, "FAILED") and b"text or JSON: JSON has no" in unfit.body
+    assert result("xxx") == ("application/json", '{"n":1}\n{"n":2}\n')

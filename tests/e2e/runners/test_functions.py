@@ -111,7 +111,7 @@ def test_text(sandbox, serve, acts):
         assert pool.call(text) == text
     assert sandbox.procpool("call", "--pool", "size", input="städt\n").stdout == "5\n"
     assert "the request is not text" in failure(pool, b"\xff")
-    assert "the result is not text" in failure(pool, "pid")
+    assert "the result is not text" in failure(pool, "set")
     assert pool.status()["data"] == "text"
 
 
