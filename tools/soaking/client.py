@@ -197,8 +197,9 @@ class Client:
             await self._linger()
         return parts, part
 
-    async def _checkout(self, connection: Connection) -> Any:
-        reply = await connection.ask("CHECKOUT", self._pool, *self._random.choice(OPTIONS))
+    async def _checkout(self, connection: Connection, *options: Word) -> Any:
+        reply = await connection.ask("CHECKOUT", self._pool, *options,
+                                     *self._random.choice(OPTIONS))
         if not isinstance(reply, Refusal):
             return reply
         require(reply.code in NO_WORKER, f"wrong error: CHECKOUT got {reply.text}")

@@ -1,8 +1,10 @@
-"""Clients that cancel their calls, and clients whose calls outlive their connections."""
+"""Clients that cancel their calls, and clients whose calls or leases outlive their connections."""
+
+from typing import Any
 
 from .checks import in_time, require
 from .http_client import HttpClient
-from .ledger import NO_WORKER, Verdict
+from .ledger import NO_WORKER, Request, Stamp, Verdict
 from .resp import Refusal, connect
 
 
@@ -58,3 +60,43 @@ class KeepingClient(HttpClient):
                 f"wrong reply: {request} was cancelled, and got {answers}")
         self._ledger.close(request, "cancelled", Verdict.MAY_HAVE_RUN)
         return 0
+
+    async def kept_lease(self) -> int:
+        """Each call has a connection of its own."""
+        if not (granted := await self._keep_lease()):
+            return 0
+        stamps = [await self._step(granted, self._request()) for _ in range(4)]
+        serials = [stamp.serial for stamp in stamps if stamp]
+        require(serials == sorted(set(serials)), f"a kept lease ran out of order: {stamps}")
+        async with connect(self._rig.socket) as connection:
+            await self._checkin(connection, granted[0], healthy=all(stamps))
+        return len(serials)
+
+    async def interrupt_kept_lease(self) -> int:
+        """The reply to a call that was given up must not reach the lease's next call."""
+        if not (granted := await self._keep_lease()):
+            return 0
+        async with connect(self._rig.socket) as connection:
+            for request in self._abandoned(2):
+                connection.send("SEND", granted[0], request.text,
+                                "TIMEOUT", self._random.choice((1, 20, 400)))
+            await self._linger()
+        survived = await self._step(granted, self._ledger.open(self._pool, "echo", 100))
+        async with connect(self._rig.socket) as connection:
+            await self._checkin(connection, granted[0], healthy=True)
+        return bool(survived)
+
+    async def forget_kept_lease(self) -> int:
+        """It never comes back, and the pool must still return to its size."""
+        return bool(await self._keep_lease())
+
+    async def _keep_lease(self) -> Any:
+        async with connect(self._rig.socket) as connection:
+            return await self._checkout(connection, "KEEP")
+
+    async def _step(self, granted: Any, request: Request) -> Stamp | None:
+        token, pid, _ = granted
+        async with connect(self._rig.socket) as connection:
+            (stamp,) = await self._send(connection, token, [request])
+        require(not stamp or stamp.pid == pid, f"a kept lease of worker {pid} got {stamp}")
+        return stamp

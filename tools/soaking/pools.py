@@ -166,7 +166,8 @@ def settings(directory: Path, logbook: Path, mark: dict[str, str]) -> str:
         lines += [f"[pools.{name}]", f"env.LOGBOOK = {quoted(str(logbook))}",
                   LISTEN_SETTINGS if pool.listens else COMMON_SETTINGS, pool.settings]
         if pool.stdio:
-            lines += ['exit-timeout = "3s"', f"batch = {pool.batch}", 'keep-results = "60s"']
+            lines += ['exit-timeout = "3s"', f"batch = {pool.batch}", 'keep-results = "60s"',
+                      'lease-idle = "300ms"']
         if pool.script:
             command = [sys.executable, "-ISB", worker.__file__, pool.script]
             lines.append(f"command = {quoted(command)}")

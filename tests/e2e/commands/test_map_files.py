@@ -172,4 +172,4 @@ def test_a_private_pool_takes_a_large_file_and_the_summary_names_those_that_fail
     result = Mapper(sandbox, worker=["--framing", "eof", "--", "cat"]).run(
         "--files", "--output", "out/%{name}", lines=["no such", "large", "none"], status=70)
     assert tree(sandbox.path / "out") == {"large": content}
-    assert "procpool: failed files: 'no such' none\n" in result.stderr
+    assert "procpool: failed files: 'no such' 'none'\n" in result.stderr
