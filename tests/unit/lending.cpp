@@ -41,14 +41,14 @@ struct Rig {
         return made;
     }
     std::string lease() {
-        LeaseRequest request(pools.list()[0], leases, {.use = pool::Use::lease}, sink);
+        LeaseRequest request(pools.list()[0], leases, CallOptions(), false, sink);
         request.start();
         await(1);
         return std::exchange(sink.heard, {})[0];
     }
     std::unique_ptr<Send> send(const std::string& token, std::string request) {
         auto made = std::make_unique<Send>(account, std::move(request), CallOptions(), sink);
-        leases.send(token, *made);
+        leases.send({token}, *made);
         return made;
     }
     const std::vector<std::string>& await(std::size_t count) {
@@ -159,7 +159,7 @@ TEST_CASE("a request on a lease stays charged when its client leaves") {
     }
     SUBCASE("or is dropped for want of memory, and then the worker is not trusted") {
         bool ended = false;
-        rig.leases.checkin(token, false, [&](bool) { ended = true; });
+        rig.leases.checkin({token}, false, [&](bool) { ended = true; });
         rig.budget.set_limit(1000);
         rig.budget.enforce();
         run_until(rig.loop, [&] { return ended; });

@@ -194,3 +194,10 @@ def test_a_result_of_another_kind_has_its_own_type(sandbox, calls, data):
     unfit = site.call("xx")
     assert unfit.problem == (422, "FAILED") and b"text or JSON: JSON has no" in unfit.body
     assert result("xxx") == ("application/json", '{"n":1}\n{"n":2}\n')
+
+
+def test_a_large_result_has_its_own_type_too(sandbox):
+    sandbox.write("f.py", "def f(request): return ['x' * (1 << 20)]")
+    site = Site(sandbox, *ONE, "--data", "bytes", "--function", "f.py:f")
+    answer = site.call(bytes(1 << 20))
+    assert (answer.headers["Content-Type"], len(answer.body)) == ("application/json", (1 << 20) + 4)
