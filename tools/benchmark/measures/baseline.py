@@ -55,8 +55,9 @@ def paced_cost(pool: servers.Server, port: int) -> float:
 
 def tail(rig: Rig) -> Iterator[Result]:
     """instant calls of which one in 1,000 takes 100 ms: the others' p99.9, against --baseline"""
+    # So many workers that the slow calls never take them all.
     pools = [servers.procpool(each, "--interpreter", sys.executable, "--data", "text", "--function",
-                              PROGRAMS / "functions.py:nap_if_asked")
+                              PROGRAMS / "functions.py:nap_if_asked", size=16)
              for each in (rig, rig.of_baseline())]
     ours, theirs = rig.interleave(*(partial(tail_of_quick_calls, pool) for pool in pools), rounds=3)
     yield Row("p99.9 of instant calls among slow ones", "ms", None, ours, "the baseline", theirs)
@@ -64,7 +65,7 @@ def tail(rig: Rig) -> Iterator[Result]:
               [our - their for our, their in zip(ours, theirs)])
 
 
-def tail_of_quick_calls(pool: servers.Server, calls: int = 20_000, at_once: int = 16) -> float:
+def tail_of_quick_calls(pool: servers.Server, calls: int = 20_000, at_once: int = 64) -> float:
     sent_at, times = [0.0] * (calls + at_once), []
     with Client(pool.socket) as client:
         client.ask("UNORDERED")
