@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(procpool VERSION 1.2.0 LANGUAGES CXX
+project(procpool VERSION 2.0.0 LANGUAGES CXX
         DESCRIPTION "Keeps warm copies of any program and lends them to callers")
 
 option(PROCPOOL_TESTS "Build the tests, which need doctest and RapidCheck" OFF)

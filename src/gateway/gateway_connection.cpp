@@ -123,7 +123,7 @@ void GatewayConnection::on_loss(const lending::Loss& loss) {
 void GatewayConnection::give_up(Reason reason) {
     const worker::Worker& lent = loan_->worker();
     failure_ = lending::explain_loss(
-        lent.pid(), {reason, lending::explain_retirement(reason, lent.settings(), true)});
+        lent.pid(), {reason, lending::explain_retirement(reason, lent.settings(), false)});
     loan_->give_up(reason);
 }
 

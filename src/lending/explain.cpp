@@ -105,8 +105,8 @@ std::string explain_retirement(Reason reason, const config::PoolSettings& settin
         case Reason::lease_timeout:
             return "was held past --lease-timeout " + format_duration(settings.rules.lease_timeout);
         case Reason::drain_timeout:
-            return settings.rules.traits.shared() && settings.worker_socket
-                       ? "still had a client, past --drain-timeout or behind too many newer workers"
+            return settings.rules.traits.shared() && in_use
+                       ? "still had callers, but was the oldest of too many retired workers"
                        : "was still busy after its client had left";
         case Reason::holder_died: return "was not checked in before its holder left";
         case Reason::holder_failed: return "was checked in with FAIL";

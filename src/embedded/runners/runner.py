@@ -73,7 +73,7 @@ class SerialRunner(Answerer):
             try:
                 result = function(decode(request))
                 body = encode(result) if type(result) in PLAIN else None
-                if body is not None and len(body) < LARGE:
+                if type(body) is bytes and len(body) < LARGE:
                     answer = b"reply %b %d\n%b" % (number, len(body), body)
                 else:
                     call = channel.begin(number, request)
@@ -110,7 +110,8 @@ class SerialRunner(Answerer):
     def reply_alone(self, call: Call, body: bytes) -> bytes:
         """The shared memory has room for one reply, so no further call may begin after it."""
         self.channel.leave_if_fork()
-        if len(body) < LARGE or call.rejection or not self.channel.memory.put(body):
+        if (len(body) < LARGE or type(body) is not bytes or call.rejection
+                or not self.channel.memory.put(body)):
             return self.reply(call, body)
         self.channel.skipping = True
         return call.content(b"reply-in-memory", b"%d" % len(body))

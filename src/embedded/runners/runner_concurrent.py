@@ -10,7 +10,9 @@ from runner_answers import PLAIN, Answerer, Cancelled, close_stream
 from runner_channel import REQUESTS, Call
 from runner_loop import Tasks
 
-WRITE_SIZE = 1 << 16  # More than this is not held back for the end of the loop's turn.
+# More than this is not held back for the end of the loop's turn, so that procpool and the callers
+# work on the first answers while the function makes the rest.
+WRITE_SIZE, WRITE_COUNT = 1 << 16, 8
 
 
 async def as_async(values: Iterator[Any]) -> AsyncIterator[Any]:
@@ -31,7 +33,7 @@ class ConcurrentRunner(Answerer):
         self.tasks: dict[Call, asyncio.Task[None]] = {}  # The loop does not keep them alive.
         self.spared: set[Call] = set()  # They are cleaning up, which a cancel must not cut short.
         self.resumptions: dict[Call, asyncio.Event] = {}
-        self.unsent = bytearray()
+        self.unsent: list[bytes] = []
         self.ended = self.loop.create_future()
         self.channel.steered = collections.deque()
         self.channel.on_look = lambda: self.loop.call_soon_threadsafe(self.act)
@@ -70,13 +72,14 @@ class ConcurrentRunner(Answerer):
         self.channel.leave_if_fork()
         if not self.unsent:
             self.loop.call_soon(self.flush)
-        self.unsent += messages
-        if len(self.unsent) >= WRITE_SIZE:
+        self.unsent.append(messages)
+        if len(messages) >= WRITE_SIZE or len(self.unsent) >= WRITE_COUNT:
             self.flush()
 
     def flush(self) -> None:
-        messages, self.unsent = self.unsent, bytearray()
-        self.channel.send_answers(messages)
+        messages, self.unsent = self.unsent, []
+        if messages:
+            self.channel.send_answers(b"".join(messages))
 
     async def answer(self, call: Call) -> None:
         try:

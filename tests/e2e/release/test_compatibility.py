@@ -1,65 +1,97 @@
-"""What release 1.0.0 offered. Things may be added, but nothing here may go or change its type."""
+"""What the manual of release 1.2.0 showed, less the breaks that CHANGELOG.md lists.
+
+Things may be added, but nothing here may go or change its type.
+"""
 import json
 import os
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
+from confining import confining
 from cpp_programs import build
-from harness import ONE, PUPPET, ROOT
+from harness import ONE, PUPPET
+from http_clients import Site
 from resp import as_map
 
-RELEASE = ROOT / "tests/e2e/release_1_0_0"
+import procpool  # `resp` has put it on the path.
 
-POOL_FLAGS = """shell preset size max-overflow overflow-linger spares strategy max-waiting
-    call-timeout drain-timeout start-timeout stop-timeout framing suffix until until-line stderr pty
-    max-request max-reply ready-output probe probe-reply probe-every reset max-uses max-age
-    max-memory env cwd user rlimit"""
-SETTINGS = f"""{POOL_FLAGS} wait-timeout lease-timeout worker-socket gateway socket socket-mode
-    socket-group log-file log-level log-format max-buffered shutdown-timeout metrics-listen"""
+STORED = Path(__file__).with_name("stored")
+
+POOL_FLAGS = """shell function interpreter data vectorized preset preload preload-anyway env
+    clear-env cwd user rlimit sandbox allow-read allow-write allow-net memory-limit process-limit
+    size max-overflow overflow-linger spares strategy max-waiting call-timeout drain-timeout
+    start-timeout exit-timeout stop-timeout stop-signal slow-call framing suffix until until-line
+    fail-reply ok-status stderr pty batch max-request max-reply reset ready-output probe probe-reply
+    probe-every concurrency max-uses max-age max-memory"""
+SETTINGS = f"""{POOL_FLAGS} wait-timeout lease-timeout keep-results reply-type worker-socket gateway
+    gateway-http probe-http listen socket socket-mode socket-group log-file log-level log-format
+    log-calls max-buffered max-kept shutdown-timeout metrics-listen http http-token-file http-open
+    http-origin http-timeout private-errors"""
 FLAGS = {
     "serve": f"config check detach pool {SETTINGS}",
-    "call": "socket pool wait nowait timeout",
-    "map": f"socket pool j jobs 0 null raw json log-level {POOL_FLAGS}",
-    "attach": "socket pool wait nowait timeout",
-    "with": "socket pool wait nowait",
-    "status": "socket pool workers json watch",
+    "call": "socket pool wait nowait timeout key priority id param once detach stream",
+    "result": "socket wait",
+    "cancel": "socket",
+    "map": f"""socket pool priority param j jobs 0 null raw json unordered files output journal
+        retries halt log-level {POOL_FLAGS}""",
+    "try": """json files env cwd call-timeout start-timeout suffix until until-line ok-status stderr
+        max-request max-reply""",
+    "attach": "socket pool wait nowait timeout key priority id param",
+    "with": "socket pool wait nowait key priority keep",
+    "status": "socket pool workers json watch check",
     "events": "socket",
     "metrics": "socket",
     "resize": "socket pool size max-overflow",
     "reload": "socket pool",
+    "retire": "socket now",
     "stop": "socket",
     "presets": "",
     "completion": "",
 }
-DEFAULTS = """size=5 max-overflow=10 overflow-linger=0 spares=0 strategy=fifo max-waiting=10000
-    wait-timeout=5s call-timeout=60s lease-timeout=forever drain-timeout=1s start-timeout=30s
-    stop-timeout=2s framing=line stderr=log max-request=16M max-reply=16M socket-mode=0600
-    log-level=info log-format=text max-buffered=256M shutdown-timeout=10s"""
-PRESETS = "chromium exiftool libreoffice php-cgi sqlite3"
+DEFAULTS = """data=json size=5 max-overflow=10 overflow-linger=0 spares=0 strategy=fifo
+    max-waiting=10000 wait-timeout=5s call-timeout=60s lease-timeout=forever drain-timeout=1s
+    start-timeout=30s exit-timeout=1s stop-timeout=2s stop-signal=TERM framing=line ok-status=0
+    stderr=log batch=1 max-request=16M max-reply=16M concurrency=1 socket-mode=0600 log-level=info
+    log-format=text max-buffered=256M max-kept=256M shutdown-timeout=10s http-timeout=75s"""
+PRESETS = """chromium exiftool graphicsmagick html-pdf libreoffice office-pdf php-cgi plantuml
+    sqlite3"""
+PYTHON_NAMES = """BadReply BadRequest CallTimeout Cancelled Client Crashed Denied Disconnected Error
+    Failed Full Future Lease NoCall NoLease NoPool NoSupervisor Pending Pool Rejected Stopping
+    Unavailable WaitTimeout"""
 
-STATUS = {str: "state framing", type(None): "last_error",
-          int: """size max_overflow idle busy overflow waiting starting stopping checkouts calls
-              connections refusals failures starts failed_starts crashes retirements wait_us
-              call_us"""}
-WORKER = {str: "state", type(None): "address", int: "pid slot uses age_ms memory_bytes"}
+STATUS = {str: "state kind framing", type(None): "data template_pid last_error last_error_brief",
+          int: """size max_overflow idle busy overflow waiting starting stopping batch concurrency
+              holders kept checkouts calls connections relays relay_us refusals failures starts
+              failed_starts crashes retirements wait_us call_us"""}
+WORKER = {str: "state", type(None): "address",
+          int: "pid slot uses age_ms busy_ms holders memory_bytes pss_bytes"}
 RETIREMENT = {str: "time level event pool reason message", int: "pid"}
 
 METRICS = {
-    "gauge": "size max_overflow workers overflow waiting clients buffered_bytes",
+    "gauge": """size max_overflow workers overflow concurrency holders waiting kept_calls clients
+        buffered_bytes kept_bytes longest_turn_seconds""",
     "counter": """checkouts_total calls_total connections_total errors_total starts_total
         failed_starts_total retirements_total refused_clients_total lost_log_lines_total
         lost_events_total""",
-    "histogram": "wait_seconds call_seconds",
+    "histogram": "wait_seconds call_seconds relay_seconds",
 }
 LABELS = {
     ("workers", "state"): "starting idle busy stopping",
     ("errors_total", "code"): """FULL WAITTIMEOUT UNAVAILABLE STOPPING CRASHED CALLTIMEOUT FAILED
-        BADREPLY""",
+        BADREPLY REJECTED""",
     ("retirements_total", "reason"): """overflow spent max_uses max_age max_memory reload stop
         exited crashed start_failed start_timeout call_timeout lease_timeout drain_timeout
-        holder_died holder_failed bad_reply stray_output closed_stream probe_failed""",
+        holder_died holder_failed bad_reply stray_output closed_stream probe_failed requested
+        in_doubt memory_limit process_limit""",
 }
+
+TAGGED = r"""echo ready 2 >&4
+while read -r kind call length <&3; do
+    text=$(head -c "$length" <&3)
+    printf 'part %d 1\n>reply %d %d\n%s' "$call" "$call" "$length" "$text" >&4
+done"""
 
 
 def assert_fields(found, expected):
@@ -80,18 +112,36 @@ def test_the_defaults(sandbox):
     assert set(DEFAULTS.split()) <= found
 
 
-def test_a_file_with_every_key(sandbox):
-    file = tomllib.loads((RELEASE / "settings.toml").read_text())
-    assert set(file).union(*file["pools"].values()) == {"pools", "command", *SETTINGS.split()}
-    result = sandbox.procpool("serve", "--check", "--config", RELEASE / "settings.toml")
-    assert result.stdout.count("is valid") == len(file["pools"]) and not result.stderr
+def test_the_stored_files_have_every_key():
+    files = [tomllib.loads(path.read_text()) for path in STORED.glob("*.toml")]
+    keys = {key for file in files for table in (file, *file["pools"].values()) for key in table}
+    assert keys == {"pools", "command", "needs", *SETTINGS.split()}
+
+
+@pytest.mark.parametrize("release", ["1_0_0", "1_2_0"])
+def test_a_stored_file_still_opens(sandbox, release):
+    path = STORED / f"settings_{release}.toml"
+    if "sandbox" in path.read_text():
+        confining(sandbox)
+    sandbox.write("f.py", "f = list")
+    sandbox.write("tokens", "a-token-for-this-test\n", 0o600)
+    (sandbox.path / "scratch").mkdir()
+    result = sandbox.procpool("serve", "--check", "--config", path)
+    assert result.stdout.count("is valid") == len(tomllib.loads(path.read_text())["pools"])
+    assert not result.stderr
+
+
+def test_the_names_of_the_python_package():
+    assert [name for name in PYTHON_NAMES.split() if not hasattr(procpool, name)] == []
 
 
 @pytest.mark.parametrize("name", PRESETS.split())
 def test_the_presets(sandbox, name):
-    sandbox.write("printed.toml", sandbox.procpool("presets", name).stdout)
+    printed = sandbox.procpool("presets", name).stdout
+    sandbox.write("printed.toml", printed)
     for flags in (["--preset", name], ["--config", "printed.toml"]):
-        sandbox.procpool("serve", "--check", *flags, "--user", os.geteuid(), "--", "true")
+        worker = ["--function", "os:getcwd"] if "function =" in printed else ["--", "true"]
+        sandbox.procpool("serve", "--check", *flags, "--user", os.geteuid(), *worker)
 
 
 def test_the_error_codes_and_their_exit_statuses(sandbox):
@@ -198,9 +248,48 @@ def test_the_environment_of_with(sandbox):
         pool.workers()[0]["address"])
 
 
+def test_the_fields_of_try(sandbox):
+    found = json.loads(sandbox.procpool("try", "--json", "a", "--", "cat").stdout)
+    assert isinstance(found["flags"], list) and found["replies"] == ["a"]
+    assert isinstance(found["toml"], str) and isinstance(found["findings"][0], str)
+
+
+def test_the_commands_of_the_protocol_with_a_tagged_worker(serve):
+    pool = serve(*ONE, "--framing", "tagged", "--shell", TAGGED)
+    client = pool.client(admin=True)
+    assert client.call("a", "KEY", "k", "PRIORITY", "high") == ">a"
+    token = client.ask("STREAM", "default", "b")
+    assert [client.ask("NEXT", token) for _ in range(3)] == [">", "b", None]
+    assert client.ask("RETIRE", *pool.pids(), "NOW") == client.ask("WITHDRAW") == "OK"
+    assert client.ask("UNORDERED") == "OK" and client.ask("PING") == [1, "PONG"]
+
+
+def test_the_paths_and_statuses_of_http(sandbox):
+    site = Site(sandbox, *ONE, "--stderr", "fail", "--probe", "x", "--", *PUPPET)
+    for path in ("/health", "/ready", "/ready/default", "/status", "/metrics"):
+        assert site.get(path).status == 200
+    assert site.call("a", "/call/default?key=k&priority=low&wait=1m&timeout=1m").text == "a"
+    for request, path, problem in [("err oops", "/call", (422, "FAILED")),
+                                   ("exit 1", "/call", (502, "CRASHED")),
+                                   ("mute", "/call?timeout=20ms", (504, "CALLTIMEOUT")),
+                                   ("a", "/call/other", (404, "NOPOOL"))]:
+        assert site.call(request, path).problem == problem
+
+
+def test_the_commands_and_paths_of_kept_calls(sandbox):
+    site = Site(sandbox, *ONE, "--keep-results", "1h", "--", "cat")
+    client = sandbox.client()
+    assert [client.call("a", "ONCE", "key", "ID", "name") for _ in range(2)] == ["a", "a"]
+    token = client.ask("SUBMIT", "default", "b")
+    assert client.ask("RESULT", token, "WAIT", "FOREVER") == site.get(f"/calls/{token}").text == "b"
+    assert client.ask("CANCEL", token) == client.ask("EXPLAIN") == "OK"
+    sandbox.procpool("result", token, status=70)
+    sandbox.procpool("result", "default-0", status=66)
+
+
 def test_the_cpp_example(sandbox, need):
     need("g++")
-    program = build(RELEASE / "client.cpp", sandbox.path / "client")
+    program = build(STORED / "client.cpp", sandbox.path / "client")
     sandbox.serve(*ONE, "--", "cat")
     assert sandbox.run(program).stdout.splitlines() == [
         "call: hello", "lease: one", "lease: two", "transaction: three four", "refused: BADREQUEST"]

@@ -63,6 +63,13 @@ def test_take_files_and_code(sandbox, need):
     assert all(flag in said for flag in ("--allow-read", "--allow-net", "--memory-limit"))
 
 
+def test_when_something_is_wrong(sandbox, need):
+    need("jq")
+    said = follow(sandbox, "when-something-is-wrong.md")
+    assert re.search(r"^order-17 +default +running(.*\n)+the call was ended\n$", said), said
+    assert 'stuck.py", line 6 in work' in said
+
+
 def check_site(sandbox, name):
     """Each recipe of a site asks for a page before a reload, and after it."""
     output = follow_recipe(sandbox, name)

@@ -25,7 +25,7 @@ from .prefork import need_express
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 CODE = {"django": "urls.py", "fastapi": "app.py", "express": "app.js"}
-ASGI = {"django": "app:application", "fastapi": "app:app"}
+ASGI = {"django": "asgi:application", "fastapi": "app:app"}
 DEPLOYS = 20
 
 
@@ -45,12 +45,12 @@ class App:
         (self.directory / CODE[self.name]).write_text(self.source.replace("Hello", release))
         shutil.rmtree(self.directory / "__pycache__", ignore_errors=True)
 
-    def serve(self, *flags: str) -> Callable[[], object]:
+    def serve(self) -> Callable[[], object]:
         """Gives what reloads it."""
         self.rig.need("node" if self.name == "express" else "uvicorn", "wrk")
         server = servers.procpool(self.rig, "--config", self.directory / "pool.toml", "--cwd",
                                   self.directory, "--gateway", str(self.port), "--start-timeout",
-                                  "5s", *flags, size=2)
+                                  "5s", size=2)
         return partial(output_of, [self.rig.procpool, "reload", "--socket", server.socket])
 
     def serve_by_gunicorn(self) -> Callable[[], object]:
@@ -129,7 +129,9 @@ def against_plain_gateway(rig: Rig) -> Iterator[Result]:
     ports = []
     for flag in ("true", "false"):
         app = App(rig, "fastapi")
-        app.serve(f"--gateway-http={flag}")
+        config = app.directory / "pool.toml"
+        config.write_text(config.read_text().replace("http = true", f"http = {flag}"))
+        app.serve()
         ports.append(app.port)
     ours, theirs = rig.interleave(*(partial(wrk, f"http://localhost:{port}/") for port in ports))
     return compare_speeds("--gateway-http, FastAPI", ratio_at_least(0.85), ours, "plain gateway",

@@ -1,4 +1,4 @@
-"""In a project that `django-admin startproject` made, this is asgi.py and settings.py."""
+"""In a project that `django-admin startproject` made, the settings have a file of their own."""
 from django.conf import settings
 from django.core.asgi import get_asgi_application
 
