@@ -66,7 +66,8 @@ def tail(rig: Rig) -> Iterator[Result]:
 
 
 def tail_of_quick_calls(pool: servers.Server, calls: int = 20_000, at_once: int = 64) -> float:
-    sent_at, times = [0.0] * (calls + at_once), []
+    sent_at = [0.0] * calls
+    times: list[float] = []
     with Client(pool.socket) as client:
         client.ask("UNORDERED")
         for number in range(calls + at_once):

@@ -150,7 +150,8 @@ def longest_wait(outer: Rig) -> float:
         old = servers.listen(rig, command, socket)
         with Client(socket) as client:
             token = client.ask("SUBMIT", "jobs", "sleep 2; echo done")
-            wait_until("the job to run", lambda: as_map(client.ask("STATUS", "jobs"))["busy"])
+            wait_until("the job to run",
+                       lambda: bool(as_map(client.ask("STATUS", "jobs"))["busy"]))
             kill(old.pid, signal.SIGTERM)
             served = [time.perf_counter()]
             with suppress(Failure, ConnectionError):
