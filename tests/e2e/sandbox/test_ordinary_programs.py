@@ -92,7 +92,9 @@ def test_the_usual_pool_of_python_3_14(sandbox, flags):
     (["ruby", "-e", "puts STDIN.read.chomp.upcase"], "ZOË"),
     (["java", "Echo.java"], "ZOË")], ids=["node", "ruby", "java"])
 def test_other_languages(sandbox, need, command, expected):
-    need(command[0], *["javac"] * (command[0] == "java"))
+    need(command[0])
+    if command[0] == "java" and not shutil.which("javac"):
+        pytest.skip("it needs javac")
     sandbox.write("Echo.java", "class Echo { public static void main(String[] a) { System.out."
                   "println(new java.util.Scanner(System.in).next().toUpperCase()); } }")
     pool = confined(sandbox, "--framing", "eof", "--", *command, env=PLACE)
