@@ -16,19 +16,26 @@ uv_stdio_container_t inherit(const Fd& fd) {
     return {.flags = fd ? UV_INHERIT_FD : UV_IGNORE, .data = {.fd = fd.get()}};
 }
 
-// Only the worker's user can enter its directory, and that user may not be ours.
+// Only the worker's user can enter its directory, and that user may not be ours. Its other
+// processes could put a link in a folder's place, so files are made through the folder's
+// descriptor.
+Fd open_folder(const std::string& path) {
+    return Fd(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+}
+
 Outcome write_script(const config::Script& script, const std::string& folder) {
-    const std::string path = folder + "/" + std::string(script.name);
-    const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400));
+    const std::string name(script.name);
+    const Fd parent = open_folder(folder);
+    const Fd file(
+        parent ? ::openat(parent.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400)
+               : -1);
     if (file && ::fchmod(file.get(), 0444) == 0 && write_all(file.get(), script.source)) return {};
-    return system_problem("cannot write " + path);
+    return system_problem("cannot write " + folder + "/" + name);
 }
 
 Outcome make_hidden_folder(const Launch& launch) {
     const std::string path = hidden_folder(launch);
-    const Fd folder(::mkdir(path.c_str(), 0700) != 0
-                        ? -1
-                        : ::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    const Fd folder = ::mkdir(path.c_str(), 0700) == 0 ? open_folder(path) : Fd();
     if (folder && ::fchmod(folder.get(), 0755) == 0) return {};
     return system_problem("cannot make " + path);
 }
