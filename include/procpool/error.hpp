@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -66,9 +67,14 @@ public:
     [[nodiscard]] std::string_view summary() const;
     [[nodiscard]] std::string_view details() const { return field("details"); }
     [[nodiscard]] std::string_view worker_stderr() const { return field("stderr"); }
+    // If a worker was lost with the call: why, as in the log, and its signal or its exit status.
+    [[nodiscard]] std::string_view reason() const { return field("reason"); }
+    [[nodiscard]] std::optional<int> signal() const { return number("signal"); }
+    [[nodiscard]] std::optional<int> exit_status() const { return number("exit_status"); }
 
 private:
     [[nodiscard]] std::string_view field(std::string_view key) const;
+    [[nodiscard]] std::optional<int> number(std::string_view key) const;
 
     Code code_;
     std::shared_ptr<const Value> fields_;  // Shared, since copying an exception must not throw.

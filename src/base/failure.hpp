@@ -8,6 +8,13 @@
 
 namespace procpool {
 
+// How the worker that had a call came to its end.
+struct Death {
+    std::string reason{};  // As in the log. Empty if no worker was lost.
+    int signal = 0;
+    std::optional<int> exit_status{};  // With neither, it had not ended yet.
+};
+
 // Why a command got no reply. Each door words it for its own clients, and nobody parses the words.
 struct Failure {
     Code code;
@@ -18,6 +25,7 @@ struct Failure {
     // For a stranger, in place of a summary that may quote what is not that caller's own.
     std::optional<std::string> discreet{};
     int status = 0;  // That a worker chose for a rejection.
+    Death death{};
 
     static Failure from(Code code, const Problem& problem) {
         return {.code = code, .summary = problem.message, .output = problem.output};

@@ -35,12 +35,15 @@ std::string_view detail_of(const Failure& failure) {
 }
 
 Response describe(int status, Code code, std::string_view id,
-                  std::optional<std::string_view> detail) {
+                  std::optional<std::string_view> detail, const Death& death = {}) {
     io::Fields fields{{"title", std::string(reason_phrase(status))},
                       {"status", status},
                       {"code", std::string(name(code))}};
     if (!id.empty()) fields.emplace_back("id", std::string(id));
     if (detail) fields.emplace_back("detail", std::string(trim(*detail)));
+    if (!death.reason.empty()) fields.emplace_back("reason", death.reason);
+    if (death.signal != 0) fields.emplace_back("signal", death.signal);
+    if (death.exit_status) fields.emplace_back("exit_status", *death.exit_status);
     return {.status = status,
             .type = "application/problem+json",
             .body = io::to_json(fields) + '\n',
@@ -59,7 +62,7 @@ Response too_large(const config::PoolSettings& pool) {
 }
 
 Response problem(const Failure& failure) {
-    return problem(status_of(failure), failure.code, detail_of(failure));
+    return describe(status_of(failure), failure.code, {}, detail_of(failure), failure.death);
 }
 
 Response problem(const Failure& failure, std::string_view id,
@@ -67,7 +70,7 @@ Response problem(const Failure& failure, std::string_view id,
     const Code code = failure.code;
     // These two say what the caller has to mend.
     if (!settings.private_errors || code == Code::rejected || code == Code::bad_request) {
-        return describe(status_of(failure), code, id, detail_of(failure));
+        return describe(status_of(failure), code, id, detail_of(failure), failure.death);
     }
     return describe(code == Code::failed ? 500 : status_of(code), code, id, std::nullopt);
 }

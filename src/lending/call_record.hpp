@@ -34,6 +34,8 @@ struct CallOptions {
     std::optional<std::string> once{};  // A key, for the Keeper.
     // The secret of a caller who has no name. Only that caller may repeat the key.
     std::string nameless_token{};
+    // The --data that the caller wrote its request for, or "none". A reload can change a pool's.
+    std::string data{};
 };
 
 // All that there is of one call, from its door to its worker and back. The worker points to it, so
@@ -61,6 +63,7 @@ public:
 private:
     std::string body_;  // As it came. Of a form, the worker may get only the file.
     About about_;
+    std::string data_;
     Charge charge_;
 };
 

@@ -75,6 +75,7 @@ std::string describe_discreetly(pid_t pid, const worker::Fault& fault) {
 Failure explain_loss(pid_t pid, const worker::Fault& fault) {
     Failure failure = Failure::from(code_for(fault.reason), describe_fault(pid, fault));
     failure.discreet = describe_discreetly(pid, fault);
+    failure.death = {std::string(name(fault.reason)), fault.signal, fault.exit_status};
     return failure;
 }
 

@@ -42,6 +42,11 @@ std::string_view Error::field(std::string_view key) const {
     return fields_ ? (*fields_)[key].text : std::string_view();
 }
 
+std::optional<int> Error::number(std::string_view key) const {
+    if (!fields_ || (*fields_)[key].type != Value::Type::integer) return std::nullopt;
+    return static_cast<int>((*fields_)[key].integer);
+}
+
 Cause Error::cause() const {
     const auto* found = std::ranges::find(cause_names, field("cause"));
     return found == cause_names.end() ? Cause::none

@@ -88,6 +88,7 @@ bool ClientConnection::has_room() const {
 
 void ClientConnection::on_command(protocol::Words& words) {
     const ReplyTo to = next_reply();
+    if (!hung_up() && outbox_.take_withdrawal(to.place)) return to.fail(Outbox::withdrawal());
     run_command({door_, *this, to, words});
 }
 

@@ -24,6 +24,7 @@ public:
         bool in_multi = false;
         bool explains = false;
         protocol::Version version = protocol::Version::resp2;
+        std::string token{};  // With it, other connections may steer this one's calls.
     };
 
     ClientConnection(Door& door, pool::ClientId id, Fd socket, bool admin);
@@ -47,6 +48,7 @@ public:
     void withdraw(const Failure& failure) {
         outbox_.withdraw(failure, PendingCommand::Awaits::worker);
     }
+    bool steer(std::uint64_t number, Outbox::Steering what) { return outbox_.steer(number, what); }
     void follow_events() { input_ = Input::ignored; }
     // What its calls get while it is stalled.
     static Failure unread_replies();

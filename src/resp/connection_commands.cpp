@@ -3,7 +3,9 @@
 
 #include <array>
 
+#include "base/random.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "resp/commands.hpp"
 
 namespace procpool::resp {
@@ -87,8 +89,39 @@ void explain(const Invocation& command) {
 }
 
 void withdraw(const Invocation& command) {
-    command.connection.withdraw({Code::wait_timeout, "it was withdrawn before it had a worker"});
+    command.connection.withdraw(Outbox::withdrawal());
     command.to.ok();
+}
+
+// A token begins with the id of its connection.
+ClientConnection* owner_of(const Door& door, std::string_view token) {
+    const auto id = parse_count(token.substr(0, token.find('-')), 0, UINT64_MAX);
+    ClientConnection* owner = id ? door.find(static_cast<pool::ClientId>(*id)) : nullptr;
+    return owner != nullptr && owner->mode().token == token ? owner : nullptr;
+}
+
+// These come by another connection, since the pipeline's own may be too full to be read.
+void pipeline(const Invocation& command) {
+    using enum Outbox::Steering;
+    const protocol::Words& words = command.words;
+    if (words.size() == 2 && same_word(words[1], "TOKEN")) {
+        std::string& token = command.connection.mode().token;
+        const auto id = static_cast<std::uint64_t>(command.connection.id());
+        if (token.empty()) token = fmt::format("{}-{}", id, random_token());
+        return command.to.text(token);
+    }
+    const auto what = same_word(words[1], "WAITS")      ? std::optional(ask)
+                      : same_word(words[1], "WITHDRAW") ? std::optional(withdraw)
+                      : same_word(words[1], "ABANDON")  ? std::optional(abandon)
+                                                        : std::nullopt;
+    if (!what || words.size() != 4) {
+        return command.to.fail(
+            {Code::other, "it is PIPELINE TOKEN, or PIPELINE WAITS|WITHDRAW|ABANDON token number"});
+    }
+    const auto number = parse_count(words[3], 1, UINT64_MAX);
+    if (!number) return command.to.fail(Failure::from(Code::other, number.problem()));
+    ClientConnection* owner = owner_of(command.door, words[2]);
+    command.to.integer(owner != nullptr && owner->steer(*number, *what) ? 1 : 0);
 }
 
 constexpr auto connection_table = std::to_array<Command>({
@@ -102,6 +135,7 @@ constexpr auto connection_table = std::to_array<Command>({
     {"UNORDERED", "alone", 0, 0, unordered},
     {"EXPLAIN", "alone", 0, 0, explain},
     {"WITHDRAW", "alone", 0, 0, withdraw},
+    {"PIPELINE", "TOKEN | WAITS|WITHDRAW|ABANDON token number", 1, 3, pipeline},
     {"QUIT", "alone", 0, 0, quit, Effect::lasting},
 });
 

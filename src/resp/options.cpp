@@ -65,6 +65,11 @@ Result<std::size_t> take_term(Options& options, std::span<const std::string> wor
     } else if (allowed.checkout && allowed.request && !options.once && same_word(name, "ONCE")) {
         if (words.size() == 1) return Problem{"ONCE needs its key"};
         options.once = value;
+    } else if (allowed.request && options.data.empty() && same_word(name, "DATA")) {
+        if (value != "json" && value != "text" && value != "bytes" && value != "none") {
+            return Problem{"DATA is json, text, bytes or none"};
+        }
+        options.data = value;
     } else if (allowed.checkout && same_word(name, "PRIORITY")) {
         const auto priority = lending::parse_priority(value);
         if (!priority) return priority.problem().within("PRIORITY");

@@ -13,14 +13,23 @@ namespace {
 
 // Dropping a reply of up to this size would free too little.
 constexpr std::size_t small_reply = kibibyte;
+constexpr std::size_t most_withdrawn_unread = 4096;
 
 std::string encode(const Failure& failure, bool explains) {
     std::string bytes;
     protocol::Writer out(bytes);
     if (explains) {
-        out.attribute(4).text("cause").text(name(failure.cause));
+        const auto& [reason, signal, exit_status] = failure.death;
+        out.attribute(4U + (reason.empty() ? 0U : 1U) + (signal != 0 || exit_status ? 1U : 0U));
+        out.text("cause").text(name(failure.cause));
         out.text("summary").text(failure.summary).text("details").text(failure.details);
         out.text("stderr").text(failure.output);
+        if (!reason.empty()) out.text("reason").text(reason);
+        if (signal != 0) {
+            out.text("signal").integer(signal);
+        } else if (exit_status) {
+            out.text("exit_status").integer(*exit_status);
+        }
     }
     out.error(one_line(failure));
     return bytes;
@@ -63,6 +72,7 @@ void Outbox::fail(Place place, const Failure& failure) {
     if (entry.reply.size() <= small_reply) return;
     entry.brief = std::make_unique<Failure>(Failure{
         failure.code, std::string(first_bytes(failure.summary, 200)) + "...", failure.cause});
+    entry.brief->death = failure.death;
 }
 
 void Outbox::append(std::string_view bytes) {
@@ -107,6 +117,31 @@ void Outbox::withdraw(const Failure& failure, PendingCommand::Awaits awaited) {
         if (entry->command && entry->command->awaits() == awaited)
             entry->command->withdraw(failure);
     }
+}
+
+bool Outbox::steer(std::uint64_t number, Steering what) {
+    if (number == 0 || number > std::numeric_limits<Place>::max() - first_unordered_) return false;
+    const Place place = first_unordered_ + number - 1;
+    if (place >= next_) {
+        if (what == Steering::ask) return true;
+        if (withdrawn_unread_.size() >= most_withdrawn_unread) return false;
+        withdrawn_unread_.insert(place);
+        return true;
+    }
+    const auto entry = std::ranges::lower_bound(places_, place, {}, &Entry::place);
+    if (entry == places_.end() || entry->place != place) return false;
+    if (!entry->command || !entry->reply.empty()) return false;
+    PendingCommand& command = *entry->command;
+    if (!command.waits()) {
+        return what == Steering::abandon &&
+               command.abandon({Code::cancelled, "the call was abandoned; it may have run"});
+    }
+    if (what != Steering::ask) command.withdraw(withdrawal());
+    return true;
+}
+
+Failure Outbox::withdrawal() {
+    return {Code::wait_timeout, "it was withdrawn before it had a worker"};
 }
 
 void Outbox::urge_first() {

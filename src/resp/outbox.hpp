@@ -3,6 +3,7 @@
 #include <deque>
 #include <limits>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "base/byte_queue.hpp"
@@ -19,6 +20,10 @@ public:
     [[nodiscard]] virtual Awaits awaits() const { return Awaits::other; }
     // Answers with the failure, if the command has not begun to run.
     virtual void withdraw(const Failure& /*failure*/) {}
+    // Whether it is a call that `withdraw` would keep from running.
+    [[nodiscard]] virtual bool waits() const { return false; }
+    // Answers with the failure, though a worker has the call. False if that cannot be done.
+    virtual bool abandon(const Failure& /*failure*/) { return false; }
     // Lets it go on though its client is paused.
     virtual void urge() {}
     // Its client has caught up with its replies.
@@ -30,6 +35,7 @@ public:
 class Outbox {
 public:
     using Place = std::uint64_t;
+    enum class Steering { ask, withdraw, abandon };
 
     explicit Outbox(lending::Account& account) : charge_(account, 0) {}
 
@@ -50,6 +56,12 @@ public:
     void consume(std::size_t count);
 
     void withdraw(const Failure& failure, PendingCommand::Awaits awaited);
+    // For the unordered call with that number, which need not have been read yet. Returns whether
+    // it still waits, was withdrawn, or was withdrawn or abandoned.
+    bool steer(std::uint64_t number, Steering what);
+    // Whether the command for this place was withdrawn before it was read.
+    bool take_withdrawal(Place place) { return withdrawn_unread_.erase(place) > 0; }
+    static Failure withdrawal();
     void urge_first();
     void resume();
     // Of the large replies that are not yet ready, cuts each error short, and puts the failure in
@@ -81,6 +93,7 @@ private:
     Place next_ = 0;
     Place first_unordered_ = std::numeric_limits<Place>::max();
     std::vector<Place> answered_;  // Of the unordered ones.
+    std::set<Place> withdrawn_unread_;
     std::size_t holes_ = 0;
     std::size_t held_back_ = 0;
     ByteQueue ready_;

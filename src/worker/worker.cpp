@@ -229,6 +229,8 @@ void Worker::on_gone(const Exit& exit) {
     diagnostics_.drain();
     Fault fault{exit.clean() ? Reason::exited : Reason::crashed, exit.describe()};
     fault.output = exit.output;
+    fault.signal = exit.signal;
+    if (exit.signal == 0 && exit.launch_failure.empty()) fault.exit_status = exit.status;
     if (!exit.launch_failure.empty()) fault.reason = Reason::start_failed;
     if (exit.timed_out) fault.reason = Reason::start_timeout;
     if (!stopping()) conclude(exit, fault);

@@ -25,6 +25,8 @@ struct Fault {
     std::string output{};       // The end of its stderr.
     std::string call_id{};      // Of the one call that it was running.
     bool connection_unaccepted = false;  // It certainly never took the gateway's connection.
+    int signal = 0;
+    std::optional<int> exit_status{};  // With neither, it still runs or never ran.
 };
 
 // The methods of Worker never call these: only the event loop does.

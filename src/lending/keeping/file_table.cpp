@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cstring>
 #include <span>
+#include <sstream>
 
 namespace procpool::lending {
 namespace {
@@ -127,7 +128,7 @@ KeptEntry read_entry(const Statement& row) {
 Order read_order(const Statement& row) {
     Order order{
         .request = text_at(row, 12), .program = text_at(row, 1), .asked_at = Time(row.integer(2))};
-    auto& [checkout, timeout, about, once, nameless_token] = order.options;
+    auto& [checkout, timeout, about, once, nameless_token, data] = order.options;
     if (!row.is_null(3))
         checkout.patience = {pool::Patience::Kind::named, Duration(row.integer(3))};
     timeout = number_at<Duration>(row, 4);
@@ -142,6 +143,20 @@ Order read_order(const Statement& row) {
     return order;
 }
 
+// A failure has no type, so that column holds "REASON SIGNAL [EXIT-STATUS]".
+std::string death_text(const Death& death) {
+    if (death.reason.empty()) return {};
+    const std::string text = fmt::format("{} {}", death.reason, death.signal);
+    return death.exit_status ? fmt::format("{} {}", text, *death.exit_status) : text;
+}
+
+Death read_death(const std::string& text) {
+    Death death;
+    std::istringstream words(text);
+    if (int status = 0; words >> death.reason >> death.signal >> status) death.exit_status = status;
+    return death;
+}
+
 worker::Answer read_outcome(const Statement& row) {
     if (row.is_null(1)) return worker::Reply{.bytes = text_at(row, 8), .type = text_at(row, 4)};
     return Failure{.code = Error::parse(row.bytes(1)).code(),
@@ -150,7 +165,8 @@ worker::Answer read_outcome(const Statement& row) {
                    .details = text_at(row, 6),
                    .output = text_at(row, 7),
                    .discreet = only_if(!row.is_null(5), text_at(row, 5)),
-                   .status = static_cast<int>(row.integer(3))};
+                   .status = static_cast<int>(row.integer(3)),
+ .death = read_death(text_at(row, 4))};
 }
 
 template <class Read> auto first_row(Statement& query, Read read) {
@@ -231,7 +247,7 @@ void FileTable::erase_order(KeptId id) {
 }
 
 void FileTable::put_order(KeptId id, const Order& order) {
-    const auto& [checkout, timeout, about, once, nameless_token] = order.options;
+    const auto& [checkout, timeout, about, once, nameless_token, data] = order.options;
     const bool has_form = about.form && *about.form;
     const Form no_form;
     const Form& form = has_form ? **about.form : no_form;
@@ -286,8 +302,9 @@ void FileTable::put_outcome(KeptId id, const SharedAnswer& outcome) {
         return;
     }
     const Failure& failure = outcome->problem();
+    const std::string death = death_text(failure.death);
     outcomes_.add
-        .with(stored(id), name(failure.code), stored(failure.cause), stored(failure.status), none,
+        .with(stored(id), name(failure.code), stored(failure.cause), stored(failure.status), death.empty() ? none : death,
               Blob{failure.discreet ? *failure.discreet : none}, Blob{failure.details},
               Blob{failure.output}, Blob{failure.summary})
         .step();

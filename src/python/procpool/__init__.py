@@ -1,25 +1,33 @@
-"""Calls pools of warm workers.
+"""Pools of warm workers.
 
-A Pool starts workers for this program alone:
+Executor replaces concurrent.futures.ProcessPoolExecutor. A task that crashes or hangs fails alone:
+
+    if __name__ == "__main__":
+        with procpool.Executor(4, timeout=60, memory_limit="2G") as pool:
+            texts = list(pool.map(extract, paths, return_exceptions=True))
+
+Pool starts workers of any program or function, for this program alone:
 
     with procpool.Pool(function="model.py:predict", size=4, call_timeout="10s") as pool:
         pool.call([1, 2, 3])
         future = pool.submit([4, 5])
         for reply in pool.map(rows): ...
 
-A Client calls a supervisor that `procpool serve` started, in the same ways. Each error code of
-procpool-protocol(7) is a subclass of Error.
+Client calls a supervisor that `procpool serve` started, in the same ways.
+
+Each error code of procpool-protocol(7) is a subclass of Error, such as Crashed or CallTimeout.
+
+For more, see help(procpool.Executor), and so for Pool, Client, Future and Error.
 """
-
-from .client import Client, Lease
-from .errors import (BadReply, BadRequest, CallTimeout, Cancelled, Crashed, Denied, Disconnected,
-                     Error, Failed, Full, NoCall, NoLease, NoPool, NoSupervisor, Pending, Rejected,
-                     Stopping, Unavailable, WaitTimeout)
-from .pipeline import Future
-from .pool import Pool
-
-__all__ = [
-    "BadReply", "BadRequest", "CallTimeout", "Cancelled", "Client", "Crashed", "Denied",
-    "Disconnected", "Error", "Failed", "Full", "Future", "Lease", "NoCall", "NoLease", "NoPool",
-    "NoSupervisor", "Pending", "Pool", "Rejected", "Stopping", "Unavailable", "WaitTimeout",
-]
+# With an __all__, help() would print every method of every class.
+# flake8: noqa: F401
+from .client import Client as Client, Lease as Lease
+from .errors import (BadReply as BadReply, BadRequest as BadRequest, CallTimeout as CallTimeout,
+                     Cancelled as Cancelled, Crashed as Crashed, Denied as Denied,
+                     Disconnected as Disconnected, Error as Error, Failed as Failed, Full as Full,
+                     NoCall as NoCall, NoLease as NoLease, NoPool as NoPool,
+                     NoSupervisor as NoSupervisor, Pending as Pending, Rejected as Rejected,
+                     Stopping as Stopping, Unavailable as Unavailable, WaitTimeout as WaitTimeout)
+from .executor import Executor as Executor
+from .futures import Future as Future
+from .pool import Pool as Pool

@@ -1,16 +1,23 @@
 """An exception for each error code."""
 from __future__ import annotations
 
+from typing import Any
+
 
 class Error(Exception):
     """Why a command got no reply. Its text begins with the code.
 
     `summary` is one line, `details` is the worker's traceback if it gave one, and `stderr` is the
     end of the worker's stderr. `retry_is_safe` says that no worker saw the request.
+
+    If a worker was lost with the call, `reason` is the log's word for why, such as "crashed" or
+    "memory_limit". `signal` or `exit_status` says how it ended, and the other is None.
     """
 
     retry_is_safe = False
-    summary = details = stderr = cause = ""
+    summary = details = stderr = cause = reason = ""
+    signal: int | None = None
+    exit_status: int | None = None
 
     @property
     def code(self) -> str:
@@ -48,7 +55,7 @@ class Disconnected(Error):
 
 
 class Crashed(Error):
-    """The worker died. The request may have run."""
+    """The worker died; see `reason`, `signal` and `exit_status`. The request may have run."""
 
 
 class CallTimeout(Error):
@@ -92,17 +99,18 @@ class NoCall(Error):
 
 
 class Cancelled(Error):
-    """The kept call was cancelled. It may have run."""
+    """The call was killed, or the kept call cancelled. It may have run."""
 
 
 _BY_CODE = {kind.__name__.upper(): kind for kind in Error.__subclasses__()}
 
 
-def error_from(text: str, fields: dict[str, bytes] | None = None) -> Error:
+def error_from(text: str, fields: dict[str, Any] | None = None) -> Error:
     """From an error's line, and the fields that EXPLAIN puts before it."""
     code, _, summary = text.partition(" ")
-    parts = {"summary": summary}
-    parts.update((name, value.decode(errors="replace")) for name, value in (fields or {}).items())
+    parts: dict[str, Any] = {"summary": summary}
+    for name, value in (fields or {}).items():
+        parts[name] = value.decode(errors="replace") if isinstance(value, bytes) else value
     lines = [f"{code} {parts['summary']}", parts.get("details") or parts.get("stderr")]
     error = _BY_CODE.get(code, Error)("\n".join(filter(None, lines)))
     vars(error).update(parts)

@@ -1,138 +1,380 @@
-"""Many calls at once over one connection, each with a future."""
+"""Many calls at once over one connection, each with a future.
+
+One thread sends the calls and delivers their replies. Ctrl-C can strike a caller's thread between
+any two steps, so whatever such a thread changes here, it changes in one step.
+"""
 from __future__ import annotations
 
+import atexit
 import collections
-import concurrent.futures
 import contextlib
+import os
+import select
 import socket
+import sys
 import threading
-from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any
+import weakref
+from collections.abc import Callable
+from concurrent.futures._base import FINISHED, LOGGER
+from itertools import compress
+from typing import Any
 
-from .errors import Error, error_from
-from .wire import Connection, read_reply
+from .errors import Error, WaitTimeout, error_from
+from .futures import DONE, Future
+from .wire import Connection, NumberedReplies
 
-if TYPE_CHECKING:
-    Base = concurrent.futures.Future[Any]
-else:
-    Base = concurrent.futures.Future
+LEAST_WINDOW = 512  # The supervisor hands quick calls out many at a time.
+MOST_WEIGHT = 32 << 20  # Of the calls that are sent, unless the workers would run short.
+WRITE_SIZE = 256 << 10
+NO_WAIT = socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL
+# Linux sends this much whole or not at all. Before 3.10, Ctrl-C can leave even a C lock held.
+MOST_DIRECT = 2048 if sys.version_info >= (3, 10) else -1
 
-Decode = Callable[[bytes], Any]
 
+class Job:
+    """What a future stands for."""
+    __slots__ = ("weight",)
+    weight: int  # The bytes that it holds on its way. `command` sets it.
 
-class Future(Base):
-    """A concurrent.futures.Future that asyncio can also await."""
+    def command(self) -> bytes:
+        """Called once, when the call is about to be sent. An exception fails only this call."""
+        raise NotImplementedError
 
-    def __await__(self) -> Generator[Any, None, Any]:
-        import asyncio  # Only now, since it is slow to load.
-        return asyncio.wrap_future(self).__await__()
+    def outcome(self, reply: bytes) -> tuple[Any, BaseException | None]:
+        """The future's result, or its exception."""
+        raise NotImplementedError
+
+    def failure(self, error: Error) -> BaseException:
+        """The future's exception, if there is no reply."""
+        return error
+
+    def dropped(self) -> None:
+        """It was cancelled, and no worker has seen it."""
 
 
 class Pipeline:
-    """One thread writes and one reads, so that neither holds up the other, or a caller.
+    """`places` is how many calls the pool runs at once. `on_end` comes after the last outcome."""
 
-    Only `window` calls are sent ahead. The others wait here, where they can still be cancelled.
-    """
-
-    def __init__(self, connection: Connection, window: int) -> None:
+    def __init__(self, connection: Connection, places: int,
+                 on_end: Callable[[], object] = lambda: None, finish_at_exit: bool = True) -> None:
+        self._token = connection.ask("PIPELINE", "TOKEN")
         connection.ask("UNORDERED")
-        self._connection = connection
-        self._window = window
-        self._changed = threading.Condition(threading.Lock())
-        self._unsent: collections.deque[tuple[bytes, Future, Decode]] = collections.deque()
-        self._sent: dict[int, tuple[Future, Decode]] = {}
-        self._count = 0
-        self._finishing = self._ended = False
-        self._writer = threading.Thread(target=self._write, name="procpool-writer", daemon=True)
-        self._reader = threading.Thread(target=self._read, name="procpool-reader", daemon=True)
-        self._writer.start()
-        self._reader.start()
+        self._connection, self._places, self._on_end = connection, places, on_end
+        self._window = max(LEAST_WINDOW, 2 * places)
+        self._finish_at_exit = finish_at_exit
+        self._pid = os.getpid()
+        self._unsent: collections.deque[tuple[Future, bytes | None]] = collections.deque()
+        self._steering: collections.deque[Connection] = collections.deque()
+        self._bell, self._ringer = socket.socketpair()
+        self._rung = self._finishing = self._ended = self._aborted = False
+        self._cancels_unsent = False
+        self.lost = False  # The connection ended before anyone asked for that.
+        self._heavy: dict[int, int] = {}  # The weights that are worth counting, by number.
+        self._weight = 0
 
-    def submit(self, command: bytes, decode: Decode) -> Future | None:
-        """None if the connection has ended."""
-        future = Future()
-        with self._changed:
-            if self._ended or self._finishing:
+        self._lock = threading.Lock()  # For these three, which decide the next command's number.
+        self._sent: dict[int, Future] = {}
+        self._answered = 0
+        self._output = bytearray()
+
+        self._gone = threading.Lock()  # Thread.join can be left in a wrong state by Ctrl-C.
+        self._gone.acquire()
+        self._over = False
+        self._thread = threading.Thread(target=self._run, name="procpool", daemon=True)
+        _all.add(self)
+        # The last to be registered is the first to run, and the rest may stop our supervisor.
+        atexit.unregister(_finish_all)
+        atexit.register(_finish_all)
+        self._thread.start()
+
+    # ---- For any thread
+
+    def submit(self, job: Job) -> Future | None:
+        """None if the pipeline takes no more."""
+        if self._finishing:
+            return None
+        future, command = Future(self, job), None
+        if not self._unsent and len(self._sent) < self._places:
+            # A worker is free, and waking our thread would add a third to a quick call's time.
+            try:
+                command = job.command()
+            except Exception as error:
+                future._settle(FINISHED, None, error)
+                return future
+            if job.weight <= MOST_DIRECT and self._send_directly(future, command):
+                return future
+        entry = future, command
+        self._unsent.append(entry)
+        if self._ended:  # Our thread may have had its last look.
+            with contextlib.suppress(ValueError):
+                self._unsent.remove(entry)
                 return None
-            self._unsent.append((command, future, decode))
-            if len(self._unsent) == 1:
-                self._changed.notify()
+        if not self._rung and len(self._sent) < self._window:
+            self._ring()
         return future
 
-    def close(self, wait: bool) -> None:
-        """Waits for all its calls, or cancels them."""
-        if self._connection.closed:  # As in a fork, where our lock may be held for ever.
-            return
-        with self._changed:
-            self._finishing = True
-            self._changed.notify()
-            dropped = [] if wait else self._take_unsent()
-        for future in dropped:
-            future.cancel()
-            future.set_running_or_notify_cancel()
-        if not wait:
-            self._connection.hang_up()
-        if threading.current_thread() is not self._reader:  # It runs the futures' callbacks.
-            self._reader.join()
+    def steer(self, verb: str, number: int) -> bool:
+        """See PIPELINE in procpool-protocol(7). It needs nothing of our thread, which may be in a
+        callback."""
+        if self._ended or self.inherited():
+            return False
+        try:
+            try:
+                connection = self._steering.pop()
+            except IndexError:
+                connection = Connection(self._connection.path)
+            done = connection.ask("PIPELINE", verb, self._token, number)
+        except Error:  # The supervisor has gone, so the call is about to fail.
+            return False
+        self._steering.append(connection)
+        if self._ended:
+            self._close_steering()
+        return bool(done)
 
-    def _take_unsent(self) -> list[Future]:
-        return [self._unsent.popleft()[1] for _ in range(len(self._unsent))]
+    def cancel_waiting(self) -> None:
+        """Last first, so that none takes the place of one that was just cancelled."""
+        for future in reversed([each for each, _ in self._unsent.copy()]):
+            future.cancel()
+        for future in reversed(self._sent.copy().values()):
+            future.cancel()
+
+    def finish(self) -> None:
+        """Takes no more calls, and ends after the last outcome."""
+        self._finishing = True
+        if not self.inherited():
+            self._ring()
+
+    def abort(self, cancel: bool = True) -> None:
+        """Ends now. Calls that were sent fail, and so do the others unless it is to `cancel`."""
+        if not self._aborted:
+            self._cancels_unsent, self._aborted = cancel, True
+        self.finish()
+        self._connection.hang_up()
+
+    def join(self) -> None:
+        """After an abort it waits only a while: Ctrl-C in `concurrent.futures.wait` can leave a
+        lock held that our thread needs."""
+        if self.inherited() or threading.current_thread() is self._thread:
+            return
+        while not self._over:
+            last_wait = self._aborted
+            if self._gone.acquire(timeout=1):
+                self._gone.release()
+            if last_wait:
+                return
+
+    def close(self, wait: bool) -> None:
+        """Waits for all its calls, or cancels them. An interruption cancels them too."""
+        try:
+            if wait:
+                self.finish()
+                self.join()
+        finally:
+            if not self._over and not (wait and threading.current_thread() is self._thread):
+                self.abort()
+                self.join()
+
+    def inherited(self) -> bool:
+        """True in a fork, which has none of its calls."""
+        return os.getpid() != self._pid
+
+    def _send_directly(self, future: Future, command: bytes) -> bool:
+        if self._lock.locked():  # Perhaps by this thread, if this is a signal handler.
+            return False
+        with self._lock:
+            if self._output or self._unsent or self._finishing:
+                return False
+            future._number = self._answered + len(self._sent) + 1
+            try:  # No signal handler can run between the sending and the note of it.
+                self._sent.update(compress(((future._number, future),), map(
+                    self._connection.socket.send, (command,), (NO_WAIT,))))
+                return True
+            except OSError:
+                if future._number in self._sent:  # A handler raised that.
+                    raise
+                future._number = 0
+                return False
+
+    def _ring(self) -> None:
+        try:
+            self._rung = True
+            self._ringer.send(b"!", NO_WAIT)
+        except OSError:  # It has been rung often enough, or has ended.
+            pass
+        except BaseException:
+            self._rung = False
+            raise
+
+    def _close_steering(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._steering.pop().close()
+
+    # ---- For its own thread
+
+    def _run(self) -> None:
+        why = "DISCONNECTED the client has failed"
+        try:
+            why = self._exchange()
+        except (OSError, EOFError) as error:
+            why = f"DISCONNECTED {error}"
+        finally:
+            try:
+                self._end(why)
+            finally:
+                self._over = True
+                self._gone.release()
+
+    def _exchange(self) -> str:
+        """Returns the error for the calls that are left."""
+        stream, replies = self._connection.socket, NumberedReplies()
+        poller, bell = select.poll(), self._bell.fileno()
+        poller.register(bell, select.POLLIN)
+        poller.register(stream, select.POLLIN)
+        blocked = False
+        while not self._aborted:
+            if self._unsent or self._output:
+                self._write()
+            if blocked != bool(self._output):
+                blocked = not blocked
+                poller.modify(stream, select.POLLIN | select.POLLOUT * blocked)
+            if self._finishing:
+                with self._lock:
+                    if not self._sent and not self._unsent:
+                        break
+            for fd, events in poller.poll():
+                if fd == bell:
+                    self._bell.recv(4096)
+                    self._rung = False
+                elif events != select.POLLOUT:
+                    for number, reply in replies.read(stream):
+                        if not number:  # Its last words, which say that the rest never ran.
+                            return str(reply)
+                        self._deliver(number, reply)
+        return "DISCONNECTED the client was closed"
 
     def _write(self) -> None:
-        with contextlib.suppress(OSError):  # The reader finds out too, and knows why.
-            while commands := self._next_commands():
-                self._connection.socket.sendall(b"".join(commands), socket.MSG_NOSIGNAL)
-            self._connection.socket.shutdown(socket.SHUT_WR)  # The replies still come.
+        """Until the socket is full, or nothing more is to be sent yet."""
+        while True:
+            while self._unsent and len(self._output) < WRITE_SIZE and self._has_room():
+                self._take(*self._unsent[0])
+                self._unsent.popleft()  # Only now, so that no call that is sent directly passes it.
+            if not self._output:
+                return
+            try:
+                count = self._connection.socket.send(self._output, NO_WAIT)
+            except (BlockingIOError, ConnectionError):  # After the second, reading tells why.
+                return
+            del self._output[:count]
 
-    def _next_commands(self) -> list[bytes]:
-        """Waits for some. None are left once it is finishing."""
-        commands: list[bytes] = []
-        with self._changed:
-            while not self._ended:
-                while self._unsent and len(self._sent) < self._window:
-                    command, future, decode = self._unsent.popleft()
-                    if future.set_running_or_notify_cancel():
-                        self._count += 1
-                        self._sent[self._count] = future, decode
-                        commands.append(command)
-                if commands or (self._finishing and not self._unsent):
-                    break
-                self._changed.wait()
-        return commands
+    def _has_room(self) -> bool:
+        count = len(self._sent)
+        return not self._aborted and count < self._window and (
+            self._weight < MOST_WEIGHT or count <= self._places)
 
-    def _read(self) -> None:
+    def _take(self, future: Future, command: bytes | None) -> None:
+        job = future._job
+        if job is None:
+            return
         try:
-            # Only a supervisor's last words have no number. They say that the rest never ran.
-            while isinstance(reply := read_reply(self._connection.input), list):
-                self._deliver(*reply)
-            self._end(str(reply))
-        except (OSError, EOFError) as error:
-            self._end(f"DISCONNECTED {error}")
+            command = command or job.command()
+        except BaseException as error:
+            return self._settle(future, None, error)
+        with self._lock, future._condition:
+            wanted = not future._unwanted
+            if wanted:
+                future._number = self._answered + len(self._sent) + 1
+                self._sent[future._number] = future
+                self._output += command
+        if not wanted:
+            job.dropped()
+            future._drop()
+        elif job.weight > MOST_DIRECT:
+            self._weight += job.weight
+            self._heavy[future._number] = job.weight
 
-    def _deliver(self, number: int, reply: Any) -> None:
-        with self._changed:
-            future, decode = self._sent.pop(number)
-            if self._unsent and len(self._sent) < self._window * 3 // 4:
-                self._changed.notify()
-        try:
-            if isinstance(reply, Error):
-                raise reply
-            result = decode(reply)
-        except Exception as error:
-            future.set_exception(error)
+    def _deliver(self, number: int, reply: bytes | Error) -> None:
+        with self._lock:
+            future = self._sent.pop(number)
+            self._answered += 1
+        if self._heavy:
+            self._weight -= self._heavy.pop(number, 0)
+        job = future._job
+        if job is None:
+            return
+        if not isinstance(reply, Error):
+            try:
+                result, error = job.outcome(reply)
+            except BaseException as raised:
+                result, error = None, raised
+            self._settle(future, result, error)
+        elif future._unwanted and isinstance(reply, WaitTimeout):
+            future._drop()
         else:
-            future.set_result(result)
+            self._settle(future, None, job.failure(reply))
+
+    def _settle(self, future: Future, result: Any, error: BaseException | None) -> None:
+        try:
+            future._settle(FINISHED, result, error)
+        except BaseException:  # Such as sys.exit, which must not end the other calls.
+            LOGGER.exception("exception calling callback for %r", future)
 
     def _end(self, why: str) -> None:
-        with self._changed:
-            self._ended = True
-            self._changed.notify()
-            unsent = self._take_unsent()
-        self._connection.hang_up()
-        self._writer.join()
-        for future, _ in self._sent.values():
-            future.set_exception(error_from(why))
-        for future in unsent:
-            if future.set_running_or_notify_cancel():
-                future.set_exception(error_from("NOSUPERVISOR it went before this call was sent"))
+        with self._lock:
+            self.lost = not self._finishing
+            self._finishing = self._ended = True
         self._connection.close()
+        self._close_steering()
+        try:
+            for future in self._sent.values():
+                self._fail(future, why)
+            self._sent.clear()
+            with contextlib.suppress(IndexError):
+                while True:
+                    future = self._unsent.popleft()[0]
+                    if self._cancels_unsent:
+                        future._drop()
+                    self._fail(future, "NOSUPERVISOR it went before this call was sent")
+        finally:
+            self._bell.close()
+            self._ringer.close()
+            self._on_end()
+
+    def _fail(self, future: Future, why: str) -> None:
+        if (job := future._job) and future._state not in DONE:
+            self._settle(future, None, job.failure(error_from(why)))
+
+
+_all: weakref.WeakSet[Pipeline] = weakref.WeakSet()
+
+
+def _finish_all() -> None:
+    """A program that Ctrl-C has ended does not wait for its calls."""
+    interrupted = getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1")
+    with contextlib.ExitStack() as rest:
+        pipelines = list(_all)
+        for pipeline in pipelines:
+            rest.callback(pipeline.close, wait=False)
+        for pipeline in pipelines:
+            pipeline.close(wait=pipeline._finish_at_exit and not interrupted)
+
+
+# Before Python 3.13, a child of multiprocessing runs only this kind of exit handler.
+with contextlib.suppress(RuntimeError):
+    threading._register_atexit(  # type: ignore[attr-defined]
+        lambda: _finish_all() if _is_multiprocessing_child() else None)
+
+
+def _is_multiprocessing_child() -> bool:
+    process = sys.modules.get("multiprocessing.process")
+    return bool(process and process.parent_process())
+
+
+def _leave_to_parent() -> None:
+    for pipeline in list(_all):
+        pipeline._finishing = True
+        pipeline._bell.close()
+        pipeline._ringer.close()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)

@@ -1,9 +1,10 @@
 """A supervisor of this program's own."""
 from __future__ import annotations
 
+import contextlib
 import fcntl
+import glob
 import os
-import secrets
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,7 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .client import Client
@@ -38,18 +39,17 @@ class Pool(Client):
         if isinstance(command, str):
             raise TypeError("the command is a list of words; for a command line, give shell=")
         defaults = {"log_level": "warn", "wait_timeout": "forever", "keep_file": ":memory:",
-                    "socket": f"{tempfile.gettempdir()}/procpool-{secrets.token_hex(8)}"}
+                    "socket": fresh_socket()}
         file = str(settings.get("function") or "").rpartition(":")[0]
         if file and not file.endswith(OTHER_LANGUAGES):
             defaults["interpreter"] = sys.executable
         settings = {**defaults, **settings}
         super().__init__(settings["socket"], settings.get("pool", "default"))
-        arguments = [*_flags(settings), *(["--", *map(str, command)] if command else [])]
-        supervisor = _Supervisor(arguments)
+        supervisor = Supervisor(settings, command)
         self.pid = supervisor.process.pid
         self._stop = weakref.finalize(self, supervisor.stop)
         try:
-            self._await_workers(supervisor.process)
+            supervisor.await_pool(self, _has_its_workers)
         except BaseException:
             self.close(wait=False)
             raise
@@ -61,27 +61,22 @@ class Pool(Client):
         finally:
             self._stop()
 
-    def _await_workers(self, process: subprocess.Popen[bytes]) -> None:
-        while process.poll() is None:
-            try:
-                if b"process_id:%d\r\n" % process.pid not in self.ask("INFO"):
-                    raise ValueError("another supervisor has that socket")
-                pool = self.status()
-                if pool["failed_starts"]:
-                    raise error_from(f"UNAVAILABLE its workers cannot start: {pool['last_error']}")
-                if pool["idle"] + pool["busy"] >= pool["size"]:
-                    return
-            except NoSupervisor:
-                pass
-            time.sleep(0.005)
-        raise error_from(f"NOSUPERVISOR it exited with status {process.returncode}; see stderr")
+
+def fresh_socket() -> str:
+    return f"{tempfile.gettempdir()}/procpool-{os.urandom(8).hex()}"
 
 
-class _Supervisor:
+def _has_its_workers(pool: Mapping[str, Any]) -> bool:
+    return bool(pool["idle"] + pool["busy"] >= pool["size"])
+
+
+class Supervisor:
     """Its lifeline is a pipe. When the last writer goes, the kernel sends it SIGTERM."""
 
-    def __init__(self, arguments: list[str]) -> None:
+    def __init__(self, settings: Mapping[str, Any],
+                 command: Sequence[str | os.PathLike[str]] = ()) -> None:
         serve = [_binary(), "serve"]
+        arguments = [*_flags(settings), *(["--", *map(str, command)] if command else [])]
         check = subprocess.run([*serve, "--check", *arguments], capture_output=True,
                                stdin=subprocess.DEVNULL, errors="replace")
         if check.returncode:
@@ -101,6 +96,22 @@ class _Supervisor:
         with self.process.stdin as go:
             go.write(b"\n")
 
+    def await_pool(self, client: Client, is_ready: Callable[[Mapping[str, Any]], bool],
+                   pause: Callable[[float], object] = time.sleep) -> None:
+        """Until `is_ready` accepts the pool's status."""
+        while self.process.poll() is None:
+            with contextlib.suppress(NoSupervisor):
+                if b"process_id:%d\r\n" % self.process.pid not in client.ask("INFO"):
+                    raise ValueError("another supervisor has that socket")
+                pool = client.status()
+                if pool["failed_starts"]:
+                    raise error_from(f"UNAVAILABLE its workers cannot start: {pool['last_error']}")
+                if is_ready(pool):
+                    return
+            pause(0.005)
+        raise error_from(
+            f"NOSUPERVISOR it exited with status {self.process.returncode}; see stderr")
+
     def stop(self) -> None:
         if not self.lifeline.closed:
             self.process.terminate()
@@ -110,11 +121,13 @@ class _Supervisor:
 
 def _binary() -> str:
     """The one that was installed with this package, or else the one on the PATH."""
-    from importlib import metadata  # Only now, since it is slow to load.
-    site = os.path.dirname(os.path.dirname(__file__))
-    for package in metadata.distributions(name="procpool", path=[site]):
-        for file in package.files or ():
-            if file.name == "procpool" and os.path.isfile(path := str(file.locate())):
+    site = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    for record in glob.glob(f"{glob.escape(site)}/procpool-*.dist-info/RECORD"):
+        with open(record, encoding="utf-8") as lines:
+            listed = [line.rsplit(",", 2)[0] for line in lines]
+        # `pip install --target` moves it to bin, and leaves the old place in the record.
+        for path in [*listed, "bin/procpool"]:
+            if path.endswith("/procpool") and os.path.isfile(path := os.path.join(site, path)):
                 return path
     if found := shutil.which("procpool"):
         return found
@@ -133,7 +146,7 @@ def _flags(settings: Mapping[str, Any]) -> Iterator[str]:
                 yield from (flag, str(each))
 
 
-_supervisors: weakref.WeakSet[_Supervisor] = weakref.WeakSet()
+_supervisors: weakref.WeakSet[Supervisor] = weakref.WeakSet()
 
 
 def _leave_to_parent() -> None:

@@ -2,7 +2,9 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
+import re
 import select
 import socket
 import weakref
@@ -22,7 +24,7 @@ def as_map(flat: list[Any]) -> dict[str, Any]:
     return dict(zip(keys, flat[1::2]))
 
 
-def read_reply(stream: IO[bytes], fields: dict[str, bytes] | None = None) -> Any:
+def read_reply(stream: IO[bytes], fields: dict[str, Any] | None = None) -> Any:
     """An error is returned, not raised. Raises EOFError if the stream ends first."""
     line = stream.readline()
     if not line.endswith(b"\r\n"):
@@ -49,10 +51,53 @@ def read_reply(stream: IO[bytes], fields: dict[str, bytes] | None = None) -> Any
     raise EOFError(f"this is no reply of procpool's: {line[:80]!r}")
 
 
+class NumberedReplies:
+    """Parses what comes after UNORDERED, in whatever pieces it comes."""
+    _head = re.compile(rb"\*2\r\n:(\d+)\r\n\$(\d+)\r\n").match
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+        self._missing = 0  # At least this much of the next reply.
+
+    def read(self, source: socket.socket) -> list[tuple[int, Any]]:
+        """Receives once. A reply that has no number gets 0."""
+        data = source.recv(1 << 16 if self._missing < 1 << 16 else 1 << 20)
+        if not data:
+            raise EOFError("the supervisor closed the connection")
+        if self._pieces:
+            self._pieces.append(data)
+            self._missing -= len(data)
+            if self._missing > 0:
+                return []
+            data = b"".join(self._pieces)
+        replies: list[tuple[int, Any]] = []
+        start = self._missing = 0
+        while start < len(data):
+            if head := self._head(data, start):
+                end = head.end() + int(head[2])
+                if end + 2 > len(data):
+                    self._missing = end + 2 - len(data)
+                    break
+                replies.append((int(head[1]), data[head.end():end]))
+                start = end + 2
+                continue
+            stream = io.BytesIO(data)
+            stream.seek(start)
+            try:
+                reply = read_reply(stream)
+            except EOFError:
+                break
+            replies.append((reply[0], reply[1]) if isinstance(reply, list) else (0, reply))
+            start = stream.tell()
+        self._pieces = [data[start:]] if start < len(data) else []
+        return replies
+
+
 class Connection:
     """For one thread at a time. Closing it cancels its calls, and ends its leases."""
 
     def __init__(self, path: str) -> None:
+        self.path = path
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(None)  # Whatever the program's default is.
         self.input = self.socket.makefile("rb")
