@@ -7,7 +7,10 @@ namespace procpool::lending {
 
 CallRecord::CallRecord(Account& account, std::string body, CallOptions&& options,
                        CallSink& its_sink)
-    : sink(&its_sink), body_(std::move(body)), about_(std::move(options.about)), data_(std::move(options.data)) {
+    : sink(&its_sink),
+      body_(std::move(body)),
+      about_(std::move(options.about)),
+      data_(std::move(options.data)) {
     if (about_.id.empty()) about_.id = fresh_id();
     trace = {.id = about_.id, .caller = about_.caller, .asked = io::now()};
     id = about_.id;
@@ -26,7 +29,8 @@ Outcome CallRecord::prepare_for(const worker::Worker& worker) {
     const config::PoolSettings& settings = worker.settings();
     charge_ = {};
     if (!data_.empty() && data_ != (settings.function ? name(settings.data) : "none")) {
-        return Problem{"the pool's --data has changed since this request was written; send it again"};
+        return Problem{
+            "the pool's --data has changed since this request was written; send it again"};
     }
     if (settings.call_timeout_is_final && timeout > settings.call_timeout) timeout.reset();
     request = body_;

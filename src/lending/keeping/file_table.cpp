@@ -166,7 +166,7 @@ worker::Answer read_outcome(const Statement& row) {
                    .output = text_at(row, 7),
                    .discreet = only_if(!row.is_null(5), text_at(row, 5)),
                    .status = static_cast<int>(row.integer(3)),
- .death = read_death(text_at(row, 4))};
+                   .death = read_death(text_at(row, 4))};
 }
 
 template <class Read> auto first_row(Statement& query, Read read) {
@@ -304,9 +304,9 @@ void FileTable::put_outcome(KeptId id, const SharedAnswer& outcome) {
     const Failure& failure = outcome->problem();
     const std::string death = death_text(failure.death);
     outcomes_.add
-        .with(stored(id), name(failure.code), stored(failure.cause), stored(failure.status), death.empty() ? none : death,
-              Blob{failure.discreet ? *failure.discreet : none}, Blob{failure.details},
-              Blob{failure.output}, Blob{failure.summary})
+        .with(stored(id), name(failure.code), stored(failure.cause), stored(failure.status),
+              death.empty() ? none : death, Blob{failure.discreet ? *failure.discreet : none},
+              Blob{failure.details}, Blob{failure.output}, Blob{failure.summary})
         .step();
 }
 

@@ -140,7 +140,7 @@ class Executor(concurrent.futures.Executor):
         self._workers.signal(signal.SIGKILL)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        # The terminal does not send Ctrl-C to our workers, as it does to those of the standard pool.
+        # The terminal sends Ctrl-C to the workers of the standard pool, but not to ours.
         if kind and issubclass(kind, KeyboardInterrupt):
             self._workers.pipeline.close(wait=False)
         else:

@@ -2,13 +2,17 @@
 import asyncio
 import concurrent.futures
 import itertools
+import json
 import math
 import os
 import pickle
+import pydoc
 import re
 import signal
+import sqlite3
 import subprocess
 import textwrap
+import threading
 import time
 
 import pytest
@@ -16,6 +20,7 @@ from harness import ONE, PUPPET, PYTHON, ROOT, alive, eventually, kill
 from resp import PACKAGE, TIMEOUT
 
 import procpool
+from procpool.pipeline import LEAST_WINDOW as WINDOW
 
 MODEL = """
 import os, time
@@ -23,6 +28,7 @@ def work(request, call):
     if request == "crash": os._exit(3)
     if request == "reject": call.reject("not that")
     if request == "raise": raise KeyError("oops")
+    if request == "die": os.kill(os.getpid(), 9)
     if request == "params": return [call.params, call.id]
     if request == "pid": return os.getpid()
     if request == "wait":
@@ -34,6 +40,7 @@ def count(end):
     try: yield from range(end)
     finally: open("closed", "w").close()
 def same(request): return request
+def size(request): return str(len(request))
 """
 WORK = ["--function", "model.py:work"]
 
@@ -143,7 +150,7 @@ def test_errors_are_classes(connect, how):
 
 def test_every_code_of_the_manual_has_a_class():
     codes = set(re.findall(r"^\.It Er (\w+)", (ROOT / "man/procpool-protocol.7").read_text(), re.M))
-    assert codes - {name.upper() for name in procpool.__all__} == {"ERR"}
+    assert codes - {name.upper() for name in dir(procpool)} == {"ERR"}
 
 
 def test_threads_share_a_client(connect):
@@ -171,14 +178,122 @@ def test_asyncio_awaits_futures_and_goes_on_meanwhile(connect):
     asyncio.run(main())
 
 
-def test_calls_that_are_not_sent_yet_can_be_cancelled(connect):
+def test_a_call_can_be_cancelled_until_it_begins_and_then_killed(connect):
     client = connect(*ONE, *WORK)
-    futures = [client.submit("wait") for _ in range(300)]
+    futures = [client.submit("wait") for _ in range(WINDOW + 30)]
     await_file("began")
-    assert not futures[0].cancel() and all(each.cancel() for each in futures[256:])
+    assert [each.running() for each in futures[:30]] == [True] + [False] * 29
+    assert not futures[0].cancel() and all(each.cancel() for each in futures[1:])
+    assert futures[0].kill() and isinstance(futures[0].exception(TIMEOUT), procpool.Cancelled)
+    await_file("cancelled")
+    assert not futures[0].kill() and client.submit(1).result() == 1
+    assert open("began").read() == "x"
+
+
+def test_a_call_that_the_supervisor_has_not_read_can_be_cancelled(connect):
+    client = connect(*ONE, "--max-buffered", "1M", *WORK)
+    first = client.submit("wait")
+    await_file("began")
+    large = [client.submit("x" * 100_000) for _ in range(2)]
+    last = client.submit("crash")
+    eventually(lambda: last._number)
+    assert not last.running() and last.cancel()
     open("go", "w").close()
-    client.close()
-    assert open("began").read() == "x" * 256
+    assert [len(each.result(TIMEOUT)) for each in (first, *large)] == [4, 100_000, 100_000]
+    assert client.submit(1).result() == 1 and client.status()["crashes"] == 0
+
+
+def test_only_the_holder_of_its_token_steers_a_pipeline(sandbox):
+    sandbox.serve(*ONE, *WORK)
+    own, other = sandbox.client(), sandbox.client()
+    token = own.ask("PIPELINE", "TOKEN")
+    own.ask("UNORDERED")
+    own.send("CALL", "default", '"wait"').send("CALL", "default", "2")
+    await_file("began")
+    for wrong in (token.partition("-")[0], token[:-1], "", "99-0"):
+        assert other.ask("PIPELINE", "ABANDON", wrong, 1) == 0
+    for words in (["WAITS"], ["STOP", token, 1], ["WAITS", token, 0], ["WAITS", token, "x"]):
+        other.refused("ERR", "PIPELINE", *words)
+    assert [other.ask("PIPELINE", "WITHDRAW", token, n) for n in (1, 2, 2)] == [0, 1, 0]
+    number, error = own.receive()
+    assert (number, error.code) == (2, "WAITTIMEOUT")
+    assert other.ask("PIPELINE", "ABANDON", token, 1) == 1
+    number, error = own.receive()
+    assert (number, error.code) == (1, "CANCELLED")
+
+
+def test_a_program_that_ends_waits_for_its_calls(sandbox):
+    program = script(sandbox, """
+        pool = procpool.Pool(["sh", "-c", "cat >> seen"], framing="eof", size=1, max_overflow=0)
+        for _ in range(20): pool.submit("x")
+        procpool.Pool(["sh", "-c", "cat >> seen"], framing="eof", size=1).submit("x")""")
+    assert program.wait(TIMEOUT) == 0 and open("seen").read() == "x" * 21
+
+
+def test_a_reply_of_map_does_not_wait_for_the_next_input(connect):
+    client = connect(*ONE, *WORK)
+    answered = threading.Semaphore(0)
+
+    def requests():
+        for number in range(3):
+            yield number
+            assert answered.acquire(timeout=TIMEOUT)
+        raise KeyError("no more")
+    replies = client.map(requests())
+    for number in range(3):
+        assert next(replies) == number
+        answered.release()
+    with pytest.raises(KeyError, match="no more"):
+        next(replies)
+    assert list(client.map(sqlite3.connect(":memory:").execute("SELECT 1"))) == [[1]]
+
+
+def test_dropped_clients_leave_no_thread_or_connection(sandbox):
+    sandbox.serve(*ONE, *WORK)
+    program = script(sandbox, """
+        import threading, time
+        def held(): return threading.active_count(), len(os.listdir("/proc/self/fd"))
+        before = held()
+        futures = [procpool.Client().submit(number) for number in range(200)]
+        assert [each.result() for each in futures] == list(range(200))
+        while held() != before: time.sleep(0.01)""")
+    assert program.wait(TIMEOUT) == 0
+
+
+def test_a_reload_that_changes_the_data_gives_one_error_and_then_right_results(sandbox):
+    def configure(data):
+        sandbox.write("pool.toml",
+                      f'[pools.default]\nfunction = "model.py:size"\nsize = 1\ndata = "{data}"')
+    configure("json")
+    pool = sandbox.serve("--config", "pool.toml")
+    with procpool.Client() as one, procpool.Client() as two:
+        assert one.call("ab") == two.submit("ab").result() == "2"
+        configure("text")
+        pool.ask("RELOAD", admin=True)
+        for call in (one.call, lambda request: two.submit(request).result()):
+            with pytest.raises(procpool.BadRequest, match="--data has changed"):
+                call("ab")
+            assert call("ab") == "2"
+
+
+def test_a_crash_says_how_the_worker_ended(sandbox):
+    sandbox.serve(*ONE, *WORK, "--keep-results", "1m", "--http", "./web")
+    with procpool.Client() as client:
+        for request, fields in (("crash", {"exit_status": 3}), ("die", {"signal": 9})):
+            wanted = {"reason": "crashed", "signal": None, "exit_status": None, **fields}
+            token = client.detach(request)
+            for get in (lambda: client.call(request), lambda: client.result(token),
+                        lambda: client.result(token)):
+                with pytest.raises(procpool.Crashed) as crash:
+                    get()
+                assert {name: getattr(crash.value, name) for name in wanted} == wanted
+            problem = json.loads(sandbox.run("curl", "-s", "--unix-socket", "web", "--json",
+                                             f'"{request}"', "http://localhost/call").stdout)
+            assert {name: problem.get(name) for name in wanted} == wanted
+
+
+def test_help_is_short():
+    assert len(pydoc.render_doc(procpool).splitlines()) < 80
 
 
 def test_map_is_lazy_and_leaving_it_cancels_the_rest(connect):
@@ -252,13 +367,13 @@ def test_a_killed_supervisor_fails_each_call_once_and_the_next_one_is_used(sandb
     pool = sandbox.serve(*ONE, *WORK)
     with procpool.Client() as client, concurrent.futures.ThreadPoolExecutor() as threads:
         client.call(0)
-        futures = [client.submit("wait") for _ in range(300)]
+        futures = [client.submit("wait") for _ in range(WINDOW + 44)]
         await_file("began")
         futures.append(threads.submit(client.call, "wait", wait=math.inf))
-        eventually(lambda: futures[255].running() and pool.status()["waiting"] == 2)
+        eventually(lambda: futures[WINDOW - 1]._number and pool.status()["waiting"] == 2)
         pool.kill()
         errors = [type(each.exception(TIMEOUT)) for each in futures]
-        assert errors == [*[procpool.Disconnected] * 256, *[procpool.NoSupervisor] * 44,
+        assert errors == [*[procpool.Disconnected] * WINDOW, *[procpool.NoSupervisor] * 44,
                           procpool.Disconnected]
         with pytest.raises(procpool.NoSupervisor):
             client.call(1)

@@ -170,8 +170,9 @@ def test_private_errors_tell_only_the_code_and_the_id(sandbox):
 
 def explained(client):
     """The attribute before an error, and the error."""
-    assert client.input.readline() == b"|4\r\n"
-    return as_map([client.receive() for _ in range(8)]), client.receive()
+    head = client.input.readline()
+    assert head.startswith(b"|")
+    return as_map([client.receive() for _ in range(2 * int(head[1:]))]), client.receive()
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -192,7 +193,7 @@ def test_explain_gives_the_stderr_of_a_crash_as_it_was_written(serve):
     client.ask("EXPLAIN")
     fields, error = explained(client.send("CALL", "default", "x"))
     assert error.code == "CRASHED" and "status 3" in fields["summary"]
-    assert fields["stderr"] == "a\\b\nc"
+    assert (fields["stderr"], fields["reason"], fields["exit_status"]) == ("a\\b\nc", "crashed", 3)
 
 
 def test_a_silent_stream_gets_comments_but_a_waiting_one_keeps_its_status(sandbox):
