@@ -143,6 +143,12 @@ void ClientConnection::fail(Outbox::Place place, const Failure& failure) {
     note_answer(false);
 }
 
+bool ClientConnection::steer(std::uint64_t number, Outbox::Steering what) {
+    const bool done = !hung_up() && outbox_.steer(number, what);
+    if (done) note_answer(false);
+    return done;
+}
+
 void ClientConnection::note_answer(bool more_coming) {
     more_coming_ = more_coming;
     // At once, or a quick pool would run the whole pipeline before this turn ends.

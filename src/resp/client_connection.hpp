@@ -48,7 +48,7 @@ public:
     void withdraw(const Failure& failure) {
         outbox_.withdraw(failure, PendingCommand::Awaits::worker);
     }
-    bool steer(std::uint64_t number, Outbox::Steering what) { return outbox_.steer(number, what); }
+    bool steer(std::uint64_t number, Outbox::Steering what);
     void follow_events() { input_ = Input::ignored; }
     // What its calls get while it is stalled.
     static Failure unread_replies();

@@ -131,12 +131,14 @@ bool Outbox::steer(std::uint64_t number, Steering what) {
     const auto entry = std::ranges::lower_bound(places_, place, {}, &Entry::place);
     if (entry == places_.end() || entry->place != place) return false;
     if (!entry->command || !entry->reply.empty()) return false;
-    PendingCommand& command = *entry->command;
-    if (!command.waits()) {
-        return what == Steering::abandon &&
-               command.abandon({Code::cancelled, "the call was abandoned; it may have run"});
-    }
-    if (what != Steering::ask) command.withdraw(withdrawal());
+    using enum PendingCommand::Stage;
+    const auto stage = entry->command->stage();
+    if (what == Steering::ask) return stage == waiting;
+    if (stage == fixed || (stage == running && what == Steering::withdraw)) return false;
+    entry->command.reset();  // As if its client had left, which is no failure to log or count.
+    fail(place, stage == waiting
+                    ? withdrawal()
+                    : Failure{Code::cancelled, "the call was abandoned; it may have run"});
     return true;
 }
 

@@ -15,15 +15,13 @@ namespace procpool::resp {
 class PendingCommand : Pinned {
 public:
     enum class Awaits { worker, lease, report, other };
+    enum class Stage { waiting, running, fixed };  // Only a plain call can be steered.
 
     virtual ~PendingCommand() = default;
     [[nodiscard]] virtual Awaits awaits() const { return Awaits::other; }
     // Answers with the failure, if the command has not begun to run.
     virtual void withdraw(const Failure& /*failure*/) {}
-    // Whether it is a call that `withdraw` would keep from running.
-    [[nodiscard]] virtual bool waits() const { return false; }
-    // Answers with the failure, though a worker has the call. False if that cannot be done.
-    virtual bool abandon(const Failure& /*failure*/) { return false; }
+    [[nodiscard]] virtual Stage stage() const { return Stage::fixed; }
     // Lets it go on though its client is paused.
     virtual void urge() {}
     // Its client has caught up with its replies.

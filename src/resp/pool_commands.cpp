@@ -20,10 +20,8 @@ public:
     void start() { call_.start(); }
     [[nodiscard]] Awaits awaits() const override { return Awaits::worker; }
     void withdraw(const Failure& failure) override { call_.withdraw(failure); }
-    [[nodiscard]] bool waits() const override { return !call_.running(); }
-    bool abandon(const Failure& failure) override {
-        call_.give_up(failure);
-        return true;
+    [[nodiscard]] Stage stage() const override {
+        return call_.running() ? Stage::running : Stage::waiting;
     }
     void urge() override { call_.urge(); }
 

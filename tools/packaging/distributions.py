@@ -67,7 +67,7 @@ def write_wheel(binary: Path, machine: str, folder: Path, static: bool) -> Path:
     top = f"procpool-{VERSION}"
     platforms = [f"{name}_{machine}" for name in
                  (["manylinux2014", "manylinux_2_17", "musllinux_1_1"] if static else ["linux"])]
-    files = {**files_of("procpool", ROOT / "src/python/procpool", "*.py", "py.typed"),
+    files = {**files_of("procpool", ROOT / "src/python/procpool", "**/*.py", "py.typed"),
              **installation(binary, f"{top}.data/scripts", f"{top}.data/data/share"),
              **(notices(f"{top}.dist-info/licenses") if static else {})}
     contents = {name: source.read_bytes() for name, source in files.items()}

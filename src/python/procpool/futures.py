@@ -44,8 +44,9 @@ class Future(Base):
 
     def __init__(self, pipeline: Pipeline, job: Job) -> None:
         self._condition: Any = _Guard()
-        self._state = PENDING
-        self._result = self._exception = None
+        self._state: str = PENDING
+        self._result: Any = None
+        self._exception: BaseException | None = None
         self._waiters: list[Any] = []
         self._done_callbacks: list[Any] = []
         self._pipeline = pipeline

@@ -12,6 +12,8 @@ from typing import IO, Any
 
 from .errors import Error, error_from
 
+_TEXT_HEAD = re.compile(rb"\*2\r\n:(\d+)\r\n\$(\d+)\r\n")
+
 
 def encode(*words: object) -> bytes:
     """A command. Words that are not bytes are sent as their text."""
@@ -53,7 +55,6 @@ def read_reply(stream: IO[bytes], fields: dict[str, Any] | None = None) -> Any:
 
 class NumberedReplies:
     """Parses what comes after UNORDERED, in whatever pieces it comes."""
-    _head = re.compile(rb"\*2\r\n:(\d+)\r\n\$(\d+)\r\n").match
 
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
@@ -73,7 +74,7 @@ class NumberedReplies:
         replies: list[tuple[int, Any]] = []
         start = self._missing = 0
         while start < len(data):
-            if head := self._head(data, start):
+            if head := _TEXT_HEAD.match(data, start):
                 end = head.end() + int(head[2])
                 if end + 2 > len(data):
                     self._missing = end + 2 - len(data)

@@ -15,6 +15,7 @@ import os
 import pickle
 import sys
 import traceback
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -38,6 +39,7 @@ def load() -> None:
         _setup.update(pickle.loads(desk.visit(_address, desk.SETUP)[0]))
         os.environ.clear()
         os.environ.update(_setup["environment"])
+        sys.modules["__main__"] = sys.modules["__mp_main__"] = types.ModuleType("__main__")
         with _inheriting():
             multiprocessing.spawn.prepare(_setup["preparation"])
 
