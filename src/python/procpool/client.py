@@ -16,7 +16,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
 from .errors import BadRequest, Disconnected, Error, error_from
-from .futures import Future
+from .futures import Future, Guard
 from .pipeline import LEAST_WINDOW, Job, Pipeline
 from .values import decoder, milliseconds, option_words, to_bytes
 from .wire import Connection, as_map, encode
@@ -68,7 +68,7 @@ class Client:
         self._closed = False
         self._idle: collections.deque[Connection] = collections.deque()
         self._pipelines: list[Pipeline] = []  # Of `submit`. Only the last takes calls.
-        self._lock = threading.Lock()
+        self._lock = Guard()
         _clients.add(self)
         weakref.finalize(self, _let_go, self._pipelines, self._idle).atexit = False
 
@@ -86,13 +86,7 @@ class Client:
         """
         job = _Call(self, request, _patient(options))
         future = self._pipelines[-1].submit(job) if self._pipelines else None
-        if not future:
-            with self._lock:
-                future = self._pipelines[-1].submit(job) if self._pipelines else None
-                if not future:
-                    self._pipelines[:] = [Pipeline(self._connect(), self._look_up()[1])]
-                    future = self._pipelines[-1].submit(job)
-        return _accepted(future)
+        return future or self._lock.run(self._submit_anew, job)
 
     def map(self, requests: Iterable[Any], **options: Any) -> Iterator[Any]:
         """The replies, in order. The first error is raised, and cancels the calls after it.
@@ -195,6 +189,13 @@ class Client:
         except Disconnected as error:
             raise error_from(f"NOSUPERVISOR {error.summary}") from error
         return connection
+
+    def _submit_anew(self, job: Job) -> Future:
+        future = self._pipelines[-1].submit(job) if self._pipelines else None
+        if not future:
+            self._pipelines[:] = [Pipeline(self._connect(), self._look_up()[1])]
+            future = self._pipelines[-1].submit(job)
+        return _accepted(future)
 
     def _ask(self, connection: Connection, *words: object) -> Any:
         try:
@@ -334,7 +335,7 @@ _clients: weakref.WeakSet[Client] = weakref.WeakSet()
 
 def _begin_anew() -> None:
     for client in list(_clients):
-        client._lock = threading.Lock()
+        client._lock = Guard()
         _let_go(client._pipelines, client._idle)
 
 

@@ -20,15 +20,14 @@ from itertools import compress
 from typing import Any
 
 from .errors import Error, WaitTimeout, error_from
-from .futures import DONE, Future
+from .futures import DONE, Future, Guard
 from .wire import Connection, NumberedReplies
 
 LEAST_WINDOW = 512  # The supervisor hands quick calls out many at a time.
 MOST_WEIGHT = 32 << 20  # Of the calls that are sent, unless the workers would run short.
 WRITE_SIZE = 256 << 10
 NO_WAIT = socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL
-# Linux sends this much whole or not at all. Before 3.10, Ctrl-C can leave even a C lock held.
-MOST_DIRECT = 2048 if sys.version_info >= (3, 10) else -1
+MOST_DIRECT = 2048  # Linux sends this much whole, or not at all.
 
 
 class Job:
@@ -72,7 +71,7 @@ class Pipeline:
         self._heavy: dict[int, int] = {}  # The weights that are worth counting, by number.
         self._weight = 0
 
-        self._lock = threading.Lock()  # For these three, which decide the next command's number.
+        self._lock: Any = Guard()  # For these three, which decide the next command's number.
         self._sent: dict[int, Future] = {}
         self._answered = 0
         self._output = bytearray()
@@ -81,11 +80,15 @@ class Pipeline:
         self._gone.acquire()
         self._over = False
         self._thread = threading.Thread(target=self._run, name="procpool", daemon=True)
-        _all.add(self)
         # The last to be registered is the first to run, and the rest may stop our supervisor.
         atexit.unregister(_finish_all)
         atexit.register(_finish_all)
-        self._thread.start()
+        try:
+            self._thread.start()
+            _all.add(self)
+        except BaseException:
+            self.abort()
+            raise
 
     # ---- For any thread
 
@@ -101,7 +104,9 @@ class Pipeline:
             except Exception as error:
                 future._settle(FINISHED, None, error)
                 return future
-            if job.weight <= MOST_DIRECT and self._send_directly(future, command):
+            # A signal handler that submits may find the lock held.
+            if (job.weight <= MOST_DIRECT and not self._lock.held()
+                    and self._lock.run(self._send_directly, future, command)):
                 return future
         entry = future, command
         self._unsent.append(entry)
@@ -179,31 +184,26 @@ class Pipeline:
         return os.getpid() != self._pid
 
     def _send_directly(self, future: Future, command: bytes) -> bool:
-        if self._lock.locked():  # Perhaps by this thread, if this is a signal handler.
+        if self._output or self._unsent or self._finishing:
             return False
-        with self._lock:
-            if self._output or self._unsent or self._finishing:
-                return False
-            future._number = self._answered + len(self._sent) + 1
-            try:  # No signal handler can run between the sending and the note of it.
-                self._sent.update(compress(((future._number, future),), map(
-                    self._connection.socket.send, (command,), (NO_WAIT,))))
-                return True
-            except OSError:
-                if future._number in self._sent:  # A handler raised that.
-                    raise
-                future._number = 0
-                return False
+        future._number = self._answered + len(self._sent) + 1
+        try:  # No signal handler can run between the sending and the note of it.
+            self._sent.update(compress(((future._number, future),), map(
+                self._connection.socket.send, (command,), (NO_WAIT,))))
+            return True
+        except (BlockingIOError, ConnectionError):
+            future._number = 0
+            return False
 
     def _ring(self) -> None:
         try:
             self._rung = True
             self._ringer.send(b"!", NO_WAIT)
-        except OSError:  # It has been rung often enough, or has ended.
-            pass
-        except BaseException:
+        except BaseException as error:
             self._rung = False
-            raise
+            # It has been rung often enough, or has ended; or else a signal handler raised this.
+            if not isinstance(error, OSError) or error.errno is None:
+                raise
 
     def _close_steering(self) -> None:
         with contextlib.suppress(IndexError):
