@@ -63,6 +63,14 @@ def write_archive(binary: Path, machine: str, folder: Path) -> Path:
     return path
 
 
+def metadata() -> bytes:
+    return (f"Metadata-Version: 2.1\nName: procpool\nVersion: {VERSION}\nSummary: {SUMMARY}\n"
+            "Requires-Python: >=3.9\nProvides-Extra: cloudpickle\n"
+            'Requires-Dist: cloudpickle>=2.2; extra == "cloudpickle"\n'
+            "Description-Content-Type: text/markdown\n\n"
+            ).encode() + (ROOT / "README.md").read_bytes()
+
+
 def write_wheel(binary: Path, machine: str, folder: Path, static: bool) -> Path:
     top = f"procpool-{VERSION}"
     platforms = [f"{name}_{machine}" for name in
@@ -71,10 +79,7 @@ def write_wheel(binary: Path, machine: str, folder: Path, static: bool) -> Path:
              **installation(binary, f"{top}.data/scripts", f"{top}.data/data/share"),
              **(notices(f"{top}.dist-info/licenses") if static else {})}
     contents = {name: source.read_bytes() for name, source in files.items()}
-    contents[f"{top}.dist-info/METADATA"] = (
-        f"Metadata-Version: 2.1\nName: procpool\nVersion: {VERSION}\nSummary: {SUMMARY}\n"
-        "Requires-Python: >=3.9\nDescription-Content-Type: text/markdown\n\n"
-    ).encode() + (ROOT / "README.md").read_bytes()
+    contents[f"{top}.dist-info/METADATA"] = metadata()
     contents[f"{top}.dist-info/WHEEL"] = (
         "Wheel-Version: 1.0\nGenerator: procpool\nRoot-Is-Purelib: false\n" +
         "".join(f"Tag: py3-none-{each}\n" for each in platforms)).encode()
@@ -104,10 +109,33 @@ def build_wheel(wheel_directory: str, config_settings: object = None,
                            static=False).name
 
 
+def prepare_metadata_for_build_wheel(metadata_directory: str,
+                                     config_settings: object = None) -> str:
+    """So that pip need not compile anything to learn the version."""
+    folder = Path(metadata_directory, f"procpool-{VERSION}.dist-info")
+    folder.mkdir()
+    (folder / "METADATA").write_bytes(metadata())
+    return folder.name
+
+
+def source_files() -> list[str]:
+    """What git knows of, or else everything, as in an unpacked source archive."""
+    if not (ROOT / ".git").exists():
+        return [str(path.relative_to(ROOT)) for path in sorted(ROOT.rglob("*")) if path.is_file()]
+    listing = subprocess.run(["git", "-C", ROOT, "ls-files", "-z"], check=True, text=True,
+                             stdout=subprocess.PIPE)
+    return listing.stdout.split("\0")[:-1]
+
+
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     top = f"procpool-{VERSION}"
-    subprocess.run(["git", "-C", ROOT, "archive", f"--prefix={top}/", "--output",
-                    Path(sdist_directory, f"{top}.tar.gz").resolve(), "HEAD"], check=True)
+    names = [name for name in source_files() if name != "PKG-INFO"]
+    with tarfile.open(Path(sdist_directory, f"{top}.tar.gz"), "w:gz", compresslevel=6) as archive:
+        for name in names:
+            archive.add(ROOT / name, f"{top}/{name}", recursive=False)
+        entry = tarfile.TarInfo(f"{top}/PKG-INFO")
+        entry.size = len(metadata())
+        archive.addfile(entry, io.BytesIO(metadata()))
     return f"{top}.tar.gz"
 
 

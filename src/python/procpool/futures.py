@@ -22,8 +22,8 @@ DONE = (FINISHED, CANCELLED_AND_NOTIFIED)
 class Guard(RLock):
     """A lock for threads that Ctrl-C may strike.
 
-    Ctrl-C can leave a lock held after its `with`: a Condition in any Python, and even a lock that is
-    written in C in 3.9 and 3.14. `run` cannot.
+    Ctrl-C can leave a lock held after its `with`: a Condition in any Python, and even a lock that
+    is written in C in 3.9 and 3.14. `run` cannot.
     """
     __slots__ = ()
 
