@@ -37,7 +37,7 @@ def make(**options: Any) -> Any:
     return concurrent.futures.ProcessPoolExecutor(WORKERS, context, **options)
 
 
-def seconds(work: Callable[[], Any], check: Callable[[Any], bool]) -> float:
+def seconds(work: Callable[[], Any], check: Callable[[Any], object]) -> float:
     began = time.perf_counter()
     result = work()
     took = time.perf_counter() - began
