@@ -17,6 +17,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A helper is named by its place in %{dir}, but only the template loads it.
+PoolSettings without_helper(PoolSettings pool) {
+    if (pool.function && !pool.function->helpers.empty()) {
+        std::erase(pool.command, pool.function->file);
+    }
+    return pool;
+}
+
 }  // namespace
 
 bool is_name(std::string_view name) {
@@ -83,9 +91,9 @@ std::optional<Mistake> find_mistake(const PoolSettings& pool, const std::vector<
         {pool.preload && pool.binds(), "worker-socket",
          "--preload needs a server that inherits its listener (--worker-socket fastcgi or "
          "systemd), since all forks would have the address that the template bound"},
-        {pool.preload && pool.function && !pool.function->helpers.empty(), "preload",
-         "this preset's worker runs a second process, which --preload cannot fork"},
-        {pool.preload && !could_preload(pool), "command",
+        {pool.preload && pool.function && !pool.function->helpers.empty() && !needs.empty(),
+         "preload", "this preset's worker runs a second process, which --preload cannot fork"},
+        {pool.preload && !could_preload(without_helper(pool)), "command",
          "with --preload all workers have the same arguments and variables, so these cannot hold "
          "%{slot}, %{index}, %{dir} or %{socket}"},
         {!pool.sandbox &&

@@ -102,6 +102,9 @@ void use_runner(PoolSettings& pool) {
     if (pool.rules.traits.shared()) {
         pool.env["PROCPOOL_CONCURRENCY"] = std::to_string(pool.rules.traits.concurrency);
     }
+    if (!function.helpers.empty()) {  // So that a helper can end its work in time.
+        pool.env["PROCPOOL_CALL_TIMEOUT_MS"] = std::to_string(pool.call_timeout / 1ms);
+    }
     pool.command = {
         pool.interpreter.empty() ? std::string(function.usual_interpreter) : pool.interpreter,
         std::string(runner_placeholder),

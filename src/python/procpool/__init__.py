@@ -13,11 +13,16 @@ Pool starts workers of any program or function, for this program alone:
         future = pool.submit([4, 5])
         for reply in pool.map(rows): ...
 
+Sandbox runs strangers' code, each piece in a fresh, confined process:
+
+    with procpool.Sandbox(imports=["pandas"]) as box:
+        print(box.run(code, files={"sales.csv": data}).stdout)
+
 Client calls a supervisor that `procpool serve` started, in the same ways.
 
 Each error code of procpool-protocol(7) is a subclass of Error, such as Crashed or CallTimeout.
 
-For more, see help(procpool.Executor), and so for Pool, Client, Future and Error.
+For more, see help(procpool.Executor), and so for Sandbox, Pool, Client, Future and Error.
 """
 # With an __all__, help() would print every method of every class.
 # flake8: noqa: F401
@@ -31,3 +36,5 @@ from .errors import (BadReply as BadReply, BadRequest as BadRequest, CallTimeout
 from .executor import Executor as Executor
 from .futures import Future as Future
 from .pool import Pool as Pool
+from .sandbox import Sandbox as Sandbox
+from .sandbox_results import Result as Result

@@ -36,7 +36,7 @@ def path_with(sandbox, *programs):
 
 def test_each_preset_names_the_package_of_its_missing_program(sandbox):
     listed = [line.split()[0] for line in sandbox.procpool("presets").stdout.splitlines()]
-    assert sorted(listed) == sorted(PACKAGES)
+    assert sorted(listed) == sorted([*PACKAGES, "python"])
     env = path_with(sandbox, "sh", "perl", "python3")
     for name, package in PACKAGES.items():
         sandbox.write("printed.toml", sandbox.procpool("presets", name).stdout)
@@ -45,8 +45,9 @@ def test_each_preset_names_the_package_of_its_missing_program(sandbox):
             assert said.endswith(f"not found on PATH; install the Debian package {package}\n")
 
 
-def test_a_helper_names_python_if_that_is_missing(sandbox):
-    said = sandbox.procpool("map", "--preset", "plantuml", env=path_with(sandbox, "plantuml"),
+@pytest.mark.parametrize("preset", ["plantuml", "python"])
+def test_a_helper_names_python_if_that_is_missing(sandbox, preset):
+    said = sandbox.procpool("map", "--preset", preset, env=path_with(sandbox, "plantuml"),
                             status=78).stderr
     assert said.endswith("install the Debian package python3\n")
 

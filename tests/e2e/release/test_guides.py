@@ -7,7 +7,8 @@ import pytest
 from confining import confining
 from documents import text_of
 from examples import EXAMPLES, HAS_DJANGO, HAS_EXPRESS, HAS_FASTAPI, HAS_UNO, copy_example
-from harness import BINARY, ROOT, SANITIZED, free_port
+from harness import BINARY, PYTHON, ROOT, SANITIZED, free_port
+from resp import PACKAGE
 
 GREETING = r"Hello, Ada, from worker (\d+)\n"
 
@@ -55,12 +56,33 @@ def test_run_a_batch(sandbox, need):
 
 
 def test_take_files_and_code(sandbox, need):
-    need("curl")
+    need("curl", "jq")
     confining(sandbox)
-    assert follow(sandbox, "take-files-and-code.md").splitlines() == [
-        "hello, Ada", "no file", "no network", "no more memory"]
-    said = (sandbox.path / "stderr").read_text()
-    assert all(flag in said for flag in ("--allow-read", "--allow-net", "--memory-limit"))
+    assert follow(sandbox, "take-files-and-code.md").split() == [
+        "6", "ok", "timeout", "42", "hello", "refused"]
+    assert "--allow-read" in (sandbox.path / "stderr").read_text()
+
+
+def follow_python(sandbox, guide, block):
+    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / guide).read_text(), re.DOTALL)[block]
+    result = sandbox.run(PYTHON, "-B", "-c", code, env={"PYTHONPATH": str(PACKAGE)})
+    assert not result.stderr
+    return result.stdout.splitlines()
+
+
+def test_grading_solutions(sandbox):
+    confining(sandbox)
+    assert follow_python(sandbox, "take-files-and-code.md", 0) == [
+        "ok True", "ok False", "timeout False", "error False"]
+
+
+@pytest.mark.large
+def test_holding_a_conversation(sandbox, need):
+    need(check=[PYTHON, "-c", "import pandas, matplotlib"])
+    confining(sandbox)
+    assert follow_python(sandbox, "take-files-and-code.md", 1) == [
+        "timeout", "42", '{"month":{"0":1,"1":2},"total":{"0":30,"1":12}}']
+    assert (sandbox.path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_when_something_is_wrong(sandbox, need):

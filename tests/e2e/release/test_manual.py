@@ -134,7 +134,11 @@ EXPECTED = {
         (["chromium", "pdftotext"], r"^Invoice\n", "EXAMPLE pdftotext invoice.pdf -"),
         (["soffice", "pdftotext"], r"^Dear Ada\n", "EXAMPLE pdftotext letter.pdf -"),
         (["plantuml"], r"^hello.svg\n>hello<\n$", "EXAMPLE grep -o '>hello<' hello.svg"),
+        (["jq"], r'^\["ok","Hi Ada\\n","42"\]\n$'),
         (["sqlite3"], r"^\n42\n$")],
+    "man/procpool-sandbox.3": [
+        ([], r"^hi\ntimeout\n2 a.csv\n\n42\n$",
+         f"PYTHONPATH='{ROOT}/src/python' python3 -B - <<'END'\nEXAMPLEEND")],
     "man/procpool-worker.7": [
         ([], r"^2\n4\n6\n$"),
         ([], r'^{"mean":3}\nthe call failed'),

@@ -9,7 +9,7 @@ from ..results import Result
 from ..rig import Rig
 from . import (baseline, batch, calls, confinement, documents, executor, footprint, functions,
                gateway, http, kept, memory, neighbours, payloads, prefork, preload, request_size,
-               restarts, shedding, starts, web_apps)
+               restarts, shedding, starts, strangers, web_apps)
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "calls-poolboy": calls.against_poolboy,
@@ -60,6 +60,9 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "fork-start": preload.thousand_forks,
     "sandbox-fork": confinement.fresh_forks,
     "sandbox-litter": confinement.litter,
+    "sandbox-jupyter": strangers.against_jupyter,
+    "sandbox-solutions": strangers.solutions,
+    "sandbox-leases": strangers.idle_leases,
     "limits": confinement.limits,
     "limits-idle": confinement.idle_limits,
     "idle": footprint.idle_supervisor,
