@@ -160,7 +160,8 @@ EXPECTED = {
         (["curl"], r'^6{.*"status":422.*"FAILED".*}\n$'),
         (["curl", "gm"], r'^{.*"status":400.*"REJECTED".*not a PNG"}\n200\n50\n',
          "EXAMPLE for each in a.png b.png; do gm identify -format %w $each | head -1; done"),
-        (["curl"], r"^data: 2\n\ndata: 1\n\nevent: done\ndata: \n\n$"),
+        (["curl"], r"^2\n1\ndata: 2\n\ndata: 1\n\nevent: done\ndata: \n\n$"),
+        (["curl", "jq"], r"^25$"),
         (["curl", "jq"], r"^hello$"),
         (["curl"], r"^hello$")],
     "man/procpool-protocol.7": [
