@@ -14,8 +14,8 @@ import socket
 import sys
 import threading
 import weakref
-from collections.abc import Callable
-from concurrent.futures._base import FINISHED, LOGGER
+from collections.abc import Callable, Iterator
+from concurrent.futures._base import FINISHED, LOGGER, CancelledError
 from itertools import compress
 from typing import Any
 
@@ -136,11 +136,14 @@ class Pipeline:
             self._close_steering()
         return bool(done)
 
+    def futures(self) -> list[Future]:
+        """Those that are not done, and perhaps more, in their order."""
+        unsent = [future for future, _ in self._unsent.copy()]
+        return [*self._sent.copy().values(), *unsent]
+
     def cancel_waiting(self) -> None:
         """Last first, so that none takes the place of one that was just cancelled."""
-        for future in reversed([each for each, _ in self._unsent.copy()]):
-            future.cancel()
-        for future in reversed(self._sent.copy().values()):
+        for future in reversed(self.futures()):
             future.cancel()
 
     def finish(self) -> None:
@@ -348,26 +351,39 @@ class Pipeline:
 _all: weakref.WeakSet[Pipeline] = weakref.WeakSet()
 
 
-def _finish_all() -> None:
-    """A program that Ctrl-C has ended does not wait for its calls."""
+@contextlib.contextmanager
+def _at_exit() -> Iterator[list[Pipeline]]:
+    """Those that an ending program waits for. Ctrl-C, before or meanwhile, aborts them instead."""
     interrupted = getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1")
-    with contextlib.ExitStack() as rest:
-        pipelines = list(_all)
-        for pipeline in pipelines:
-            rest.callback(pipeline.close, wait=False)
-        for pipeline in pipelines:
-            pipeline.close(wait=pipeline._finish_at_exit and not interrupted)
+    pipelines = [each for each in list(_all) if each._finish_at_exit and not each.inherited()]
+    try:
+        yield [] if interrupted else pipelines
+    except BaseException:
+        interrupted = True
+        raise
+    finally:
+        for pipeline in pipelines if interrupted else ():
+            pipeline.close(wait=False)
 
 
-# Before Python 3.13, a child of multiprocessing runs only this kind of exit handler.
+def _await_all() -> None:
+    """Before any `atexit` handler can remove what the calls need. Other threads may submit on."""
+    with _at_exit() as pipelines:
+        for pipeline in pipelines:
+            for future in pipeline.futures():
+                with contextlib.suppress(CancelledError):
+                    future.exception()
+
+
+def _finish_all() -> None:
+    with _at_exit() as pipelines:
+        for pipeline in pipelines:
+            pipeline.close(wait=True)
+
+
+# As the standard pool does. A child of multiprocessing may run no other kind of exit handler.
 with contextlib.suppress(RuntimeError):
-    threading._register_atexit(  # type: ignore[attr-defined]
-        lambda: _finish_all() if _is_multiprocessing_child() else None)
-
-
-def _is_multiprocessing_child() -> bool:
-    process = sys.modules.get("multiprocessing.process")
-    return bool(process and process.parent_process())
+    threading._register_atexit(_await_all)  # type: ignore[attr-defined]
 
 
 def _leave_to_parent() -> None:

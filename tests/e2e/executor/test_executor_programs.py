@@ -142,11 +142,12 @@ def test_a_program_that_ends_waits_for_its_tasks(sandbox, python):
         def work(): procpool.Executor(1).submit(print, "x", end="")
         """, """
         pool = procpool.Executor(1)
-        for _ in range(20): pool.submit(print, "x", end="")
-        child = multiprocessing.get_context("spawn").Process(target=work)
-        child.start()
-        child.join()""", python)
-    assert (done.stdout, done.stderr) == ("x" * 21, "")
+        pool.submit(time.sleep, 0.5)
+        futures = [pool.submit(print, "x", end="") for _ in range(20)]
+        import atexit
+        atexit.register(lambda: print(all(each.done() for each in futures), file=sys.stderr))
+        multiprocessing.get_context("spawn").Process(target=work).start()""", python)
+    assert (done.stdout, done.stderr) == ("x" * 21, "True\n")
     await_no_process(sandbox)
 
 

@@ -151,6 +151,35 @@ def test_a_task_that_was_cancelled_never_runs_however_close_the_race(pool, tmp_p
         number for number, each in enumerate(futures) if not each.cancelled()]
 
 
+def test_a_kill_among_quick_tasks_ends_no_other(pool):
+    for round in range(20):
+        futures = [pool.submit(abs, number) for number in range(400)]
+        doomed = pool.submit(time.sleep, 1000 if round % 2 else 0.0005)
+        futures += [pool.submit(abs, number) for number in range(400, 500)]
+        while not (doomed.running() or doomed.done()):
+            pass
+        doomed.kill()
+        assert [each.result(TIMEOUT) for each in futures] == list(range(500))
+
+
+@pytest.mark.parametrize("uses", [None, 1])
+def test_a_storm_of_crashes_does_not_break_the_pool(make, uses):
+    pool = make(2, max_tasks_per_child=uses)
+    for status in 0, 1:
+        errors = pool.map(os._exit, [status] * 30, return_exceptions=True)
+        assert [(type(each), each.exit_status) for each in errors] == [
+            (procpool.Crashed, status)] * 30
+    hasty = pool.with_timeout(0.001).map(time.sleep, [1000] * 20, return_exceptions=True)
+    assert set(map(type, hasty)) == {procpool.CallTimeout}
+    assert pool.submit(abs, -1).result(TIMEOUT) == 1
+
+
+def test_a_worker_runs_at_most_max_tasks_per_child(make):
+    pool = make(2, max_tasks_per_child=3)
+    pids = [each.result() for each in [pool.submit(os.getpid) for _ in range(30)]]
+    assert max(map(pids.count, pids)) == 3
+
+
 def test_map_gives_each_failure_in_its_place(pool):
     def kinds(deeds, size):
         return [type(each) for each in pool.map(misbehave, deeds, chunksize=size,
