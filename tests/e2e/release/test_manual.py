@@ -39,7 +39,7 @@ def test_help_and_the_manual_have_the_same_commands_and_flags(sandbox):
     assert commands == list(sections)
     settings = set().union(*SETTINGS.values())
     not_for_map = {"-lease-timeout", "-wait-timeout", "-reply-type", "-keep-results"}.union(
-        SETTINGS["Servers"], SETTINGS["The supervisor"], SETTINGS["HTTP"])
+        {"-lease-idle"}, SETTINGS["Servers"], SETTINGS["The supervisor"], SETTINGS["HTTP"])
     also = {"serve": settings,
             "map": settings - not_for_map | shared | {"-log-level", "-concurrency"},
             **dict.fromkeys(["result", "cancel", "calls", "stack", "events", "metrics", "retire",
