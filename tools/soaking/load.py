@@ -16,7 +16,7 @@ from .keeping import KeepingClient
 from .ledger import Ledger
 from .liar import LIES
 from .neighbour import Neighbour
-from .pools import ALL_FAULTS, BATCHED, LEASED, POOLS, STDIO
+from .pools import ALL_FAULTS, LEASED, POOLS, STDIO
 from .restarts import Restarts
 from .rig import Rig
 
@@ -41,7 +41,8 @@ TRAFFIC = (
     (Client.gateway, ("line",), 1, 0.2),
 )
 MISHAPS = (
-    (Client.kill_in_batch, BATCHED, 1, 0.8),
+    # A function answers in turn, so its death fails only one call.
+    (Client.kill_in_batch, ("batch",), 1, 0.8),
     (Client.kill_in_stream, ("function", "async"), 1, 0.8),
     (Client.vanish_in_stream, ("line", "function", "async"), 1, 0.6),
     (KeepingClient.time_out, ("function", "async"), 1, 0.3),

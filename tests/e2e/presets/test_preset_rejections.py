@@ -24,3 +24,13 @@ def test_a_bad_request_is_told_so(sandbox, need, preset, program, bad, reason):
     problem = json.loads(said)
     assert (problem["status"], problem["code"]) == (422, "REJECTED")
     assert reason in problem["detail"] and str(sandbox.temp) not in said
+
+
+def test_a_document_preset_does_not_ignore_a_second_file_or_value(sandbox, need):
+    need("chromium", "curl")
+    sandbox.write("a.html", "<p>a</p>")
+    sandbox.serve(*ONE, "--preset", "html-pdf", "--http", "web.sock")
+    for fields, reason in [(["-Fg=@a.html"], "second file"), (["-Fto=png", "-Fto=pdf"], "twice")]:
+        problem = json.loads(sandbox.run("curl", "-s", "--unix-socket", "web.sock", "-Ff=@a.html",
+                                         *fields, "http://localhost/call").stdout)
+        assert problem["status"] == 400 and reason in problem["detail"]
