@@ -92,13 +92,14 @@ ON_OLD_KERNELS = ["loops", "is stuck in C", "ignores signals", "leaves a child",
 
 @pytest.fixture(scope="module")
 def box(shared_sandbox):
-    with open_box(shared_sandbox, size=1, memory_limit="200M", process_limit=20) as box:
+    with open_box(shared_sandbox, "subprocess", size=1, memory_limit="200M",
+                  process_limit=40) as box:
         yield box
 
 
 @pytest.fixture(scope="module")
 def old_box(shared_sandbox):
-    with open_box(shared_sandbox, size=1, outside=OLD_KERNEL) as box:
+    with open_box(shared_sandbox, "subprocess", size=1, outside=OLD_KERNEL) as box:
         yield box
 
 

@@ -52,6 +52,7 @@ class Kernel:
     """ipykernel, through jupyter_client."""
 
     def __enter__(self) -> Self:
+        os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"  # Or its debugger prints a warning.
         manager: Any = importlib.import_module("jupyter_client.manager")
         self.manager, self.client = manager.start_new_kernel(
             env={**os.environ, **FAMILY.mark, "MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"},
