@@ -174,6 +174,7 @@ class SandboxLease:
         self._box = box
         self._turn = threading.Lock()  # Steps run one at a time.
         self._steps: set[_Step] = set()  # That have not returned.
+        self._latest: _Step | None = None
         self._numbers = itertools.count(1)
         self._token = b""
         self._ended = False
@@ -184,14 +185,15 @@ class SandboxLease:
     def run(self, code: Code, *, stdin: Content = "", files: Mapping[str, Content] | None = None,
             get: Iterable[str] = (), timeout: float | None = None) -> Result:
         """As Sandbox.run. A step that passes its timeout gets KeyboardInterrupt."""
-        return self._run(self._add(to_request(code, stdin, files, get), timeout))
+        step = self._add(to_request(code, stdin, files, get), timeout)
+        return step.hand_over(self._run(step))
 
     def get(self, name: str) -> bytes:
         """The content of a file in its folder. A link counts as no file."""
-        return _content(self.run("", get=[name]), name)
+        return _content(self._run(self._add_get(name)), name)
 
     def interrupt(self) -> None:
-        """From any thread: raises KeyboardInterrupt in the running step, if there is one."""
+        """From any thread: raises KeyboardInterrupt in the running step, and in any that wait."""
         for step in list(self._steps):
             step.interrupt()
 
@@ -201,25 +203,35 @@ class SandboxLease:
         self._steps.add(step)
         return step
 
+    def _add_get(self, name: str) -> _Step:
+        return self._add(to_request("", "", None, [name]), None)
+
     def _run(self, step: _Step) -> Result:
         try:
             with self._turn:
                 if self._ended:
                     raise RuntimeError("this lease has ended")
-                began = time.monotonic()
-                try:
-                    return self._send(step)
-                except (Crashed, CallTimeout, NoLease) as loss:
-                    self._let_go()
-                    return from_loss(loss, time.monotonic() - began)
+                before = self._latest
+                # If nobody saw the step before, as after Ctrl-C, this one tells of its loss.
+                untold = before is not None and not before.seen and (
+                    before.result or self._outcome(before, sent=True)).state_lost
+                self._latest = step
+                step.result = self._outcome(step, sent=False)
+                step.result.state_lost |= untold
+                return step.result
         finally:
             self._steps.discard(step)
 
-    def _send(self, step: _Step) -> Result:
+    def _outcome(self, step: _Step, sent: bool) -> Result:
         self._take()
-        reply = step.send(self._line.open(), self._token)
-        if reply is None:  # The worker keeps the result of its latest step.
-            reply = self._line.open().ask("SEND", self._token, b"", "PARAM", "again", step.name)
+        began = time.monotonic()
+        try:
+            reply = None if sent else step.send(self._line.open(), self._token)
+            if reply is None:  # The worker keeps the result of its latest step.
+                reply = self._line.open().ask("SEND", self._token, b"", "PARAM", "again", step.name)
+        except (Crashed, CallTimeout, NoLease) as loss:
+            self._let_go()
+            return from_loss(loss, time.monotonic() - began)
         return never_begun() if reply == b"null\n" else from_reply(reply)
 
     def _take(self) -> None:
@@ -268,10 +280,16 @@ class _Step:
     """It can be interrupted at any time, from any thread."""
 
     def __init__(self, name: str, request: bytes, options: list[object]) -> None:
-        self.name, self._words = name, (request, *options)
+        self.name, self._words = name, [request, *options]
         self._lock = threading.Lock()
         self._interrupted = False
         self._sender: Connection | None = None
+        self.result: Result | None = None
+        self.seen = False
+
+    def hand_over(self, result: Result) -> Result:
+        self.seen = True
+        return result
 
     def interrupt(self) -> None:
         with self._lock:
@@ -281,12 +299,13 @@ class _Step:
 
     def send(self, sender: Connection, token: bytes) -> bytes | None:
         """The reply, or None if it was interrupted before that came."""
+        words, self._words = self._words, []  # The request may be large.
         with self._lock:
             if self._interrupted:
                 return None
             self._sender = sender
         try:
-            return bytes(sender.ask("SEND", token, *self._words))
+            return bytes(sender.ask("SEND", token, *words))
         except Disconnected:
             if not self._interrupted:
                 raise
@@ -319,13 +338,14 @@ class AsyncSandboxLease:
                   timeout: float | None = None) -> Result:
         step = self._lease._add(to_request(code, stdin, files, get), timeout)
         try:
-            return await self._on_thread(lambda: self._lease._run(step))
+            return step.hand_over(await self._on_thread(lambda: self._lease._run(step)))
         except BaseException:
             step.interrupt()
             raise
 
     async def get(self, name: str) -> bytes:
-        return _content(await self.run("", get=[name]), name)
+        step = self._lease._add_get(name)
+        return _content(await self._on_thread(lambda: self._lease._run(step)), name)
 
     def interrupt(self) -> None:
         self._lease.interrupt()

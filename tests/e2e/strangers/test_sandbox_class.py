@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import textwrap
+import threading
 
 import pytest
 from boxes import Beacon, ok, open_box
@@ -181,6 +182,31 @@ def test_an_interrupted_step_gives_its_result(box, beacon):
         python.interrupt()
         result = step.result(TIMEOUT)
         assert (result.status, result.signal, result.state_lost) == ("signal", signal.SIGKILL, True)
+
+
+def test_a_loss_that_nobody_saw_is_told_with_the_next_step(box, beacon):
+    deaf = "import signal, time; signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+
+    async def cancel():
+        async with box.lease() as python:
+            step = asyncio.ensure_future(python.run(deaf + beacon.code("a") + "time.sleep(100)"))
+            while not beacon.is_lit("a"):
+                await asyncio.sleep(0.01)
+            step.cancel()
+            return [(await python.run("1")).state_lost for _ in range(2)]
+    assert asyncio.run(cancel()) == [True, False]
+
+    def press_ctrl_c():
+        eventually(lambda: beacon.is_lit("b"))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with box.lease() as python, concurrent.futures.ThreadPoolExecutor() as threads:
+        code = deaf + beacon.code("b") + "time.sleep(100)"
+        threads.submit(press_ctrl_c)
+        with pytest.raises(KeyboardInterrupt):
+            python.run(code)
+        signal.signal(signal.SIGUSR1, before)
+        assert [python.run("1").state_lost for _ in range(2)] == [True, False]
 
 
 def test_an_interrupt_at_any_moment_hits_only_its_own_step(box):
