@@ -3,7 +3,7 @@
 import os
 import time
 
-ACTS = {"echo": 1000, "sleep": 3, "print": 3, "crash": 1, "hang": 0.3}  # With their weights.
+ACTS = {"echo": 1000, "sleep": 3, "print": 3, "crash": 10, "hang": 0.3}  # With their weights.
 
 
 def answer(request: str) -> str:

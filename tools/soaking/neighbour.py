@@ -63,7 +63,9 @@ class Neighbour:
     async def rush(self) -> bool:
         """Calls are sent ahead, and yet each runs at most once, and only a culprit crashes."""
         run = f"rush-{self._random.getrandbits(64):x}"
-        acts = self._random.choices(list(ACTS), list(ACTS.values()), k=600)
+        # A long rush is often refused for --max-buffered, before it has come to a crash.
+        count = self._random.choice((60, 60, 600))
+        acts = self._random.choices(list(ACTS), list(ACTS.values()), k=count)
         requests = [f"{run} {number} {act}".encode() for number, act in enumerate(acts)]
         async with connect(self._rig.socket) as connection:
             for request in requests:
