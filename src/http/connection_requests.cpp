@@ -171,10 +171,6 @@ void Connection::end_chunks(bool whole) {
 }
 
 Response Connection::word(const Failure& failure, std::string_view id) const {
-    if (failure.code == Code::no_lease) {
-        const bool hides = door_.settings().private_errors;
-        return problem(404, failure.code, hides ? "no such lease" : failure.summary);
-    }
     return problem(failure, id.empty() ? manner_.id : id, door_.settings());
 }
 

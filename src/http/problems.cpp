@@ -12,6 +12,7 @@ int status_of(Code code) {
         case Code::bad_request: return 400;
         case Code::pending: return 202;
         case Code::no_call:
+        case Code::no_lease:
         case Code::no_pool: return 404;
         case Code::cancelled: return 410;
         case Code::failed: return 422;

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <tuple>
 
 #include "io/graveyard.hpp"
 #include "lending/open_lease.hpp"
@@ -15,7 +16,9 @@ struct LeaseKey {
     std::string token;
     std::string caller{};  // Empty for those who have no name.
 
-    auto operator<=>(const LeaseKey&) const = default;
+    bool operator<(const LeaseKey& other) const {
+        return std::tie(token, caller) < std::tie(other.token, other.caller);
+    }
 };
 
 // The workers that clients hold.

@@ -49,7 +49,8 @@ std::vector<Grant> system_grants(const Terms& terms);
 
 // What a worker may read of its first process. Not the whole folder, which also shows the machine's
 // connections and mounts. Only that process can open them for a rule, so they are no Grant.
-constexpr std::array own_process_files{"/proc/self/stat", "/proc/self/statm", "/proc/self/status"};
+inline constexpr std::array own_process_files{"/proc/self/stat", "/proc/self/statm",
+                                              "/proc/self/status"};
 
 kernel::Handled handled(const Terms& terms);
 kernel::Rights rights_of(Access access, const Terms& terms);

@@ -172,10 +172,6 @@ void Supervisor::reload(std::string pool, Ended ended) {
 std::vector<io::Fields> Supervisor::calls() const { return report_calls(pools_); }
 
 io::Background::Job Supervisor::metrics(Text done) {
-    std::vector<pid_t> pids;
-    for (const auto& pool : pools_.list()) {
-        std::ranges::copy(pool->crew().pids(), std::back_inserter(pids));
-    }
     const auto render = [this, done = std::move(done)] {
         done(render_metrics(pools_, keeper_, host_.census,
                             {.clients = doors_.clients(),
@@ -186,7 +182,20 @@ io::Background::Job Supervisor::metrics(Text done) {
                              .longest_turn = host_.loop.longest_turn(),
                              .last_reload = reloader_.last()}));
     };
-    return host_.census.await_reading(std::move(pids), worker::Census::Detail::resident, render);
+    // Measuring the workers takes a while, and scrapes may come in floods.
+    if (io::now() < measured_for_metrics_ + 1s) {
+        render();
+        return {};
+    }
+    std::vector<pid_t> pids;
+    for (const auto& pool : pools_.list()) {
+        std::ranges::copy(pool->crew().pids(), std::back_inserter(pids));
+    }
+    return host_.census.await_reading(std::move(pids), worker::Census::Detail::resident,
+                                      [this, render] {
+                                          measured_for_metrics_ = io::now();
+                                          render();
+                                      });
 }
 
 io::Fields Supervisor::status(const lending::RunningPool& pool) const {

@@ -82,6 +82,7 @@ private:
     io::Throttle shedding_warnings_;
     bool stopping_ = false;
     bool refusing_ = false;
+    Time measured_for_metrics_ = Time::min();
     Time kept_deadline_ = forever;
     Time serve_http_until_ = Time::min();
     Time workers_gone_at_ = forever;

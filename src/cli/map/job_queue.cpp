@@ -77,7 +77,7 @@ void JobQueue::replied(JobPointer job, std::string reply) {
 void JobQueue::failed(JobPointer job, const Error& error, Clock::time_point now) {
     --in_flight_;
     const Code code = error.code();
-    if (code == Code::unavailable && program_is_untried_) {
+    if (code == Code::unavailable && program_is_untried_ && !fatal_error_) {
         fatal_error_ = error;  // Every other line would fail in the same way.
         stop();
     }
