@@ -26,6 +26,8 @@ struct Failure {
     std::optional<std::string> discreet{};
     int status = 0;  // That a worker chose for a rejection.
     Death death{};
+    // What a function had sent of its reply, when its worker was lost or its time ran out.
+    std::string parts{};
 
     static Failure from(Code code, const Problem& problem) {
         return {.code = code, .summary = problem.message, .output = problem.output};

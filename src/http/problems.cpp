@@ -36,7 +36,8 @@ std::string_view detail_of(const Failure& failure) {
 }
 
 Response describe(int status, Code code, std::string_view id,
-                  std::optional<std::string_view> detail, const Death& death = {}) {
+                  std::optional<std::string_view> detail, const Death& death = {},
+                  const std::string& parts = {}) {
     io::Fields fields{{"title", std::string(reason_phrase(status))},
                       {"status", status},
                       {"code", std::string(name(code))}};
@@ -45,6 +46,7 @@ Response describe(int status, Code code, std::string_view id,
     if (!death.reason.empty()) fields.emplace_back("reason", death.reason);
     if (death.signal != 0) fields.emplace_back("signal", death.signal);
     if (death.exit_status) fields.emplace_back("exit_status", *death.exit_status);
+    if (!parts.empty() && is_utf8(parts)) fields.emplace_back("parts", parts);
     return {.status = status,
             .type = "application/problem+json",
             .body = io::to_json(fields) + '\n',
@@ -71,7 +73,8 @@ Response problem(const Failure& failure, std::string_view id,
     const Code code = failure.code;
     // These two say what the caller has to mend.
     if (!settings.private_errors || code == Code::rejected || code == Code::bad_request) {
-        return describe(status_of(failure), code, id, detail_of(failure), failure.death);
+        return describe(status_of(failure), code, id, detail_of(failure), failure.death,
+                        failure.parts);
     }
     return describe(code == Code::failed ? 500 : status_of(code), code, id, std::nullopt);
 }

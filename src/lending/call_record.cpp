@@ -59,7 +59,9 @@ void CallRecord::end(Records& records, worker::Answer outcome) {
         if (told != nullptr) told->on_reply(std::move(*outcome));
     } else {
         records.failed(trace, outcome.problem());
-        if (told != nullptr) told->on_failure(outcome.problem());
+        Failure failure = outcome.problem();
+        if (!about_json.empty()) failure.parts = std::exchange(reply.bytes, {});
+        if (told != nullptr) told->on_failure(failure);
     }
 }
 

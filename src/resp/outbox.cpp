@@ -20,10 +20,12 @@ std::string encode(const Failure& failure, bool explains) {
     protocol::Writer out(bytes);
     if (explains) {
         const auto& [reason, signal, exit_status] = failure.death;
-        out.attribute(4U + (reason.empty() ? 0U : 1U) + (signal != 0 || exit_status ? 1U : 0U));
+        out.attribute(4U + (reason.empty() ? 0U : 1U) + (signal != 0 || exit_status ? 1U : 0U) +
+                      (failure.parts.empty() ? 0U : 1U));
         out.text("cause").text(name(failure.cause));
         out.text("summary").text(failure.summary).text("details").text(failure.details);
         out.text("stderr").text(failure.output);
+        if (!failure.parts.empty()) out.text("parts").text(failure.parts);
         if (!reason.empty()) out.text("reason").text(reason);
         if (signal != 0) {
             out.text("signal").integer(signal);

@@ -108,6 +108,12 @@ void KeptCall::on_running(bool running) {
 }
 
 // Like a reload that fails, a start with a broken worker must not cost the calls that wait.
+void KeptCall::on_failure(const Failure& failure) {
+    Failure kept = failure;
+    std::string().swap(kept.parts);  // The file has no place for them.
+    end(std::move(kept));
+}
+
 bool KeptCall::puts_up_with(const Failure& refusal) {
     if (!recovered || refusal.code != Code::unavailable) return false;
     stage_ = Stage::put_aside;

@@ -52,7 +52,7 @@ private:
     void on_running(bool running) override;
     bool puts_up_with(const Failure& refusal) override;
     void on_reply(worker::Reply reply) override;
-    void on_failure(const Failure& failure) override { end(failure); }
+    void on_failure(const Failure& failure) override;
 
     void on_marked(unsigned attempt, bool stored);
     void unmark();

@@ -11,11 +11,12 @@ class Error(Exception):
     end of the worker's stderr. `retry_is_safe` says that no worker saw the request.
 
     If a worker was lost with the call, `reason` is the log's word for why, such as "crashed" or
-    "memory_limit". `signal` or `exit_status` says how it ended, and the other is None.
+    "memory_limit". `signal` or `exit_status` says how it ended, and the other is None. `parts` is
+    what a generator that takes `call` had sent of its reply.
     """
 
     retry_is_safe = False
-    summary = details = stderr = cause = reason = ""
+    summary = details = stderr = cause = reason = parts = ""
     signal: int | None = None
     exit_status: int | None = None
 

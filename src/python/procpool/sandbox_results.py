@@ -93,7 +93,7 @@ def never_begun() -> Result:
 
 def from_loss(loss: Error, seconds: float) -> Result:
     """For a step whose worker was killed, or had been."""
-    so_far = join_lines(getattr(loss, "parts", ""))
+    so_far = join_lines(loss.parts)
     if loss.reason in LIMITS:
         status = LIMITS[loss.reason]
     elif isinstance(loss, CallTimeout) or so_far.get("status") == "timeout":

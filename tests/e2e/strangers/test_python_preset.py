@@ -23,7 +23,8 @@ def beacon(shared_sandbox):
 @pytest.fixture(scope="module")
 def site(shared_sandbox, beacon):
     return Site(shared_sandbox, "--preset", "python", *confining(shared_sandbox),
-                "--allow-write", beacon.folder, "--env", "MAX_OUTPUT=100")
+                "--allow-write", beacon.folder, "--env", "MAX_OUTPUT=100",
+                "--memory-limit", "200M")
 
 
 @pytest.fixture
@@ -87,6 +88,14 @@ def test_output_can_be_streamed(site):
     parts = [json.loads(data) for _, data in parts]
     assert last[0] == "done" and parts[-1]["value"] == "7"
     assert "".join(part["stdout"] for part in parts) == "a\n"
+
+
+def test_a_killed_workers_output_comes_with_the_error(site):
+    code = "print('so far'); a = [b'x' * (2**20 + n) for n in range(400)]\nwhile True: pass"
+    problem = json.loads(site.call(code, "/call?parts=true").body)
+    assert (problem["code"], problem["reason"]) == ("CRASHED", "memory_limit")
+    parts = map(json.loads, problem["parts"].splitlines())
+    assert "".join(part["stdout"] for part in parts) == "so far\n"
 
 
 def test_a_stream_whose_reader_leaves_is_interrupted(site):

@@ -109,8 +109,6 @@ def check(box, name):
     result = box.run(LEAVE_MARKS + code, timeout=timeout)
     assert {field: getattr(result, field) for field in wanted} == wanted, result
     assert ok(box.run(LOOK_AROUND)).stdout == "['__main__.py'] False False False 1 ''\n"
-    if result.status in ("memory", "processes"):
-        return
     assert result.stdout.startswith("so far ") and len(result.stdout) <= 1 << 20, result
     assert len(result.value or "") <= 100_000
     eventually(lambda: not alive(int(result.stdout.split()[2])))
@@ -131,8 +129,10 @@ def test_a_lease_goes_on_with_a_new_process_after_code_that(box, name):
     code, wanted = UNRULY[name]
     with box.lease() as python:
         child = ok(python.run(LEAVE_MARKS + "subprocess.Popen(['sleep', '100']).pid")).value
-        result = python.run(code, timeout=SOON if wanted["status"] == "timeout" else None)
+        result = python.run(f"print(1); print(2, file=sys.stderr)\n{code}",
+                            timeout=SOON if wanted["status"] == "timeout" else None)
         assert (result.status, result.state_lost) == (wanted["status"], True)
+        assert (result.stdout, result.stderr) == ("1\n", "2\n")
         assert ok(python.run("'mark' in globals()")).value == "False"
         eventually(lambda: not alive(int(child)))
 
