@@ -211,6 +211,7 @@ Result<std::string> About::to_json(std::string_view body,
     json.reserve(held() + held() / 2 + 64);
     append_member(json, "id", id);
     if (!caller.empty()) append_member(json, "caller", caller);
+    if (on_lease) json += R"(,"lease":true)";
     json += R"(,"params":{)";
     for (const auto* each : first) {
         if (!known.empty() && !each->offered && std::ranges::count(known, each->name) == 0) {

@@ -73,6 +73,7 @@ struct About {
     std::optional<Result<Form>> form{};
     // A literal, for a caller whose parameters are refused: what it may have meant.
     std::string_view advice{};
+    bool on_lease = false;
 
     [[nodiscard]] std::size_t held() const;
     // For a worker that takes no parameters.

@@ -50,6 +50,7 @@ public:
     // Makes it ready for this worker, and ends its charge. A call that moves is made ready again,
     // since after a reload the next worker may have another framing, or take parameters.
     Outcome prepare_for(const worker::Worker& worker);
+    void note_lease() { about_.on_lease = true; }
     // For as long as it waits.
     void charge_to(Account& account);
     [[nodiscard]] std::size_t charged() const { return charge_.bytes(); }

@@ -105,6 +105,7 @@ void Loan::on_grant(Member& member) {
 // ---- Holding
 
 Outcome Loan::send(std::shared_ptr<CallRecord> call) {
+    if (use_ == pool::Use::lease) call->note_lease();
     if (auto prepared = call->prepare_for(worker()); !prepared) return prepared;
     const Time now = use_ == pool::Use::lease ? io::now() : since_;
     call->trace.sent = now;

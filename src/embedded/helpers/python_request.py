@@ -25,7 +25,7 @@ class Request(NamedTuple):
     files: dict[str, bytes]
     get: list[str]
     timeout: float
-    script: bool
+    script: bool  # No step follows, so it ends as a script does.
     parts: bool
 
 
@@ -33,8 +33,8 @@ def read_request(body: bytes, call: Any) -> Request:
     params = call.params
     try:
         fields = from_json(body) if is_set(params, "json") else from_form(body, call)
-        request = Request(*fields, timeout_of(params.get("timeout", "")), is_set(params, "script"),
-                          is_set(params, "parts"))
+        request = Request(*fields, timeout_of(params.get("timeout", "")),
+                          script="lease" not in call._about, parts=is_set(params, "parts"))
         for name in (*request.files, *request.get):
             if not is_inside(name):
                 raise ValueError(f"{name[:80]!r} is not a name inside the worker's folder")

@@ -118,7 +118,7 @@ class Sandbox:
         self.close(wait=error is None)
 
     def _run(self, request: bytes, timeout: float | None) -> Result:
-        words = self._options(timeout, {"script": True}, wait=math.inf)
+        words = self._options(timeout, wait=math.inf)
         line, began = self._free_lines.get(), time.monotonic()
         try:
             return from_reply(line.open().ask("CALL", self._client.pool, request, *words))
@@ -127,13 +127,13 @@ class Sandbox:
         finally:
             self._free_lines.put(line)
 
-    def _options(self, timeout: float | None, params: dict[str, object],
-                 **options: Any) -> list[object]:
+    def _options(self, timeout: float | None, **options: Any) -> list[object]:
+        params: dict[str, object] = {"json": True, "parts": True}
         timeout = self._timeout if timeout is None else timeout
         if timeout is not None and timeout != math.inf:
             params["timeout"] = f"{timeout:f}"
             options["timeout"] = max(timeout, 0) + TIME_TO_ANSWER
-        return option_words(params={"json": True, "parts": True, **params}, **options)
+        return option_words(params=params, **options)
 
 
 class _Line:
@@ -199,7 +199,7 @@ class SandboxLease:
 
     def _add(self, request: bytes, timeout: float | None) -> _Step:
         name = f"step-{next(self._numbers)}"
-        step = _Step(name, request, self._box._options(timeout, {}, id=name))
+        step = _Step(name, request, self._box._options(timeout, id=name))
         self._steps.add(step)
         return step
 

@@ -45,13 +45,18 @@ def test_the_reply(site):
 
 
 def test_a_forms_files_are_in_the_folder(site, curl):
-    listing = "import os; sorted(os.listdir())"
+    listing = "import os; sorted(os.listdir())[1:]"
     site.sandbox.write("code.py", listing)
     site.sandbox.write("a", b"\xff")
     files = ["-F", "f=@a", "-F", "f=@a;filename=../../b", "-F", "g=@a;filename=c"]
     assert curl("/call", "-F", "code=@code.py", *files)["value"] == "['a', 'b', 'c']"
     result = curl("/call", "--form-string", f"code={listing}", *files, "-F", "get=b", "-F", "get=c")
     assert (result["value"], result["files"]) == ("['a', 'b', 'c']", {"b": "/w==", "c": "/w=="})
+
+
+def test_a_call_ends_as_a_script_does(site):
+    code = "import threading; threading.Timer(0.05, print, ['late']).start()"
+    assert json.loads(site.call(code).text)["stdout"] == "late\n"
 
 
 def test_a_json_request(site):
@@ -62,7 +67,7 @@ def test_a_json_request(site):
 
 
 @pytest.mark.parametrize("body, query, said", [
-    (b"\xff", "", "cannot be run"), ("1", "script=maybe", "`script` must be"),
+    (b"\xff", "", "cannot be run"), ("1", "parts=maybe", "`parts` must be"),
     ("1", "get=../a", "inside the worker's folder"), ("1", "colour=red", "there are code"),
     ("[]", "json=true", "not a JSON object"), ('{"cod": ""}', "json=true", "no field 'cod'"),
     ('{"code": 1}', "json=true", "`code` must be"), ('{"get": [1]}', "json=true", "only strings"),
