@@ -73,7 +73,7 @@ constexpr auto all_settings = std::to_array<Setting>({
      [](D d, A a) { return a.variable(d.pool.env); }},
     {group::environment, "clear-env", "", "", scope::any, "Pass on no variable but PATH",
      [](D d, A a) { return a.boolean(d.pool.clear_env); }},
-    {group::environment, "cwd", "DIRECTORY", "", scope::any.and_try(), "The workers' working directory",
+    {group::environment, "cwd", "DIRECTORY", "", scope::any.and_try(), "The workers' directory; %{dir} is each one's own",
      [](D d, A a) { return a.path(d.pool.cwd); }},
     {group::environment, "user", "USER[:GROUP]", "", scope::any, "Run the workers as this user",
      [](D d, A a) { return a.user(d.pool.user); }},

@@ -17,13 +17,16 @@ def dist(sandbox):
     return made.stdout.split()
 
 
-def test_the_wheel_runs_the_example_of_the_readme(sandbox, need, dist):
+def test_the_wheel_runs_the_examples_of_the_readme(sandbox, need, dist):
     need(check=[PYTHON, "-c", "import ensurepip"])
     sandbox.run(PYTHON, "-m", "venv", "env")
     sandbox.run("env/bin/pip", "install", "--no-index", dist[1])
-    sandbox.write("model.py", "import sys; assert '/env' in sys.prefix\npredict = sum\n")
-    example, = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
-    assert sandbox.run("env/bin/python", "-c", example).stdout == "6\n9\n[3, 7]\n"
+    examples = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    printed = []
+    for example in examples:
+        sandbox.write("example.py", example)
+        printed.append(sandbox.run("env/bin/python", "example.py").stdout)
+    assert printed == ["Crashed\nCallTimeout\nint\n", "42\ntimeout\n"]
     assert "procpool" in sandbox.run("env/bin/procpool", "--version").stdout
     assert (sandbox.path / "env/share/man/man1/procpool.1").exists()
     sandbox.run("env/bin/pip", "uninstall", "--yes", "procpool")

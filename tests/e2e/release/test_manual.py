@@ -126,7 +126,6 @@ EXPECTED = {
     "man/procpool-settings.7": [
         (["jq"], r"^6\n$"),
         ([], r"^(0\n1|1\n0)\n$"),
-        ([], r"^hello\nrefused\n$"),
         ([], r"^hello\n$"),
         (["chromium", "curl"], r'"Browser": '),
         (["exiftool"], r"^640\n$"), (["exiftool"], r"^640\n$"),
@@ -170,10 +169,7 @@ EXPECTED = {
         ([], r"^b'one'\nb'two'\n$")],
     "man/procpool.toml.5": [(["exiftool", "jq"], r"pool sums is valid.*\n\[6\]\n$")],
     "docs/clients.md": [([], r"^hello\n$", IN_CHECKOUT), ([], r"^hello\n$")],
-    "README.md": [
-        (["curl"], r"^6$"), (["black"], r"^x = \[1, 2\]\n$"), ([], r"^42\nrefused\n$"),
-        (["soffice", "pdftotext"], r"^pdf/letter.pdf\nDear Ada", "EXAMPLE pdftotext pdf/* -"),
-        (["hunspell"], r"procpool serve --until-line '\^\$' ")],
+    "README.md": [(["jq", "curl"], r"^6\n9$")],
 }
 
 
