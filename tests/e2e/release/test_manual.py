@@ -107,7 +107,7 @@ EXPECTED = {
         (["sqlite3"], r"^\n42\n$"),  # attach
         ([], r"^1\n2\n$", ON_FIRST_POOL),  # with
         ([], r"^POOL .*\ndefault +ready +4 +4 (.*\n)+.*PID", ON_FIRST_POOL),  # status
-        (["jq"], r"^ID .*\nthread \d+ waits in read", ON_FIRST_POOL),  # stack
+        (["jq"], r"^ID .*\nprocess \d+ \(python3\) waits in read", ON_FIRST_POOL),  # stack
         ([], r'^{.*"event":"retire".*}\n$', ON_AGEING_POOL),  # events
         ([], r'state="idle"} 4\n', ON_FIRST_POOL),  # metrics
         ([], r"default +ready +8 +8 ", FIRST_POOL + "EXAMPLE procpool status; procpool stop"),
