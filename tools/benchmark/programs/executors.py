@@ -16,6 +16,9 @@ if TRIAL.startswith(("array", "frame", "fresh")):
 
 if KIND == "procpool":
     import procpool
+else:
+    import concurrent.futures.process
+    import multiprocessing
 
 
 def same(value: Any) -> Any:
@@ -31,8 +34,6 @@ def make(**options: Any) -> Any:
     if KIND == "pebble":
         import pebble
         return pebble.ProcessPool(WORKERS)
-    import concurrent.futures
-    import multiprocessing
     context = multiprocessing.get_context(KIND) if KIND == "forkserver" else None
     return concurrent.futures.ProcessPoolExecutor(WORKERS, context, **options)
 
