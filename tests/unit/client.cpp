@@ -137,6 +137,9 @@ TEST_CASE("an error has its fields only if the connection has asked for them") {
     CHECK(explained.summary().ends_with("status 3"));
     CHECK(explained.details().empty());
     CHECK(explained.worker_stderr() == "a\nb");
+    CHECK(explained.reason() == "crashed");
+    CHECK(explained.exit_status() == 3);
+    CHECK(!explained.signal());
 
     const Error plain = crash(false);
     CHECK(plain.summary().ends_with(R"(status 3; stderr: a\nb)"));
