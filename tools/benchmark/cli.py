@@ -75,8 +75,8 @@ def parse_arguments() -> argparse.Namespace:
                         help="another build of procpool, for the measures that compare with one")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every round's figures")
     options = parser.parse_args()
-    usual = [each.measure for each in overview.COMPARISONS] if options.overview else list(MEASURES)
-    options.measures = options.measures or usual
+    usual = (each.measure for each in overview.COMPARISONS) if options.overview else MEASURES
+    options.measures = options.measures or list(dict.fromkeys(usual))
     if unknown := [name for name in options.measures if name not in MEASURES]:
         parser.error(f"there is no measure named {unknown[0]}; --help lists them")
     if options.rounds is not None and options.rounds < 1:

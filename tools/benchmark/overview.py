@@ -13,10 +13,26 @@ class Comparison:
     job: str
     measure: str
     label: str  # With `peer`, it picks one row of the measure.
-    peer: str
+    peer: str = ""  # Or whichever was the fastest.
 
 
 COMPARISONS = [
+    Comparison("Executor: 10,000 small tasks", "executor",
+               "Executor, 10,000 tasks, against the best"),
+    Comparison("Executor: one task at a time", "executor", "Executor, one task at a time"),
+    Comparison("Executor: a frame of 100 MB, there and back", "executor-large",
+               "Executor, 100 MB frame, there and back"),
+    Comparison("Executor: a new worker for each task, with pandas", "executor-start",
+               "Executor, a fresh worker with pandas for each task"),
+    Comparison("Executor: from its start to a first result", "executor-start",
+               "Executor, to the first result"),
+    Comparison("Sandbox: a small solution", "sandbox-solutions",
+               "Each of 500 small solutions"),
+    Comparison("Sandbox: a small solution with pandas", "sandbox-solutions",
+               "Each of 500 small solutions with pandas"),
+    Comparison("Sandbox: a new lease's first result", "sandbox-jupyter",
+               "From no lease to a first result, with pandas and matplotlib"),
+    Comparison("Sandbox: a small step on a lease", "sandbox-jupyter", "A trivial step on a lease"),
     Comparison("A small Python function over HTTP", "http-flask",
                "HTTP, a function, to gunicorn", "gunicorn with Flask"),
     Comparison("A small Python function over HTTP", "http-granian",
@@ -28,9 +44,6 @@ COMPARISONS = [
                "FastAPI on uvicorn"),
     Comparison("An async function that waits 20 ms", "http-async",
                "HTTP, an async function, 200 connections", "uvicorn"),
-    Comparison("A fresh, confined pandas process for each call", "sandbox-fork",
-               "A call to a fresh, confined fork of a pandas function",
-               "bubblewrap and a cold Python"),
     Comparison("A scikit-learn model over HTTP, --batch 64", "http-forest",
                "HTTP, a forest", "gunicorn with Flask"),
     Comparison("Memory of 8 workers of a model, --preload", "fork-model",
@@ -41,9 +54,11 @@ COMPARISONS = [
                "map --preset office-pdf, 100 documents", "soffice --convert-to for each"),
     Comparison("100 HTML pages to PDF", "html-pdf",
                "map --preset html-pdf, 100 documents", "a Chromium for each"),
-    Comparison("Short lines through Python, one at a time", "map",
-               "map, a million lines", "Pool.imap"),
-    Comparison("Short lines through Python, --batch 1000", "map-batch",
+    Comparison("Short lines through a Python function", "map-function", "map --function",
+               "Pool.imap"),
+    Comparison("Short lines through a Python function", "map-function", "map --function",
+               "Pool.imap, chunks of 1,000"),
+    Comparison("Short lines through a Python loop, --batch 1000", "map-batch",
                "map --batch 1000, a million lines", "Pool.imap, chunks of 1,000"),
     Comparison("Calls to cat from 16 clients", "calls-poolboy", "CALL, 16 clients", "poolboy"),
     Comparison("A PHP hello world, --listen", "php-listen", "One listener, hello world",
@@ -55,7 +70,7 @@ COMPARISONS = [
 def select(rows: Sequence[Row]) -> list[tuple[str, Row]]:
     """Each job that was measured, with its row."""
     return [(each.job, row) for each in COMPARISONS for row in rows
-            if (row.label, row.peer) == (each.label, each.peer)]
+            if row.label == each.label and each.peer in ("", row.peer)]
 
 
 def advantages(row: Row) -> list[float]:

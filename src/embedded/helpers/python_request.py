@@ -33,7 +33,8 @@ def read_request(body: bytes, call: Any) -> Request:
     params = call.params
     try:
         fields = from_json(body) if is_set(params, "json") else from_form(body, call)
-        request = Request(*fields, timeout_of(params.get("timeout", "")),
+        code = fields[0].removeprefix("\ufeff")  # The BOM of an editor.
+        request = Request(code, *fields[1:], timeout_of(params.get("timeout", "")),
                           script="lease" not in call._about, parts=is_set(params, "parts"))
         for name in (*request.files, *request.get):
             if not is_inside(name):
@@ -78,7 +79,7 @@ def from_form(body: bytes, call: Any) -> Fields:
                if not isinstance(each, str)]
     code = call.params.get("code")
     if code is None:
-        code, uploads = body.decode("utf-8-sig"), uploads[1:]
+        code, uploads = body.decode(), uploads[1:]
     get = [name for name in call.all("get") if name and isinstance(name, str)]
     stdin = call.params.get("stdin", "").encode()
     return code, [], stdin, {each.name: each.data for each in uploads}, get

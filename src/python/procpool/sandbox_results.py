@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import binascii
+import importlib.util
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Union
 
 from .errors import CallTimeout, Error, NoLease
 
-Code = Union[str, Sequence[Union[str, "os.PathLike[str]"]]]
+Code = Union[str, bytes, Sequence[Union[str, "os.PathLike[str]"]]]
 Content = Union[str, bytes]
 
 LIMITS = {"memory_limit": "memory", "process_limit": "processes"}
@@ -55,6 +56,8 @@ def to_base64(data: Content) -> str:
 
 def to_request(code: Code, stdin: Content, files: Mapping[str, Content] | None,
                get: Iterable[str]) -> bytes:
+    if isinstance(code, bytes):
+        code = importlib.util.decode_source(code)
     fields: dict[str, object] = {"code": code}
     if not isinstance(code, str):
         if not code:

@@ -66,6 +66,13 @@ def test_a_script_runs_as_it_does_outside(sandbox, box, name):
         outside.stdout, outside.stderr, outside.returncode), result
 
 
+@pytest.mark.parametrize("code", [
+    "\ufeffprint('é')\r\n", "print('é')\r\n".encode("utf-8-sig"),
+    "# coding: latin-1\nprint('é')".encode("latin-1")])
+def test_code_runs_as_an_editor_saved_it(box, code):
+    assert ok(box.run(code)).stdout == "é\n"
+
+
 def test_the_value_is_the_last_expression(box):
     values = [ok(box.run(code)).value for code in ("x = 6\nx * 7", "'a'", "x = 1", "None", "")]
     assert values == ["42", "'a'", None, None, None]

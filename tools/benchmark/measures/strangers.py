@@ -129,9 +129,8 @@ def solutions(rig: Rig) -> Iterator[Result]:
             ours, theirs = rig.interleave(
                 lambda: each_takes(lambda stdin: box.run(code, stdin=stdin).stdout, SOLUTIONS),
                 lambda: each_takes(lambda stdin: cold(code, stdin), cold_count), rounds=3)
-        yield Row(f"Each of {SOLUTIONS} small solutions{' with pandas' * bool(imports)}, "
-                  f"{CORES} at once", "ms", ratio_at_most(1 / times), ours,
-                  "bubblewrap and a cold Python", theirs)
+        yield Row(f"Each of {SOLUTIONS} small solutions{' with pandas' * bool(imports)}", "ms",
+                  ratio_at_most(1 / times), ours, "bubblewrap and a cold Python", theirs)
 
 
 def idle_leases(rig: Rig) -> Iterator[Result]:
