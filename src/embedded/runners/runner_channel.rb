@@ -171,7 +171,8 @@ module ProcpoolRunner
       def write_stacks
         stacks = Thread.list.map do |thread|
           frames = (thread.backtrace || []).map { "  #{_1}\n".b }
-          "thread #{thread.name || Thread.list.index(thread)}, innermost call first:\n".b + frames.join
+          name = thread.name || Thread.list.index(thread)
+          "thread #{name}, innermost call first:\n".b + frames.join
         end
         MEMORY.syswrite(stacks.join.byteslice(0, 65_536))
       rescue IOError, SystemCallError

@@ -60,6 +60,9 @@ def to_request(code: Code, stdin: Content, files: Mapping[str, Content] | None,
         code = importlib.util.decode_source(code)
     fields: dict[str, object] = {"code": code}
     if not isinstance(code, str):
+        if not isinstance(code, Sequence):
+            raise TypeError("code must be a string, bytes or a command's list of words, not "
+                            f"{type(code).__name__}")
         if not code:
             raise ValueError("the command is empty")
         fields = {"command": [os.fspath(word) for word in code]}

@@ -24,6 +24,8 @@ result = box.run("print(input())", stdin="hi", files={"a.csv": data}, timeout=2)
 print(result.stdout)
 result = box.run(["sh", "-c", "gcc a.c && ./a.out"], files={"a.c": source})
 print(result.stdout, result.stderr)
+built = box.run(["gcc", "a.c"], files={"a.c": source}, get=["a.out"])
+assert box.run(["./a.out"], files=built.files).stdout == result.stdout
 with box.lease() as python:
     python.run("open('out.xlsx', 'w').write('cells')")
     python.run("x = 6"); print(python.run("x * 7").value); print(python.get("out.xlsx"))

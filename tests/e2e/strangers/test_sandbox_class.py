@@ -257,6 +257,8 @@ def test_futures_run_as_many_at_once_as_the_size(box, beacon):
 def test_mistakes_of_the_caller_are_exceptions(sandbox, box):
     with pytest.raises(procpool.Rejected, match="timeout"):
         box.run("1", timeout=0)
+    with pytest.raises(TypeError, match="a string, bytes or"):
+        box.run(PACKAGE)
     with pytest.raises(ValueError, match="empty"):
         box.run([])
     with pytest.raises(ValueError, match="its own imports"):
