@@ -18,7 +18,7 @@ using SteadyClock = std::chrono::steady_clock;
 // A program that has no handler ignores it.
 constexpr int stack_signal = SIGWINCH;
 constexpr std::size_t longest_stack = 64 * kibibyte;
-constexpr std::size_t most_processes_shown = 64;
+constexpr std::size_t most_threads_shown = 64;
 
 std::string name_of_task(pid_t task) { return printable(chomp(read_proc_file(task, "comm"))); }
 
@@ -48,8 +48,11 @@ std::string ask_kernel(pid_t group) {
     std::size_t shown = 0;
     auto groups = find_members({group}, {});
     for (const auto& [pid, time] : groups[group]) {
-        if (++shown > most_processes_shown) return text + "and more\n";
-        text += fmt::format("process {} ({}) {}\n", pid, name_of_task(pid), describe_activity(pid));
+        for (const pid_t task : thread_ids(pid)) {
+            if (++shown > most_threads_shown) return text + "and more\n";
+            text += fmt::format("{} {} ({}) {}\n", task == pid ? "process" : "  thread", task,
+                                name_of_task(task), describe_activity(task));
+        }
     }
     return text;
 }

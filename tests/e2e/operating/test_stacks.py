@@ -96,6 +96,16 @@ def test_another_worker_shows_its_processes(sandbox):
                                  sandbox.procpool("stack", "nap").stdout))
 
 
+def test_a_stuck_thread_shows_beside_an_idle_one(sandbox):
+    sandbox.write("threads.py", "import sys, threading, time\n"
+                  "threading.Thread(target=time.sleep, args=[999], daemon=True).start()\n"
+                  "sys.stdin.read()")
+    pool = sandbox.serve(*ONE, "--", PYTHON, "threads.py")
+    pid, = pool.pids()
+    eventually(lambda: re.search(r"^process .* waits in read.*\n  thread .* waits in \w*sleep",
+                                 sandbox.procpool("stack", pid).stdout))
+
+
 @pytest.mark.parametrize("flag, limit", [("--slow-call", "2s"), ("--call-timeout", "2s")])
 def test_the_log_has_the_stack_and_the_caller_does_not(sandbox, flag, limit):
     pool, client = stuck_function(sandbox, flag, limit, "--log-format", "json")
