@@ -75,7 +75,8 @@ export class CallArgument {
     for (const { field, name, data } of files) {
       const rest = Buffer.from(data, "base64");
       // The first file begins with the request.
-      const file = { name, data: this.#files.size > 0 ? rest : Buffer.concat([call.request, rest]) };
+      const whole = this.#files.size > 0 ? rest : Buffer.concat([call.request, rest]);
+      const file = { name, data: whole };
       this.#files.set(field, [...this.#files.get(field) ?? [], file]);
     }
     this.id = id;
