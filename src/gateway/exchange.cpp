@@ -112,7 +112,7 @@ struct Exchange::State {
 Exchange::Exchange() : state_(std::make_unique<State>()) {}
 Exchange::~Exchange() = default;
 
-void Exchange::reset() {
+void Exchange::begin_next() {
     state_->request.emplace();
     state_->response.reset();
     state_->endless = state_->upgraded = false;
@@ -123,14 +123,14 @@ std::size_t Exchange::follow_request(std::string_view bytes) {
     auto& request = *state_->request;
     const std::size_t own = request.follow(bytes);
     if (request.method == verb::connect) state_->upgraded = true;
-    if (request.lost || state_->upgraded) give_up();
+    if (request.lost || state_->upgraded) stop_following();
     return state_->endless ? bytes.size() : own;
 }
 
 std::size_t Exchange::follow_response(std::string_view bytes) {
     auto& [request, response, endless, upgraded] = *state_;
     // Without the method, there is no telling whether a body follows.
-    if (!bytes.empty() && !request->is_header_done()) give_up();
+    if (!bytes.empty() && !request->is_header_done()) stop_following();
     std::size_t own = 0;
     while (!endless && own < bytes.size() && !answered()) {
         if (!response) response.emplace().skip(request->method == verb::head);
@@ -141,16 +141,13 @@ std::size_t Exchange::follow_response(std::string_view bytes) {
         // Another response follows one such as 100 Continue.
         if (!endless && response->is_done() && response->status < 200) response.reset();
     }
-    if (answered() && !(request->keep_alive() && response->keep_alive())) give_up();
+    if (answered() && !(request->keep_alive() && response->keep_alive())) stop_following();
     return endless ? bytes.size() : own;
 }
 
-void Exchange::give_up() { state_->endless = true; }
+void Exchange::stop_following() { state_->endless = true; }
 
-Exchange::Stage Exchange::stage() const {
-    if (state_->endless) return Stage::endless;
-    return state_->request->is_done() && answered() ? Stage::over : Stage::open;
-}
+bool Exchange::over() const { return awaits_response() && answered(); }
 
 bool Exchange::awaits_response() const { return !state_->endless && state_->request->is_done(); }
 

@@ -10,26 +10,20 @@ namespace procpool::gateway {
 // at the bytes, and has no socket.
 class Exchange {
 public:
-    enum class Stage {
-        open,
-        over,  // Both messages have ended, and the connection may carry another request.
-        // No end will be found: after an upgrade, a CONNECT, or bytes that do not parse; or the
-        // messages say that the connection ends with them.
-        endless,
-    };
-
     Exchange();
     ~Exchange();
 
-    // For the next request.
-    void reset();
+    void begin_next();
 
     // Each returns how many of the bytes belong to this exchange.
     std::size_t follow_request(std::string_view bytes);
     std::size_t follow_response(std::string_view bytes);
-    void give_up();
+    // No end will be found. That is also so after an upgrade, a CONNECT or bytes that do not parse,
+    // and if the messages say that the connection ends with them.
+    void stop_following();
 
-    [[nodiscard]] Stage stage() const;
+    // Whether both messages have ended, and the connection may carry another request.
+    [[nodiscard]] bool over() const;
     // Whether more bytes from the client would be the next request's.
     [[nodiscard]] bool awaits_response() const;
     // Whether the whole response has come.

@@ -57,8 +57,10 @@ void GatewayConnection::on_wait_over() {
 
 void GatewayConnection::route() {
     auto pool = router_.pool_at(address_);
-    if (!pool) close_idle();
-    if (!pool) return router_.is_open(address_) ? wait_for(Wait::pool, 10ms) : relay_.finish();
+    if (!pool) {
+        close_idle();
+        return router_.is_open(address_) ? wait_for(Wait::pool, 10ms) : relay_.finish();
+    }
     if (!std::exchange(counted_, true)) pool->records().connected();
     if (loan_ && &loan_->pool() != pool.get()) close_idle();
     // Staying saves a connection. Choosing anew spreads the clients, as is needed after a reload.

@@ -40,7 +40,7 @@ void Relay::on_grant(const config::PoolSettings& settings, Link link) {
     last_traffic_ = around_.now();
     // A stdio worker's input can only end, and that is also the end of a FastCGI request.
     const bool has_requests = terms_.server && terms_.server != config::WorkerSocket::fastcgi;
-    if (exchange_ && !has_requests) exchange_->give_up();
+    if (exchange_ && !has_requests) exchange_->stop_following();
     if (link == Link::refused) {
         phase_ = Phase::refused;
         return wind_down(time_to_exit);
@@ -131,9 +131,9 @@ void Relay::look_for_request() {
 void Relay::end_request() {
     hold_ = Hold::let_go;
     around_.rest(!down_.ended() && !up_.complete() && !up_.sink_gone());
+    exchange_->begin_next();
     if (down_.sink_gone()) return finish();
     phase_ = Phase::between;
-    exchange_->reset();
     up_.replay({});
     down_ = {};
     deadline_ = forever;
@@ -151,7 +151,7 @@ void Relay::pump() {
     if (!relaying()) return;
     if (runs > 1) last_traffic_ = around_.now();
     if (runs == longest_run) around_.pump_soon();
-    const bool over = exchange_ && exchange_->stage() == Exchange::Stage::over;
+    const bool over = exchange_ && exchange_->over();
     if (over && phase_ == Phase::answering && !up_.has_unsent() && !down_.has_unsent()) {
         return end_request();
     }
@@ -197,7 +197,7 @@ bool Relay::pump_down() {
         if (could_read && !terms_.server && hold_ != Hold::held) down_.end_source();
         return flushed;
     }
-    if (exchange_ && exchange_->follow_response(bytes) < bytes.size()) exchange_->give_up();
+    if (exchange_ && exchange_->follow_response(bytes) < bytes.size()) exchange_->stop_following();
     down_.give(around_.client(), bytes);
     forgo_replay();
     if (hold_ == Hold::held) around_.note_reply();
@@ -225,7 +225,7 @@ void Relay::on_worker_done() {
         return wind_down(time_to_exit);
     }
     forgo_replay();
-    if (exchange_) exchange_->give_up();
+    if (exchange_) exchange_->stop_following();
     phase_ = Phase::closing;
     deadline_ = forever;
     // Under FastCGI the request is over, and php-cgi takes no other until we close.

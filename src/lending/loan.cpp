@@ -239,6 +239,7 @@ void Loan::on_dropped() {
     if (borrower_ == nullptr) return checkin();
     call_.reset();
     slow_.reset();
+    // A lease, which has failed this call already, and only waits for the worker to be free.
     if (!withdrawn()) return borrower_->on_answer(worker::Reply{});
     checkin();
     borrower_->on_handed_back();

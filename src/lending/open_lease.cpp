@@ -108,6 +108,7 @@ void OpenLease::orphan() {
         loan_.pool().records().caller_left(std::exchange(running_->call, nullptr)->trace);
     }
     if (running_) fail(*running_, {Code::crashed, "the lease's connection closed mid-call"});
+    if (!loan_.holding()) return;  // Telling the caller can make the pool act.
     loan_.close();
     end({});
 }
@@ -207,6 +208,7 @@ void OpenLease::on_answer(worker::Answer&& answer) {
 
 void OpenLease::on_given_up(const Failure& failure) {
     fail(*running_, failure);
+    if (!loan_.holding()) return;  // Telling the caller can make the pool act.
     if (loan_.member().stdio->cancels()) return loan_.cancel();
     // A lease is taken for the worker's state, and that is now unknown.
     loan_.give_up(Reason::call_timeout);

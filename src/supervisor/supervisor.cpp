@@ -191,11 +191,20 @@ io::Background::Job Supervisor::metrics(Text done) {
     for (const auto& pool : pools_.list()) {
         std::ranges::copy(pool->crew().pids(), std::back_inserter(pids));
     }
-    return host_.census.await_reading(std::move(pids), worker::Census::Detail::resident,
-                                      [this, render] {
-                                          measured_for_metrics_ = io::now();
-                                          render();
-                                      });
+    return report_after_reading(std::move(pids), worker::Census::Detail::resident, [this, render] {
+        measured_for_metrics_ = io::now();
+        render();
+    });
+}
+
+// One reading can answer very many clients.
+io::Background::Job Supervisor::report_after_reading(std::vector<pid_t> pids,
+                                                     worker::Census::Detail detail,
+                                                     io::Callback report) {
+    return host_.census.await_reading(std::move(pids), detail, [this, report = std::move(report)] {
+        report();
+        budget_.enforce();
+    });
 }
 
 io::Fields Supervisor::status(const lending::RunningPool& pool) const {
@@ -203,7 +212,7 @@ io::Fields Supervisor::status(const lending::RunningPool& pool) const {
 }
 
 io::Background::Job Supervisor::workers(std::shared_ptr<lending::RunningPool> pool, Workers done) {
-    return host_.census.await_reading(
+    return report_after_reading(
         pool->crew().pids(), worker::Census::Detail::proportional,
         [this, pool, done = std::move(done)] { done(report_workers(*pool, host_.census)); });
 }

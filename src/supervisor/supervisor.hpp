@@ -56,6 +56,8 @@ private:
     void start_pools(std::vector<config::PoolSettings> settings,
                      std::function<bool(const Outcome&)> report);
     void watch_signals(bool reloads);
+    io::Background::Job report_after_reading(std::vector<pid_t> pids, worker::Census::Detail detail,
+                                             io::Callback report);
     void warn_of_shedding();
     void await_kept_calls();
     void stop_serving();

@@ -12,14 +12,14 @@ using gateway::Relay;
 // Where each request and response ends, up to the first exchange that has no end.
 std::vector<std::size_t> find_ends(std::string_view up, std::string_view down, unsigned longest) {
     std::vector<std::size_t> ends;
-    for (Exchange exchange; !up.empty(); exchange.reset()) {
+    for (Exchange exchange; !up.empty(); exchange.begin_next()) {
         for (const std::string_view read : cut(up, longest)) {
             if (!exchange.awaits_response()) up.remove_prefix(exchange.follow_request(read));
         }
         for (const std::string_view read : cut(down, longest)) {
             if (!exchange.answered()) down.remove_prefix(exchange.follow_response(read));
         }
-        if (exchange.stage() != Exchange::Stage::over) break;
+        if (!exchange.over()) break;
         ends.insert(ends.end(), {up.size(), down.size()});
     }
     return ends;

@@ -117,6 +117,15 @@ TEST_CASE("a failed batch shrinks until only the line that breaks it fails") {
     }
 }
 
+TEST_CASE("a line that has failed by itself joins no other line's retry") {
+    QueueDriver driver({.batch = 256, .retries = 3}, 2);
+    REQUIRE(driver.send() == LineNumbers{1, 2});
+    driver.fail_all(Code::crashed, Cause::batch);
+    REQUIRE(driver.send() == LineNumbers{1, 2});
+    driver.fail_all(Code::crashed, Cause::none);
+    CHECK(driver.send() == LineNumbers{1});
+}
+
 TEST_CASE("a new job does not join the retry of a failed batch") {
     QueueDriver driver({.batch = 8, .retries = 3}, 2);
     driver.send();

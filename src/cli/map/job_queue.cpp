@@ -96,6 +96,8 @@ void JobQueue::failed(JobPointer job, const Error& error, Clock::time_point now)
     if (error.cause() == Cause::batch) {
         const std::size_t size = job->batch_limit > 0 ? job->batch_limit : rules_.batch;
         job->batch_limit = smaller_batch(size, rules_.retries - job->retries);
+    } else if (job->batch_limit > 0) {
+        job->batch_limit = 1;  // It has failed by itself, so it is that line.
     }
     ++job->retries;
     send_again(std::move(job));

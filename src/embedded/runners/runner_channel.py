@@ -227,8 +227,12 @@ class Channel:
             return False
         try:
             ready = bool(select.select([REQUESTS], [], [], 0)[0])
-            if ready:
-                self.parse(os.read(REQUESTS, READ_SIZE))
+            try:
+                if ready:
+                    self.parse(os.read(REQUESTS, READ_SIZE))
+            except BaseException:  # From a signal handler. A message may be lost, so we must end.
+                self.ended = self.skipping = True
+                raise
             return ready
         finally:
             self.reading.release()
@@ -243,7 +247,7 @@ class Channel:
                     header = read_rest(header, len(header) + 1)
                 kind, number, digits = header.split()
                 length = int(digits)
-                if length > 2 * self.longest:
+                if length > 2 * self.longest:  # Tested here too, to save a call.
                     self.keep_heap_for(length)
                 body = chunk.read(length)
                 if len(body) < length:

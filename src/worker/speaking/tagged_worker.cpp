@@ -186,7 +186,8 @@ void TaggedWorker::take_greeting(Step step, std::string_view rest) {
                     "concurrent\"");
     }
     // A confined worker could lie about what it has begun, and so have a request run twice.
-    in_turn_ = greeting_.in_turn && !settings().sandbox && !settings().reset && room_.open();
+    in_turn_ =
+        greeting_.in_turn && !shared() && !settings().sandbox && !settings().reset && room_.open();
     advance_soon();
 }
 
@@ -224,9 +225,13 @@ void TaggedWorker::take_message(Step step) {
         take_part(*call, std::move(bytes));
     } else {
         if (greeting_.large_messages) room_.expect(bytes.size());
-        if (step == Step::reply && !call->streams) take_part(*call, std::exchange(bytes, {}));
-        if (!discarded()) end_call(*call, judge(*call, step, std::move(bytes)));
+        take_answer(*call, step, std::move(bytes));
     }
+}
+
+void TaggedWorker::take_answer(Call& call, Step step, std::string bytes) {
+    if (step == Step::reply && !call.streams) take_part(call, std::exchange(bytes, {}));
+    if (!discarded()) end_call(call, judge(call, step, std::move(bytes)));
 }
 
 void TaggedWorker::take_reply_from_memory(Call& call, std::string_view length) {
@@ -239,8 +244,7 @@ void TaggedWorker::take_reply_from_memory(Call& call, std::string_view length) {
                                 "memory holds: {} bytes",
                                 format_size(most), quote(length)));
     }
-    if (!call.streams) take_part(call, std::exchange(*bytes, {}));
-    if (!discarded()) end_call(call, judge(call, Step::reply, std::move(*bytes)));
+    take_answer(call, Step::reply, std::move(*bytes));
 }
 
 void TaggedWorker::take_part(Call& call, std::string bytes) {

@@ -42,6 +42,7 @@ private:
     void on_output(std::string_view bytes) override;
     void take_greeting(Step step, std::string_view rest);
     void take_message(Step step);
+    void take_answer(Call& call, Step step, std::string bytes);
     void take_reply_from_memory(Call& call, std::string_view length);
     void take_part(Call& call, std::string bytes);
     void end_call(Call& call, Answer answer);

@@ -63,8 +63,8 @@ def test_events_of_nothing_but_newlines_stay_within_the_budget(sandbox):
     site = echo(sandbox, "bytes", "--max-buffered", "32M")
     lines = 15 * MEGABYTE
     response = site.raw(post("\n" * lines, "/call", "Accept: text/event-stream")).begin()
-    # Nothing more is read for now, and others are served.
-    assert site.pool.metrics()["procpool_buffered_bytes"] < 17 * MEGABYTE
+    # Nothing more is read for now, and others are served. The worker's shared memory soon goes.
+    eventually(lambda: site.pool.metrics()["procpool_buffered_bytes"] < 17 * MEGABYTE)
     assert site.call("x", headers=EVENTS).events == [("message", "x"), ("done", "")]
     whole = response.read() == b"data: \n" * (lines + 1) + b"\nevent: done\ndata: \n\n"
     assert whole

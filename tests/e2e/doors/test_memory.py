@@ -1,5 +1,6 @@
 """Memory stays near --max-buffered on every path, however clients send, read and close."""
 import contextlib
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -129,6 +130,19 @@ def test_many_clients_ask_for_reports_and_read_none(reporter, half_close):
         client.close()
     await_clients(reporter, 0)
     assert buffered(reporter) < 1000
+
+
+def test_very_many_clients_await_one_report(capped):
+    pool = capped(*ONE, "--shell", "cat", "--size", 0, "--max-overflow", 1,
+                  *[word for number in range(40) for word in ("--pool", f"p{number}")])
+    clients = [pool.client() for _ in range(300)]
+    assert all(client.ask("PING") for client in clients)
+    with pool.paused():
+        for client in clients:
+            client.send("METRICS")
+    pages = [page for client in clients if isinstance(page := client.receive(), str)]
+    figures = [float(re.search(r"^procpool_buffered_bytes (.*)", page, re.M)[1]) for page in pages]
+    assert len(pages[0]) * len(clients) > 1.5 * BUDGET and max(figures) <= BUDGET
 
 
 def test_the_calls_of_a_client_that_hung_up_leave_nothing_held(capped):

@@ -121,10 +121,12 @@ def test_the_wall_clock_steps(sandbox, need, step):
 
 def test_a_reply_that_came_while_the_supervisor_was_stopped_is_not_a_timeout(sandbox):
     pool = sandbox.serve(*ONE, "--probe", "up", "--", *PUPPET)
+    worker, = pool.pids()
     stop_it = f"sh kill -STOP {pool.pid}"
     client = pool.client().send(
         "CALL", "default", rf"{stop_it}; out mine\n; sleep 2.2; note late; mute", "TIMEOUT", 2000)
     eventually((sandbox.path / "late").exists)
+    eventually(lambda: process_state(worker) == "S")  # It has gone back to reading.
     assert process_state(pool.pid) == "T"
     kill(pool.pid, signal.SIGCONT)
     assert client.receive() == "mine"

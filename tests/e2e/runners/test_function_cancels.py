@@ -1,6 +1,6 @@
 """What a function sees when its caller leaves. Its worker stays."""
 import pytest
-from harness import ONE
+from harness import ONE, eventually
 from languages import PROGRAMS, ask, await_file, copy_functions
 from queueing import held
 
@@ -45,6 +45,25 @@ def test_a_busy_function_can_see_that_it_was_cancelled(sandbox, serve, calls):
         pool.client().send("CALL", "default", '"show"').close()
         assert ask(pool, "show")["cancelled"] is False
     assert pool.await_rest()["starts"] == 1
+
+
+def test_a_worker_that_may_have_lost_a_message_is_replaced(sandbox, serve):
+    sandbox.write("f.py", """if True:
+        import os, pathlib
+        def read_and_ring(*arguments, read=os.read):  # As a signal's handler can.
+            read(*arguments)
+            raise TimeoutError
+        def f(request, call):
+            if request:
+                os.read = read_and_ring
+                pathlib.Path("started").touch()
+                while not call.cancelled: pass
+            return os.getpid()""")
+    pool = serve(*PATIENT, "--function", "f.py:f")
+    first = ask(pool, 0)
+    leave_once_started(sandbox, pool, "CALL", "1")
+    eventually(lambda: first not in pool.pids())
+    assert ask(pool, 0) != first
 
 
 def test_a_cancel_in_a_batch_is_for_one_call(sandbox, serve, calls):

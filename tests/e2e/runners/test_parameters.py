@@ -25,7 +25,7 @@ def test_each_command_brings_its_id_and_parameters(serve):
     assert json.loads(client.ask("NEXT", stream)) == wanted
     assert "is not an option" in client.refused("ERR", "CHECKOUT", "default", "ID", "x")
     lease = client.ask("CHECKOUT", "default")[0]
-    assert json.loads(client.ask("SEND", lease, "about", *options)) == wanted
+    assert json.loads(client.ask("SEND", lease, "about", *options)) == {**wanted, "lease": True}
     assert json.loads(client.ask("SEND", lease, "about"))["params"] == {}
 
 
@@ -169,6 +169,7 @@ def test_the_command_line_gives_an_id_and_parameters(sandbox, serve):
     flags = ["--id", "mine", "--param", "a=1", "--param", "b==é", "--param", "a=", "--key", "k"]
     for command in [["call"], ["call", "--stream"], ["attach"]]:
         assert json.loads(sandbox.procpool(*command, *flags, input="about\n").stdout) == {
-            "id": "mine", "params": {"a": "", "b": "=é"}, "headers": {}}
+            "id": "mine", "params": {"a": "", "b": "=é"}, "headers": {},
+            **({"lease": True} if command == ["attach"] else {})}
     assert "NAME=VALUE" in sandbox.procpool("call", "--param", "a", "x", status=64).stderr
     assert "1 to 128" in sandbox.procpool("call", "--id", "a b", "x", status=64).stderr
