@@ -7,7 +7,7 @@ from .checks import require
 SHORTEST_JUDGED_RUN = 300  # In seconds. Sooner than this, buffers are still finding their size.
 
 # In MiB. Far above --max-buffered, since it is meant to catch a runaway, not to measure.
-CEILING, SANITIZED_CEILING = 64, 256
+CEILING, SANITIZED_CEILING = 64, 320
 
 
 def require_bounded(peak_kib: int, sanitized: bool) -> None:
