@@ -56,15 +56,17 @@ def to_base64(data: Content) -> str:
 
 def to_request(code: Code, stdin: Content, files: Mapping[str, Content] | None,
                get: Iterable[str]) -> bytes:
-    if isinstance(code, bytes):
-        code = importlib.util.decode_source(code)
-    fields: dict[str, object] = {"code": code}
-    if not isinstance(code, str):
-        if not isinstance(code, Sequence):
-            raise TypeError("code must be a string, bytes or a command's list of words, not "
-                            f"{type(code).__name__}")
-        if not code:
-            raise ValueError("the command is empty")
+    fields: dict[str, object]
+    if isinstance(code, str):
+        fields = {"code": code}
+    elif isinstance(code, bytes):
+        fields = {"code": importlib.util.decode_source(code)}
+    elif not hasattr(code, "__iter__"):
+        raise TypeError("code must be a string, bytes or a command's list of words, not "
+                        f"{type(code).__name__}")
+    elif not code:
+        raise ValueError("the command is empty")
+    else:
         fields = {"command": [os.fspath(word) for word in code]}
     if stdin:
         fields["stdin"] = (stdin if isinstance(stdin, str) else
