@@ -1,15 +1,12 @@
 #include "gateway/exchange.hpp"
 
-// Boost 1.74 wrongly asserts that a last chunk never arrives a byte at a time.
-#define BOOST_DISABLE_ASSERTS
-#include <boost/beast/http/basic_parser.hpp>
-#include <boost/version.hpp>
 #include <limits>
 #include <optional>
 
 #include "base/byte_queue.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "protocol/beast.hpp"
 
 namespace procpool::gateway {
 namespace {

@@ -1,11 +1,5 @@
-// Boost.Beast is slow to compile, so no header includes it.
-
 #include "http/request_reader.hpp"
 
-// Boost 1.74 wrongly asserts that a last chunk never arrives a byte at a time.
-#define BOOST_DISABLE_ASSERTS
-#include <boost/beast/http/basic_parser.hpp>
-#include <boost/version.hpp>
 #include <limits>
 #include <utility>
 
@@ -13,6 +7,7 @@
 #include "base/text.hpp"
 #include "http/form.hpp"
 #include "http/problems.hpp"
+#include "protocol/beast.hpp"
 
 namespace procpool::http {
 namespace {

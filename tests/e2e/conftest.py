@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "resp")
 
+from boxes import Beacon  # noqa: E402
 from documents import Site, write_secrets  # noqa: E402
 from harness import Sandbox  # noqa: E402
 
@@ -45,6 +46,11 @@ def shared_sandbox():
     box = Sandbox()
     yield box
     box.close()
+
+
+@pytest.fixture(scope="module")
+def beacon(shared_sandbox):
+    return Beacon(shared_sandbox)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import json
 import subprocess
 
 import pytest
-from boxes import Beacon, ok
+from boxes import ok
 from confining import confining
 from http_clients import EVENTS, Site, post
 from resp import TIMEOUT
@@ -13,11 +13,6 @@ from resp import TIMEOUT
 import procpool
 
 pytestmark = pytest.mark.xdist_group("python preset")
-
-
-@pytest.fixture(scope="module")
-def beacon(shared_sandbox):
-    return Beacon(shared_sandbox)
 
 
 @pytest.fixture(scope="module")

@@ -19,11 +19,6 @@ pytestmark = pytest.mark.xdist_group("sandbox class")
 
 
 @pytest.fixture(scope="module")
-def beacon(shared_sandbox):
-    return Beacon(shared_sandbox)
-
-
-@pytest.fixture(scope="module")
 def box(shared_sandbox, beacon):
     with open_box(shared_sandbox, "decimal", size=2, max_leases=20,
                   allow_write=beacon.folder) as box:
