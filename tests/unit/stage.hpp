@@ -78,6 +78,9 @@ public:
 
     config::PoolSettings settings = patient_settings();
     Seen seen = Seen::waiting;
+    // If set, the next survey ends only when the test calls `end_survey`.
+    bool holds_next_survey = false;
+    void end_survey() { std::exchange(held_survey_, {})(); }
 
 private:
     struct Caller final : Call, Call::Listener {
@@ -128,6 +131,10 @@ private:
                                .waits = std::vector<Wait>(waits ? 1 : 0),
                                .plain = waits,
                                .running = !waits};
+            if (std::exchange(stage.holds_next_survey, false)) {
+                stage.held_survey_ = [found, done = std::move(done)] { done(found); };
+                return {};
+            }
             return stage.host_.surveys.run([found] { return Survey(found); }, std::move(done));
         }
         Stage& stage;
@@ -166,6 +173,7 @@ private:
     Leader::Observer* process_ = nullptr;
     std::vector<std::shared_ptr<Caller>> calls_;
     Heard heard_;
+    io::Callback held_survey_;
 
 public:
     std::unique_ptr<StdioWorker> worker;  // Last, since it needs the loop.

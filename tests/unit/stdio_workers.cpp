@@ -38,6 +38,20 @@ TEST_CASE_FIXTURE(Stage, "a loop gets a request only when it waits for one") {
     }
 }
 
+TEST_CASE_FIXTURE(Stage, "a loop that is first seen just as its call comes gets the request once") {
+    holds_next_survey = true;
+    start(Kind::line);
+    call({"a"});
+    holds_next_survey = true;
+    end_survey();
+    CHECK(!has_input());
+    end_survey();
+    CHECK(read() == "a\n");
+    write("A\n");
+    seen = Seen::waiting;
+    CHECK(hear(1) == Heard{"1 reply A"});
+}
+
 TEST_CASE_FIXTURE(Stage, "a reply waits for the loop to finish") {
     start(Kind::line);
     call({"a"});

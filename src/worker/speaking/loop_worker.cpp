@@ -157,7 +157,7 @@ void LoopWorker::on_gate(bool opened) {
     } else if (gate_.output() == Gate::Output::surplus) {
         release_replies();
         if (calls_.empty()) gate_.on_idle();
-    } else if (!calls_.empty()) {
+    } else if (has_begun_calls()) {  // The wait at its start can end just as a call comes.
         send_requests();
     }
 }

@@ -86,9 +86,8 @@ std::optional<Streams> StdioWorker::connect() {
 // ---- Calls
 
 void StdioWorker::send(std::shared_ptr<Call> call, Time now) {
-    invariant(
-        shared() || answers_in_turn() || calls_.empty() || calls_.first().number >= first_new_,
-        "a worker that is not shared has one batch at a time");
+    invariant(shared() || answers_in_turn() || !has_begun_calls(),
+              "a worker that is not shared has one batch at a time");
     if (calls_.empty()) clock_.begin(now);
     if (cancels()) clock_.lengthen_drain(load_time());
     calls_.add(std::move(call));
@@ -130,6 +129,7 @@ bool StdioWorker::is_fit_to_send() {
 
 void StdioWorker::enqueue(Call& call, std::string_view before, std::string_view request,
                           std::string_view after) {
+    invariant(!call.sent(), "a worker gets a request once");
     // Until the worker has shown that it works, what it said may explain a failed start.
     if (!calls_.first().sent() && !warming_up() && !awaits_first_read())
         diagnostics_.forget(!has_replied());

@@ -92,6 +92,10 @@ protected:
     void fail_unbidden(std::string detail);
     void give_back_unread(Fault& fault);
 
+    // Whether it has calls, and `begin` has been told of them.
+    [[nodiscard]] bool has_begun_calls() const {
+        return !calls_.empty() && calls_.first().number < first_new_;
+    }
     [[nodiscard]] bool shared() const { return settings().rules.traits.shared(); }
     [[nodiscard]] bool relayed() const { return relayed_; }
     [[nodiscard]] bool discarded() const { return discarded_; }
