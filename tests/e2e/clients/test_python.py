@@ -287,7 +287,7 @@ def test_a_crash_says_how_the_worker_ended(sandbox):
                 with pytest.raises(procpool.Crashed) as crash:
                     get()
                 assert {name: getattr(crash.value, name) for name in wanted} == wanted
-            problem = json.loads(sandbox.run("curl", "-s", "--unix-socket", "web", "--json",
+            problem = json.loads(sandbox.run("curl", "-s", "--unix-socket", "web", "-d",
                                              f'"{request}"', "http://localhost/call").stdout)
             assert {name: problem.get(name) for name in wanted} == wanted
 

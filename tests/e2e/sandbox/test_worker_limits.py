@@ -41,7 +41,7 @@ def mapped(megabytes, flags):
     return memory
 def with_own_descriptors(work):
     def unshared():
-        assert ctypes.CDLL(None).close_range(999, 999, 2) == 0
+        assert ctypes.CDLL(None).syscall(436, 999, 999, 2) == 0  # close_range, new in glibc 2.34
         work()
     in_thread(unshared)
 def in_thread(work):
