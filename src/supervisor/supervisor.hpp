@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 
+#include "io/operator_signal.hpp"
 #include "supervisor/descriptors.hpp"
 #include "supervisor/doors.hpp"
 #include "supervisor/listeners.hpp"
@@ -67,7 +68,7 @@ private:
     config::SupervisorSettings settings_;
     Descriptors descriptors_;
     SocketLock lock_;  // Held until every process and socket is gone.
-    std::list<io::Signal> signals_;
+    std::list<io::OperatorSignal> signals_;
     worker::Host host_;
     io::Edges edges_;
     lending::Pools pools_;

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <future>
 #include <optional>
 #include <thread>
@@ -5,11 +6,24 @@
 #include "io/background.hpp"
 #include "io/graveyard.hpp"
 #include "io/line_writer.hpp"
+#include "io/operator_signal.hpp"
 #include "io/transfer.hpp"
 #include "io/watch.hpp"
 #include "unit/loop_driver.hpp"
 
 namespace procpool::io {
+
+TEST_CASE("a flood of one signal does not crowd out another") {
+    Loop loop;
+    bool reloads = false;
+    bool stops = false;
+    const OperatorSignal reload(loop, SIGHUP, [&] { reloads = true; });
+    const OperatorSignal stop(loop, SIGUSR1, [&] { stops = true; });
+    for (int count = 0; count < 10'000; ++count) std::raise(SIGHUP);
+    std::raise(SIGUSR1);
+    run_until(loop, [&] { return reloads; });
+    CHECK(stops);
+}
 
 TEST_CASE("a deferred task runs once in a turn, and not at all once it is destroyed") {
     Loop loop;
