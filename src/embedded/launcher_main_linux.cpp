@@ -114,10 +114,11 @@ void take_step(char step, const char* value) {
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
-    require(procpool::embedded::arm_kill_pipe(kill_pipe_reader_fd, kill_pipe_writer_fd),
-            "arm the kill pipe");
-    ::closefrom(kill_pipe_reader_fd);
-    for (int fd = listener_fd; fd < kill_pipe_reader_fd; ++fd) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+    for (int fd = first_kill_pipe_fd; fd < fd_count; ++fd) {
+        require(procpool::embedded::arm_kill_pipe(fd), "arm the kill pipe");
+    }
+    ::closefrom(first_kill_pipe_fd);
+    for (int fd = listener_fd; fd < first_kill_pipe_fd; ++fd) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
     for (++argv; **argv != run; ++argv) take_step(**argv, *argv + 1);
     ::execvp(argv[1], argv + 1);
     require(false, "run ", argv[1]);

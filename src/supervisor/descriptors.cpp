@@ -9,16 +9,16 @@
 namespace procpool::supervisor {
 namespace {
 
-// Its three streams, both ends of its kill pipe, the launcher's report, and a listener or its
+// Its three streams, the four ends of its kill pipes, the launcher's report, and a listener or its
 // shared memory.
-constexpr std::size_t per_worker = 7;
+constexpr std::size_t per_worker = 9;
 // Until it has been forked, we hold its own ends of its streams too.
-constexpr std::size_t per_fork = 11;
+constexpr std::size_t per_fork = 13;
 // The files in /proc that show whether a stdio worker waits or has been killed. There is usually
 // one.
 constexpr std::size_t per_look = 2;
 // As a worker, with the reports of its forks. In a reload there are two.
-constexpr std::size_t per_template = 12;
+constexpr std::size_t per_template = 14;
 // The loop, log, listeners, scrapes, and what a start needs for a moment.
 constexpr std::size_t overhead = 40 + Descriptors::admin_extra;
 constexpr std::size_t fewest_clients = 8;

@@ -44,7 +44,7 @@ public:
     void kill() override { record_.killed = true; }
     void resume() override { ++record_.resumes; }
     [[nodiscard]] bool can_fork() const override { return record_.frozen; }
-    Result<Fd> fork(const Launch& /*launch*/, int /*reader*/, int /*writer*/) override {
+    Result<Fd> fork(const Launch& /*launch*/, const std::vector<int>& /*kill_pipe_ends*/) override {
         auto pipe = make_pipe();
         record_.reports.push_back(std::move(pipe->writer));
         return std::move(pipe->reader);

@@ -114,7 +114,7 @@ private:
     };
     struct Wings final : Origin {
         explicit Wings(Stage& its_stage) : stage(its_stage) {}
-        Result<std::unique_ptr<Leader>> start(Launch launch, const Pipe& /*kill_pipe*/,
+        Result<std::unique_ptr<Leader>> start(Launch launch, const KillPipes& /*kill_pipes*/,
                                               Leader::Observer& observer) override {
             stage.launch_ = std::move(launch);
             stage.process_ = &observer;

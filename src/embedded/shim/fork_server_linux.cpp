@@ -169,9 +169,10 @@ void confine() {
 // must not call malloc, which may have a hook of its own.
 void settle() {
     next_fork = NextFork::by_hook;
-    require(::syscall(SYS_setsid, kernel::setsid_key) > 0 &&
-                embedded::arm_kill_pipe(enclosures[kill_pipe_reader], enclosures[kill_pipe_writer]),
-            "arm the kill pipe");
+    require(::syscall(SYS_setsid, kernel::setsid_key) > 0, "lead a process group");
+    for (std::size_t end = first_kill_pipe_end; end < first_stream; ++end) {
+        require(embedded::arm_kill_pipe(enclosures[end]), "arm the kill pipe");
+    }
     if (order.filter.length > 0) confine();
     ::close(control_fd);
     for (std::size_t i = 0; i < change_count; ++i) {

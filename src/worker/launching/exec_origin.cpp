@@ -66,7 +66,7 @@ public:
     [[nodiscard]] pid_t pid() const override { return pid_; }
 
     Outcome spawn(const config::PoolSettings& settings, const Launch& launch,
-                  const Pipe& kill_pipe) {
+                  const KillPipes& kill_pipes) {
         auto report = make_pipe();
         if (!report) return report.problem();
         const std::string path = host_.launcher.path();
@@ -84,8 +84,10 @@ public:
             inherit(report->writer),
             inherit(launch.shim),
             inherit(launch.template_control),
-            inherit(kill_pipe.reader),
-            inherit(kill_pipe.writer)};
+            inherit(kill_pipes[0].reader),
+            inherit(kill_pipes[0].writer),
+            inherit(kill_pipes[1].reader),
+            inherit(kill_pipes[1].writer)};
 
         uv_process_options_t options{};
         options.file = path.c_str();
@@ -144,12 +146,12 @@ private:
 
 }  // namespace
 
-Result<std::unique_ptr<Leader>> ExecOrigin::start(Launch launch, const Pipe& kill_pipe,
+Result<std::unique_ptr<Leader>> ExecOrigin::start(Launch launch, const KillPipes& kill_pipes,
                                                   Leader::Observer& observer) {
     if (const auto given = give_streams_to_user(settings_, launch); !given) return given.problem();
     if (const auto filled = fill_directory(settings_, launch); !filled) return filled.problem();
     auto leader = std::make_unique<SpawnedLeader>(host_, observer);
-    if (const auto spawned = leader->spawn(settings_, launch, kill_pipe); !spawned) {
+    if (const auto spawned = leader->spawn(settings_, launch, kill_pipes); !spawned) {
         return spawned.problem();
     }
     return std::unique_ptr<Leader>(std::move(leader));

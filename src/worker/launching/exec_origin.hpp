@@ -11,7 +11,7 @@ public:
     ExecOrigin(Host& host, const config::PoolSettings& settings)
         : host_(host), settings_(settings) {}
 
-    Result<std::unique_ptr<Leader>> start(Launch launch, const Pipe& kill_pipe,
+    Result<std::unique_ptr<Leader>> start(Launch launch, const KillPipes& kill_pipes,
                                           Leader::Observer& observer) override;
 
 private:

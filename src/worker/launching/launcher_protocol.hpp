@@ -10,9 +10,8 @@ constexpr int memory_fd = 5;
 constexpr int report_fd = 6;  // Closed by exec, or told why there was none.
 constexpr int shim_fd = 7;
 constexpr int template_control_fd = 8;
-constexpr int kill_pipe_reader_fd = 9;
-constexpr int kill_pipe_writer_fd = 10;
-constexpr int fd_count = 11;
+constexpr int first_kill_pipe_fd = 9;  // The rest are the ends of the two kill pipes.
+constexpr int fd_count = 13;
 
 // Each of the launcher's arguments is one of these letters and a value. They are done in order.
 enum Step : char {

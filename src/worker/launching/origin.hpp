@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <memory>
 #include <string>
 
@@ -10,6 +11,9 @@
 #include "worker/launching/launch.hpp"
 
 namespace procpool::worker {
+
+// Closing them kills the worker's group; see embedded/kill_pipe_linux.hpp.
+using KillPipes = std::array<Pipe, 2>;
 
 struct Exit {
     int status = 0;
@@ -48,10 +52,10 @@ class Origin : Pinned {
 public:
     virtual ~Origin() = default;
 
-    // The process must have armed the kill pipe before the program runs; see
-    // embedded/launcher_main_linux.cpp. The pipe's descriptors stay open for as long as the leader
+    // The process must have armed the kill pipes before the program runs; see
+    // embedded/launcher_main_linux.cpp. Their descriptors stay open for as long as the leader
     // has no pid. An origin that may keep a start waiting gives each stage a time limit of its own.
-    virtual Result<std::unique_ptr<Leader>> start(Launch launch, const Pipe& kill_pipe,
+    virtual Result<std::unique_ptr<Leader>> start(Launch launch, const KillPipes& kill_pipes,
                                                   Leader::Observer& observer) = 0;
     // For the worker that is about to be started.
     virtual Result<std::string> make_directory(Directories& directories,

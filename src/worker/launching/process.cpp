@@ -30,11 +30,15 @@ Process::Process(Host& host, Callbacks callbacks)
       recheck_(host.loop, [this] { await_group(); }) {}
 
 Outcome Process::start(Origin& origin, Launch launch) {
-    auto kill_pipe = make_pipe();
-    if (!kill_pipe) return kill_pipe.problem();
-    auto leader = origin.start(std::move(launch), *kill_pipe, *this);
+    KillPipes kill_pipes;
+    for (Pipe& each : kill_pipes) {
+        auto made = make_pipe();
+        if (!made) return made.problem();
+        each = std::move(*made);
+    }
+    auto leader = origin.start(std::move(launch), kill_pipes, *this);
     if (!leader) return leader.problem();
-    kill_pipe_ = std::move(*kill_pipe);
+    kill_pipes_ = std::move(kill_pipes);
     leader_ = std::move(*leader);
     state_ = State::running;
     return {};
@@ -71,7 +75,7 @@ void Process::escalate() {
 }
 
 void Process::kill() {
-    if (!kill_pipe_.reader) return;
+    if (!kill_pipes_[0].reader) return;
     state_ = State::killed;
     // Both ways are needed. The pipe does nothing until the launcher has armed it, and the pid may
     // be a stranger's once the leader has been reaped.
@@ -81,7 +85,7 @@ void Process::kill() {
         exit_ = Exit{.signal = SIGKILL};
         recheck_.set_after({});
     }
-    kill_pipe_ = Pipe();
+    kill_pipes_ = {};
     escalation_.set_after(longest_death);
 }
 
@@ -114,7 +118,7 @@ void Process::await_group() {
 
 void Process::end() {
     state_ = State::gone;
-    kill_pipe_ = Pipe();
+    kill_pipes_ = {};
     escalation_.cancel();
     recheck_.cancel();
     if (!exited()) exit_ = Exit{.signal = SIGKILL};

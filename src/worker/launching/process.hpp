@@ -51,7 +51,7 @@ private:
     Host& host_;
     Callbacks callbacks_;
     std::unique_ptr<Leader> leader_;
-    Pipe kill_pipe_;  // Closing it kills the group; see embedded/launcher_main_linux.cpp.
+    KillPipes kill_pipes_;
     io::Timer escalation_;
     io::Timer recheck_;
     Duration time_to_recheck_ = 1ms;

@@ -28,12 +28,12 @@ constexpr Duration shortest_life = 1s;
 // A worker's first process, from before it has been forked.
 class ForkOrigin::ForkedLeader final : public Leader {
 public:
-    ForkedLeader(ForkOrigin& origin, Launch launch, const Pipe& kill_pipe, Observer& observer)
+    ForkedLeader(ForkOrigin& origin, Launch launch, const KillPipes& kill_pipes, Observer& observer)
         : origin_(origin),
           observer_(observer),
           launch_(std::move(launch)),
-          kill_pipe_reader_(kill_pipe.reader.get()),
-          kill_pipe_writer_(kill_pipe.writer.get()),
+          kill_pipe_ends_{kill_pipes[0].reader.get(), kill_pipes[0].writer.get(),
+                          kill_pipes[1].reader.get(), kill_pipes[1].writer.get()},
           // Not from within the reaper, which the observer calls.
           tell_exit_(origin.loop_, [this] { observer_.on_exit(exit_); }) {}
 
@@ -46,7 +46,7 @@ public:
 
     Result<Fd> order_from(Forkable& parent) {
         template_directory_ = parent.directory();
-        return parent.fork(std::exchange(launch_, {}), kill_pipe_reader_, kill_pipe_writer_);
+        return parent.fork(std::exchange(launch_, {}), kill_pipe_ends_);
     }
 
     void take_report(const std::string& report) {
@@ -72,8 +72,7 @@ private:
     ForkOrigin& origin_;
     Observer& observer_;
     Launch launch_;
-    int kill_pipe_reader_;
-    int kill_pipe_writer_;
+    std::vector<int> kill_pipe_ends_;
     Directories::Held template_directory_;
     pid_t pid_ = 0;
     bool running_ = false;
@@ -124,13 +123,13 @@ ForkOrigin::ForkOrigin(io::Loop& loop, io::Log& log, const config::PoolSettings&
 
 ForkOrigin::~ForkOrigin() = default;
 
-Result<std::unique_ptr<Leader>> ForkOrigin::start(Launch launch, const Pipe& kill_pipe,
+Result<std::unique_ptr<Leader>> ForkOrigin::start(Launch launch, const KillPipes& kill_pipes,
                                                   Leader::Observer& observer) {
     if (const auto given = give_streams_to_user(settings_, launch); !given) return given.problem();
     if (const auto started = template_ ? Outcome() : start_template(); !started) {
         return started.problem();
     }
-    auto leader = std::make_unique<ForkedLeader>(*this, std::move(launch), kill_pipe, observer);
+    auto leader = std::make_unique<ForkedLeader>(*this, std::move(launch), kill_pipes, observer);
     unordered_.push_back(leader.get());
     advance_.schedule();
     return std::unique_ptr<Leader>(std::move(leader));

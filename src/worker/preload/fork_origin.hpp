@@ -32,7 +32,7 @@ public:
                Processes processes);
     ~ForkOrigin() override;
 
-    Result<std::unique_ptr<Leader>> start(Launch launch, const Pipe& kill_pipe,
+    Result<std::unique_ptr<Leader>> start(Launch launch, const KillPipes& kill_pipes,
                                           Leader::Observer& observer) override;
     Result<std::string> make_directory(Directories& directories,
                                        const std::optional<config::User>& owner) override;

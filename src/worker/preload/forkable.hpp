@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "worker/launching/directories.hpp"
 #include "worker/launching/origin.hpp"
@@ -30,7 +31,7 @@ public:
     // Whether it is frozen, and not known to be dying.
     [[nodiscard]] virtual bool can_fork() const = 0;
     // Orders a fork, and returns the pipe of its report; see shim_protocol.hpp.
-    virtual Result<Fd> fork(const Launch& launch, int kill_pipe_reader, int kill_pipe_writer) = 0;
+    virtual Result<Fd> fork(const Launch& launch, const std::vector<int>& kill_pipe_ends) = 0;
 
     [[nodiscard]] virtual pid_t pid() const = 0;
     // The program may have noted the template's TMPDIR, so each fork holds that directory.

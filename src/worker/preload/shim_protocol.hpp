@@ -42,9 +42,8 @@ enum Enclosure : int {
     // The fork writes its pid here, or whoever fails writes why. The pipe closes once the fork is
     // the supervisor's child and has its own streams, and the template has closed its copies.
     report,
-    kill_pipe_reader,
-    kill_pipe_writer,
-    first_stream,
+    first_kill_pipe_end,
+    first_stream = first_kill_pipe_end + 4,
     most_enclosures = first_stream + 7,  // The last of a confined fork's is its Landlock ruleset.
 };
 

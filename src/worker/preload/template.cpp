@@ -294,7 +294,7 @@ bool Template::can_fork() const {
     return state_ == State::frozen && control_ && !process_.exited() && !is_dying(pid());
 }
 
-Result<Fd> Template::fork(const Launch& launch, int kill_pipe_reader, int kill_pipe_writer) {
+Result<Fd> Template::fork(const Launch& launch, const std::vector<int>& kill_pipe_ends) {
     const auto written =
         write_ahead(launch.answers ? launch.answers : launch.output, early_output_);
     if (!written) return written.problem();
@@ -303,8 +303,8 @@ Result<Fd> Template::fork(const Launch& launch, int kill_pipe_reader, int kill_p
     if (!report) return report.problem();
 
     std::vector<int> enclosures = streams_of(launch);
-    enclosures.insert(enclosures.begin(),
-                      {report->writer.get(), kill_pipe_reader, kill_pipe_writer});
+    enclosures.insert(enclosures.begin(), kill_pipe_ends.begin(), kill_pipe_ends.end());
+    enclosures.insert(enclosures.begin(), report->writer.get());
     ControlSocket::Belongings own;
     if (!settings_.env.contains("TMPDIR")) own.temp_directory = launch.directory;
     if (settings_.own_directory) {

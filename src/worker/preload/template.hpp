@@ -29,7 +29,7 @@ public:
     void kill() override;
     void resume() override { process_.resume(); }
     [[nodiscard]] bool can_fork() const override;
-    Result<Fd> fork(const Launch& launch, int kill_pipe_reader, int kill_pipe_writer) override;
+    Result<Fd> fork(const Launch& launch, const std::vector<int>& kill_pipe_ends) override;
     [[nodiscard]] pid_t pid() const override { return process_.pid(); }
     [[nodiscard]] Directories::Held directory() const override { return directory_; }
 

@@ -172,7 +172,7 @@ SHARED = ["--size", 4, "--max-overflow", 0, "--worker-socket", "systemd", "--con
 
 
 def test_clients_leave_descriptors_for_retired_workers_that_still_serve(sandbox):
-    pool = sandbox.serve(*SHARED, prefix=["prlimit", "--nofile=600"])
+    pool = sandbox.serve(*SHARED, prefix=["prlimit", "--nofile=680"])
     holder, admin = pool.client(), pool.client(admin=True)
 
     def is_full():
@@ -187,5 +187,5 @@ def test_clients_leave_descriptors_for_retired_workers_that_still_serve(sandbox)
 
 
 def test_a_limit_too_low_for_retired_workers_is_named_but_not_refused(sandbox):
-    pool = sandbox.serve(*SHARED, prefix=["prlimit", "--nofile=99"])
+    pool = sandbox.serve(*SHARED, prefix=["prlimit", "--nofile=109"])
     pool.await_log("could keep a worker from starting; raise it to 539")

@@ -47,6 +47,16 @@ def test_a_crashed_workers_children_die_with_it(serve):
     assert not alive(child)
 
 
+@pytest.mark.cold("one way of starting is enough for so many rounds")
+def test_a_child_that_is_forked_as_its_group_is_killed_dies_too(sandbox):
+    forks = "for i in 1 2 3 4 5 6 7 8 9 10 11 12; do sleep 999 & done"
+    pool = sandbox.serve(*ONE, "--shell", f"read -r _; ({forks}) & ({forks}) & (:); exit 1")
+    for _ in range(150):
+        pool.client().refused("CRASHED", "CALL", "default", "x")
+    pool.kill()
+    eventually(lambda: not sandbox.processes())
+
+
 def test_a_child_that_left_the_group_is_gone_after_a_stop(sandbox):
     pool = sandbox.serve(*ONE, "--", *PUPPET)
     stray = pool.call("sh setsid sh -c 'sleep 999 & sleep 999' >/dev/null & echo $!")
