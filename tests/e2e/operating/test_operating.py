@@ -188,4 +188,4 @@ def test_clients_leave_descriptors_for_retired_workers_that_still_serve(sandbox)
 
 def test_a_limit_too_low_for_retired_workers_is_named_but_not_refused(sandbox):
     pool = sandbox.serve(*SHARED, prefix=["prlimit", "--nofile=109"])
-    pool.await_log("could keep a worker from starting; raise it to 539")
+    pool.await_log("could keep a worker from starting; raise it to 677")
