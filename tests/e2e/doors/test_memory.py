@@ -107,6 +107,8 @@ def test_a_client_that_hung_up_is_not_answered_but_is_heard(reporter, command, h
 @each_report
 def test_a_half_closed_client_that_reads_gets_more_than_the_budget(reporter, command):
     client, flood = reporter.client(), flood_of(command)
+    if command.startswith(b"WORKERS"):  # Each reads /proc anew, and a fifth passes the budget.
+        flood = flood[:len(flood) // 5]
     client.socket.sendall(flood + encode("ECHO", "the end"))
     client.socket.shutdown(socket.SHUT_WR)
     first = last = client.input.read(100)
