@@ -43,6 +43,12 @@ def alive(pid):
     return process_state(pid) not in (None, "Z", "X")
 
 
+def freeze(pid):
+    """Stops a process, and waits: its other threads run on until one has taken the signal."""
+    kill(pid, signal.SIGSTOP)
+    eventually(lambda: procfs.thread_states(int(pid)) == {"T"})
+
+
 def end(process):
     """Kills one that is too stuck to obey, so that its test fails and does not hang."""
     assert signals.end(process, TIMEOUT), f"{process.args} did not obey SIGTERM"
@@ -127,9 +133,8 @@ class Supervisor:
     @contextlib.contextmanager
     def paused(self):
         """All that happens in the block is seen by the supervisor at once, afterwards."""
-        kill(self.pid, signal.SIGSTOP)
         try:
-            eventually(lambda: process_state(self.pid) == "T")
+            freeze(self.pid)
             yield
         finally:
             kill(self.pid, signal.SIGCONT)

@@ -92,6 +92,10 @@ def main_thread_cpu_seconds(pid: int) -> float:
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
+def thread_states(pid: int) -> set[str]:
+    return {found.state for found in stats(int(thread.name) for thread in _threads(pid))}
+
+
 def wakeups(pid: int) -> int:
     return sum(_field(thread / "status", "voluntary_ctxt_switches") for thread in _threads(pid))
 

@@ -3,14 +3,12 @@ import fcntl
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import termios
 from pathlib import Path
 
 import pytest
-from harness import (BINARY, ONE, PUPPET, PUPPET_LINE, PYTHON, WORKERS, eventually, kill,
-                     process_state)
+from harness import BINARY, ONE, PUPPET, PUPPET_LINE, PYTHON, WORKERS, eventually, process_state
 from gateways import dial, read_to_end
 
 INTERPRETERS = {"py": PYTHON, "js": "node", "rb": "ruby", "sh": "sh"}
@@ -46,13 +44,9 @@ def send_early(pool, *command):
 def finish_loading_unseen(pool):
     """The worst order: the worker prints, reads and does all it can before the supervisor looks."""
     pid, = pool.pids()
-    kill(pool.pid, signal.SIGSTOP)
-    try:
-        eventually(lambda: process_state(pool.pid) == "T")
+    with pool.paused():
         pool.sandbox.write("go", "")
         eventually(lambda: not has_unread_input(pid) and process_state(pid) in ("S", "T"))
-    finally:
-        kill(pool.pid, signal.SIGCONT)
 
 
 def first_call(pool, request):

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BINARY, ONE, PUPPET, accepts, alive, eventually, kill, process_state
+from harness import BINARY, ONE, PUPPET, accepts, alive, eventually, freeze, kill
 
 pytestmark = pytest.mark.usefixtures("both_ways")
 
@@ -251,8 +251,7 @@ def test_a_private_pool_goes_when_map_is_killed(sandbox):
 def test_a_stopped_worker_can_still_be_retired(serve):
     pool = serve(*ONE, "--stop-timeout", "1h", "--", "cat")
     pid, = pool.pids()
-    kill(pid, signal.SIGSTOP)
-    eventually(lambda: process_state(pid) == "T")
+    freeze(pid)
     pool.client().refused("CALLTIMEOUT", "CALL", "default", "x", "TIMEOUT", 20)
     assert pool.call("next") == "next"
 

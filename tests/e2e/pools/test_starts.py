@@ -1,8 +1,6 @@
 """The pool always returns to its size: readiness, crashes and back-off."""
-import signal
-
 import pytest
-from harness import ONE, PUPPET, alive, eventually, kill, process_state
+from harness import ONE, PUPPET, alive, eventually, freeze, kill
 from queueing import queued
 
 
@@ -31,8 +29,7 @@ def test_a_call_just_after_every_idle_worker_was_killed_succeeds(serve):
 def test_a_call_that_was_written_but_never_read_moves(sandbox):
     pool = sandbox.serve(*ONE, "--", *PUPPET)
     pid = pool.call("pid")
-    kill(pid, signal.SIGSTOP)
-    eventually(lambda: process_state(pid) == "T")
+    freeze(pid)
     client = pool.client().send("CALL", "default", "note ran; mine")
     pool.await_status(busy=1)
     kill(pid)
@@ -120,7 +117,7 @@ def test_an_idle_worker_that_fails_its_probe_is_replaced(serve, sickness):
                  "--call-timeout", "2s", "--", *PUPPET)
     pid = pool.call("set sick; pid" if sickness == "wrong answer" else "pid")
     if sickness == "no answer":
-        kill(pid, signal.SIGSTOP)
+        freeze(pid)
     eventually(lambda: not alive(pid))
     assert (pool.retired("probe_failed"), pool.call("get")) == (1, "clean")
 

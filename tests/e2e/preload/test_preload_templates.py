@@ -1,9 +1,8 @@
 """Whatever happens to a template, no request is lost and no process is left."""
-import signal
 from pathlib import Path
 
 import pytest
-from harness import PUPPET, Load, alive, eventually, kill, process_state
+from harness import PUPPET, Load, alive, eventually, freeze, kill, process_state
 from preloading import preloaded, python, template_of
 
 # While the file `hold` exists, a fork stops at the named point, and makes the file `held`.
@@ -59,8 +58,7 @@ def test_a_template_that_cannot_come_back_says_why_and_is_tried_at_each_start(sa
 def test_a_stopped_template_is_woken_for_a_fork(sandbox):
     pool = preloaded(sandbox, "--max-uses", 1, "--", "cat")
     template = template_of(pool)
-    kill(template, signal.SIGSTOP)
-    eventually(lambda: process_state(template) == "T")
+    freeze(template)
     assert [pool.call(word, "WAIT", "FOREVER") for word in "ab"] == ["a", "b"]
     assert template_of(pool) == template
 

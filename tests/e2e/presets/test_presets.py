@@ -1,7 +1,6 @@
 """What the presets have in common: named packages, and helpers that end with their programs."""
 import contextlib
 import os
-import signal
 import subprocess
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 
 from documents import docx, text_of
 from examples import HAS_UNO
-from harness import ONE, PYTHON, alive, eventually, kill
+from harness import ONE, PYTHON, alive, eventually, freeze, kill
 from process_trees import descendants, sockets_of, unix_sockets_of
 from web import UnixHTTPConnection
 
@@ -133,7 +132,7 @@ def test_a_program_that_dies_or_hangs_is_replaced_and_leaves_nothing(sandbox, pr
     pool.await_status(starts=2, idle=1)
 
     are_gone, program = traces_of(pool), program_of(pool, preset)
-    kill(program, signal.SIGSTOP)
+    freeze(program)
     (helper,) = pool.pids()
     before = bytes_read_by(helper)
     client.send("CALL", "default", request)
@@ -144,7 +143,7 @@ def test_a_program_that_dies_or_hangs_is_replaced_and_leaves_nothing(sandbox, pr
     pool.await_status(starts=3, idle=1)
 
     are_gone = traces_of(pool)
-    kill(program_of(pool, preset), signal.SIGSTOP)
+    freeze(program_of(pool, preset))
     client.refused("CALLTIMEOUT", "CALL", "default", request, "TIMEOUT", 100)
     eventually(are_gone)
     assert says_hello(client.call(request))

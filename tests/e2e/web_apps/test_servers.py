@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import ONE, PUPPET, PYTHON, WORKERS, accepts, alive, eventually, free_port, kill
+from harness import (ONE, PUPPET, PYTHON, WORKERS, accepts, alive, eventually, free_port, freeze,
+                     kill)
 from gateways import KINDS, dial, fetch, read_to_end, server
 
 THREADED = [PYTHON, "-SB", WORKERS / "threaded.py"]
@@ -100,7 +101,7 @@ def test_a_burst_beyond_the_servers_backlog_waits(sandbox, gateway):
     pool = sandbox.serve(*ONE, "--gateway", gateway, "--concurrency", 50, "--worker-socket", "path",
                          "--", *THREADED, "%{socket}")
     pid, = pool.pids()
-    kill(pid, signal.SIGSTOP)
+    freeze(pid)
     streams = [dial(gateway, str(number)) for number in range(30)]
     eventually(lambda: pool.workers()[0]["holders"] == 30)
     kill(pid, signal.SIGCONT)
