@@ -47,7 +47,7 @@ void Loan::checkout(const pool::Checkout& checkout) {
     use_ = checkout.use;
     since_ = io::now();
     pool_.waiters_.emplace(ticket_, this);
-    pool_.rules_.checkout(since_, ticket_, checkout);
+    pool_.state_.checkout(since_, ticket_, checkout);
     pool_.act();
 }
 
@@ -160,7 +160,7 @@ void Loan::checkin() {
     Member& member = release_worker();
     finish();
     member.weigh_after_use();
-    pool_.rules_.checkin(io::now(), member.id, ticket_);
+    pool_.state_.checkin(io::now(), member.id, ticket_);
     member.note_if_deserted();
     pool_.act();
 }
@@ -248,7 +248,7 @@ void Loan::on_dropped() {
 
 // The call gives up its place, so that the worker can retire once its other calls are done.
 void Loan::on_stuck() {
-    pool_.rules_.doubt(io::now(), member_->id, Reason::drain_timeout);
+    pool_.state_.doubt(io::now(), member_->id, Reason::drain_timeout);
     count_call();
     const worker::Fault fault{Reason::drain_timeout, "was still busy with a cancelled call"};
     const Failure failure = explain_loss(worker().pid(), fault);

@@ -38,7 +38,7 @@ void Member::note_start() {
 void Member::on_ready() {
     note_start();
     pool_.records().ready(worker->pid());
-    if (worker->answers_in_turn()) pool_.rules_.answers_in_turn(id);
+    if (worker->answers_in_turn()) pool_.state_.answers_in_turn(id);
     pool_.report(&pool::Pool::ready, id);
 }
 
@@ -46,7 +46,7 @@ void Member::on_ready() {
 
 void Member::note_reply() {
     pool_.hints_.output_came();
-    if (!std::exchange(reply_noted_, true)) pool_.rules_.replied(io::now(), id);
+    if (!std::exchange(reply_noted_, true)) pool_.state_.replied(io::now(), id);
 }
 
 void Member::weigh_after_use() {
@@ -55,12 +55,12 @@ void Member::weigh_after_use() {
     if (traits.max_memory == 0 ||
         (!holders.empty() && !traits.shared() && !worker->answers_in_turn()))
         return;
-    pool_.rules_.weighed(io::now(), id, pool_.census_.estimate(worker->pid()));
+    pool_.state_.weighed(io::now(), id, pool_.census_.estimate(worker->pid()));
 }
 
 void Member::note_if_deserted() {
     if (abandoned_calls > 0 && abandoned_calls == holders.size() && stdio->cancels()) {
-        pool_.rules_.deserted(io::now(), id);
+        pool_.state_.deserted(io::now(), id);
     }
 }
 
@@ -86,7 +86,7 @@ void Member::on_handed_back(std::span<const std::shared_ptr<worker::Call>> calls
             loan->wait_again();
         }
     }
-    pool_.rules_.hand_back(io::now(), id, tickets);
+    pool_.state_.hand_back(io::now(), id, tickets);
     note_if_deserted();
     pool_.act();
     for (const auto& call : unwanted) {

@@ -13,7 +13,7 @@ RunningPool::RunningPool(worker::Host& host, config::PoolSettings settings, io::
       crew_(host, *this, std::move(settings)),
       records_(host.log, name()),
       hints_(host.log, name()),
-      rules_(io::now(), this->settings().rules, static_cast<std::uint32_t>(random_number())),
+      state_(io::now(), this->settings().rules, static_cast<std::uint32_t>(random_number())),
       deadline_(host.loop, [this] { report(&pool::Pool::advance); }),
       closed_loans_(host.loop),
       memory_timer_(host.loop,
@@ -47,7 +47,7 @@ void RunningPool::resize(std::size_t size, std::size_t max_overflow) {
 void RunningPool::reload(config::PoolSettings settings, Done done) {
     const pool::Rules rules = settings.rules;
     reloading_ = std::move(done);
-    crew_.add_program(rules_.reload(io::now(), rules), std::move(settings));
+    crew_.add_program(state_.reload(io::now(), rules), std::move(settings));
     act();
 }
 
@@ -66,15 +66,15 @@ void RunningPool::pause(pool::ClientId client, bool paused) {
 }
 
 void RunningPool::report_progress() {
-    if (rules_.stopping() && crew_.empty()) {
+    if (state_.stopping() && crew_.empty()) {
         crew_.wind_down();
         emptied_();
     }
     Outcome outcome;
-    if (rules_.stopping()) {
+    if (state_.stopping()) {
         outcome = Problem{"pool " + name() + " was stopped"};
-    } else if (!rules_.established()) {
-        if (!rules_.backing_off() && !start_timed_out_) return;
+    } else if (!state_.established()) {
+        if (!state_.backing_off() && !start_timed_out_) return;
         outcome = records_.start_error().within("pool " + name() + " cannot start its workers");
     }
     for (Awaiting& each : std::exchange(awaiting_, {})) {
@@ -88,7 +88,7 @@ void RunningPool::report_progress() {
 
 std::vector<const Loan*> RunningPool::loans() const {
     std::vector<const Loan*> all;
-    for (const pool::WorkerId id : rules_.roster().ids()) {
+    for (const pool::WorkerId id : state_.roster().ids()) {
         const auto& holders = crew_.at(id).holders;
         all.insert(all.end(), holders.begin(), holders.end());
     }
@@ -106,13 +106,13 @@ void RunningPool::remove(pool::WorkerId id) {
 // For workers that grow while idle. One at a time, so that they are not all away together.
 void RunningPool::check_idle_memory() {
     const std::uint64_t limit = settings().rules.traits.max_memory;
-    if (limit == 0 || rules_.stopping()) return;
+    if (limit == 0 || state_.stopping()) return;
     memory_timer_.set_after(1s);
-    for (const pool::WorkerId id : rules_.roster().ids()) {
-        if (rules_.roster().at(id).stage != pool::Stage::idle) continue;
+    for (const pool::WorkerId id : state_.roster().ids()) {
+        if (state_.roster().at(id).stage != pool::Stage::idle) continue;
         const pid_t pid = crew_.at(id).worker->pid();
         const std::uint64_t size = census_.resident(pid);
-        const pool::Weight weight = rules_.weighed(io::now(), id, size);
+        const pool::Weight weight = state_.weighed(io::now(), id, size);
         if (weight == pool::Weight::too_large_unused) hints_.too_large_unused(pid, size, limit);
         if (weight == pool::Weight::outgrown) break;
     }
@@ -123,34 +123,34 @@ void RunningPool::check_idle_memory() {
 
 void RunningPool::act() {
     if (std::exchange(acting_, true)) return;
-    while (rules_.take_actions(actions_), !actions_.empty()) {
+    while (state_.take_actions(actions_), !actions_.empty()) {
         for (const pool::Action& action : actions_) {
             std::visit([this](const auto& each) { take(each); }, action);
         }
     }
     acting_ = false;
-    deadline_.set(rules_.next_deadline());
-    if (!awaiting_.empty() || rules_.stopping()) progress_.schedule();
+    deadline_.set(state_.next_deadline());
+    if (!awaiting_.empty() || state_.stopping()) progress_.schedule();
 }
 
 void RunningPool::take(const pool::Start& start) {
     // A pool that is in use must not wait behind a reload of hundreds.
-    const bool urgent = last_ticket_ > 0 && rules_.roster().count(pool::Stage::starting) > 0;
+    const bool urgent = last_ticket_ > 0 && state_.roster().count(pool::Stage::starting) > 0;
     crew_.add(start, urgent);
-    if (rules_.waiting() > 0) hints_.overflow_started();
+    if (state_.waiting() > 0) hints_.overflow_started();
 }
 
 void RunningPool::take(const pool::Grant& grant) {
     const auto waiter = waiters_.extract(grant.ticket);
     // Its loan may have been closed since the rules chose it.
-    if (!waiter) return rules_.checkin(io::now(), grant.worker, grant.ticket);
+    if (!waiter) return state_.checkin(io::now(), grant.worker, grant.ticket);
     waiter.mapped()->on_grant(crew_.at(grant.worker));
 }
 
 void RunningPool::take(const pool::Refuse& refuse) {
     if (const auto waiter = waiters_.extract(refuse.ticket)) {
         waiter.mapped()->on_refusal(
-            explain_refusal(refuse.refusal, name(), rules_.rules(), records_));
+            explain_refusal(refuse.refusal, name(), state_.rules(), records_));
     }
 }
 

@@ -36,7 +36,7 @@ public:
     [[nodiscard]] const config::PoolSettings& settings() const {
         return crew_.program().settings();
     }
-    [[nodiscard]] const pool::Pool& state() const { return rules_; }
+    [[nodiscard]] const pool::Pool& state() const { return state_; }
     // All that hold a worker or wait for one, in no order.
     [[nodiscard]] std::vector<const Loan*> loans() const;
     [[nodiscard]] const Crew& crew() const { return crew_; }
@@ -54,7 +54,7 @@ private:
 
     // Reports an event to the rules, and takes their actions.
     template <class Event, class... Details> void report(Event event, Details... details) {
-        (rules_.*event)(io::now(), details...);
+        (state_.*event)(io::now(), details...);
         act();
     }
     // Takes all actions, and is never re-entered.
@@ -82,7 +82,7 @@ private:
     Records records_;
     Hints hints_;
 
-    pool::Pool rules_;
+    pool::Pool state_;
     std::vector<pool::Action> actions_;
     bool acting_ = false;
     io::Timer deadline_;

@@ -5,6 +5,7 @@
 
 #include "base/units.hpp"
 #include "cli/wording.hpp"
+#include "io/operator_signal.hpp"
 #include "worker/launching/exec_origin.hpp"
 #include "worker/launching/process.hpp"
 #include "worker/launching/streams.hpp"
@@ -115,8 +116,8 @@ private:
     Run run_;
     int signal_ = 0;
     io::Loop loop_;
-    io::Signal on_interrupt_{loop_, SIGINT, [this] { signal_ = SIGINT; }};
-    io::Signal on_terminate_{loop_, SIGTERM, [this] { signal_ = SIGTERM; }};
+    io::OperatorSignal on_interrupt_{loop_, SIGINT, [this] { signal_ = SIGINT; }};
+    io::OperatorSignal on_terminate_{loop_, SIGTERM, [this] { signal_ = SIGTERM; }};
     io::Log log_{false};
     worker::Host host_{loop_, log_, load_launcher()};
     worker::ExecOrigin origin_{host_, pool_};

@@ -39,8 +39,9 @@ def reporter(capped):
 
 
 def flood_of(command):
-    """As many as a socket takes while nobody reads it."""
-    return (command + b"\n") * (160_000 // SCALE // len(command + b"\n"))
+    """As many as a socket takes while nobody reads it. Fewer WORKERS, since each reads /proc."""
+    size = 32_000 if command.startswith(b"WORKERS") else 160_000
+    return (command + b"\n") * (size // SCALE // len(command + b"\n"))
 
 
 def buffered(pool):
@@ -105,16 +106,18 @@ def test_a_client_that_hung_up_is_not_answered_but_is_heard(reporter, command, h
 
 
 @each_report
-def test_a_half_closed_client_that_reads_gets_more_than_the_budget(reporter, command):
-    client, flood = reporter.client(), flood_of(command)
-    if command.startswith(b"WORKERS"):  # Each reads /proc anew, and a fifth passes the budget.
-        flood = flood[:len(flood) // 5]
-    client.socket.sendall(flood + encode("ECHO", "the end"))
+def test_a_half_closed_client_that_reads_gets_all_even_beyond_the_budget(reporter, command):
+    client = reporter.client()
+    client.socket.sendall(flood_of(command) + encode("ECHO", "the end"))
     client.socket.shutdown(socket.SHUT_WR)
     first = last = client.input.read(100)
+    size = len(first)
     while more := client.input.read(MEGABYTE):
         last = last[-100:] + more
+        size += len(more)
     assert first.startswith(REPORTS[command]) and last.endswith(b"$7\r\nthe end\r\n")
+    if command in (b"METRICS", b"WORKERS w"):
+        assert size > BUDGET // SCALE
 
 
 @pytest.mark.parametrize("half_close", [False, True])
