@@ -12,6 +12,14 @@ constexpr std::size_t most_compared = 4;
 constexpr Duration longest_sample = 4ms;
 constexpr int samples_averaged = 16;
 
+bool serves_one_client(const WorkerRecord& worker) {
+    const auto holders = worker.holders.all();
+    const ClientId client = holders.front().checkout.client;
+    return client != ClientId{} && std::ranges::all_of(holders, [client](const Caller& each) {
+               return each.checkout.client == client;
+           });
+}
+
 }  // namespace
 
 void Pool::answers_in_turn(WorkerId id) {
@@ -61,9 +69,11 @@ void Pool::note_pace(WorkerRecord& worker) {
 // The alarm is not moved at each answer, since that would cost more than ringing early does.
 void Pool::watch_lead(WorkerRecord& worker) {
     if (worker.ahead == 0) return;
-    const Time due = worker.leading_since.value_or(Time::min()) + slow_lead;
+    const Time began = worker.leading_since.value_or(Time::min());
+    const Time due = began + slow_lead;
     if (due > now_) return roster_.set_alarm(worker, Alarm::slow, due);
-    actions_.emplace_back(Recall{worker.id});
+    const bool patient = roster_.busy() >= rules_.capacity() && serves_one_client(worker);
+    if (!patient || began + slow_own_lead <= now_) actions_.emplace_back(Recall{worker.id});
     // It stays set, since the lead may turn out to have ended, with the next one just as slow.
     roster_.set_alarm(worker, Alarm::slow, now_ + slow_lead);
 }

@@ -52,6 +52,9 @@ public:
     static constexpr std::size_t largest_ahead = std::size_t{16} << 10U;
     // A call that has run for so long has the calls behind it taken back.
     static constexpr Duration slow_lead = 2ms;
+    // The same if they are its own client's, and no other worker is free. A deep pipeline keeps all
+    // cores busy, so a worker often waits for one longer than `slow_lead`, with no slow call.
+    static constexpr Duration slow_own_lead = 20ms;
 
     Pool(Time now, const Rules& rules, std::uint32_t seed);
 

@@ -69,6 +69,7 @@ private:
         bool in_turn = false;
         Time lead_began{};
         Time recalled_at{};
+        Time excused_at{};    // When the calls behind its lead were last allowed to stay.
         bool probed = false;  // It is shared, and has a probe to answer.
     };
 
@@ -96,6 +97,7 @@ private:
 
     // In world_checks.cpp.
     void observe();
+    void excuse_pipelines();
     void see(const Start& start);
     void see(const Grant& grant);
     void see(const Refuse& refuse);

@@ -11,12 +11,26 @@ void World::observe() {
     std::vector<Action> actions;
     pool_.take_actions(actions);
     ++observations_;
+    excuse_pipelines();
     for (const Action& action : actions) {
         story_ += " " + describe(action) + ";";
         std::visit([this](const auto& each) { see(each); }, action);
     }
     require(!workers_.contains(std::exchange(exiting_, {})), "a worker that exits is retired");
+    excuse_pipelines();
     check();
+}
+
+void World::excuse_pipelines() {
+    if (count(State::lent) + count(State::tending) < rules_.capacity()) return;
+    for (auto& [id, worker] : workers_) {
+        std::set<ClientId> clients;
+        for (const Caller& holder : worker.holders) clients.insert(holder.checkout.client);
+        if (clients.size() == 1 && !clients.contains(ClientId{}) &&
+            now_ < worker.lead_began + Pool::slow_own_lead) {
+            worker.excused_at = now_;
+        }
+    }
 }
 
 void World::see(const Start& start) {
@@ -169,7 +183,8 @@ void World::check() const {
     require(counts.waiting >= ahead(), "a call that was sent ahead counts as a waiter");
     counts.waiting -= ahead();
     for (const auto& [id, worker] : workers_) {
-        const Time due = std::max(worker.lead_began, worker.recalled_at) + Pool::slow_lead;
+        const Time due =
+            std::max({worker.lead_began, worker.recalled_at, worker.excused_at}) + Pool::slow_lead;
         require(!worker.in_turn || worker.holders.size() < 2 || pool_.next_deadline() <= due,
                 "the calls behind a slow one are recalled in time");
     }
