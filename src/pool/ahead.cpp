@@ -84,6 +84,10 @@ void Pool::hand_back(Time now, WorkerId id, std::span<const Ticket> tickets) {
     for (auto ticket = tickets.rbegin(); ticket != tickets.rend(); ++ticket) {
         const auto caller = worker != nullptr ? worker->holders.remove(*ticket) : std::nullopt;
         if (!caller) continue;
+        if (stopping()) {
+            refuse(*ticket, Refusal::stopping);
+            continue;
+        }
         queue_.add({*caller, caller->waits_until, caller->waits_until}, true);
         backlog_.joined_queue(*caller);
     }

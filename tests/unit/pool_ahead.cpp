@@ -45,4 +45,12 @@ TEST_CASE("a pipeline's own calls are soon recalled once a worker is free") {
     CHECK(pool.after(Pool::slow_lead) == Actions{Recall{w2}});
 }
 
+TEST_CASE("a call that is handed back in a stop is refused, though a connection still waits") {
+    Driver pool = with_a_call_ahead(call, call);
+    pool.checkout(dan, {Use::connection});
+    pool.on(&Pool::stop, pool.now + 10s);
+    CHECK(pool.on(&Pool::hand_back, w2, std::vector{cat}) ==
+          Actions{Refuse{cat, Refusal::stopping}});
+}
+
 }  // namespace procpool::pool
