@@ -161,7 +161,7 @@ def test_vectorized(serve, acts):
 
 
 def test_map_runs_it_and_its_exit_handlers(sandbox, acts):
-    result = sandbox.procpool("map", "-j", 1, "--exit-timeout", "1m", "--function", f"{acts}:act",
+    result = sandbox.procpool("map", "-j", 1, "--exit-timeout", "10s", "--function", f"{acts}:act",
                               input='1\n"fail"\n[2, 3]\n', status=70)
     assert result.stdout == "1\n\n[2,3]\n" and "bad städt" in result.stderr
     assert (sandbox.path / "saved").exists()
