@@ -21,9 +21,8 @@ Outcome Supervisor::run(io::Log& log, Setup setup) {
 
     io::Loop loop;
     Supervisor supervisor(loop, log, descriptors, std::move(*launcher), setup);
-    const bool is_private = static_cast<bool>(setup.sole_client);
-    supervisor.watch_signals(!is_private);
-    if (is_private) {
+    supervisor.watch_signals();
+    if (supervisor.is_private_) {
         supervisor.doors_.accept_sole_client(std::move(setup.sole_client),
                                              [&] { supervisor.stop("its client left", {}); });
     } else if (auto listening = supervisor.listen(setup.settings); !listening) {
@@ -33,7 +32,7 @@ Outcome Supervisor::run(io::Log& log, Setup setup) {
         return configured;
     }
     // Now that there is a log for its advice. A private supervisor has only one client.
-    if (!is_private) static_cast<void>(supervisor.check_room(weight));
+    if (!supervisor.is_private_) static_cast<void>(supervisor.check_room(weight));
     supervisor.start_pools(std::move(setup.settings.pools), std::move(setup.report));
     loop.run();
     // The destructors kill what is left and remove its files. No signal may cut that short.
@@ -43,7 +42,8 @@ Outcome Supervisor::run(io::Log& log, Setup setup) {
 
 Supervisor::Supervisor(io::Loop& loop, io::Log& log, const Descriptors& descriptors,
                        worker::Launcher launcher, Setup& setup)
-    : settings_(setup.settings.supervisor),
+    : is_private_(static_cast<bool>(setup.sole_client)),
+      settings_(setup.settings.supervisor),
       descriptors_(descriptors),
       host_{loop, log, std::move(launcher)},
       edges_(loop),
@@ -119,7 +119,7 @@ void Supervisor::start_pools(std::vector<config::PoolSettings> settings,
                      });
 }
 
-void Supervisor::watch_signals(bool reloads) {
+void Supervisor::watch_signals() {
     // The images of php-fpm and nginx stop their program with SIGQUIT.
     for (const auto& [number, name] :
          {std::pair(SIGTERM, "SIGTERM"), {SIGINT, "SIGINT"}, {SIGQUIT, "SIGQUIT"}}) {
@@ -140,8 +140,8 @@ void Supervisor::watch_signals(bool reloads) {
     });
     // Scripts that were written for php-fpm reload with SIGUSR2.
     for (const int number : {SIGHUP, SIGUSR2}) {
-        signals_.emplace_back(host_.loop, number, [this, reloads] {
-            if (reloads) reloader_.request("", {});
+        signals_.emplace_back(host_.loop, number, [this] {
+            if (!is_private_) reloader_.request("", {});
         });
     }
 }
@@ -248,7 +248,8 @@ void Supervisor::stop_serving() {
     refusing_ = true;
     keeper_.stop_waiting();
     stop_deadline_ = io::now() + settings_.shutdown_timeout;
-    host_.directories.set_deadline(stop_deadline_);
+    // No restart waits for a private supervisor, and no other may ever come to remove its files.
+    if (!is_private_) host_.directories.set_deadline(stop_deadline_);
     const Address& http = settings_.http.address;
     if (http && listeners_.at(http.text()).leave_to_next_supervisor()) {
         serve_http_until_ = io::now() + settings_.shutdown_timeout / 2;

@@ -56,7 +56,7 @@ private:
     Outcome listen(const config::Settings& settings);
     void start_pools(std::vector<config::PoolSettings> settings,
                      std::function<bool(const Outcome&)> report);
-    void watch_signals(bool reloads);
+    void watch_signals();
     io::Background::Job report_after_reading(std::vector<pid_t> pids, worker::Census::Detail detail,
                                              io::Callback report);
     void warn_of_shedding();
@@ -65,6 +65,7 @@ private:
     void stop_pools();
     void finish_stopping();
 
+    const bool is_private_;  // It has a sole client, such as `map`.
     config::SupervisorSettings settings_;
     Descriptors descriptors_;
     SocketLock lock_;  // Held until every process and socket is gone.

@@ -111,6 +111,13 @@ def test_a_stop_leaves_what_it_has_no_time_to_remove_to_the_next_start(sandbox, 
     eventually(lambda: not left.exists())
 
 
+def test_map_removes_its_workers_files_however_long_that_takes(sandbox, slow_disk):
+    litter = LITTER.replace("2000", "50")
+    result = sandbox.procpool("map", "-j", 1, "--", *PUPPET, input=litter, env=slow_disk)
+    assert (result.stdout, result.stderr) == ("done\n", "")
+    assert not list(sandbox.temp.glob("procpool-run.*"))
+
+
 def test_a_call_just_after_a_kill_succeeds_though_another_pool_is_never_at_rest(sandbox):
     pool = sandbox.serve(*ONE, "--wait-timeout", "1m", "--pool", "busy", "--shell", "cat",
                          "--pool", "default", "--", *PUPPET)
