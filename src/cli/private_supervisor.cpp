@@ -17,10 +17,7 @@ int supervise(const config::Settings& settings, Fd client) {
     ::setpgid(0, 0);
     std::signal(SIGTTOU, SIG_IGN);
     redirect_to_null({STDIN_FILENO, STDOUT_FILENO});
-    io::Log log(false);
-    log.leave_calls_to_client();
     const auto ran = supervisor::Supervisor::run(
-        log,
         {.settings = settings, .load = [&] { return settings; }, .sole_client = std::move(client)});
     if (!ran) complain(ran.problem().message);
     return ran ? EX_OK : EX_CONFIG;

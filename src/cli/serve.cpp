@@ -92,8 +92,8 @@ int run_detached(Setup setup, Fd parent) {
         parent.close();
         return outcome && heard;
     };
-    io::Log log(true);
-    const auto ran = supervisor::Supervisor::run(log, std::move(setup));
+    setup.detached = true;
+    const auto ran = supervisor::Supervisor::run(std::move(setup));
     if (!ran) write_all(parent.get(), ran.problem().message);
     return ran ? status : EX_CONFIG;
 }
@@ -126,8 +126,7 @@ int serve(const Arguments& arguments) {
         return EX_OK;
     }
     if (arguments.has("detach")) return detach(std::move(setup));
-    io::Log log(false);
-    require(supervisor::Supervisor::run(log, std::move(setup)), EX_CONFIG);
+    require(supervisor::Supervisor::run(std::move(setup)), EX_CONFIG);
     return EX_OK;
 }
 

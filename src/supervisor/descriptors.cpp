@@ -32,7 +32,7 @@ Descriptors::Descriptors() {
     limit.rlim_cur = limit.rlim_max;
     limit_ = ::setrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : original_;
     // Each time the kernel enlarges the table of a process with threads, that process stalls for
-    // some 20 ms. So it is enlarged once, now.
+    // some 20 ms. So it is enlarged once, before there are any.
     const Fd highest(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC,
                              static_cast<int>(std::min<rlim_t>(limit_, 65536) - 1)));
 }

@@ -11,7 +11,7 @@
 
 namespace procpool::supervisor {
 
-Outcome Supervisor::run(io::Log& log, Setup setup) {
+Outcome Supervisor::run(Setup setup) {
     io::take_charge_of_signals();
     const Descriptors descriptors;
     const Descriptors::Weight weight = Descriptors::weigh(setup.settings);
@@ -19,6 +19,8 @@ Outcome Supervisor::run(io::Log& log, Setup setup) {
     auto launcher = worker::Launcher::load(descriptors.original_limit());
     if (!launcher) return launcher.problem();
 
+    io::Log log(setup.detached);  // It starts a thread, so it comes after the descriptors.
+    if (setup.sole_client) log.leave_calls_to_client();
     io::Loop loop;
     Supervisor supervisor(loop, log, descriptors, std::move(*launcher), setup);
     supervisor.watch_signals();

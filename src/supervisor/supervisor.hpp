@@ -23,13 +23,14 @@ public:
         systemd::Sockets inherited{};
         // A private supervisor has this one client in place of a socket, and stops when it leaves.
         Fd sole_client{};
+        bool detached = false;  // Its stderr then goes wherever the log does.
         // Told when every pool is established, or as soon as one cannot be. If it returns false,
         // the supervisor stops.
         std::function<bool(const Outcome&)> report{};
     };
 
     // Returns when the supervisor has stopped and nothing of it is left.
-    static Outcome run(io::Log& log, Setup setup);
+    static Outcome run(Setup setup);
 
 private:
     Supervisor(io::Loop& loop, io::Log& log, const Descriptors& descriptors,
