@@ -12,6 +12,12 @@
 #include "io/signals.hpp"
 
 namespace procpool::io {
+namespace {
+
+constexpr Duration longest_stall = 1s;
+constexpr Duration longest_close = 10s;
+
+}  // namespace
 
 struct LineWriter::Shared {
     static constexpr std::size_t largest_write = 64 * kibibyte;
@@ -25,6 +31,7 @@ struct LineWriter::Shared {
     bool closed = false;
     std::atomic<std::size_t> backlog = 0;
     std::atomic<std::uint64_t> lost = 0;
+    std::atomic<std::uint64_t> lines_taken = 0;
 
     void run(int fd) {
         std::unique_lock lock(mutex);
@@ -54,6 +61,7 @@ struct LineWriter::Shared {
         };
         const Emit emit = [&](std::string_view line) {
             text.append(line).push_back('\n');
+            ++lines_taken;
             if (text.size() >= largest_write) flush();
         };
         for (; !batch.empty(); batch.pop_front()) {
@@ -72,7 +80,13 @@ LineWriter::~LineWriter() {
     std::unique_lock lock(shared_->mutex);
     shared_->closing = true;
     shared_->changed.notify_all();
-    const bool closed = shared_->changed.wait_for(lock, 1s, [this] { return shared_->closed; });
+    const auto late = std::chrono::steady_clock::now() + longest_close;
+    bool closed = false;
+    for (bool moved = true; !closed && moved && std::chrono::steady_clock::now() < late;) {
+        const std::uint64_t before = shared_->lines_taken;
+        closed = shared_->changed.wait_for(lock, longest_stall, [this] { return shared_->closed; });
+        moved = shared_->lines_taken != before;
+    }
     lock.unlock();
     if (closed) {
         thread_.join();

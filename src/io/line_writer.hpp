@@ -22,7 +22,7 @@ public:
 
     // The descriptor must stay open for as long as the process lives.
     explicit LineWriter(int fd);
-    // Gives the backlog a second to be written.
+    // Waits some seconds for the backlog to be written, unless that has stalled.
     ~LineWriter();
 
     // The bytes that wait. The caller keeps them near `backlog_limit`.

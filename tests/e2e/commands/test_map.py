@@ -102,7 +102,7 @@ def test_a_private_pool_goes_without_a_word_when_the_terminal_does(sandbox):
 
 def test_it_reads_only_so_far_ahead_of_a_slow_line(sandbox):
     source = sandbox.spawn("sh", "-c", "echo await go; exec yes", stdout=subprocess.PIPE)
-    pool = sandbox.serve("--size", 2, "--", *PUPPET)
+    pool = sandbox.serve("--size", 2, "--call-timeout", "forever", "--", *PUPPET)
     process = sandbox.spawn("procpool", "map", stdin=source.stdout)
     for calls in range(0, 16383, 1000):  # In steps, so that a slow machine has time.
         eventually(lambda: pool.status()["calls"] >= calls)

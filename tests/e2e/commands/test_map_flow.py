@@ -21,7 +21,8 @@ def signal_group(process, number):
 @either_pool
 def test_quick_lines_go_on_behind_a_slow_one(sandbox, kind):
     lines = ["await last; 0", *range(1, 5000), "note last; 5000"]
-    assert Mapper(sandbox, kind).run(lines=lines).stdout == text_of(range(5001))
+    mapper = Mapper(sandbox, kind, worker=["--call-timeout", "forever", "--", *PUPPET])
+    assert mapper.run(lines=lines).stdout == text_of(range(5001))
 
 
 @either_pool
@@ -35,7 +36,7 @@ def test_unordered_replies_do_not_wait_for_a_slow_one(sandbox, kind):
 
 
 def test_unordered_lines_have_no_window(sandbox):
-    mapper = Mapper(sandbox, worker=["--batch", 50, "--", *PUPPET])
+    mapper = Mapper(sandbox, worker=["--batch", 50, "--call-timeout", "forever", "--", *PUPPET])
     process = mapper.start("--unordered", lines=["await go; slow", *range(20000)])
     for _ in range(19900):  # Some may share the slow one's batch.
         assert int(process.stdout.readline()) >= 0

@@ -16,6 +16,18 @@ def lost_lines(pool):
     return pool.metrics()["procpool_lost_log_lines_total"]
 
 
+def test_a_stop_waits_for_a_log_that_is_slow_but_moves(sandbox):
+    line = b"x" * 1000
+    pool = sandbox.serve(*ONE, "--", *PUPPET, stderr=subprocess.PIPE)
+    assert pool.call(f"sh yes {line.decode()} | head -n 600 >&2 && echo done") == "done"
+    pool.process.terminate()
+    log = b""
+    while piece := os.read(pool.process.stderr.fileno(), 65536):
+        log += piece
+        time.sleep(len(piece) / 300_000)
+    assert log.count(line) == 600 and pool.process.wait() == 0
+
+
 def test_no_descriptors_are_left(serve):
     pool = serve(*ONE, "--", *PUPPET)
     client = pool.client()
