@@ -38,9 +38,8 @@ def reporter(capped):
     return capped(*ONE, "--shell", "cat", "--pool", "default", "--pool", "w", "--size", 40)
 
 
-def flood_of(command):
-    """As many as a socket takes while nobody reads it. Fewer WORKERS, since each reads /proc."""
-    size = 32_000 if command.startswith(b"WORKERS") else 160_000
+def flood_of(command, size=160_000):
+    """By default, as many as a socket takes while nobody reads it."""
     return (command + b"\n") * (size // SCALE // len(command + b"\n"))
 
 
@@ -108,7 +107,9 @@ def test_a_client_that_hung_up_is_not_answered_but_is_heard(reporter, command, h
 @each_report
 def test_a_half_closed_client_that_reads_gets_all_even_beyond_the_budget(reporter, command):
     client = reporter.client()
-    client.socket.sendall(flood_of(command) + encode("ECHO", "the end"))
+    # Fewer WORKERS, since each answer reads /proc.
+    flood = flood_of(command, 32_000) if command.startswith(b"WORKERS") else flood_of(command)
+    client.socket.sendall(flood + encode("ECHO", "the end"))
     client.socket.shutdown(socket.SHUT_WR)
     first = last = client.input.read(100)
     size = len(first)
