@@ -72,6 +72,11 @@ def test_neither_the_import_nor_the_initializer_counts_towards_a_timeout(sandbox
 def test_a_script_without_a_guard_gets_one_clear_error(sandbox, python):
     done = run(sandbox, """
         with open("imports", "a") as file: file.write("x")
+        if __name__ == "__main__":  # It is slow to notice, so that there is time for a second try.
+            os.environ["CALLER"] = str(os.getpid())
+            signal.signal(signal.SIGUSR1, lambda *_: time.sleep(1))
+        else:
+            os.kill(int(os.environ["CALLER"]), signal.SIGUSR1)
         print(procpool.Executor(4).submit(abs, 1).result())""", python=python, status=1)
     assert "if __name__ == '__main__'" in done.stderr.splitlines()[-1] and not done.stdout
     assert (sandbox.path / "imports").read_text() == "xx"

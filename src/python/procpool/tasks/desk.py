@@ -78,7 +78,7 @@ class Desk:
         self._listener.settimeout(None)
         self._listener.bind("\0" + self.address)
         self._listener.listen(socket.SOMAXCONN)
-        self._closed = False
+        self._closed = self._broken = False
         threading.Thread(target=self._serve, name="procpool-desk", daemon=True).start()
 
     def forget(self, key: bytes) -> None:
@@ -113,7 +113,8 @@ class Desk:
     def _answer(self, peer: socket.socket, message: bytes, fds: list[int]) -> None:
         kind, body = message[:1], message[1:]
         if kind == SETUP:
-            return _send(peer, self._setup, ())
+            # The supervisor tries again at once, which would run the user's module again.
+            return None if self._broken else _send(peer, self._setup, ())
         if kind == STREAMS:
             self.has_worker.set()
             return _send(peer, b"", self._inherited)
@@ -129,5 +130,6 @@ class Desk:
             if body in self._failed:
                 self.discard(body)
         elif kind == BROKEN:
+            self._broken = True
             self._on_broken(body.decode(errors="replace"))
         _send(peer, b"", ())
