@@ -63,6 +63,8 @@ void FirstRead::on_events() {
 
 void FirstRead::report(bool output_came_first, bool input_changed) {
     std::string output = output_came_first ? channel_.take(portion) : "";
+    // The output keeps its place in the order until the poller is next asked, even if it is empty.
+    if (!output.empty()) io::poll_now(poller_.fd(), POLLIN);
     // Asked after the output was taken: if it has still not read, all of that came before.
     callback_({channel_.read_so_far() > 0, input_changed, output_came_first, std::move(output)});
 }
