@@ -43,6 +43,11 @@ def alive(pid):
     return process_state(pid) not in (None, "Z", "X")
 
 
+def await_blocked(pid, call, descriptor):
+    """Waits until the process sleeps in a "read" or a "write" of the descriptor."""
+    eventually(lambda: procfs.blocked_in(int(pid)) == (call, descriptor))
+
+
 def freeze(pid):
     """Stops a process, and waits: its other threads run on until one has taken the signal."""
     kill(pid, signal.SIGSTOP)

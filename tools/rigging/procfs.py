@@ -9,6 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+_TRANSFERS = {"x86_64": {"0": "read", "1": "write", "20": "write"},
+              "aarch64": {"63": "read", "64": "write", "66": "write"}}
+
 
 class Stat(NamedTuple):
     pid: int
@@ -94,6 +97,13 @@ def main_thread_cpu_seconds(pid: int) -> float:
 
 def thread_states(pid: int) -> set[str]:
     return {found.state for found in stats(int(thread.name) for thread in _threads(pid))}
+
+
+def blocked_in(pid: int) -> tuple[str, int] | None:
+    """The "read" or "write" that the main thread sleeps in, with its descriptor."""
+    number, *arguments = Path(f"/proc/{pid}/syscall").read_text().split()
+    call = _TRANSFERS[os.uname().machine].get(number)
+    return (call, int(arguments[0], 16)) if call else None
 
 
 def wakeups(pid: int) -> int:

@@ -16,7 +16,7 @@ import threading
 import time
 
 import pytest
-from harness import ONE, PUPPET, PYTHON, ROOT, alive, eventually, kill
+from harness import ONE, PUPPET, PYTHON, ROOT, alive, eventually, kill, process_state
 from resp import PACKAGE, TIMEOUT
 
 import procpool
@@ -414,6 +414,8 @@ def test_ctrl_c_cancels_the_call_and_stops_the_pool(sandbox, waiting):
         with procpool.Pool(function="model.py:work", size=1, max_overflow=0) as pool:
             {waiting}""", start_new_session=True)
     await_file("began")
+    # Python misses a signal that comes just before it blocks.
+    eventually(lambda: process_state(program.pid) == "S")
     assert program.pid > 1
     os.killpg(program.pid, signal.SIGINT)
     assert program.wait(TIMEOUT) == -signal.SIGINT

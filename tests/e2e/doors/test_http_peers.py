@@ -58,11 +58,17 @@ def test_wrk(sandbox, need):
     need("wrk")
     site = Site(sandbox, "--size", 2, "--wait-timeout", "forever", "--", "cat")
     script = sandbox.write("post.lua", 'wrk.method = "POST"\nwrk.body = "hello"\n')
-    report = sandbox.run("wrk", "-t1", "-c32", "-d1s", "--timeout", "1m", "-s", script,
-                         site.url + "/call").stdout
-    assert "Socket errors" not in report and "Non-2xx" not in report
+
+    def answered_in_a_second():
+        report = sandbox.run("wrk", "-t1", "-c32", "-d1s", "--timeout", "1m", "-s", script,
+                             site.url + "/call").stdout
+        if "Socket errors" in report or "Non-2xx" in report:
+            pytest.fail(report)
+        return int(re.search(r"(\d+) requests in", report)[1])
+
+    answered = eventually(answered_in_a_second)
     site.await_buffered(lambda held: held == 0)
-    assert site.pool.status()["calls"] >= int(re.search(r"(\d+) requests in", report)[1]) > 0
+    assert site.pool.status()["calls"] >= answered
 
 
 def start_nginx(sandbox, site, version):

@@ -3,7 +3,8 @@ import os
 import signal
 
 import pytest
-from harness import ONE, PUPPET, Load, alive, eventually, kill, peak_memory, process_state
+from harness import (ONE, PUPPET, Load, alive, await_blocked, eventually, kill, peak_memory,
+                     process_state)
 from resp import encode
 
 pytestmark = pytest.mark.usefixtures("both_ways")
@@ -143,14 +144,16 @@ def test_a_timeout_replaces_the_worker_so_its_late_reply_reaches_nobody(puppet):
 def test_a_timeout_that_a_reply_overtook_is_not_charged_to_the_next_call(puppet):
     pool = puppet("--call-timeout", "forever", "--wait-timeout", "forever")
     client = pool.client()
-    client.call("loaded")  # So that the timeout is not spent on that.
+    worker = client.call("pid")  # Also so that the timeout is not spent on loading.
     first = rf"sh kill -STOP {pool.pid}; sleep 2; out first\n; note ended; mute"
     client.socket.sendall(encode("CALL", "default", first, "TIMEOUT", 2000)
                           + encode("CALL", "default", "second"))
     eventually((pool.sandbox.path / "ended").exists)
+    await_blocked(worker, "read", 0)  # Only then does its reply count.
     assert process_state(pool.pid) == "T"
     kill(pool.pid, signal.SIGCONT)
     assert (client.receive(), client.receive()) == ("first", "second")
+    assert pool.status()["retirements"] == 0
 
 
 def test_the_pool_has_a_timeout_of_its_own(serve):

@@ -71,9 +71,10 @@ def test_busy_threads_go_on_unharmed(sandbox):
             open("begun", "w").close()
             [each.join() for each in threads]
             return request""")
-    stacks = [pool.ask("STACK", "first", admin=True) for _ in range(20)]
+    for _ in range(20):
+        eventually(lambda: "in deep" in pool.ask("STACK", "first", admin=True))
     sandbox.write("go", "")
-    assert client.receive() == "1" and any("in deep" in each for each in stacks)
+    assert client.receive() == "1"
 
 
 def test_a_ruby_function_shows_its_threads(sandbox, need, both_ways):

@@ -2,14 +2,12 @@
 import os
 import resource
 import shutil
-import signal
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from harness import (BINARY, ONE, PUPPET, SANITIZED, STATIC, eventually, kill, peak_memory,
-                     process_state)
+from harness import BINARY, ONE, PUPPET, SANITIZED, STATIC, eventually, peak_memory
 
 
 def lost_lines(pool):
@@ -128,18 +126,4 @@ def test_the_wall_clock_steps(sandbox, need, step):
     assert running.receive() == "mine"
     pool.await_log("stepped")
     assert abs(int(pool.log().splitlines()[-1][:4]) - time.gmtime().tm_year) >= 9
-    assert pool.status()["retirements"] == 0
-
-
-def test_a_reply_that_came_while_the_supervisor_was_stopped_is_not_a_timeout(sandbox):
-    pool = sandbox.serve(*ONE, "--probe", "up", "--", *PUPPET)
-    worker, = pool.pids()
-    stop_it = f"sh kill -STOP {pool.pid}"
-    client = pool.client().send(
-        "CALL", "default", rf"{stop_it}; out mine\n; sleep 2.2; note late; mute", "TIMEOUT", 2000)
-    eventually((sandbox.path / "late").exists)
-    eventually(lambda: process_state(worker) == "S")  # It has gone back to reading.
-    assert process_state(pool.pid) == "T"
-    kill(pool.pid, signal.SIGCONT)
-    assert client.receive() == "mine"
     assert pool.status()["retirements"] == 0

@@ -13,6 +13,7 @@ import pytest
 from harness import (BINARY, ONE, PUPPET, PYTHON, WORKERS, accepts, alive, eventually, kill,
                      process_state, strings)
 from resp import TIMEOUT, Refusal
+from rigging import procfs
 from gateways import dial, fetch, read_to_end, server
 from reloading import configured, reload
 
@@ -56,6 +57,7 @@ def test_a_worker_that_died_while_the_supervisor_was_stopped_has_proved_nothing(
         """)
     admin = pool.client(admin=True).send("RELOAD")
     eventually(lambda: process_state(pool.pid) == "T")
+    eventually(lambda: "Z" in map(process_state, procfs.children(pool.pid)))
     time.sleep(1.1)  # The worker's second must pass unseen.
     kill(pool.pid, signal.SIGCONT)
     assert "status 3" in admin.receive_refusal("FAILED")

@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from harness import MEGABYTE, ONE, eventually, kill, process_state
+from harness import MEGABYTE, ONE, await_blocked, eventually, kill, process_state
 from languages import ask, await_file, need_language, run_function
 from queueing import queued
 
@@ -137,7 +137,7 @@ def test_an_alarm_while_the_reply_is_written_loses_nothing(sandbox, serve, size)
     with pool.paused():
         sandbox.write("go", "")
         await_file(sandbox, "returned")
-        eventually(lambda: process_state(pid) == "S")
+        await_blocked(pid, "write", 4)
         kill(pid, signal.SIGALRM)
         await_file(sandbox, "rang")
     assert caller.receive().strip() == f'"{"x" * size}"'
