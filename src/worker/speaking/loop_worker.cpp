@@ -8,25 +8,9 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "worker/launching/streams.hpp"
+#include "worker/speaking/loop_advice.hpp"
 
 namespace procpool::worker {
-namespace {
-
-constexpr const char* ways_out =
-    "serve it as a --function, end its replies with a %{nonce}, or give --framing eof; or, if it "
-    "writes exactly one reply to each request and nothing else, give --trust-replies";
-
-const char* describe(Obstacle obstacle) {
-    switch (obstacle) {
-        case Obstacle::event_loop: return "it waits for requests in an event loop or a poll";
-        case Obstacle::other_thread: return "one thread reads the requests and another writes";
-        case Obstacle::relay: return "its replies pass through a socket, or too many processes";
-        case Obstacle::hidden: break;
-    }
-    return "/proc hides it, as happens with --user when procpool lacks CAP_SYS_PTRACE";
-}
-
-}  // namespace
 
 LoopWorker::LoopWorker(Host& host, Observer& observer, const Identity& identity,
                        std::unique_ptr<ReadWatch> read_watch)
@@ -167,10 +151,7 @@ void LoopWorker::refuse() {
     const bool has_served = gate_.output() != Gate::Output::banner && !warming_up();
     discard();
     condemn(has_served ? Reason::bad_reply : Reason::start_failed,
-            fmt::format("cannot be seen to finish a reply, since {}, so a stray line on its stdout "
-                        "could give one caller another's reply",
-                        describe(gate_.obstacle())),
-            ways_out);
+            loop_advice::why_refused(gate_.obstacle()), loop_advice::ways_out);
 }
 
 void LoopWorker::send_requests() {
@@ -394,7 +375,7 @@ void LoopWorker::release_replies() {
     }
 }
 
-// ---- What the operator is told
+// ---- Why it is silent
 
 io::Background::Job LoopWorker::survey(ReadWatch::Done done) {
     // Nothing is written to one that does not wait, so no write would show this.
@@ -415,25 +396,12 @@ const char* LoopWorker::awaited() const {
 }
 
 std::string LoopWorker::silence_hint() const {
-    if (gate_.output() == Gate::Output::surplus) {
-        return fmt::format(
-            "its reply is passed on only when it blocks in a read of its stdin; if it never does, "
-            "as when it polls, {}",
-            ways_out);
-    }
+    if (gate_.output() == Gate::Output::surplus) return loop_advice::for_held_reply();
     if (dying() || !buffering_.waits()) return {};
-    if (awaits_ready_output()) {
-        return "it is waiting for input, but no line has matched --ready-output; if it buffers its "
-               "output, make it flush or give --pty";
-    }
-    std::string advice = "it may be buffering its output, so make it flush or give --pty";
-    if (collector_) {
-        advice = quote(collector_->bytes()) +
-                 " lacks the end that --framing, --until or --until-line asks for";
-    } else if (settings().pty) {
-        advice = "it may be buffering its input, or print nothing for this request";
-    }
-    return "it is waiting for more input, but has not finished a reply; " + advice;
+    if (awaits_ready_output()) return loop_advice::for_missing_ready_output();
+    std::optional<std::string_view> part;
+    if (collector_) part = collector_->bytes();
+    return loop_advice::for_missing_reply(part, settings().pty);
 }
 
 }  // namespace procpool::worker
