@@ -20,11 +20,11 @@ Outcome Supervisor::run(Setup setup) {
     if (!launcher) return launcher.problem();
 
     io::Log log(setup.detached);  // It starts a thread, so it comes after the descriptors.
-    if (setup.sole_client) log.leave_calls_to_client();
     io::Loop loop;
     Supervisor supervisor(loop, log, descriptors, std::move(*launcher), setup);
     supervisor.watch_signals();
     if (supervisor.is_private_) {
+        log.leave_calls_to_client();
         supervisor.doors_.accept_sole_client(std::move(setup.sole_client),
                                              [&] { supervisor.stop("its client left", {}); });
     } else if (auto listening = supervisor.listen(setup.settings); !listening) {

@@ -12,9 +12,11 @@
 namespace procpool::worker {
 namespace {
 
-uv_stdio_container_t inherit(const Fd& fd) {
-    return {.flags = fd ? UV_INHERIT_FD : UV_IGNORE, .data = {.fd = fd.get()}};
+uv_stdio_container_t inherit(int fd) {
+    return {.flags = fd >= 0 ? UV_INHERIT_FD : UV_IGNORE, .data = {.fd = fd}};
 }
+
+uv_stdio_container_t inherit(const Fd& fd) { return inherit(fd.get()); }
 
 // Only the worker's user can enter its directory, and that user may not be ours. Its other
 // processes could put a link in a folder's place, so files are made through the folder's
@@ -83,11 +85,9 @@ public:
             inherit(launch.memory),
             inherit(report->writer),
             inherit(launch.shim),
-            inherit(launch.template_control),
-            inherit(kill_pipes[0].reader),
-            inherit(kill_pipes[0].writer),
-            inherit(kill_pipes[1].reader),
-            inherit(kill_pipes[1].writer)};
+            inherit(launch.template_control)};
+        std::size_t place = launcher::first_kill_pipe_fd;
+        for (const int end : ends_of(kill_pipes)) streams.at(place++) = inherit(end);
 
         uv_process_options_t options{};
         options.file = path.c_str();

@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/pinned.hpp"
 #include "worker/launching/directories.hpp"
@@ -14,6 +15,12 @@ namespace procpool::worker {
 
 // Closing them kills the worker's group; see embedded/kill_pipe_linux.hpp.
 using KillPipes = std::array<Pipe, 2>;
+
+// In the order in which the worker gets them.
+inline std::vector<int> ends_of(const KillPipes& pipes) {
+    return {pipes[0].reader.get(), pipes[0].writer.get(), pipes[1].reader.get(),
+            pipes[1].writer.get()};
+}
 
 struct Exit {
     int status = 0;

@@ -32,8 +32,7 @@ public:
         : origin_(origin),
           observer_(observer),
           launch_(std::move(launch)),
-          kill_pipe_ends_{kill_pipes[0].reader.get(), kill_pipes[0].writer.get(),
-                          kill_pipes[1].reader.get(), kill_pipes[1].writer.get()},
+          kill_pipe_ends_(ends_of(kill_pipes)),
           // Not from within the reaper, which the observer calls.
           tell_exit_(origin.loop_, [this] { observer_.on_exit(exit_); }) {}
 
