@@ -25,6 +25,9 @@ PUPPET = [PYTHON, "-S", WORKERS / "puppet.py"]
 PUPPET_LINE = shlex.join(map(str, PUPPET))
 ONE = ["--size", 1, "--max-overflow", 0]
 MEGABYTE = 1 << 20
+# What tools/test-stalled has set.
+STALLS = {name: os.environ[name] for name in ("PROCPOOL_STALL", "LD_PRELOAD")
+          if "PROCPOOL_STALL" in os.environ}
 # A prefix for a supervisor. A sanitizer reserves terabytes, so under one there is no cap.
 CAPPED = ["prlimit", *([] if SANITIZED else [f"--data={192 * MEGABYTE}"])]
 
@@ -171,6 +174,7 @@ class Sandbox:
             "TMPDIR": str(self.temp),
             "PROCPOOL_SOCKET": str(self.socket),
             **self.family.mark,
+            **STALLS,
             "ASAN_OPTIONS": f"log_path={self.temp}/sanitizer",
             "UBSAN_OPTIONS": f"log_path={self.temp}/sanitizer:print_stacktrace=1",
         }
