@@ -24,15 +24,18 @@ class KeepingClient(HttpClient):
         request = self._request() if self._random.random() < 0.5 else self._ledger.open(
             self._pool, "slow", 100)
         command = ("CALL", self._pool, request.text, "ONCE", request.id)
+        patience: tuple[str, ...] = ()
         async with in_time(f"{request} is still refused"):
             while True:
                 async with connect(self._rig.socket) as connection:
-                    connection.send(*command)
+                    connection.send(*command, *patience)
                     if self._random.random() < 0.6:
                         await self._linger()
                         continue
                     outcome = await connection.receive(request)
                     if isinstance(outcome, Refusal) and outcome.code in NO_WORKER:
+                        # On a slow machine, the queue may always be longer than the usual wait.
+                        patience = ("WAIT", "FOREVER")
                         await self._linger()
                         continue
                     again = await connection.ask(*command)
