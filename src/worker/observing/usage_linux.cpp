@@ -37,16 +37,21 @@ pid_t living_thread(pid_t pid, const Stat& stat) {
 }
 
 // Until it executes a program, the child of a vfork shows its parent's memory as its own.
-bool may_borrow_memory(const Stat& child) {
+bool borrows_memory(pid_t pid, const Stat& child) {
+    constexpr std::uint64_t not_executed = 0x40;  // PF_FORKNOEXEC
+    if ((child[Stat::flags] & not_executed) == 0) return false;
+    const auto parent_pid = static_cast<pid_t>(child[Stat::parent]);
+    const Stat parent(parent_pid);
+    if (!parent || parent[Stat::group] != child[Stat::group]) return false;
+    if (const long order = ::syscall(SYS_kcmp, parent_pid, pid, KCMP_VM, 0, 0); order >= 0) {
+        return order == 0;
+    }
+    // A container may forbid that call. Then a young child of its parent's size passes for one.
     timespec now{};
     ::clock_gettime(CLOCK_BOOTTIME, &now);
     const auto up = std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
     const Duration tick = Duration(1s) / ::sysconf(_SC_CLK_TCK);
-    if (up - tick * static_cast<long>(child[Stat::start_time]) > 50ms) return false;
-    constexpr std::uint64_t not_executed = 0x40;  // PF_FORKNOEXEC
-    const Stat parent(static_cast<pid_t>(child[Stat::parent]));
-    return (child[Stat::flags] & not_executed) != 0 && parent &&
-           parent[Stat::group] == child[Stat::group] &&
+    return up - tick * static_cast<long>(child[Stat::start_time]) <= 50ms &&
            parent[Stat::virtual_bytes] == child[Stat::virtual_bytes];
 }
 
@@ -228,10 +233,12 @@ Usage measure_usage(pid_t group, Members members, std::uint64_t memory_limit,
         usage.threads += stat[Stat::threads];
         usage.resident += size;
         if (pid == group) usage.leader_resident = size;
-        if (memory_limit == 0 || size == 0 || may_borrow_memory(stat)) continue;
-        counted.push_back(thread);
-        usage.held += size;
-        largest = std::max(largest, size);
+        if (memory_limit == 0 || size == 0) continue;
+        if (!borrows_memory(pid, stat)) {
+            counted.push_back(thread);
+            usage.held += size;
+            largest = std::max(largest, size);
+        }
         const AsOwner owner(thread);
         if (is_closed_to_us(thread) && resident_bytes(thread) > 0) usage.files_hidden = true;
         files.add_process(thread, stat[Stat::threads] > 1);

@@ -28,6 +28,11 @@ def hidden(work):
     work()
 def spawn(taken):
     for _ in range(300): subprocess.run("true")
+def spawn_slowly(taken):
+    os.mkfifo("gate")
+    opener = subprocess.Popen(["sh", "-c", "for i in 1 2 3 4 5; do sleep 0.1; done; : > gate"])
+    os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 9, "gate", 0, 0)])
+    opener.wait()
 def filled(megabytes):
     file = os.memfd_create("filled")
     for _ in range(megabytes): os.write(file, take(1))
@@ -110,6 +115,11 @@ def test_a_worker_past_a_limit_is_ended_in_its_call(sandbox, pool, code, limit):
 def test_a_worker_within_its_limits_stays(pool, code):
     pids = pool.pids()
     assert ask(pool, code) is None and pool.pids() == pids
+
+
+def test_a_child_that_is_slow_to_execute_its_program_does_not_double_the_memory(sandbox):
+    pool = sandbox.serve(*ONE, *LIMITS, *greedy(sandbox))
+    assert ask(pool, "spawn_slowly(take(60))") is None
 
 
 def test_threads_have_a_bound(pool):
@@ -198,7 +208,7 @@ def test_an_idle_pool_with_a_limit_starts_no_thread(root, sandbox, need):
 
 
 def test_an_idle_worker_is_watched_too(pool):
-    ask(pool, "threading.Timer(0.05, hold, [150]).start()")
+    ask(pool, "threading.Timer(1, hold, [150]).start()")
     eventually(lambda: pool.retired("memory_limit") == 1)
     pool.await_rest()
 
