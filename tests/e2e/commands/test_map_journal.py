@@ -225,32 +225,30 @@ def test_a_full_disk_stops_the_run_and_leaves_a_sound_journal(sandbox, need):
 
 @pytest.mark.large
 def test_a_run_that_is_killed_twenty_times_ends_as_an_unbroken_one(sandbox):
-    # Each line notes its number and the time, so that what is repeated can be judged.
     sandbox.write("work.py", "import os, time\n"
                   "log = os.open('ran', os.O_WRONLY | os.O_APPEND | os.O_CREAT)\n\n"
                   "def work(number):\n    time.sleep(0.002)\n"
-                  "    os.write(log, b'%d %f\\n' % (number, time.monotonic()))\n"
+                  "    os.write(log, b'%d\\n' % number)\n"
                   "    return number * 2\n")
     mapper = Mapper(sandbox, worker=["--function", "work.py:work"])
-    chance, kills = random.Random(15), []
+    chance, saved, kills = random.Random(15), set(), []
     for _ in range(20):
         process = mapper.start(*JOURNAL, lines=range(10000), stdout=subprocess.DEVNULL)
         if chance.random() < 0.25:
             time.sleep(chance.uniform(0, 0.05))  # While it opens or reads the journal.
         else:
             mapper.await_count(mapper.count() + chance.randrange(1, 650))
-        kills.append(time.monotonic())
+            saved = {line - 1 for line, in mapper.query("SELECT line FROM outcomes")}
+        kills.append((mapper.count(), saved))
         assert process.pid > 1
         os.killpg(process.pid, signal.SIGKILL)
         assert process.wait() == -signal.SIGKILL
     assert mapper.run(*JOURNAL, lines=range(10000)).stdout == text_of(range(0, 20000, 2))
 
-    runs = {}
-    for number, moment in map(str.split, (sandbox.path / "ran").read_text().splitlines()):
-        runs.setdefault(int(number), []).append(float(moment))
-    lost = [moment for moments in runs.values() for moment in sorted(moments)[:-1]]
-    assert len(runs) == 10000 and len(lost) < 6000
-    assert [each for each in lost if not any(abs(each - kill) < 1 for kill in kills)] == []
+    runs = list(map(int, (sandbox.path / "ran").read_text().split()))
+    assert saved and len(set(runs)) == 10000
+    for runs_before, saved_before in kills:
+        assert saved_before.isdisjoint(runs[runs_before:])
     assert mapper.query("PRAGMA integrity_check") == [("ok",)]
 
 

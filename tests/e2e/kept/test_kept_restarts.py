@@ -206,4 +206,5 @@ def test_under_load_and_kill_9_every_token_has_one_outcome_and_no_key_runs_twice
     ran = (sandbox.path / "ran").read_text().split()
     assert len(ran) == len(set(ran))
     replied = {request for request, told in ledger.outcomes.items() if told == request}
-    assert replied <= set(ran) and len(ledger.outcomes) - len(replied) <= 15 * 3
+    # At each kill, a worker may have one call, and another whose outcome is not yet stored.
+    assert replied <= set(ran) and len(ledger.outcomes) - len(replied) <= 15 * 3 * 2
