@@ -273,13 +273,12 @@ void Supervisor::finish_stopping() {
     // The outcomes of the calls that the deadline ended have a second more to reach the disk.
     if (!keeper_.settled() && io::now() < stop_deadline_ + 1s) return last_replies_.set_after(1ms);
     keeper_.close();
-    const bool first_time = workers_gone_at_ == forever;
-    if (first_time) workers_gone_at_ = io::now();
+    workers_gone_at_ = std::min(workers_gone_at_, io::now());
     for (const io::Callback& stopped : std::exchange(on_stopped_, {})) stopped();
-    // At least one more turn, in which the replies to STOP are written.
-    if (first_time || doors_.need_more_time(workers_gone_at_, stop_deadline_)) {
-        return last_replies_.set_after(1ms);
-    }
+    // One quiet turn is not enough: the replies to STOP have yet to be written, and if we stalled,
+    // requests lie unread.
+    quiet_turns_ = doors_.need_more_time(workers_gone_at_, stop_deadline_) ? 0 : quiet_turns_ + 1;
+    if (quiet_turns_ < 2) return last_replies_.set_after(1ms);
     doors_.bid_farewell();
     host_.loop.stop();
 }

@@ -87,6 +87,7 @@ private:
     io::Throttle shedding_warnings_;
     bool stopping_ = false;
     bool refusing_ = false;
+    int quiet_turns_ = 0;  // In a row, since the workers have gone.
     Time measured_for_metrics_ = Time::min();
     Time kept_deadline_ = forever;
     Time serve_http_until_ = Time::min();
