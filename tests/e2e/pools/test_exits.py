@@ -17,7 +17,8 @@ def records(sandbox):
     return sorted(path.read_text().split()) if path.exists() else []
 
 
-@pytest.mark.parametrize("flags", [[], ["--max-uses", 20], ["--pty"]], ids=["plain", "uses", "pty"])
+@pytest.mark.parametrize("flags", [[], ["--max-uses", 20], ["--pty", *PATIENT]],
+                         ids=["plain", "uses", "pty"])
 def test_all_is_saved_when_map_returns(sandbox, flags):
     words = [f"{number:03}" for number in range(100)]
     sandbox.procpool("map", "-j2", *flags, *RECORDER, input="\n".join(words))
