@@ -108,6 +108,8 @@ def test_an_alarm_in_the_middle_of_a_part_fails_the_call(sandbox, serve, need, f
     reader = pool.client()
     token = reader.ask("STREAM", "default", size)
     eventually(lambda: has_stalled(pool, pid))
+    if file.endswith(".py"):  # Python misses a signal that comes just before it blocks.
+        await_blocked(pid, "write", 4)
     kill(pid, signal.SIGALRM)
     await_file(sandbox, "rang")
     received = []
