@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <span>
 
+#include "base/locking.hpp"
 #include "base/text.hpp"
 
 namespace procpool::sqlite {
@@ -52,12 +53,13 @@ Fd open_and_lock(const std::string& path, const std::string& name, const Format&
     struct flock lock {};
     lock.l_type = F_WRLCK;
     lock.l_len = 1;
-    if (::fcntl(file.get(), F_OFD_SETLK, &lock) != 0) {
-        refuse(errno == EAGAIN ? fmt::format("{} is in use by another {}", name, format.user)
-                               : system_problem("cannot lock " + name).message);
-    }
+    const bool locked = outwait_dying_holder([&] {
+        if (::fcntl(file.get(), F_OFD_SETLK, &lock) == 0) return true;
+        if (errno != EAGAIN) refuse(system_problem("cannot lock " + name).message);
+        return false;
+    });
     // Its last user may have removed it between the open and the lock.
-    if (::fstat(file.get(), &status) == 0 && status.st_nlink == 0) {
+    if (!locked || (::fstat(file.get(), &status) == 0 && status.st_nlink == 0)) {
         refuse(fmt::format("{} is in use by another {}", name, format.user));
     }
     check_header(file, name, format);

@@ -33,6 +33,8 @@ Outcome Supervisor::run(Setup setup) {
     if (auto configured = supervisor.configure(setup.settings); !configured) {
         return configured;
     }
+    // Only now, since a supervisor that was just killed on this socket has finished dying.
+    supervisor.host_.directories.remove_abandoned();
     // Now that there is a log for its advice. A private supervisor has only one client.
     if (!supervisor.is_private_) static_cast<void>(supervisor.check_room(weight));
     supervisor.start_pools(std::move(setup.settings.pools), std::move(setup.report));

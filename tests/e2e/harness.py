@@ -51,6 +51,10 @@ def await_blocked(pid, call, descriptor):
     eventually(lambda: procfs.blocked_in(int(pid)) == (call, descriptor))
 
 
+def await_open(pid, path):
+    eventually(lambda: str(path) in procfs.open_files(int(pid)))
+
+
 def freeze(pid):
     """Stops a process, and waits: its other threads run on until one has taken the signal."""
     kill(pid, signal.SIGSTOP)

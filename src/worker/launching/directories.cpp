@@ -30,7 +30,9 @@ Fd lock(const char* path) {
 
 }  // namespace
 
-Directories::Directories(io::Loop& loop, io::Log& log) : log_(log), thread_(std::in_place, loop) {
+Directories::Directories(io::Loop& loop, io::Log& log) : log_(log), thread_(std::in_place, loop) {}
+
+void Directories::remove_abandoned() {
     const Time late = io::now() + 1s;
     std::error_code error;
     for (fs::directory_iterator entry(temp_directory(), error), end; !error && entry != end;

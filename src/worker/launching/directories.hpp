@@ -23,6 +23,8 @@ public:
     Directories(io::Loop& loop, io::Log& log);
     ~Directories();
 
+    // The roots of killed supervisors. What takes more than a second goes on in the background.
+    void remove_abandoned();
     // What the destructor has not removed by then, or in a second, is left to the next supervisor.
     void set_deadline(Time deadline) { deadline_ = deadline; }
 

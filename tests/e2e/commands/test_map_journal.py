@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import PUPPET, eventually
+from harness import PUPPET, await_open, eventually
 from mapping import Mapper, either_pool, noted, small_disk, text_of
 
 JOURNAL = ["--journal", "done.db"]
@@ -125,6 +125,17 @@ def test_a_journal_in_use_is_refused_but_can_be_queried(sandbox):
     assert "in use" in mapper.run(*JOURNAL, lines="c", status=78).stderr
     sandbox.write("go", "")
     assert (process.stdout.read(), process.wait()) == ("b\n", 0)
+
+
+def test_a_run_outwaits_one_that_is_slow_to_die(sandbox):
+    mapper = Mapper(sandbox, "running")
+    dying = mapper.start(*JOURNAL, lines=["a", "await go; b"])
+    assert dying.stdout.readline() == "a\n"
+    successor = mapper.start(*JOURNAL, lines=["a", "c"])
+    await_open(successor.pid, sandbox.path / "done.db")
+    dying.kill()
+    sandbox.write("go", "")
+    assert (successor.stdout.read(), successor.wait()) == ("a\nc\n", 0)
 
 
 def open_cursor(sandbox):

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BINARY, ONE, PUPPET, accepts, alive, eventually, freeze, kill
+from harness import BINARY, ONE, PUPPET, accepts, alive, await_open, eventually, freeze, kill
 
 pytestmark = pytest.mark.usefixtures("both_ways")
 
@@ -37,6 +37,19 @@ def test_a_restart_straight_after_kill_9_binds_everything_and_tidies_up(sandbox)
         assert accepts(sandbox.path / "gateway")
     sandbox.procpool("stop")
     assert not sandbox.processes()
+
+
+@pytest.mark.cold("it is about the supervisor")
+def test_a_start_outwaits_a_supervisor_that_is_slow_to_die_and_tidies_up(sandbox):
+    flags = [*ONE, "--gateway", "gateway", "--", *PUPPET]
+    dying = sandbox.serve(*flags)
+    left, = sandbox.temp.glob("procpool-run.*")
+    freeze(dying.pid)
+    successor = sandbox.spawn(BINARY, "serve", *flags)
+    await_open(successor.pid, sandbox.path / "sock.lock")
+    dying.kill()
+    assert eventually(lambda: sandbox.procpool("call", "x", status=None).stdout) == "x\n"
+    eventually(lambda: not left.exists())
 
 
 def test_a_crashed_workers_children_die_with_it(serve):
