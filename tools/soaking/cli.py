@@ -11,11 +11,11 @@ import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from . import memory
 from .audit import Audit
 from .checks import Violation, require, until_none
 from .ledger import Ledger
 from .load import Load
+from .memory import SHORTEST_JUDGED_RUN, MemoryWatch
 from .resp import connect
 from .rig import Rig
 
@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
         "refused, if memory or a quiet pool's latency runs away, or if anything is left behind."))
     parser.add_argument("--seconds", type=int, default=20, metavar="N", help=(
         "how long the load lasts; longer if some kind of traffic or fault has yet to happen. From "
-        f"{memory.SHORTEST_JUDGED_RUN}, memory must be flat too (default: %(default)s)"))
+        f"{SHORTEST_JUDGED_RUN}, memory must be flat too (default: %(default)s)"))
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), metavar="N",
                         help="repeats the choices of a run, but not its timing (default: random)")
     parser.add_argument("--procpool", type=Path, metavar="PATH",
@@ -39,25 +39,20 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-async def soak(rig: Rig, ledger: Ledger, load: Load, seconds: int, samples: list[int]) -> None:
+async def soak(rig: Rig, ledger: Ledger, load: Load, seconds: int, watch: MemoryWatch) -> None:
     async def not_listening() -> bool:
         require(rig.process.poll() is None, "the supervisor did not start")
         return not rig.socket.exists()
-
-    def watch_memory() -> None:
-        samples.append(rig.resident_kib())
-        memory.require_bounded(rig.peak_kib(), rig.sanitized)
 
     await until_none("the supervisor is not listening", not_listening)
     async with connect(rig.admin_socket) as admin:
         audit = Audit(rig, admin)
         await audit.before_load()
-        await load.run(seconds, tick=watch_memory)
+        await load.run(seconds, tick=watch.tick)
         await audit.after_load()
     await audit.stop()
     ledger.reconcile()
-    if seconds >= memory.SHORTEST_JUDGED_RUN:
-        memory.require_flat(samples)
+    watch.require_flat()
 
 
 def show(title: str, items: Iterable[object]) -> None:
@@ -72,12 +67,12 @@ def show_counts(title: str, counts: Mapping[str, int]) -> None:
 def run(rig: Rig, seconds: int, seed: int) -> list[str]:
     """Prints the summary, and returns what went wrong."""
     complaints: list[str] = []
-    samples: list[int] = []
     with rig, rig.logbook.open("rb") as logbook:
         ledger = Ledger(logbook)
         load = Load(rig, ledger, seed)
+        watch = MemoryWatch(rig, load, seconds)
         try:
-            asyncio.run(soak(rig, ledger, load, seconds, samples))
+            asyncio.run(soak(rig, ledger, load, seconds, watch))
         except* (Violation, ConnectionError, FileNotFoundError) as errors:
             complaints += [str(error) if isinstance(error, Violation)
                            else "".join(traceback.format_exception(error))
@@ -87,7 +82,7 @@ def run(rig: Rig, seconds: int, seed: int) -> list[str]:
     show_counts("replies", load.traffic)
     show_counts("outcomes", dict(ledger.outcomes.most_common()))
     show_counts("faults", load.faults())
-    show("memory, KiB", [*memory.floors(samples, 10), f"most={max(samples, default=0)}"])
+    show("memory, KiB", [*watch.at_rest_kib, f"most={watch.peak_kib}"])
     show("quiet pool", [f"slowest={load.bystander.slowest * 1000:.0f}ms"])
     return complaints
 

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from random import Random
 
@@ -70,13 +71,15 @@ class Load:
         self._rig = rig
         self._ledger = ledger
         self._seeds = Random(seed)
-        self._over = False
+        self._over = self._paused = False
+        self._under_way = 0
 
     def faults(self) -> dict[str, int]:
         return {**self._faults, **{act: self._ledger.acts_run[act] for act in ALL_FAULTS},
                 "exit-work": len(self._rig.workers_that_saved())}
 
-    async def run(self, seconds: float, tick: Callable[[], None]) -> None:
+    async def run(self, seconds: float, tick: Callable[[float], Awaitable[None]]) -> None:
+        """`tick` is told how much of the time has passed, from 0 to 1 and beyond."""
         async with asyncio.TaskGroup() as self._group:
             self._start()
             end = time.monotonic() + seconds
@@ -85,8 +88,16 @@ class Load:
                 require(now < end + OVERTIME, f"never happened: {', '.join(self._missing())}")
                 await asyncio.sleep(0.25)
                 self._ledger.read_logbook()
-                tick()
+                await tick(1 - (end - now) / seconds)
             self._over = True
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        self._paused = True
+        while self._under_way:
+            await asyncio.sleep(0.05)
+        yield
+        self._paused = False
 
     def _missing(self) -> list[str]:
         return [kind for kind, count in {**self.traffic, **self.faults()}.items() if count == 0]
@@ -115,7 +126,11 @@ class Load:
         async def loop(random: Random) -> None:
             while not self._over:
                 await asyncio.sleep(random.uniform(0, 2 * pause))
+                while self._paused:
+                    await asyncio.sleep(0.05)
+                self._under_way += 1
                 done = await action()
+                self._under_way -= 1
                 counts[kind] += done
 
         counts[kind] = 0

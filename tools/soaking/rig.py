@@ -38,8 +38,6 @@ class Rig:
         reports = f"log_path={directory}/sanitizer"
         self.environment = {
             "PATH": os.defpath, "TMPDIR": str(self.temp),
-            # So that large buffers go back at once, and resident memory shows what is held.
-            "MALLOC_MMAP_THRESHOLD_": "65536",
             # By default it holds back so much freed memory that a runaway could hide in it.
             "ASAN_OPTIONS": f"{reports}:quarantine_size_mb=32",
             "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1"}
