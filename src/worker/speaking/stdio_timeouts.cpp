@@ -1,4 +1,4 @@
-// What a StdioWorker does when a limit of its CallClock has passed.
+// How a StdioWorker awaits the limits of its CallClock, and what it does when one has passed.
 #include <fmt/format.h>
 
 #include "base/units.hpp"
