@@ -41,11 +41,11 @@ bool borrows_memory(pid_t pid, const Stat& child) {
     constexpr std::uint64_t not_executed = 0x40;  // PF_FORKNOEXEC
     if ((child[Stat::flags] & not_executed) == 0) return false;
     const auto parent_pid = static_cast<pid_t>(child[Stat::parent]);
+    const long order = ::syscall(SYS_kcmp, parent_pid, pid, KCMP_VM, 0, 0);
+    if (order > 0) return false;  // As for any fork, so this comes before the costlier read.
     const Stat parent(parent_pid);
     if (!parent || parent[Stat::group] != child[Stat::group]) return false;
-    if (const long order = ::syscall(SYS_kcmp, parent_pid, pid, KCMP_VM, 0, 0); order >= 0) {
-        return order == 0;
-    }
+    if (order == 0) return true;
     // A container may forbid that call. Then a young child of its parent's size passes for one.
     timespec now{};
     ::clock_gettime(CLOCK_BOOTTIME, &now);
