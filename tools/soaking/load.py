@@ -79,7 +79,7 @@ class Load:
                 "exit-work": len(self._rig.workers_that_saved())}
 
     async def run(self, seconds: float, tick: Callable[[float], Awaitable[None]]) -> None:
-        """`tick` is told how much of the time has passed, from 0 to 1 and beyond."""
+        """`tick` is told how many seconds have passed."""
         async with asyncio.TaskGroup() as self._group:
             self._start()
             end = time.monotonic() + seconds
@@ -88,7 +88,7 @@ class Load:
                 require(now < end + OVERTIME, f"never happened: {', '.join(self._missing())}")
                 await asyncio.sleep(0.25)
                 self._ledger.read_logbook()
-                await tick(1 - (end - now) / seconds)
+                await tick(seconds - (end - now))
             self._over = True
 
     @asynccontextmanager

@@ -23,13 +23,14 @@ class MemoryWatch:
         self._rig = rig
         self._load = load
         self._judged = seconds >= SHORTEST_JUDGED_RUN
+        self._between_rests = seconds / (RESTS + 1)
 
-    async def tick(self, progress: float) -> None:
+    async def tick(self, elapsed: float) -> None:
         self.peak_kib = self._rig.peak_kib()
         ceiling = SANITIZED_CEILING if self._rig.sanitized else CEILING
         require(self.peak_kib <= ceiling * 1024,
                 f"memory reached {self.peak_kib // 1024} MiB, past {ceiling}")
-        if self._judged and progress * (RESTS + 1) >= len(self.at_rest_kib) + 1:
+        if self._judged and elapsed >= self._between_rests * (len(self.at_rest_kib) + 1):
             async with self._load.paused():
                 await asyncio.sleep(SECONDS_OF_REST)
                 self.at_rest_kib.append(self._rig.resident_kib())
