@@ -83,6 +83,9 @@ POOLS = {
         worker-socket = "systemd"
         ready-output = "^ready"
         concurrency = 2
+        # A lease that times out beside another caller leaves its worker running, and procpool
+        # cannot close a connection that went straight to that.
+        max-age = "4s"
     """),
     "listen": Pool(COMMON_FAULTS, has_gateway=True, stdio=False, listens=True, script="server",
                    settings="""
